@@ -1,0 +1,64 @@
+"""A size-preserving convolution that uses Winograd's algorithm where that pays on a CPU."""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)  # and infinity; more points would lose float32 precision
+TILE = len(POINTS) + 1
+WIDE = 128  # with fewer input channels, the transforms cost more than they save
+
+
+class SameConv(nn.Conv2d):
+    """Output and input have one size. An even kernel reaches one cell further up and left."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.prepared()(x)
+
+    def prepared(self) -> Callable[[Tensor], Tensor]:
+        """The convolution as a function, so that a time loop transforms the kernel only once."""
+        plain_cpu = self.weight.is_cpu and self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if not plain_cpu or self.in_channels < WIDE or self.kernel_size[0] == 1:
+            return self._direct
+        to_kernel = _transforms(self.kernel_size[0])[0]
+        taps = self.weight.permute(2, 3, 0, 1).reshape(to_kernel.shape[1], -1)
+        kernel = (to_kernel @ taps).view(TILE**2, self.out_channels, self.in_channels)
+        return lambda x: self._winograd(x, kernel)
+
+    def _direct(self, x: Tensor) -> Tensor:
+        y = F.conv2d(x, self.weight, self.bias, padding=self.kernel_size[0] // 2)
+        return y if y.shape[2:] == x.shape[2:] else y[:, :, :-1, :-1]
+
+    def _winograd(self, x: Tensor, kernel: Tensor) -> Tensor:
+        size = self.kernel_size[0]
+        _, to_input, to_output = _transforms(size)
+        step, before = TILE - size + 1, size // 2
+        n, channels, height, width = x.shape
+        rows, columns = -(-height // step), -(-width // step)
+        after = [tiles * step + size - 1 - before - side for tiles, side in ((columns, width), (rows, height))]
+        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, before, after[0], before, after[1]))  # [n, H, W, C]
+        cells = torch.arange(padded[..., 0].numel()).view(padded.shape[:3])
+        index = cells.unfold(1, TILE, step).unfold(2, TILE, step).permute(3, 4, 0, 1, 2).flatten()
+        tiles = padded.reshape(-1, channels).index_select(0, index).view(TILE**2, -1)
+        products = (to_input @ tiles).view(TILE**2, -1, channels) @ kernel.mT  # [64, tiles, outputs]
+        y = (to_output @ products.flatten(1)).view(step, step, n, rows, columns, -1)
+        y = y.permute(2, 3, 0, 4, 1, 5).reshape(n, rows * step, columns * step, -1)[:, :height, :width]
+        return (y.contiguous() if self.bias is None else y + self.bias).permute(0, 3, 1, 2)
+
+
+@cache
+def _transforms(size: int) -> tuple[Tensor, ...]:
+    """Toom-Cook matrices for the kernel, an input tile and an output tile, in two dimensions."""
+
+    def evaluate(terms: int) -> Tensor:
+        rows = [[point**power for power in range(terms)] for point in POINTS] + [[0.0] * (terms - 1) + [1.0]]
+        return torch.tensor(rows, dtype=torch.float64)
+
+    matrices = (evaluate(size), torch.linalg.inv(evaluate(TILE)).T, evaluate(TILE - size + 1).T)
+    return tuple(torch.kron(matrix.contiguous(), matrix.contiguous()).float() for matrix in matrices)

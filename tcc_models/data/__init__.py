@@ -1,0 +1,1 @@
+"""Sequences of frames: the type, the folds, and one reader per format."""

@@ -1,0 +1,111 @@
+"""NumPy files: one .npz, or the TCC benchmark as Rizzo et al. preprocess it."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tcc_models.data.encoding import Encoding, check_size
+from tcc_models.data.files import files_in, require_matched
+from tcc_models.data.sequences import Catalogue, Clip
+from tcc_models.problems import BadInput, listing
+
+UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
+
+
+def read_npz(path: Path, encoding: Encoding) -> Catalogue:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            key = _pixels_key(path, archive.files)
+            _check_frames(_header_shape(archive, key), key, f"{path}: `{key}`", encoding)
+            arrays = {name: archive[name] for name in (key, "illuminants", "names", "groups") if name in archive}
+    except BadInput:
+        raise
+    except UNREADABLE as error:
+        raise BadInput(
+            f"{path} can't be read: {error}. Save plain arrays with numpy.savez; pickles are never loaded, so save "
+            "names with .astype(str)."
+        ) from error
+
+    count = len(arrays[key])
+    for name, shape in (("illuminants", (count, 3)), ("names", (count,)), ("groups", (count,))):
+        if name in arrays and arrays[name].shape != shape:
+            raise BadInput(
+                f"{path}: `{name}` has shape {arrays[name].shape}, but the {count} sequences in `{key}` need {shape}."
+            )
+    lights = _numbers(arrays["illuminants"], f"{path}: `illuminants`")
+    names = arrays.get("names", np.arange(count)).astype(str).tolist()
+    groups = arrays["groups"].astype(str).tolist() if "groups" in arrays else names
+    photo = key == "images"
+    clips = []
+    for row, pixels in enumerate(arrays[key]):
+        origin = f"{path}, row {row}"
+        frames = partial(_frames, pixels[None] if photo else pixels, origin, encoding)
+        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, photo))
+    return Catalogue(path.name, clips, [encoding.describe()], [path])
+
+
+def read_preprocessed(sequences: Path, labels: Path, encoding: Encoding) -> Catalogue:
+    """`ndata_seq/<name>.npy` holds BGR frames, and `nlabel/<name>.npy` an RGB label."""
+    frame_files, label_files = ({file.stem: file for file in files_in(at, {".npy"})} for at in (sequences, labels))
+    require_matched(sequences.parent, label_files, frame_files)
+    clips = []
+    for name, file in frame_files.items():
+        _check_frames((1, *_mapped(file).shape), "frames", str(file), encoding)
+        light = _numbers(_mapped(label_files[name]), str(label_files[name])).ravel()
+        if light.shape != (3,):
+            raise BadInput(f"{label_files[name]} holds {light.size} numbers. A label is r, g and b.")
+        clips.append(Clip(name, light, name, str(label_files[name]), partial(_bgr_frames, file, encoding)))
+    title = f"{sequences.resolve().parent.name} (preprocessed TCC layout)"
+    return Catalogue(title, clips, [encoding.describe()], [*frame_files.values(), *label_files.values()])
+
+
+def _pixels_key(path: Path, keys: list[str]) -> str:
+    found = [key for key in ("frames", "images") if key in keys]
+    if len(found) != 1 or "illuminants" not in keys:
+        raise BadInput(
+            f"{path} holds {listing(keys)}. It needs `illuminants` N×3, and either `frames` N×T×H×W×3 or `images` "
+            "N×H×W×3."
+        )
+    return found[0]
+
+
+def _header_shape(archive: np.lib.npyio.NpzFile, key: str) -> tuple[int, ...]:
+    assert archive.zip is not None
+    with archive.zip.open(f"{key}.npy") as member:
+        first_version = np.lib.format.read_magic(member) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+        return read(member)[0]
+
+
+def _check_frames(shape: tuple[int, ...], key: str, origin: str, encoding: Encoding) -> None:
+    layout = "N×T×H×W×3" if key == "frames" else "N×H×W×3"
+    if len(shape) != layout.count("×") + 1 or shape[-1] not in (3, 4) or not shape[0]:
+        raise BadInput(f"{origin} has shape {shape}, where {layout} is needed, with the colour channels last.")
+    check_size(shape[-3], shape[-2], origin)
+    if key == "frames":
+        encoding.sample(shape[1], origin)
+
+
+def _numbers(array: np.ndarray, origin: str) -> np.ndarray:
+    if array.dtype.kind not in "uif":
+        raise BadInput(f"{origin} holds {array.dtype}, where numbers are needed.")
+    return np.array(array, dtype=np.float64)
+
+
+def _mapped(file: Path) -> np.ndarray:
+    try:
+        return np.load(file, mmap_mode="r", allow_pickle=False)
+    except UNREADABLE as error:
+        raise BadInput(f"{file} can't be read: {error}. Save it again with numpy.save.") from error
+
+
+def _bgr_frames(file: Path, encoding: Encoding) -> Iterator[np.ndarray]:
+    return _frames(_mapped(file)[..., 2::-1], str(file), encoding)
+
+
+def _frames(pixels: np.ndarray, origin: str, encoding: Encoding) -> Iterator[np.ndarray]:
+    return (encoding.linear(pixels[frame], origin) for frame in encoding.sample(len(pixels), origin))

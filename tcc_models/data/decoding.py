@@ -1,0 +1,98 @@
+"""Clips to one flat file of frames at the study's size, a few clips at a time."""
+
+import hashlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from tcc_models.data.sequences import WHITE, Catalogue, Clip
+from tcc_models.problems import BadInput
+
+PAN_FRAMES = 4
+PAN_CROP = 0.5  # of the photo's shorter side
+
+
+def decode(
+    catalogue: Catalogue, size: int, file: BinaryIO, threads: int, progress: Callable[[int, int], None]
+) -> dict[str, Any]:
+    """Write uint16 frames [3, size, size] to `file`, and return the other fields of `Sequences`, as JSON."""
+    clips = catalogue.clips
+    _check_labels(clips)
+    lights = np.array([clip.illuminant for clip in clips], dtype=np.float64)
+    # Rounded, so that the same labels at another scale give the same data.
+    lights = (lights / np.linalg.norm(lights, axis=1, keepdims=True)).astype(np.float32)
+    digest, lengths, grey_world = hashlib.sha256(), [], []
+    for frames in _in_order(clips, size, threads):
+        file.write(frames.data)
+        digest.update(frames.data)
+        lengths.append(len(frames))
+        grey_world.append(frames.mean((0, 2, 3), dtype=np.float64).tolist())
+        progress(len(lengths), len(clips))
+    pixels_sha256 = digest.hexdigest()
+    digest.update(repr((size, lengths, lights.tolist())).encode())
+    photos = sum(clip.photo for clip in clips)
+    panned = f"The motion is simulated: {photos} single photos became {PAN_FRAMES}-frame sequences by panning a crop."
+    return {
+        "title": catalogue.title,
+        "notes": catalogue.notes + [panned] * bool(photos),
+        "simulated": catalogue.simulated or bool(photos),
+        "fingerprint": digest.hexdigest(),
+        "pixels_sha256": pixels_sha256,
+        "names": [clip.name for clip in clips],
+        "groups": [clip.group for clip in clips],
+        "illuminants": lights.tolist(),
+        "lengths": lengths,
+        "grey_world": grey_world,
+    }
+
+
+def pan(photo: np.ndarray) -> Iterator[np.ndarray]:
+    """Square crops from the bottom left of a photo to its top right."""
+    height, width = photo.shape[:2]
+    side = max(1, round(PAN_CROP * min(height, width)))
+    for along in np.linspace(0, 1, PAN_FRAMES):
+        top, left = round((1 - along) * (height - side)), round(along * (width - side))
+        yield photo[top : top + side, left : left + side]
+
+
+def _check_labels(clips: list[Clip]) -> None:
+    counts = Counter(clip.name for clip in clips)
+    for clip in clips:
+        light = clip.illuminant
+        if not np.isfinite(light).all() or (light < 0).any() or not light.any():
+            raise BadInput(
+                f"{clip.origin}: the illuminant of {clip.name!r} is {light.tolist()}. It must be three finite "
+                "numbers, none negative and not all zero."
+            )
+        if counts[clip.name] > 1:
+            places = " and ".join(other.origin for other in clips if other.name == clip.name)
+            raise BadInput(f"The name {clip.name!r} is a duplicate, in {places}. Give each sequence once.")
+
+
+def _in_order(clips: list[Clip], size: int, threads: int) -> Iterator[np.ndarray]:
+    """Executor.map would hold every decoded clip that waits for a slower one."""
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque[Future[np.ndarray]] = deque()
+        for clip in clips:
+            ahead.append(pool.submit(_decode_clip, clip, size))
+            if len(ahead) > 2 * threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _decode_clip(clip: Clip, size: int) -> np.ndarray:
+    frames = pan(next(clip.frames())) if clip.photo else clip.frames()
+    return np.stack([_resized(frame, size) for frame in frames])
+
+
+def _resized(frame: np.ndarray, size: int) -> np.ndarray:
+    image = torch.from_numpy(np.ascontiguousarray(frame.transpose(2, 0, 1), dtype=np.float32))
+    if image.shape[1:] != (size, size):
+        image = F.interpolate(image[None], (size, size), mode="bilinear", antialias=True)[0]
+    return np.rint(image.numpy().clip(0, 1) * WHITE).astype(np.uint16)

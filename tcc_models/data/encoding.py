@@ -1,0 +1,78 @@
+"""How stored pixel values become linear light."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tcc_models.problems import BadInput
+
+if TYPE_CHECKING:
+    import numpy as np
+
+MAX_PIXELS = 200_000_000
+MAX_FRAMES = 1000
+CURVES = ("linear", "srgb")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """None leaves a setting to the file: black 0, white at the type's maximum, sRGB for JPEG and video only."""
+
+    black_level: float | None = None
+    white_level: float | None = None
+    transfer: str | None = None
+    frame_step: int = 1  # keep every n-th frame, counted back from the last, which is the shot
+
+    def linear(self, pixels: np.ndarray, origin: str, curve: str = "linear") -> np.ndarray:
+        """RGB or RGBA pixels to float32 RGB in [0, 1]."""
+        import numpy as np
+
+        if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or pixels.dtype.kind not in "uif":
+            raise BadInput(f"{origin} holds {pixels.dtype} pixels of shape {pixels.shape}. Frames must be H×W×3 RGB.")
+        pixels = pixels[..., :3]
+        if not np.isfinite(pixels).all():
+            raise BadInput(f"{origin} has NaN or infinite pixels. Replace them, or leave the sequence out.")
+        black = self.black_level or 0
+        white = self.white_level or (1.0 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
+        if self.white_level is None and (pixels.dtype.kind == "f" or pixels.itemsize > 2):
+            _check_range(pixels, origin)
+        if black >= white:
+            raise BadInput(f"{origin}: the black level {black} is not below the white level {white}.")
+        values = ((pixels.astype(np.float32) - black) / np.float32(white - black)).clip(0, 1)
+        if (self.transfer or curve) == "srgb":
+            return np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
+        return values
+
+    def sample(self, count: int, origin: str) -> range:
+        """The frames to keep, out of `count`."""
+        kept = range((count - 1) % self.frame_step, count, self.frame_step)
+        if not count:
+            raise BadInput(f"{origin} has no frames.")
+        if len(kept) > MAX_FRAMES:
+            raise BadInput(
+                f"{origin} has {len(kept)} frames after sampling, and the limit is {MAX_FRAMES}. Raise the study's "
+                "`frame_step`, or cut the sequence."
+            )
+        return kept
+
+    def describe(self) -> str:
+        white = "each type's maximum" if self.white_level is None else f"{self.white_level:g}"
+        curve = self.transfer or "linear for arrays, PNG and TIFF, sRGB for JPEG and video"
+        step = f" One frame in {self.frame_step} is kept." if self.frame_step > 1 else ""
+        return f"Black level: {self.black_level or 0:g}. White level: {white}. Transfer curve: {curve}.{step}"
+
+
+def check_size(height: int, width: int, origin: str) -> None:
+    if not 0 < height * width <= MAX_PIXELS:
+        raise BadInput(f"{origin} is {width}×{height}. A frame must have between 1 pixel and 200 megapixels.")
+
+
+def _check_range(pixels: np.ndarray, origin: str) -> None:
+    """Stop where the type's range is plainly not the data's: the frames would come out all white or all black."""
+    low, high = pixels.min(), pixels.max()
+    if (low < -0.01 or high > 1.01) if pixels.dtype.kind == "f" else 0 < high <= 65535:
+        raise BadInput(
+            f"{origin} has {pixels.dtype} values from {low:g} to {high:g}. Save floats in [0, 1], or uint8 or "
+            "uint16, or set the study's `white_level`."
+        )

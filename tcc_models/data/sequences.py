@@ -1,0 +1,55 @@
+"""What every reader returns, and the decoded form that training reads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+WHITE = 65535  # decoded frames are 16-bit linear RGB
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One sequence, not yet decoded."""
+
+    name: str
+    illuminant: np.ndarray
+    group: str
+    origin: str  # the file or row, for messages
+    frames: Callable[[], Iterator[np.ndarray]]  # each [H, W, 3], linear, in [0, 1]
+    photo: bool = False  # one image, across which a crop is panned
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A data set's clips, and what a report must say about them."""
+
+    title: str
+    clips: list[Clip]
+    notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # all that the clips are read from
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Sequences:
+    title: str
+    notes: list[str]
+    simulated: bool
+    fingerprint: str
+    names: list[str]
+    groups: list[str]
+    illuminants: np.ndarray  # [N, 3], unit length
+    lengths: np.ndarray  # [N]
+    grey_world: np.ndarray  # [N, 3], the mean of each sequence's pixels
+    pixels: np.ndarray  # [sum of lengths, 3, S, S] uint16, mapped from a file
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def raw(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Sequences of one length as uint16 [N, T, 3, S, S]."""
+        return np.stack([self.pixels[self.starts[i] : self.starts[i] + self.lengths[i]] for i in indices])

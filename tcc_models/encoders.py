@@ -1,0 +1,110 @@
+"""Frames in, feature maps out, and the heads that turn features into an estimate of the light per patch."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tcc_models.convolution import SameConv
+from tcc_models.problems import BadInput
+
+PATCH = 4
+DARK = 1e-3  # keeps black pixels finite under the logarithm
+
+
+class SmallEncoder(nn.Module):
+    """One cell per 4×4 patch. Only `context` lets a cell see its neighbours."""
+
+    channels = 16
+
+    def __init__(self, context: bool) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, self.channels, PATCH, stride=PATCH)
+        self.context = SameConv(self.channels, self.channels, 3 if context else 1)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        # Centred on mid-grey, and scaled so that a patch's 48 near-equal inputs don't swamp the first steps.
+        return F.relu(self.context(F.relu(self.patches((frames + DARK).log_().add_(2).div_(PATCH)))))
+
+
+class ColourHead(nn.Module):
+    """A patch's estimate is its mean colour times a learned correction. The fourth channel is confidence."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.outputs = nn.Conv2d(channels, 4, 1)
+
+    def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        correction, confidence = self.outputs(features).split([3, 1], dim=1)
+        return unit_colour((F.avg_pool2d(frames, PATCH) + DARK) * torch.exp(torch.tanh(correction))), confidence
+
+
+class SqueezeNetEncoder(nn.Module):
+    """SqueezeNet 1.1 without its last fire module. Without `context`, a cell sees only its own 31×31 patch."""
+
+    channels = 512
+
+    def __init__(self, context: bool, weights: str | Path) -> None:
+        super().__init__()
+        layers = list(_squeezenet(weights).features[:12])
+        # Pooling commutes with ReLU, and leaves it a quarter of the work.
+        layers[1], layers[2] = layers[2], layers[1]
+        self.layers = nn.Sequential(*layers)
+        if not context:
+            for layer in layers:
+                if hasattr(layer, "expand3x3"):
+                    layer.expand3x3 = _pointwise(layer.expand3x3)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.layers(frames)
+
+
+class Fc4Head(nn.Module):
+    """The estimate and confidence of FC4 (Hu et al., 2017)."""
+
+    def __init__(self, channels: int, context: bool) -> None:
+        super().__init__()
+        self.outputs = nn.Sequential(
+            nn.MaxPool2d(3, stride=1, padding=1) if context else nn.Identity(),
+            SameConv(channels, 64, 6 if context else 1),
+            nn.ReLU(inplace=True),
+            nn.Dropout(0.5),
+            nn.Conv2d(64, 4, 1),
+        )
+
+    def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        colour, confidence = self.outputs(features).split([3, 1], dim=1)
+        return unit_colour(F.softplus(colour)), confidence
+
+
+def unit_colour(colour: Tensor) -> Tensor:
+    """Scale dimension 1 to unit length. F.normalize is many times slower on maps of three channels."""
+    return colour * torch.rsqrt(colour.square().sum(1, keepdim=True) + 1e-20)
+
+
+def _squeezenet(weights: str | Path) -> Any:
+    from torchvision.models import SqueezeNet1_1_Weights, squeezenet1_1  # slow to import; the quick scale needn't
+
+    if weights == "random":
+        return squeezenet1_1()
+    try:
+        if weights == "imagenet":
+            return squeezenet1_1(weights=SqueezeNet1_1_Weights.IMAGENET1K_V1)
+        network = squeezenet1_1()
+        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+    except Exception as error:
+        raise BadInput(
+            f"SqueezeNet 1.1's weights could not be loaded from {str(weights)!r}: {error}. Name a copy of "
+            "torchvision's squeezenet1_1 file with --faithfulness-encoder-weights=FILE, or ask for 'random'."
+        ) from error
+    return network
+
+
+def _pointwise(convolution: nn.Conv2d) -> nn.Conv2d:
+    """The 1×1 convolution that gives the same result on a flat field."""
+    result = nn.Conv2d(convolution.in_channels, convolution.out_channels, 1)
+    result.weight = nn.Parameter(convolution.weight.detach().sum((2, 3), keepdim=True))
+    result.bias = convolution.bias
+    return result

@@ -1,0 +1,28 @@
+"""The error for input that a user can put right."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+
+class BadInput(ValueError):
+    """A path, file, name or setting is wrong. The message names the cause and the fix."""
+
+
+class NotATable(BadInput):
+    """A file has no header with the columns that were asked for."""
+
+
+def require_known(kind: str, name: object, valid: Collection[str]) -> None:
+    """Stop on an unknown name, and offer the nearest valid ones."""
+    if isinstance(name, str) and name in valid:
+        return
+    by_folded = {option.casefold(): option for option in valid}
+    nearest = [by_folded[match] for match in difflib.get_close_matches(str(name).casefold(), by_folded, cutoff=0.5)]
+    hint = f" Nearest: {', '.join(nearest)}." if nearest else ""
+    raise BadInput(f"Unknown {kind} {name!r}.{hint} Valid: {listing(valid, limit=16)}.")
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    shown = [str(name) for name in names]
+    rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest if shown else "nothing"

@@ -1,0 +1,128 @@
+"""The one training loop, for every network, twin and classifier."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Loss = Callable[[np.ndarray], Tensor]  # from the indices of a batch
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    optimizer: str = "adam"  # or "rmsprop"
+    schedule: str = "one-cycle"  # or "constant"
+    augment: bool = False
+    precision: str = "float32"  # or "bfloat16", or "auto": bfloat16 where the device computes in it
+
+
+class Checkpoint(Protocol):
+    """Where a training keeps its last finished epoch."""
+
+    def load(self) -> dict[str, Any] | None: ...
+
+    def save(self, state: dict[str, Any]) -> None: ...
+
+
+class Diverged(ArithmeticError):
+    """The loss stopped being a number."""
+
+
+def train(
+    model: nn.Module,
+    loss_of: Loss,
+    lengths: np.ndarray,
+    settings: Training,
+    seed: int,
+    checkpoint: Checkpoint | None = None,
+) -> list[float]:
+    """Train on examples 0 to len(lengths) − 1, and return each epoch's mean loss.
+
+    Every random generator is seeded anew from the epoch's number, so a resumed training equals an unbroken one.
+    """
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if not parameters or not settings.epochs:
+        return []
+    device = parameters[0].device
+    optimizer = _optimizer(parameters, settings)
+    steps = settings.epochs * len(equal_length_batches(lengths, settings.batch_size))
+    schedule = (
+        torch.optim.lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, total_steps=steps)
+        if settings.schedule == "one-cycle"
+        else torch.optim.lr_scheduler.ConstantLR(optimizer, factor=1.0)
+    )
+    parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "schedule": schedule}
+    losses: list[float] = []
+    if checkpoint and (saved := checkpoint.load()):
+        losses = saved["losses"]
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
+
+    reduced = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(device))
+    model.train()
+    for epoch in range(len(losses), settings.epochs):
+        total = torch.zeros((), device=device)  # summed on the device, so that no step waits for it
+        for batch in equal_length_batches(lengths, settings.batch_size, seed_everything(seed, epoch)):
+            with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
+                loss = loss_of(batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            total += loss.detach() * len(batch)
+        losses.append(total.item() / len(lengths))
+        if not math.isfinite(losses[-1]):
+            raise Diverged(
+                f"The loss became {losses[-1]} in epoch {epoch + 1}: the model returns NaN, or its training "
+                "diverged. Look for a division by zero, or lower the learning rate."
+            )
+        if checkpoint:
+            checkpoint.save({"losses": losses} | {name: part.state_dict() for name, part in parts.items()})
+    return losses
+
+
+def angular_loss(estimates: Tensor, illuminants: Tensor) -> Tensor:
+    """Degrees between colours [N, 3], with a finite gradient where they agree."""
+    estimates = estimates.float() + 1e-12
+    sine = torch.linalg.vector_norm(torch.linalg.cross(estimates, illuminants), dim=1)
+    return torch.rad2deg(torch.atan2(sine, (estimates * illuminants).sum(1)))
+
+
+def equal_length_batches(lengths: np.ndarray, size: int, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+    """Positions in `lengths`, batched so that nothing is padded: padding would leak into the state and softmax."""
+    order = np.arange(len(lengths)) if rng is None else rng.permutation(len(lengths))
+    batches = []
+    for length in np.unique(lengths):
+        alike = order[lengths[order] == length]
+        batches += np.array_split(alike, -(-len(alike) // size))
+    return batches if rng is None else [batches[position] for position in rng.permutation(len(batches))]
+
+
+def seed_everything(*entropy: int) -> np.random.Generator:
+    """Seed the global generators, any of which a user's model may draw from."""
+    rng = np.random.default_rng([len(entropy), *entropy])
+    seed = int(rng.integers(2**32))
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    return rng
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
+    if settings.optimizer == "rmsprop":
+        return torch.optim.RMSprop(parameters, settings.learning_rate)
+    return torch.optim.Adam(parameters, settings.learning_rate, foreach=True)
