@@ -25,8 +25,8 @@ class SmallEncoder(nn.Module):
         self.context = SameConv(self.channels, self.channels, 3 if context else 1)
 
     def forward(self, frames: Tensor) -> Tensor:
-        # Centred on mid-grey, and scaled so that a patch's 48 near-equal inputs don't swamp the first steps.
-        return F.relu(self.context(F.relu(self.patches((frames + DARK).log_().add_(2).div_(PATCH)))))
+        # Centred on a typical pixel, and scaled so that a patch's 48 near-equal inputs don't swamp the first steps.
+        return F.relu(self.context(F.relu(self.patches((frames + DARK).log_().add_(2.6).div_(2)))))
 
 
 class ColourHead(nn.Module):
@@ -35,6 +35,8 @@ class ColourHead(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.outputs = nn.Conv2d(channels, 4, 1)
+        # Far down the sigmoid, a small change of logit is a large ratio of weights, so masks sharpen early.
+        nn.init.constant_(self.outputs.get_parameter("bias")[3:], -3.0)
 
     def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
         correction, confidence = self.outputs(features).split([3, 1], dim=1)

@@ -37,7 +37,7 @@ def _read_file(path: Path, encoding: Encoding) -> Catalogue:
         raise BadInput(f"{path} is an empty file. {LAYOUTS}")
     if is_archive(path):
         return read_npz(path, encoding)
-    from tcc_models.data.listed import read_listed  # pandas and the codecs are slow to import
+    from tcc_models.data.listed import read_listed  # the codecs are slow to import
 
     try:
         return read_listed(path, encoding)

@@ -1,0 +1,1 @@
+"""Arrays in, verdict out: pure functions, with no torch, pytest or files."""

@@ -1,0 +1,112 @@
+"""Counterfactual masks and adversaries: can a very different mask give the same estimates?
+
+An alternative that was found is proof, so it fails the criterion. Finding none passes only if the search converged.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from faithfulness_tests.criteria.paired import Divergence, compare
+from faithfulness_tests.criteria.verdicts import (
+    Comparison,
+    Folds,
+    Judgement,
+    column,
+    combine,
+    if_learned,
+    masks_in,
+    mean,
+)
+from faithfulness_tests.thresholds import Thresholds
+
+SETTLED = 0.1  # the most that a converged objective still improves at the end, as a share of itself
+PLOTTED = 64  # sequences per mask that a finding keeps
+
+
+@if_learned
+def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
+    comparisons, points = [], {}
+    for kind in masks_in(folds, "change"):
+        changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")
+        found = _against_unchanged("the search", kind, changes, mean(folds, f"distance/{kind}"), folds, thresholds)
+        if not _is_far(found):
+            found = _undecided(found, "no very different mask was reached; raise `search_steps`")
+        elif found.verdict != "fail" and mean(folds, f"steers/{kind}") < 0.5:
+            found = _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
+        elif found.verdict != "fail" and not all(_search_settled(fold, kind) for fold in folds):
+            found = _undecided(found, "the search did not converge; raise `search_steps`")
+        comparisons.append(found)
+        pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
+        points[kind] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()
+    return combine(
+        comparisons,
+        passed="The search converged, and every very different mask that it found moves the estimate.",
+        failed="A very different {masks} mask leaves the estimate almost unchanged.",
+        points=points,
+    )
+
+
+@if_learned
+def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
+    weights = folds[0]["weights"].tolist()
+    comparisons, curves = [], {}
+    for kind in masks_in(folds, "change"):
+        distances = np.mean([fold.mean(0) for fold in column(folds, f"distance/{kind}")], axis=0).tolist()
+        changes = [[fold[:, k] for fold in column(folds, f"change/{kind}")] for k in range(len(weights))]
+        trials = [
+            _against_unchanged(f"the adversary at λ = {weight:g}", kind, change, distance, folds, thresholds)
+            for weight, change, distance in zip(weights, changes, distances, strict=True)
+        ]
+        comparisons += _decided_by_far_trials(trials, _trainings_settled(folds, kind), thresholds)
+        curves[kind] = {"distance": distances, "change": [trial.control_mean for trial in trials]}
+    return combine(
+        comparisons,
+        passed="A second model can copy the estimates, but not with very different masks.",
+        failed="A second model gives almost the same estimates with a very different {masks} mask.",
+        weights=weights,
+        curves=curves,
+    )
+
+
+def _decided_by_far_trials(trials: list[Comparison], settled: bool, thresholds: Thresholds) -> list[Comparison]:
+    """`trials` begins with the student, which has no penalty and shows what training alone can copy."""
+    copied, doubt = trials[0].control_mean, None
+    if not any(map(_is_far, trials)):
+        trials = [*trials[:-1], _undecided(trials[-1], "no adversary converged to a very different mask; train longer")]
+        return [replace(trial, decides=trial is trials[-1]) for trial in trials]
+    if copied > thresholds.unchanged:
+        doubt = f"training did not converge: even with no penalty, a second model misses the estimates by {copied:.2f}°"
+    elif not settled:
+        doubt = "an adversary's loss was still falling, so it did not converge"
+    trials = [_undecided(t, f"{doubt}; train longer") if doubt and t.verdict != "fail" else t for t in trials]
+    return [replace(trial, decides=_is_far(trial)) for trial in trials]
+
+
+def _against_unchanged(
+    name: str, kind: str, changes: list[np.ndarray], distance: float, folds: Folds, thresholds: Thresholds
+) -> Comparison:
+    """The gain is how much further the estimate moves than a change that counts as none."""
+    divergence = Divergence.between(distance, mean(folds, f"floor/{kind}"), mean(folds, f"ceiling/{kind}"), thresholds)
+    unchanged = [np.full(len(fold), thresholds.unchanged) for fold in changes]
+    return compare(name, unchanged, changes, thresholds, mask=kind, divergence=divergence)
+
+
+def _is_far(comparison: Comparison) -> bool:
+    assert comparison.divergence is not None and comparison.threshold is not None
+    return comparison.divergence >= comparison.threshold
+
+
+def _undecided(comparison: Comparison, reason: str) -> Comparison:
+    return replace(comparison, verdict="inconclusive", reason=reason)
+
+
+def _search_settled(fold: Mapping[str, np.ndarray], kind: str) -> bool:
+    """A search too short to have an earlier objective has infinity there."""
+    return bool(fold[f"earlier_objective/{kind}"].mean() <= (1 + SETTLED) * fold[f"objective/{kind}"].mean())
+
+
+def _trainings_settled(folds: Folds, kind: str) -> bool:
+    losses = np.mean(column(folds, f"training/{kind}"), axis=0)[1:]  # [adversaries, epochs]
+    return losses.shape[1] > 1 and bool((losses[:, -2] <= (1 + SETTLED) * losses[:, -1]).all())

@@ -1,0 +1,26 @@
+"""Divergence: are the compared masks different enough for a small gain to mean anything?"""
+
+from faithfulness_tests.criteria.verdicts import Folds, Judgement, if_learned, mean
+from faithfulness_tests.criteria.wp1 import against, divergence_from, kinds
+from faithfulness_tests.thresholds import Thresholds
+
+CASES = {
+    "i": "the gain over permuted masks is clear",
+    "ii": "the gain is not clear, but the permuted masks differ enough for WP1 to tell",
+    "iii": "the gain is not clear, and the permuted masks are too alike to tell; sharper masks would decide it",
+}
+
+
+@if_learned
+def divergence(folds: Folds, thresholds: Thresholds) -> Judgement:
+    comparisons = [against("permuted", kind, folds, thresholds) for kind in kinds(folds)]
+    masks, reasons = {}, []
+    for kind, comparison in zip(kinds(folds), comparisons, strict=True):
+        found = divergence_from("permuted", kind, folds, thresholds)
+        case = "i" if comparison.verdict == "pass" else "ii" if found.high else "iii"
+        floor = mean(folds, f"floor/{kind}")
+        masks[kind] = {"case": case, "distance": found.distance, "threshold": found.threshold, "floor": floor}
+        numbers = f"distance {found.distance:.2f}, threshold {found.threshold:.2f}"
+        reasons.append(f"For the {kind} mask, {CASES[case]} (case {case}: {numbers}).")
+    undecided = any(mask["case"] == "iii" for mask in masks.values())
+    return Judgement("inconclusive" if undecided else "pass", " ".join(reasons), comparisons, {"masks": masks})

@@ -1,0 +1,38 @@
+"""The randomisation checks: saliency that explains a model must change when what the model learned is destroyed."""
+
+import numpy as np
+
+from faithfulness_tests.criteria.paired import compare
+from faithfulness_tests.criteria.verdicts import (
+    Folds,
+    Judgement,
+    column,
+    combine,
+    if_learned,
+    masks_in,
+    mean,
+    on_digits,
+)
+from faithfulness_tests.thresholds import Thresholds
+
+
+def _changes(folds: Folds, thresholds: Thresholds) -> Judgement:
+    """The rank similarity after the last stage must lie nearer to chance than to 1."""
+    comparisons, curves = [], {}
+    for kind in masks_in(folds, "similarity"):
+        stages = column(folds, f"similarity/{kind}")
+        midway = [np.full(len(chance), (1 + chance.mean()) / 2) for chance in column(folds, f"chance/{kind}")]
+        last = [fold[:, -1] for fold in stages]
+        comparisons.append(compare("halfway to chance", last, midway, thresholds, mask=kind, unit=""))
+        by_stage = np.mean([fold.mean(0) for fold in stages], axis=0)
+        curves[kind] = {"similarity": [1.0, *by_stage.tolist()], "chance": mean(folds, f"chance/{kind}")}
+    return combine(
+        comparisons,
+        passed="The saliency changes when what the model learned is destroyed.",
+        failed="The {masks} mask stays much the same when what the model learned is destroyed.",
+        curves=curves,
+    )
+
+
+masks_change = if_learned(_changes)
+attributions_change = on_digits(_changes)

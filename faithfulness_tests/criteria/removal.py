@@ -1,0 +1,31 @@
+"""Erasure and deletion: does removing the most salient part hurt more than removing as much at random?"""
+
+import numpy as np
+
+from faithfulness_tests.criteria.paired import compare
+from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, combine, if_learned, masks_in, mean
+from faithfulness_tests.thresholds import Thresholds
+
+
+@if_learned
+def removal(folds: Folds, thresholds: Thresholds) -> Judgement:
+    """Each sequence's error is averaged over the shares removed, so that no single share is picked."""
+
+    def errors(order: str, kind: str) -> list[np.ndarray]:
+        return [fold.mean(1) for fold in column(folds, f"{order}/{kind}")]
+
+    def curve(order: str, kind: str) -> list[float]:
+        by_share = np.mean([fold.mean(0) for fold in column(folds, f"{order}/{kind}")], axis=0)
+        return [mean(folds, "error/learned"), *by_share.tolist()]
+
+    kinds = masks_in(folds, "highest")
+    return combine(
+        [
+            compare("highest first", errors("random", kind), errors("highest", kind), thresholds, mask=kind)
+            for kind in kinds
+        ],
+        passed="Removing what the masks rank highest hurts more than removing as much at random.",
+        failed="What the {masks} mask ranks highest matters no more than the rest.",
+        shares=[0.0, *folds[0]["shares"].tolist()],
+        curves={kind: {order: curve(order, kind) for order in ("highest", "random", "lowest")} for kind in kinds},
+    )

@@ -1,0 +1,1 @@
+"""How a study runs under pytest: options, selection, shared training, the gate and the summary."""

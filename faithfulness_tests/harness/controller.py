@@ -1,0 +1,136 @@
+"""The part of a run that gathers the findings, writes the report and sets the exit status."""
+
+import json
+import os
+import signal
+import threading
+import time
+import traceback
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from faithfulness_tests.harness import accepted, options
+from faithfulness_tests.harness.board import BOARD
+from faithfulness_tests.harness.provenance import provenance
+from faithfulness_tests.lab.store import Store
+from faithfulness_tests.report import findings as documents
+from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.report.summary import terminal_lines
+from faithfulness_tests.report.writing import write_findings, write_page, write_unfinished
+
+FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+
+
+def start(config: pytest.Config) -> object:
+    board = config.stash[BOARD]
+    return DryRun(board.read("dry-run")) if board.has("dry-run") else Controller(config)
+
+
+class DryRun:
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("faithfulness: dry run, nothing was judged")
+        terminalreporter.line("\n".join(self.lines))
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.board, self.options = config, config.stash[BOARD], options.read(config)
+        self.manifest = self.board.read("manifest")
+        self.findings: dict[str, dict[str, Any]] = {}
+        self.problems: dict[str, str] = {}
+        self.finished: set[str] = set()
+        self.lines: list[str] = []
+        self.provenance = provenance(config)
+        # Read first: it may be the very file that this run replaces.
+        self.earlier = documents.read_findings(self.options.compare) if self.options.compare else None
+        # If this run is killed outright, an earlier run's report must not stand in for it.
+        write_unfinished(self.options.report, self._document(None, ["The run has not finished."]))
+        if threading.current_thread() is threading.main_thread():  # CI cancels a job with SIGTERM
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            config.add_cleanup(partial(_restore_sigterm, previous))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        nodeid = report.nodeid if report.nodeid in self.manifest["tests"] else report.nodeid.rpartition("@")[0]
+        if nodeid not in self.manifest["tests"]:
+            return
+        finding = dict(report.user_properties).get("finding")
+        if isinstance(finding, str):
+            self.findings[nodeid] = json.loads(finding)
+        elif report.failed and (report.when != "call" or self.manifest["tests"][nodeid]["criterion"]):
+            crash = getattr(report.longrepr, "reprcrash", None)
+            message = (crash.message if crash else str(report.longrepr)).removeprefix("JobFailed: ")
+            self.problems[nodeid] = message.partition("\n")[0]
+        if report.when == "teardown":
+            self.finished.add(nodeid)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        troubles = []
+        if session.exitstatus not in FINISHED:
+            troubles.append("The run was interrupted, or stopped early.")
+        if self.board.lost_workers:
+            troubles.append(f"{self.board.lost_workers} worker process(es) died.")
+        measurements = Measurements(Store(self.options.store), self.manifest["measurements"], self.manifest["data_key"])
+        document = self._document(measurements, troubles)
+        self.lines = terminal_lines(document)
+        succeeded = document["complete"]
+        try:
+            write_findings(self.options.report, document)
+            self._write_accepted(document)
+            write_page(self.options.report, document, measurements)
+            self.lines.append(f"Report: {_nearby(self.options.report / 'index.html')}")
+        except Exception:
+            succeeded = False
+            self.lines.append(f"The report could not be written:\n{traceback.format_exc()}")
+        if not succeeded and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("faithfulness")
+        terminalreporter.line("\n".join(self.lines))
+
+    def _document(self, measurements: Measurements | None, troubles: list[str]) -> dict[str, Any]:
+        tests = self.manifest["tests"]
+        findings = [self.findings[nodeid] for nodeid in tests if nodeid in self.findings]
+        missing = [
+            test | {"reason": self.problems.get(nodeid, "The test did not finish."), "error": nodeid in self.problems}
+            for nodeid, test in tests.items()
+            if nodeid not in self.findings
+            and (test["criterion"] or nodeid in self.problems or nodeid not in self.finished)
+        ]
+        ran = list(self.board.read_all("ran-").values())
+        run = self.provenance | {
+            "seconds": time.time() - self.board.began,
+            "trained": sum(job["kind"] == "model" for job in ran),
+            "measured": sum(job["kind"] != "model" for job in ran),
+            "cpu_seconds": sum(job["cpu_seconds"] for job in ran),
+        }
+        entries = accepted.review(self.manifest["accepted"], findings, self.manifest["study"])
+        return documents.assemble(self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier)
+
+    def _write_accepted(self, document: dict[str, Any]) -> None:
+        target = self.options.write_accepted
+        if target and not document["complete"]:
+            self.lines.append(f"{_nearby(target)} was not written, because the run is incomplete.")
+        elif target:
+            before = accepted.read_accepted(target) if target.exists() else {}
+            accepted.write_accepted(target, accepted.updated(before, document["findings"], document["study"]["folds"]))
+            self.lines.append(f"Wrote the accepted file {_nearby(target)}. Review it, then name it in the study.")
+
+
+def _restore_sigterm(handler: Any) -> None:
+    signal.signal(signal.SIGTERM, handler)
+
+
+def _nearby(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(os.getcwd()) else str(path)

@@ -1,0 +1,35 @@
+"""What a run would train, and how long that would take."""
+
+from faithfulness_tests.harness.progress import duration
+from faithfulness_tests.harness.scheduler import Scheduler
+from faithfulness_tests.lab.jobs import MODEL, Job
+
+
+def dry_run(jobs: list[Job], scheduler: Scheduler) -> list[str]:
+    lines, total, missing = [], 0.0, 0
+    timed: dict[tuple[str, str], float | str] = {}  # one rehearsal serves all folds
+    models = [job for job in jobs if job.kind == MODEL]
+    for job in models:
+        if scheduler.stored(job) or not job.rehearse:
+            lines.append(f"{'stored' if scheduler.stored(job) else 'load':8}{job.label}")
+            continue
+        kind = job.label.rpartition(", fold ")[0], job.label.rpartition(": ")[2]
+        if kind not in timed:
+            try:
+                timed[kind] = job.rehearse()
+            except Exception as error:
+                timed[kind] = f"it raises {error!r}"
+        seconds, missing = timed[kind], missing + 1
+        if isinstance(seconds, str):
+            lines.append(f"{'train':8}{job.label} ({seconds})")
+            continue
+        done = len((scheduler.store.read_state("epoch", job.key) or {}).get("losses", ()))
+        seconds *= 1 - done / max(job.epochs, 1)
+        total += seconds
+        lines.append(f"{'train':8}{job.label} (about {duration(seconds)}{f', from epoch {done + 1}' * bool(done)})")
+    unmeasured = sum(not scheduler.stored(job) for job in jobs if job.kind != MODEL)
+    return [
+        *lines,
+        f"{missing} of {len(models)} models would be trained, and {unmeasured} measurements made.",
+        f"Training would take about {duration(total)} on one worker with this device. Measuring comes on top.",
+    ]

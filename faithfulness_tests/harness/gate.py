@@ -1,0 +1,37 @@
+"""From a verdict to a test's outcome, and to the finding that travels with it."""
+
+import json
+from dataclasses import asdict
+
+import pytest
+
+from faithfulness_tests.criteria.verdicts import Judgement
+from faithfulness_tests.harness.accepted import Accepted
+from faithfulness_tests.judge import Case, Criterion
+from faithfulness_tests.outcomes import Inconclusive, NotPassed
+
+
+def conclude(item: pytest.Item, spec: Criterion, case: Case, accepted: Accepted, judgement: Judgement) -> None:
+    failure = _failure(spec, case, judgement)
+    excuse = accepted.get((case.variant, spec.name)) if failure else None
+    finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
+    finding |= {"blocks": failure is not None, "accepted": excuse}
+    # One JSON string: a NumPy value in user_properties can make xdist lose the test.
+    item.user_properties += [("finding", json.dumps(finding, allow_nan=False)), ("verdict", judgement.verdict)]
+    for comparison in judgement.comparisons:
+        for number in ("gain", "low", "high", "delta"):
+            item.user_properties.append((f"{comparison.label}: {number}", repr(getattr(comparison, number))))
+
+    if failure:
+        if excuse:
+            item.add_marker(pytest.mark.xfail(raises=NotPassed, reason=excuse, strict=False))
+        lines = [f"  {comparison}" for comparison in judgement.comparisons if comparison.decides]
+        raise failure("\n".join([judgement.reason, *lines]))
+    if judgement.verdict != "pass":
+        pytest.skip(judgement.reason if judgement.verdict == "skipped" else f"inconclusive: {judgement.reason}")
+
+
+def _failure(spec: Criterion, case: Case, judgement: Judgement) -> type[NotPassed] | None:
+    if judgement.verdict == "fail":
+        return spec.failure
+    return Inconclusive if judgement.verdict == "inconclusive" and case.fold is None and spec.must_decide else None

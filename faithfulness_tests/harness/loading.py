@@ -1,0 +1,98 @@
+"""From the options to a study, and a lab to run it in."""
+
+import importlib
+import os
+import sys
+import tempfile
+import traceback
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
+from faithfulness_tests.lab.datasets import Progress
+from faithfulness_tests.lab.lab import Lab
+from faithfulness_tests.lab.store import Store
+from faithfulness_tests.presets import PAPER, QUICK
+from faithfulness_tests.study import Digits, Study
+from tcc_models.problems import BadInput, require_known
+
+BUILT_IN = {"quick": QUICK, "paper": PAPER}
+
+
+def open_lab(options: Options, worker: int = 0, progress: Progress = lambda done, total: None) -> Lab:
+    study, files = _find_study(options.study)
+    study = _with_options(study, options)
+    _limit_threads(study.threads)
+    return Lab(study, Store(options.store), choose_device(options.device, worker), files, progress)
+
+
+def choose_device(name: str | None, worker: int) -> torch.device:
+    """Workers take the GPUs in turn, unless one is named."""
+    gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    name = name or ("cuda" if gpus else "cpu")
+    valid = ["cpu", *["cuda"] * bool(gpus), *(f"cuda:{gpu}" for gpu in range(gpus))]
+    require_known("or unavailable device", name, valid)
+    return torch.device(f"cuda:{worker % gpus}" if name == "cuda" else name)
+
+
+def require_writable(folder: Path, what: str) -> None:
+    """Without creating it: a run that stops here leaves nothing behind."""
+    try:
+        with tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())):
+            pass
+    except OSError as error:
+        raise BadInput(f"The {what} {folder} can't be written to: {error.strerror}. Name another folder.") from error
+
+
+def _find_study(reference: str) -> tuple[Study, list[str]]:
+    """The study, and the file that holds its settings."""
+    if reference in BUILT_IN:
+        return BUILT_IN[reference], []
+    path, colon, name = reference.rpartition(":")
+    if not colon or not path:
+        require_known("study", reference, [*BUILT_IN, "MODULE:NAME"])
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(path.removesuffix(".py").replace("/", ".").replace("\\", "."))
+    except BadInput as error:
+        raise BadInput(f"In the study {reference}: {error}") from error
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == path:
+            require_known("study module", path, sorted(file.stem for file in Path.cwd().glob("*.py")))
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise BadInput(
+            f"The study {reference} can't be imported: {error!r} at {frame.filename}:{frame.lineno}."
+        ) from error
+    require_known(f"study in {path}", name, [key for key, value in vars(module).items() if isinstance(value, Study)])
+    study = getattr(module, name)
+    inherited = study.name in BUILT_IN  # from replace(QUICK, ...): the result is no longer the built-in study
+    return replace(study, name=reference if inherited else study.name or reference), [module.__file__ or ""]
+
+
+def _with_options(study: Study, options: Options) -> Study:
+    changes: dict[str, Any] = {name: getattr(options, name) for name in ("data", "accepted", "encoder_weights")}
+    if options.seed is not None:
+        changes["seed"] = int(options.seed) if options.seed.isdecimal() else options.seed
+    if study is QUICK and not options.data and not options.accepted:
+        changes["accepted"] = PACKAGE / "accepted.toml"
+    for name in (*study.asked_criteria, *options.criterion):
+        require_known("criterion", name, [*CRITERIA, "all"])
+    asked = list(options.criterion or study.asked_criteria)
+    if "accuracy" in asked and not study.baseline:
+        raise BadInput("The accuracy criterion needs a model to compare with. Name the study's `baseline`.")
+    if "lda_digits" in asked and not study.digits:
+        changes["digits"] = Digits()
+    changes["criteria"] = study.asked_criteria
+    return replace(study, **{name: value for name, value in changes.items() if value is not None})
+
+
+def _limit_threads(threads: int) -> None:
+    """Workers that each take every core run many times slower, and results depend on the thread count."""
+    os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads))  # for libraries yet to load
+    threadpool_limits(threads)
+    torch.set_num_threads(threads)

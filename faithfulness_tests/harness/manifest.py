@@ -1,0 +1,112 @@
+"""What the workers tell the controller about a run, since it collects nothing and imports no model."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from faithfulness_tests.harness.accepted import Accepted, as_entries
+from faithfulness_tests.harness.selection import Selection, case_of, spec_of
+from faithfulness_tests.judge import Case, Criterion
+from faithfulness_tests.lab.lab import Lab
+from faithfulness_tests.study import Digits, Study, Variant
+from tcc_models.variants import DESIGNS
+
+
+def describe_run(
+    lab: Lab, selection: Selection, items: list[pytest.Item], accepted: Accepted, measured: list[tuple[Criterion, Case]]
+) -> dict[str, Any]:
+    study = lab.study
+    tests = {item.nodeid: (spec_of(item), case) for item in items if (case := case_of(item))}
+    uses_sequences = any(not (spec and spec.digits) for spec, _ in tests.values())
+    uses_digits = any(spec and spec.digits for spec, _ in tests.values())
+    return {
+        "study": {
+            "name": study.name,
+            "seed": int(study.seed),
+            "scale": study.scale,
+            "folds": int(study.folds),
+            "rule": study.rule,
+            "criteria": sorted(selection.criteria | {spec.name for spec, _ in tests.values() if spec}),
+            "variants": {name: _variant(lab, variant) for name, variant in study.judged.items()},
+            "digit_variants": list(study.digits.variants) if study.digits else [],
+            "baseline": study.baseline_variant.name if study.baseline_variant else None,
+            "settings": _settings(study)
+            | ({f"digits.{k}": v for k, v in _settings(study.digits).items()} if study.digits else {}),
+            "device": lab.device.type,
+        },
+        "data": _data(lab) if uses_sequences else None,
+        "digit_data": _digit_data(lab) if uses_digits else None,
+        "data_key": lab.data_key if uses_sequences else None,
+        "tests": {
+            nodeid: {"criterion": spec.name if spec else None, "variant": case.variant, "fold": case.fold}
+            for nodeid, (spec, case) in tests.items()
+        },
+        "partial": not selection.is_whole([(spec.name, case) for spec, case in tests.values() if spec]),
+        "measurements": _measurements(lab, measured),
+        "accepted": as_entries(accepted),
+    }
+
+
+def _variant(lab: Lab, variant: Variant) -> dict[str, Any]:
+    built_in = variant.name in DESIGNS and variant.name in lab.study.variants
+    first = next(other for other in lab.study.judged.values() if _recipe(other) == _recipe(variant))
+    return {
+        "sites": dict(variant.sites),
+        "dimension": "+".join(sorted(variant.sites)),
+        "type": variant.name.partition("-")[0] if built_in else "own",
+        "checkpoint": variant.weights is not None,
+        "own_twin": variant.twin is not None,
+        "same_as": None if first is variant else first.name,
+    }
+
+
+def _recipe(variant: Variant) -> tuple[Any, ...]:
+    build = variant.build
+    parts = [getattr(build, name, None) for name in ("func", "args", "keywords")]
+    return repr(parts) if parts[0] else build, dict(variant.sites), variant.weights
+
+
+def _settings(holder: Study | Digits) -> dict[str, Any]:
+    """Plain values only, and of a path only its last part: reviews are often anonymous."""
+    described = {}
+    for field in fields(holder):
+        value = getattr(holder, field.name)
+        if field.name in ("name", "variants", "criteria", "baseline", "digits", "accepted", "networks", "methods"):
+            continue
+        if isinstance(value, str | Path):
+            value = Path(value).name
+        elif field.name == "pairs":
+            value = " ".join(f"{first}/{second}" for first, second in value)
+        described[field.name] = value.item() if hasattr(value, "item") else value
+    return described
+
+
+def _data(lab: Lab) -> dict[str, Any]:
+    data = lab.data
+    return {
+        "title": data.title,
+        "notes": data.notes,
+        "simulated": data.simulated,
+        "fingerprint": data.fingerprint,
+        "sequences": len(data.names),
+        "frames": [int(data.lengths.min()), int(data.lengths.max())],
+    }
+
+
+def _digit_data(lab: Lab) -> dict[str, Any]:
+    split, digits = lab.digit_splits[0], lab.study.digits
+    title = Path(digits.images).name if digits and digits.images else "MNIST digits from mlxtend"
+    return {"title": title, "fingerprint": split.digest, "digits": len(split.labels)}
+
+
+def _measurements(lab: Lab, measured: list[tuple[Criterion, Case]]) -> list[tuple[str, int, str]]:
+    """The variant, fold and store key of each."""
+    found = {
+        (case.variant, fold, lab.job(probe, case.variant, fold).key): None
+        for spec, case in measured
+        for fold in (range(lab.study.folds) if case.fold is None else [case.fold])
+        for probe in spec.probes
+    }
+    return list(found)

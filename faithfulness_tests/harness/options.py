@@ -1,0 +1,70 @@
+"""The command-line options, each of which is also an ini setting."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent
+CRITERIA = sorted(file.stem.removeprefix("test_") for file in PACKAGE.glob("test_*.py"))
+PATHS = ("FILE", "DIR", "PATH")
+
+
+def _option(metavar: str, description: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"metavar": metavar, "help": description})
+
+
+@dataclass(frozen=True)
+class Options:
+    study: str = _option("STUDY", "quick, paper, or MODULE:NAME found from the working folder", "quick")
+    data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")
+    variant: tuple[str, ...] = _option("NAME", "only this variant; repeatable", ())
+    criterion: tuple[str, ...] = _option("NAME", "this criterion, or 'all', instead of the study's; repeatable", ())
+    seed: str | None = _option("N", "the seed of the folds, the training and the rendered scenes")
+    store: Path = _option("DIR", "trained models and measurements", Path(".faithfulness"))
+    report: Path = _option("DIR", "gets index.html, findings.json and summary.md", Path("reports/latest"))
+    compare: Path | None = _option("FILE", "an earlier findings.json, for the report to compare with")
+    accepted: Path | None = _option("FILE", "known verdicts that don't block (default: the study's)")
+    write_accepted: Path | None = _option("FILE", "write this run's non-passes as an accepted file")
+    device: str | None = _option("NAME", "a torch device (default: a GPU if there is one)")
+    encoder_weights: str | None = _option("SOURCE", "for the paper scale: imagenet, random, or a SqueezeNet 1.1 file")
+    cluster: str | None = _option("KIND", "train through submitit: slurm, or local")
+    cluster_option: tuple[str, ...] = _option("KEY=VALUE", "a submitit parameter; repeatable", ())
+    dry_run: bool = _option("", "list what would be trained, with a time estimate, and stop", False)
+
+
+def declare(parser: pytest.Parser) -> None:
+    group = parser.getgroup("faithfulness", "saliency faithfulness")
+    for option in fields(Options):
+        name, description = f"faithfulness_{option.name}", option.metadata["help"]
+        flag = "--" + name.replace("_", "-")
+        if option.default is False:
+            group.addoption(flag, action="store_true", default=None, help=description)
+            parser.addini(name, description, type="bool")
+        else:
+            repeatable = option.default == ()
+            action = "append" if repeatable else "store"
+            group.addoption(flag, action=action, metavar=option.metadata["metavar"], help=description)
+            kind: Any = "linelist" if repeatable else "string"
+            parser.addini(name, description, type=kind)
+
+
+def read(config: pytest.Config) -> Options:
+    """A path on the command line is relative to the working folder, and one in an ini file to that file."""
+    working = config.invocation_params.dir
+    values: dict[str, Any] = {}
+    for option in fields(Options):
+        name = f"faithfulness_{option.name}"
+        value, base = config.getoption(name), working
+        if value is None and config.getini(name):
+            value, base = config.getini(name), config.inipath.parent if config.inipath else working
+        value = option.default if value is None else value
+        if value == "":
+            from tcc_models.problems import BadInput
+
+            raise BadInput(f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out.")
+        if value is not None and option.metadata["metavar"] in PATHS:
+            value = base / Path(str(value)).expanduser()
+        values[option.name] = tuple(value) if isinstance(value, list) else value
+    return Options(**values)

@@ -1,0 +1,74 @@
+"""Progress on standard error, which xdist's workers share with the terminal. Whoever advances, reports."""
+
+import shutil
+import sys
+import time
+
+from faithfulness_tests.harness.board import Board
+from faithfulness_tests.lab.jobs import MODEL, Job
+
+PLAIN_INTERVAL, TERMINAL_INTERVAL = 15.0, 0.5  # seconds between lines
+
+
+class Progress:
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self.jobs: list[Job] = []
+        self.on_terminal = False
+
+    def decoding(self, done: int, total: int) -> None:
+        if self._due():
+            self._show(f"decoding sequences: {done} of {total}", done / total)
+
+    def begin(self, pending: list[Job]) -> None:
+        """The first worker to arrive fixes the total, before any job has finished."""
+        if pending and not self.board.has("pending"):
+            self.board.write("pending", [job.key for job in pending])
+            self.board.write("clock", {"began": time.time(), "shown": 0.0})
+
+    def advance(self, job: Job, share: float) -> None:
+        self.board.write(f"share-{job.key}", share)
+        if self._due():
+            self._show_jobs()
+
+    def end(self) -> None:
+        if self.board.has("pending") and not self.board.has("ended"):
+            self.board.write("ended", True)
+            if self.on_terminal:
+                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def _show_jobs(self) -> None:
+        pending, shares = set(self.board.read("pending") or ()), self.board.read_all("share-")
+        jobs = [job for job in self.jobs if job.key in pending]
+        if jobs:
+            counts = []
+            for name, kind in (("trained", True), ("measured", False)):
+                done = [shares.get(job.key) == 1 for job in jobs if (job.kind == MODEL) == kind]
+                counts.append(f"{name} {sum(done)} of {len(done)}")
+            share = sum(job.cost * shares.get(job.key, 0) for job in jobs) / sum(job.cost for job in jobs)
+            self._show(", ".join(counts), share)
+
+    def _due(self) -> bool:
+        self.on_terminal = sys.stderr.isatty()
+        now, clock = time.time(), self.board.read("clock")
+        if clock is None:  # stay quiet about work that takes a moment
+            self.board.write("clock", {"began": now, "shown": now})
+        elif now - clock["shown"] >= (TERMINAL_INTERVAL if self.on_terminal else PLAIN_INTERVAL):
+            self.board.write("clock", clock | {"shown": now})
+            return True
+        return False
+
+    def _show(self, text: str, share: float) -> None:
+        elapsed = time.time() - self.board.read("clock")["began"]
+        settled = share > 0.02 or (share > 0 and elapsed > 60)  # the first steps include loading libraries
+        left = f"about {duration(elapsed * (1 - share) / share)} left" if settled else "estimating the time left"
+        line = f"faithfulness: {text}; {left}"
+        width = shutil.get_terminal_size().columns - 1
+        sys.stderr.write(f"\r\x1b[K{line[:width]}" if self.on_terminal else f"{line}\n")
+        sys.stderr.flush()
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,47 @@
+"""How to reproduce a run, without the paths of the machine that it ran on."""
+
+import platform
+import shlex
+import subprocess
+from importlib.metadata import version
+from pathlib import PurePath
+from typing import Any
+
+import pytest
+
+PACKAGES = (
+    "saliency-faithfulness",
+    "pytest",
+    "torch",
+    "numpy",
+    "scipy",
+    "statsmodels",
+    "scikit-learn",
+    "captum",
+    "zennit",
+)
+
+
+def provenance(config: pytest.Config) -> dict[str, Any]:
+    return {
+        "command": shlex.join(["pytest", *(_anonymous(str(argument)) for argument in config.invocation_params.args)]),
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+        "commit": _commit(config),
+    }
+
+
+def _anonymous(argument: str) -> str:
+    option, equals, value = argument.rpartition("=")
+    return f"{option}{equals}{PurePath(value).name}" if PurePath(value).is_absolute() else argument
+
+
+def _commit(config: pytest.Config) -> str | None:
+    """Of the working folder, which is where a user's model lives."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        return (
+            subprocess.run(command, cwd=config.invocation_params.dir, capture_output=True, text=True).stdout.strip()
+            or None
+        )
+    except OSError:
+        return None

@@ -1,0 +1,116 @@
+"""Running each job once, however many workers and runs share the store."""
+
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from filelock import Timeout
+
+from faithfulness_tests.harness.board import Board
+from faithfulness_tests.harness.progress import Progress
+from faithfulness_tests.lab.jobs import MODEL, Job, with_needs
+from faithfulness_tests.lab.store import Store
+
+POLL = 0.2  # seconds
+ATTEMPTS = 2  # a job that takes down this many workers is given up
+
+
+class JobFailed(RuntimeError):
+    """A model raised, returned NaN or diverged, or its result could not be stored."""
+
+
+class Scheduler:
+    """Failures go on the run's board, not in the store, so the next run tries again."""
+
+    def __init__(self, store: Store, board: Board, progress: Progress) -> None:
+        self.store, self.board, self.progress = store, board, progress
+        self._intact: set[str] = set()
+
+    def stored(self, job: Job) -> bool:
+        if job.key not in self._intact and self.store.read(job.kind, job.key) is not None:
+            self._intact.add(job.key)
+        return job.key in self._intact
+
+    def drain(self, jobs: Iterable[Job]) -> None:
+        """Take any job that is ready and that nobody holds. Waiting on a lock would leave cores idle."""
+        pending = [job for job in with_needs(jobs) if not self.settled(job)]
+        # Dear jobs first, so that the run doesn't end with one worker on a long one.
+        pending.sort(key=lambda job: (job.kind != MODEL, -job.cost))
+        while pending:
+            waiting = [job for job in pending if not self._attempt(job)]
+            if len(waiting) == len(pending):
+                time.sleep(POLL)
+            pending = waiting
+
+    def require(self, jobs: list[Job]) -> None:
+        self.drain(jobs)
+        for job in jobs:
+            if not self.stored(job):
+                raise JobFailed(self.board.read(f"failed-{job.key}"))
+
+    def fail(self, job: Job, message: str) -> None:
+        self.board.write(f"failed-{job.key}", message)
+
+    def settled(self, job: Job) -> bool:
+        return self.stored(job) or self.board.has(f"failed-{job.key}")
+
+    def _attempt(self, job: Job) -> bool:
+        if self.settled(job):
+            return True
+        if not all(map(self.settled, job.needs)):
+            return False
+        try:
+            claim = self.store.lock(job.key).acquire(blocking=False)
+        except Timeout:
+            return False
+        with claim:
+            if not self.settled(job):
+                self._run(job)
+                self.progress.advance(job, 1)
+        return True
+
+    def _run(self, job: Job) -> None:
+        attempts = self.board.read(f"attempts-{job.key}") or 0
+        if lost := [need for need in job.needs if not self.stored(need)]:
+            return self.fail(job, self.board.read(f"failed-{lost[0].key}"))
+        if attempts >= ATTEMPTS:
+            return self.fail(
+                job, f"{job.label}: its process died {attempts} times. It may crash, or run out of memory."
+            )
+        self.board.write(f"attempts-{job.key}", attempts + 1)
+        began = time.process_time()
+        try:
+            execute(job, self.store, lambda share: self.progress.advance(job, share))
+        except (Exception, SystemExit) as error:
+            self.fail(job, describe(job, error))
+        else:
+            self.board.write(f"ran-{job.key}", {"kind": job.kind, "cpu_seconds": time.process_time() - began})
+
+
+def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda share: None) -> None:
+    """Compute a job and store its result. The caller holds its lock."""
+    result = job.compute(_Epochs(store, job, on_epoch))
+    if job.kind == MODEL:
+        store.write_state(MODEL, job.key, result)
+        store.path("epoch", job.key).unlink(missing_ok=True)
+    else:
+        store.write_arrays(job.key, result)
+
+
+def describe(job: Job, error: BaseException) -> str:
+    """A summary line, and then the traceback."""
+    summary = " ".join(f"{job.label}: {type(error).__name__}: {error}".split())
+    return f"{summary}\n\n{''.join(traceback.format_exception(error, limit=-8, chain=False))}"
+
+
+class _Epochs:
+    def __init__(self, store: Store, job: Job, on_epoch: Callable[[float], None]) -> None:
+        self.store, self.job, self.on_epoch = store, job, on_epoch
+
+    def load(self) -> dict[str, Any] | None:
+        return self.store.read_state("epoch", self.job.key)
+
+    def save(self, state: dict[str, Any]) -> None:
+        self.store.write_state("epoch", self.job.key, state)
+        self.on_epoch(len(state["losses"]) / (self.job.epochs + 1))

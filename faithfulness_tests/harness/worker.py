@@ -1,0 +1,172 @@
+"""The part of a run that collects, trains and judges: each xdist worker, or the only process."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from faithfulness_tests.criteria.verdicts import Judgement
+from faithfulness_tests.harness import gate, options
+from faithfulness_tests.harness.accepted import read_accepted
+from faithfulness_tests.harness.board import BOARD
+from faithfulness_tests.harness.cluster import Cluster
+from faithfulness_tests.harness.dry_run import dry_run
+from faithfulness_tests.harness.loading import open_lab, require_writable
+from faithfulness_tests.harness.manifest import describe_run
+from faithfulness_tests.harness.progress import Progress
+from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
+from faithfulness_tests.harness.selection import Selection, add_prerequisites, case_of, spec_of
+from faithfulness_tests.judge import Case, Judge
+from faithfulness_tests.lab.jobs import Job, with_needs
+from faithfulness_tests.outcomes import NotPassed
+from faithfulness_tests.probes.models import trained
+from faithfulness_tests.probes.trained import TrainedModel
+from faithfulness_tests.report.findings import read_findings
+from tcc_models.problems import BadInput
+
+
+class Worker:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.board = config, config.stash[BOARD]
+        self.number = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:])
+        self.progress = Progress(self.board)
+        self.jobs: list[Job] = []
+        self.problem: BadInput | None = None
+        try:
+            self.options = options.read(config)
+            self.lab = open_lab(self.options, self.number, self.progress.decoding)
+            self.selection = Selection(self.lab.study, self.options, config)
+            self.accepted = read_accepted(Path(self.lab.study.accepted)) if self.lab.study.accepted else {}
+            self.scheduler = Scheduler(self.lab.store, self.board, self.progress)
+            self.cluster = Cluster(self.options) if self.options.cluster else None
+        except BadInput as problem:  # raised here, it would be one collection error per file and worker
+            self.problem = problem
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        cases = [] if self.problem else self.selection.cases(spec_of(metafunc.definition))
+        metafunc.parametrize("faithfulness_case", cases, ids=[case.id for case in cases], indirect=True)
+
+    def drop_unasked(self, items: list[pytest.Item]) -> None:
+        if not self.problem:
+            items[:] = [item for item in items if not _is_ours(item) or self.selection.is_asked(item)]
+
+    def prepare(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        """Check all input, and work out the jobs of the selected tests."""
+        try:
+            if self.problem:
+                raise self.problem
+            self.prerequisites = add_prerequisites(session, items)
+            if not self.config.getoption("collectonly") and any(map(case_of, items)):
+                self._plan(items)
+        except BadInput as problem:
+            self.board.write("usage-error", str(problem))
+            self.jobs = []
+            items.clear()
+
+    def judge(self, item: pytest.Item) -> Judge:
+        judge = self._measured(self._judge(item))
+        if prerequisite := self.prerequisites.get(item):
+            earlier: list[Judgement] = []
+            first = self._measured(self._judge(prerequisite))
+            first.conclude = earlier.append
+            prerequisite.function(judge=first)  # type: ignore[attr-defined]
+            if earlier[0].verdict != "pass":
+                reason = f"Not judged: the pooled {first.spec.name} verdict is {earlier[0].verdict}, not pass."
+                conclude = judge.conclude
+                judge.conclude = lambda found: conclude(
+                    replace(found, verdict="skipped", reason=reason, comparisons=())
+                )
+        return judge
+
+    def trained_model(self, case: Case) -> TrainedModel:
+        job = self.lab.job(trained, case.variant, case.fold)
+        self.scheduler.require([job])
+        return self.lab.load(job)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """All workers share the training first. The tests then only read the store."""
+        if self.jobs and not (session.testsfailed and not self.config.getoption("continue_on_collection_errors")):
+            self.progress.jobs = self.jobs
+            self.progress.begin([job for job in self.jobs if not self.scheduler.stored(job)])
+            if self.cluster:
+                self.cluster.train(self.jobs, self.scheduler, self.lab)
+            self.scheduler.drain(self.jobs)
+            self.progress.end()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report = yield
+        if call.excinfo and isinstance(call.excinfo.value, NotPassed | JobFailed):
+            call.excinfo.traceback = call.excinfo.traceback[-1:]
+            report.longrepr = call.excinfo.getrepr(style="value", chain=False, tbfilter=False)
+            error = call.excinfo.value
+            report.longrepr.reprcrash.message = f"{type(error).__name__}: {error}"
+            report.longrepr.reprtraceback.reprentries[0].lines[:] = report.longrepr.reprcrash.message.splitlines()
+        return report
+
+    def _plan(self, items: list[pytest.Item]) -> None:
+        self._check_outputs()
+        judges = [self._judge(item) for item in items if spec_of(item)]
+        roots = [job for judge in judges for jobs in (judge.jobs(), *judge.family_jobs().values()) for job in jobs]
+        models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
+        jobs = with_needs(roots + [self.lab.job(trained, case.variant, case.fold) for case in models if case])
+        for job in jobs:
+            if not self.scheduler.stored(job):
+                _check(job)
+        if self.options.dry_run:
+            items.clear()
+            if not self.number:
+                self.board.write("dry-run", dry_run(jobs, self.scheduler))
+            return
+        self.jobs = jobs
+        baseline = self.lab.study.baseline_variant
+        measured = [(judge.spec, judge.case) for judge in judges]
+        measured += [
+            (spec, replace(case, variant=baseline.name)) for spec, case in measured if spec.baseline and baseline
+        ]
+        self.board.write("manifest", describe_run(self.lab, self.selection, items, self.accepted, measured))
+
+    def _check_outputs(self) -> None:
+        require_writable(self.options.store, "store")
+        require_writable(self.options.report, "report folder")
+        if target := self.options.write_accepted:
+            require_writable(target.parent, "folder of the accepted file")
+            if target.exists():
+                read_accepted(target)
+        if self.options.compare:
+            read_findings(self.options.compare)
+        self.lab.store.create()
+
+    def _judge(self, item: pytest.Item) -> Judge:
+        spec, case = spec_of(item), case_of(item)
+        if not spec or not case:
+            raise TypeError(f"{item.name} uses the `judge` fixture, so it needs the @criterion decorator.")
+        return Judge(self.lab, spec, case, partial(gate.conclude, item, spec, case, self.accepted))
+
+    def _measured(self, judge: Judge) -> Judge:
+        self.scheduler.require(judge.jobs())
+        for name, jobs in judge.family_jobs().items():
+            try:
+                self.scheduler.require(jobs)
+            except JobFailed:
+                judge.crashed.add(name)
+        return judge
+
+
+def _is_ours(item: pytest.Item) -> bool:
+    return "faithfulness_case" in getattr(item, "fixturenames", ())
+
+
+def _check(job: Job) -> None:
+    """Only bad input stops the run. A model that raises is an error for its variant, when its turn comes."""
+    try:
+        job.check()
+    except BadInput as problem:
+        raise BadInput(f"{job.label}: {problem}") from problem
+    except (Exception, SystemExit):
+        return

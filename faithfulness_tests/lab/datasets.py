@@ -1,0 +1,75 @@
+"""A study's sequences, decoded once into the store and mapped from there."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.lab.store import Store
+from faithfulness_tests.study import Study
+from tcc_models import data as readers
+from tcc_models.data.encoding import Encoding
+from tcc_models.data.sequences import Catalogue, Sequences
+
+Progress = Callable[[int, int], None]
+
+
+def prepare(study: Study, store: Store, progress: Progress) -> str:
+    """Make sure that the store holds the study's frames, intact, and return their key."""
+    from tcc_models.data import decoding, layouts, scenes  # the report opens data without torch
+
+    encoding = Encoding(study.black_level, study.white_level, study.transfer, study.frame_step)
+    path = None if study.data is None else Path(study.data)
+
+    def catalogue() -> Catalogue:
+        return scenes.render_scenes(study.seed) if path is None else layouts.read(path, encoding)
+
+    # An archive is its own only file, and listing its clips would load it.
+    files = [] if path is None else [path] if layouts.is_archive(path) else catalogue().files
+    sources = [file.read_text("utf-8") for file in sorted(Path(readers.__file__).parent.glob("*.py"))]
+    recipe = (sources, study.frame_size, study.seed if path is None else encoding, [_stamp(file) for file in files])
+    key = hashlib.sha256(repr(recipe).encode()).hexdigest()
+    if not _intact(store, key):
+        with store.lock(key):
+            if not _intact(store, key):
+                with store.writing(store.path("frames", key)) as file:
+                    index = decoding.decode(catalogue(), study.frame_size, file, os.cpu_count() or 1, progress)
+                store.write("index", key, json.dumps(index | {"frame_size": study.frame_size}).encode())
+    return key
+
+
+def open_sequences(store: Store, key: str) -> Sequences:
+    index = _index(store, key)
+    if index is None:
+        raise FileNotFoundError(f"The store lost its data {key} during the run.")
+    size = index["frame_size"]
+    index |= {name: np.array(index[name]) for name in ("illuminants", "lengths", "grey_world")}
+    index["pixels"] = np.asarray(np.memmap(store.path("frames", key), np.uint16, "r")).reshape(-1, 3, size, size)
+    return Sequences(**{field.name: index[field.name] for field in fields(Sequences)})
+
+
+def _index(store: Store, key: str) -> dict[str, Any] | None:
+    content = store.read("index", key)
+    return None if content is None else json.loads(content)
+
+
+def _intact(store: Store, key: str) -> bool:
+    index, frames = _index(store, key), store.path("frames", key)
+    if index is None or not frames.exists():
+        return False
+    with frames.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == index["pixels_sha256"]
+
+
+def _stamp(file: Path) -> tuple[str, int, int, int]:
+    """Reading a large data set on every run would cost minutes. No edit leaves the change time as it was.
+
+    Models are keyed by the decoded content, so a file that was only touched is decoded again but retrains nothing.
+    """
+    status = file.stat()
+    return str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns

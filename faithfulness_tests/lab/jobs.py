@@ -1,0 +1,38 @@
+"""A unit of stored work: one training, or one measurement."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from tcc_models.training import Checkpoint
+
+MODEL, MEASUREMENT = "model", "measurement"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    label: str
+    kind: str
+    key: str  # a digest of all that the result depends on
+    needs: tuple["Job", ...]
+    compute: Callable[[Checkpoint], Any]
+    open: Callable[[Any], Any] = lambda stored: stored  # from the stored form to what other jobs are given
+    check: Callable[[], object] = lambda: None  # raises BadInput, before any training
+    epochs: int = 0
+    cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
+    rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps
+
+
+def with_needs(jobs: Iterable[Job]) -> list[Job]:
+    """Each distinct job once, after those it needs."""
+    ordered: dict[str, Job] = {}
+
+    def visit(job: Job) -> None:
+        if job.key not in ordered:
+            for need in job.needs:
+                visit(need)
+            ordered[job.key] = job
+
+    for job in jobs:
+        visit(job)
+    return list(ordered.values())

@@ -1,0 +1,60 @@
+"""How well each held-out digit's map lines up with the direction that separates its pair of classes."""
+
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.lab.jobs import Job
+from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.splits import DigitSplit
+from faithfulness_tests.lab.store import Arrays
+from faithfulness_tests.probes.digits.attributions import Method
+from faithfulness_tests.probes.digits.classifiers import Classifier, measure_method
+from faithfulness_tests.probes.discriminants import NULL_DRAWS, correlations, cosines, fit_lda, permuted_directions
+
+Pairs = list[tuple[int, int]]
+
+
+def digit_alignment(subject: Subject) -> Job:
+    assert subject.study.digits
+    lda = subject.lab.job(_discriminants, "digits", subject.fold)
+    return measure_method(subject, "maps", measure_alignment, 0.8, lda=lda, per_class=subject.study.digits.per_class)
+
+
+def _discriminants(subject: Subject) -> Job:
+    assert subject.study.digits
+    pairs = [(int(first), int(second)) for first, second in subject.study.digits.pairs]
+    return subject.measure("LDA", measure_discriminants, 4, split=subject.lab.digit_splits[subject.fold], pairs=pairs)
+
+
+def measure_discriminants(split: DigitSplit, pairs: Pairs) -> dict[str, Any]:
+    rng, pixels = np.random.default_rng([split.seed, split.fold]), split.images.reshape(len(split.images), -1)
+    directions, nulls, accuracies = [], [], []
+    for pair in pairs:
+        train, test = (part[np.isin(split.labels[part], pair)] for part in (split.train, split.test))
+        features, second = pixels[train] / 255, split.labels[train] == pair[1]
+        lda = fit_lda(features, second)
+        directions.append(lda.coef_[0])
+        accuracies.append(lda.score(pixels[test] / 255, split.labels[test] == pair[1]))
+        nulls.append(permuted_directions(features, np.array([rng.permutation(second) for _ in range(NULL_DRAWS)])))
+    return {"directions": np.abs(directions), "nulls": np.abs(nulls).astype(np.float32), "accuracies": accuracies}
+
+
+def measure_alignment(
+    classifier: Classifier, method: Method, pairs: Pairs, lda: Arrays, per_class: int | None
+) -> dict[str, Any]:
+    indices = classifier.held_out(pairs, per_class)
+    maps, labels = classifier.explain(method, indices), classifier.split.labels[indices]
+    by_pair = [maps[np.isin(labels, pair)] for pair in pairs]
+    scores = [correlations(part, lda["directions"][[k]])[:, 0] for k, part in enumerate(by_pair)]
+    return {
+        "score": np.mean([part.mean() for part in scores]),
+        "null": np.mean([correlations(part, lda["nulls"][k]).mean(0) for k, part in enumerate(by_pair)], axis=0),
+        "cosine": np.mean([cosines(part, lda["directions"][[k]]).mean() for k, part in enumerate(by_pair)]),
+        "digit_scores": np.concatenate(scores),
+        "classifier_accuracy": classifier.accuracy(classifier.split.test),
+        "lda_accuracy": lda["accuracies"],
+        "pairs": pairs,
+        "directions": lda["directions"],
+        "mean_maps": np.array([(part / part.max(1, keepdims=True).clip(1e-30)).mean(0) for part in by_pair]),
+    }

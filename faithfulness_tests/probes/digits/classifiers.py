@@ -1,0 +1,134 @@
+"""The digit classifiers as trained fixtures, and their maps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from faithfulness_tests.lab.jobs import Job
+from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.splits import DigitSplit
+from faithfulness_tests.probes.digits.attributions import METHODS, Method
+from faithfulness_tests.probes.digits.relevance import NotApplicable
+from faithfulness_tests.probes.trained import as_array
+from tcc_models.digits import CLASSES, build_classifier
+from tcc_models.problems import BadInput
+from tcc_models.training import Loss, Training
+
+BATCH = 80
+
+
+@dataclass
+class Classifier:
+    model: nn.Module
+    split: DigitSplit
+    losses: Sequence[float] = ()
+
+    @torch.no_grad()
+    def accuracy(self, indices: np.ndarray) -> float:
+        correct = 0
+        for images, labels in map(self.split.tensors, _batches(indices)):
+            logits = self.model(images)
+            if not isinstance(logits, Tensor) or logits.shape != (len(images), CLASSES):
+                found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+                raise BadInput(f"The classifier returns {found} for {len(images)} digits. It must return [N, 10].")
+            if not logits.isfinite().all():
+                raise FloatingPointError("The classifier returns NaN or infinity.")
+            correct += int((logits.argmax(1) == labels).sum())
+        return correct / len(indices)
+
+    def held_out(self, pairs: Sequence[tuple[int, int]], per_class: int | None) -> np.ndarray:
+        """A seeded sample of the held-out digits of each class in the pairs."""
+        test = np.random.default_rng([self.split.seed, self.split.fold]).permutation(self.split.test)
+        return np.concatenate([test[self.split.labels[test] == digit][:per_class] for digit in np.unique(pairs)])
+
+    def explain(self, method: Method, indices: np.ndarray) -> np.ndarray:
+        """The magnitude of each digit's map for its true class, [N, 784]."""
+        maps = []
+        for images, labels in map(self.split.tensors, _batches(indices)):
+            result = method(self.model, images.clone(), labels)
+            shape = tuple(result.shape) if isinstance(result, Tensor | np.ndarray) else type(result).__name__
+            if shape not in (images.shape, images[:, 0].shape):
+                raise BadInput(
+                    f"The attribution returns {shape} for images of shape {tuple(images.shape)}. It must return one "
+                    "map per image: [N, 1, 28, 28] or [N, 28, 28]."
+                )
+            maps.append(np.abs(as_array(result) if isinstance(result, Tensor) else result).reshape(len(images), -1))
+            if not np.isfinite(maps[-1]).all():
+                raise FloatingPointError("The attribution holds NaN or infinity.")
+        return np.concatenate(maps)
+
+
+def classifier(subject: Subject) -> Job:
+    return _train(subject, "classifier", shuffled=False)
+
+
+def shuffled_classifier(subject: Subject) -> Job:
+    return _train(subject, "classifier on shuffled labels", shuffled=True)
+
+
+def measure_method(subject: Subject, what: str, function: Callable[..., Any], cost: float, **inputs: Any) -> Job:
+    """A job for one network under one method. A method that doesn't apply leaves only its reason, in `skipped`."""
+    assert subject.study.digits
+    digits, trained = subject.study.digits, for_network(subject, classifier)
+    entry = digits.variants[subject.name][1]
+    method = METHODS[entry] if isinstance(entry, str) else entry[1]
+    pairs = [(int(first), int(second)) for first, second in digits.pairs]
+    cost *= 4 if entry in ("lime", "shap") else 1
+    job = subject.measure(
+        what, _unless_skipped, cost, measure=function, classifier=trained, method=method, pairs=pairs, **inputs
+    )
+
+    def check() -> None:
+        if not isinstance(entry, str) and subject.lab.first_time("method", subject.name):
+            trained.open(None).explain(method, subject.lab.digit_splits[0].train[:2])
+
+    return replace(job, check=check)
+
+
+def for_network(subject: Subject, probe: Callable[[Subject], Job]) -> Job:
+    """All methods share their network's job."""
+    return subject.lab.job(probe, subject.name.rpartition("/")[0], subject.fold)
+
+
+def cross_entropy(classifier: Classifier, shuffled: bool) -> Loss:
+    split = classifier.split
+    labelled = np.random.default_rng([split.seed, split.fold]).permutation(split.train) if shuffled else split.train
+
+    def loss(batch: np.ndarray) -> Tensor:
+        logits = classifier.model(split.tensors(split.train[batch])[0])
+        return F.cross_entropy(logits, split.tensors(labelled[batch])[1])
+
+    return loss
+
+
+def _unless_skipped(measure: Callable[..., Any], **inputs: Any) -> Any:
+    try:
+        return measure(**inputs)
+    except NotApplicable as reason:
+        return {"skipped": str(reason)}
+
+
+def _train(subject: Subject, what: str, shuffled: bool) -> Job:
+    study, digits = subject.study, subject.study.digits
+    assert digits
+    own = {entry[0]: entry[1] for entry in digits.networks if not isinstance(entry, str)}
+    build = own.get(subject.name) or _built_in(subject.name, study.scale)
+    settings = Training(digits.epochs, digits.batch_size, digits.learning_rate, precision=study.precision)
+    split = subject.lab.digit_splits[subject.fold]
+    job = subject.train(what, build, partial(Classifier), split, settings, cross_entropy, shuffled=shuffled)
+    return replace(job, check=lambda: subject.fold or job.open(None).accuracy(split.train[:2]))
+
+
+@cache
+def _built_in(name: str, scale: str) -> Callable[[], nn.Module]:
+    return partial(build_classifier, name, scale)
+
+
+def _batches(indices: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(indices, -(-len(indices) // BATCH))

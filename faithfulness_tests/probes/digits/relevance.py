@@ -1,0 +1,90 @@
+"""Layer-wise relevance propagation with zennit's ε rule.
+
+zennit's rules hang on modules. A bare `+`, a pooling function or a layer that runs twice would be mishandled
+without a word, so the network is first traced and rewritten with one module for each linear step.
+"""
+
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+from torch.nn import functional as F
+
+EPSILON = 1e-9
+LINEAR_MODULES = (nn.Conv2d, nn.Linear, nn.BatchNorm1d, nn.BatchNorm2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.Upsample)
+LINEAR_CALLS = {F.avg_pool2d, F.adaptive_avg_pool2d, F.interpolate, torch.mean, "mean"}
+SUMS = {operator.add, operator.iadd, torch.add}
+# Under these the gradient already routes relevance as LRP does.
+ROUTING_MODULES = (nn.ReLU, nn.MaxPool2d, nn.AdaptiveMaxPool2d, nn.Flatten, nn.Identity, nn.Dropout, nn.Dropout2d)
+ROUTING_CALLS = {
+    F.relu, torch.relu, F.max_pool2d, F.dropout, torch.flatten, torch.cat, operator.getitem, getattr,
+    "relu", "flatten", "view", "reshape", "size", "contiguous", "squeeze", "unsqueeze",
+}  # fmt: skip
+
+
+class NotApplicable(Exception):
+    """The method is not defined for this network."""
+
+
+class _Step(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+
+def propagate(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+    """The share of each image's true-class logit that falls on each pixel. It changes `model`: pass a copy."""
+    from zennit.attribution import Gradient
+    from zennit.composites import LayerMapComposite
+    from zennit.rules import Epsilon
+
+    rules = LayerMapComposite([((*LINEAR_MODULES, _Step), Epsilon(EPSILON))])
+    with Gradient(_rewritten(model).requires_grad_(False), rules) as attributor:
+        return attributor(images.clone(), lambda logits: logits * F.one_hot(labels, logits.shape[1]))[1]
+
+
+def _rewritten(model: nn.Module) -> fx.GraphModule:
+    try:
+        traced = fx.symbolic_trace(model)
+    except Exception as error:
+        raise NotApplicable(f"LRP needs a network that torch.fx can trace: {error}") from error
+    for node in list(traced.graph.nodes):
+        if node.op == "call_module":
+            module = traced.get_submodule(node.target)
+            if isinstance(module, LINEAR_MODULES):
+                _replace(traced, node, copy.deepcopy(module), node.args[0])
+            elif not isinstance(module, ROUTING_MODULES):
+                raise NotApplicable(f"LRP has no rule here for {type(module).__name__}.")
+        elif node.op in ("call_function", "call_method"):
+            _rewrite_call(traced, node)
+    traced.delete_all_unused_submodules()
+    traced.recompile()
+    return traced
+
+
+def _rewrite_call(traced: fx.GraphModule, node: Any) -> None:
+    target, (first, *rest), options = node.target, node.args, dict(node.kwargs)
+    if target in SUMS and len(rest) == 1 and not options and all(isinstance(term, fx.Node) for term in node.args):
+        with traced.graph.inserting_before(node):
+            terms = traced.graph.call_function(torch.stack, ([first, *rest],), {"dim": -1})
+        _replace(traced, node, _Step(lambda x: x.sum(-1)), terms)
+    elif target in LINEAR_CALLS and node.all_input_nodes == [first]:
+        function = getattr(Tensor, target) if isinstance(target, str) else target
+        _replace(traced, node, _Step(lambda x: function(x, *rest, **options)), first)
+    elif target not in ROUTING_CALLS:
+        raise NotApplicable(f"LRP has no rule here for {getattr(target, '__name__', target)}.")
+    elif "inplace" in options:
+        node.update_kwarg("inplace", False)
+
+
+def _replace(traced: fx.GraphModule, node: fx.Node, module: nn.Module, source: Any) -> None:
+    traced.add_submodule(f"step_{node.name}", module)
+    with traced.graph.inserting_before(node):
+        node.replace_all_uses_with(traced.graph.call_module(f"step_{node.name}", (source,)))
+    traced.graph.erase_node(node)

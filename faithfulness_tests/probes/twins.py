@@ -1,0 +1,103 @@
+"""WP2's measurement: non-contextual twins, with their own masks and with the contextual model's imposed."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.lab.fitting import Build
+from faithfulness_tests.lab.jobs import Job
+from faithfulness_tests.lab.lab import Lab, Subject
+from faithfulness_tests.probes.context import context_shift
+from faithfulness_tests.probes.distances import js_distance, published_measures, with_noise
+from faithfulness_tests.probes.leak import ridge_errors
+from faithfulness_tests.probes.masks import Mask, permuted
+from faithfulness_tests.probes.models import supervised, train, trained, training_frames
+from faithfulness_tests.probes.patch_twin import DEFAULT_GRID, PatchTwin
+from faithfulness_tests.probes.trained import Batch, TrainedModel, joined
+from tcc_models.training import Loss, angular_loss
+
+
+def twins(subject: Subject) -> Job:
+    model = subject.job(trained)
+    build, sites = _twin(subject.lab, subject.name)
+    return subject.measure(
+        "twins",
+        measure_twins,
+        model=model,
+        own=train(subject, "own twin", supervised, build, sites),
+        guided=train(subject, "guided twin", imposed, build, sites, guide=model),
+        generic=subject.variant.twin is None,
+    )
+
+
+@cache
+def _twin(lab: Lab, name: str) -> tuple[Build, dict[str, str]]:
+    variant = lab.study.judged[name]
+    if variant.twin:
+        return variant.twin, dict(variant.sites)
+    try:
+        masks = next(lab.job(trained, name, 0).open(None).batches(lab.splits[0].train[-1:])).masks
+        grid = masks["spatial"].grid if "spatial" in masks else DEFAULT_GRID
+    except Exception:  # the model's own check or training reports it
+        grid = DEFAULT_GRID
+    return partial(PatchTwin, grid, tuple(sorted(variant.sites))), {kind: kind for kind in variant.sites}
+
+
+def imposed(twin: TrainedModel, augmented: bool, guide: TrainedModel) -> Loss:
+    """The mean angular error under the guide's masks, which stay frozen."""
+    split = twin.split
+    twin.model.eval()
+    # Found before training starts, so that these passes leave no trace in it.
+    examples = split.train[np.unique(split.train_lengths, return_index=True)[1]]
+    forms = {batch.frames.shape[1]: batch.masks for batch in twin.batches(examples)}
+    known: dict[int, dict[str, Tensor]] = {}  # without augmentation, a sequence's masks never change
+    for batch in () if augmented else guide.batches(split.train):
+        masks = _fitted(batch.masks, forms[batch.frames.shape[1]])
+        known |= {index: {k: mask.values[i] for k, mask in masks.items()} for i, index in enumerate(batch.indices)}
+
+    def loss(batch: np.ndarray) -> Tensor:
+        indices, frames = split.train[batch], training_frames(split, batch, augmented)
+        form = forms[frames.shape[1]]
+        if augmented:
+            masks = _fitted(guide.predict(frames)[1], form)
+        else:
+            masks = {k: mask.holding(torch.stack([known[index][k] for index in indices])) for k, mask in form.items()}
+        return angular_loss(twin.run(frames, masks)[0], split.lights(indices)).mean()
+
+    return loss
+
+
+def measure_twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, generic: bool) -> dict[str, Any]:
+    generator = model.generator()
+
+    def measure(batch: Batch) -> dict[str, Any]:
+        own_estimates, own_masks = own.predict(batch.frames)
+        masks = _fitted(batch.masks, own_masks)
+        noisy = _fitted(model.predict(with_noise(batch.frames, generator))[1], own_masks)
+        result: dict[str, Any] = {
+            "error/twin_own": batch.error(own_estimates),
+            "error/twin_guided": batch.error(guided.predict(batch.frames, masks)[0]),
+            "error/twin_swapped": batch.error(own.predict(batch.frames, masks)[0]),
+        }
+        for kind, mask in masks.items():
+            result[f"twin_distance/{kind}"] = js_distance(mask, own_masks[kind])
+            result[f"twin_floor/{kind}"] = js_distance(mask, noisy[kind])
+            result[f"twin_ceiling/{kind}"] = js_distance(mask, permuted(mask, generator))
+            result |= {f"published/{kind}/{n}": v for n, v in published_measures(mask, own_masks[kind]).items()}
+            if generic:
+                result[f"context/{kind}"] = context_shift(model, batch, kind, generator)
+        return result
+
+    return joined(map(measure, model.batches())) | {
+        "ridge": ridge_errors(model),
+        "generic_twin": generic,
+        "losses/twin_own": own.losses,
+        "losses/twin_guided": guided.losses,
+    }
+
+
+def _fitted(masks: dict[str, Mask], forms: dict[str, Mask]) -> dict[str, Mask]:
+    return {kind: mask.like(forms[kind]) for kind, mask in masks.items()}

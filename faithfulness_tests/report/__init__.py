@@ -1,0 +1,1 @@
+"""Findings in; findings.json, summary.md and index.html out."""

@@ -1,0 +1,111 @@
+"""What a section of the page is made of."""
+
+import base64
+import csv
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar
+
+from faithfulness_tests.report import escaping
+from faithfulness_tests.report.cache import remembered
+from faithfulness_tests.report.findings import Document, Row, pooled
+from faithfulness_tests.report.measurements import Measurements
+
+
+@dataclass(frozen=True)
+class Text:
+    kind: ClassVar[str] = "text"
+    text: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    kind: ClassVar[str] = "figure"
+    name: str
+    caption: str
+    svg: str
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar[str] = "table"
+    name: str
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    folded: bool = False  # long, and shown on request
+
+    @property
+    def cells(self) -> list[list[str]]:
+        return [[shown(value) for value in row] for row in self.rows]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[k], int | float) for row in self.rows) for k in range(len(self.columns))]
+
+    def csv(self) -> str:
+        """With a byte-order mark, without which Excel garbles other scripts."""
+        text = io.StringIO()
+        rows = (self.columns, *self.rows)
+        csv.writer(text).writerows([escaping.spreadsheet(v) if isinstance(v, str) else v for v in row] for row in rows)
+        return "\ufeff" + text.getvalue()
+
+    def latex(self) -> str:
+        header, *rows = (" & ".join(map(escaping.latex, row)) + r" \\" for row in (self.columns, *self.cells))
+        alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
+        return "\n".join(
+            [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""]
+        )
+
+
+Block = Text | Figure | Table
+
+
+@dataclass(frozen=True)
+class Context:
+    document: Document
+    measurements: Measurements
+
+    @property
+    def settings(self) -> Row:
+        return self.document["study"]["settings"]
+
+    def findings(self, criterion: str, digits: bool = False) -> list[Row]:
+        """The pooled ones."""
+        names = self.document["study"]["digit_variants" if digits else "variants"]
+        return [finding for finding in pooled(self.document, criterion) if finding["variant"] in names]
+
+    def figure(self, name: str, caption: str, drawing: str, wide: bool = False, **data: Any) -> Figure:
+        """`drawing` names a function in report/drawing, as "module.function". It is loaded only if needed."""
+
+        def draw() -> str:
+            module, function = drawing.split(".")
+            canvas = import_module(f"{__package__}.drawing.canvas")
+            return canvas.as_svg(name, getattr(import_module(f"{__package__}.drawing.{module}"), function), data)
+
+        return Figure(name, caption, remembered(self.measurements.store, [name, drawing, data], draw), wide)
+
+
+@dataclass(frozen=True)
+class Section:
+    """A criterion's part of the page. `rule` may name the study's settings, as in "{alpha}"."""
+
+    title: str
+    heading: str  # of its column in the verdict table
+    question: str
+    rule: str
+    blocks: Callable[[Context], list[Block]] = lambda context: []
+    faithfulness: bool = True  # whether its verdict is about faithfulness, and so comparable with others
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
+    return "" if value is None else str(value)
+
+
+def data_uri(kind: str, content: str | bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content.encode() if isinstance(content, str) else content).decode()}"

@@ -1,0 +1,42 @@
+"""What changed since an earlier findings.json."""
+
+from typing import Any
+
+NOTICEABLE = 0.005  # a gain that moves less prints the same
+
+
+def changes_since(earlier: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
+    before, now = _pooled(earlier), _pooled(current)
+    verdicts, gains = [], []
+    for pair in dict.fromkeys([*now, *before]):
+        old, new = before.get(pair, {}), now.get(pair, {})
+        names = {"variant": pair[0], "criterion": pair[1]}
+        if old.get("verdict") != new.get("verdict"):
+            verdicts.append(names | {"before": old.get("verdict"), "now": new.get("verdict")})
+        old_gains = _gains(old)
+        for (control, mask), gain in _gains(new).items():
+            previous = old_gains.get((control, mask), old_gains.get((control, None)))
+            if isinstance(previous, int | float) and abs(gain - previous) >= NOTICEABLE:
+                gains.append(names | {"control": control, "mask": mask, "before": previous, "now": gain})
+    return {"warnings": _warnings(earlier, current), "verdicts": verdicts, "gains": gains}
+
+
+def _pooled(document: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
+    return {(row["variant"], row["criterion"]): row for row in document["findings"] if row["fold"] is None}
+
+
+def _gains(finding: dict[str, Any]) -> dict[tuple[str, str | None], Any]:
+    return {(row.get("control"), row.get("mask")): row.get("gain") for row in finding.get("comparisons", ())}
+
+
+def _warnings(earlier: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    warnings = [] if earlier.get("complete") else ["The earlier run was incomplete."]
+    for key, name in (("data", "data"), ("digit_data", "digit data")):
+        old, new = earlier.get(key, {}), current[key]
+        if old is not None and new and old.get("fingerprint") != new["fingerprint"]:
+            warnings.append(f"The {name} differ: {old.get('title', 'not recorded')} then, {new['title']} now.")
+    study = earlier.get("study") or {}
+    old, new = study.get("settings", {"seed": study.get("seed")}), current["study"]["settings"]
+    if differing := [f"{name} {old[name]} → {new[name]}" for name in new if name in old and old[name] != new[name]]:
+        warnings.append(f"The settings differ: {'; '.join(differing)}.")
+    return warnings

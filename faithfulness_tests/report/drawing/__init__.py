@@ -1,0 +1,1 @@
+"""Matplotlib drawings of plain data. Each function takes an empty figure, and the data by name."""

@@ -1,0 +1,79 @@
+"""One style for all figures, and their form as SVG that follows the page's light or dark text."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Callable
+from typing import Any
+from xml.etree import ElementTree
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from faithfulness_tests.report.escaping import one_line
+
+INK = "#010203"  # stands for the page's text colour
+GREY, BLUE, ORANGE, GREEN, PURPLE = "#8b929c", "#2f86d6", "#d9730d", "#1f9d74", "#a46bd1"
+SERIES = [(BLUE, "o", "-"), (ORANGE, "s", "--"), (GREY, "^", ":"), (GREEN, "D", "-."), (PURPLE, "v", "-")]
+HEAT = "cividis"  # blue to yellow
+WIDTH = 4.3  # inches: legible on a phone
+STYLE: dict[Any, Any] = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), GREY),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9.5,
+    "axes.axisbelow": True,
+    "font.size": 9,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "legend.handletextpad": 0.4,
+    "legend.columnspacing": 1.0,
+    "svg.fonttype": "none",  # text stays text, in any script that the reader's fonts have
+    "svg.hashsalt": "faithfulness",
+    "text.parse_math": False,
+}
+XLINK = "{http://www.w3.org/1999/xlink}href"
+
+
+def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(layout="constrained")
+        draw(figure, **data)
+        text = io.StringIO()
+        figure.savefig(
+            text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    root = ElementTree.fromstring(text.getvalue())
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+        if XLINK in element.attrib:
+            element.set("href", element.attrib.pop(XLINK))
+        for key, value in element.attrib.items():  # many figures share one page, so their ids must differ
+            value = f"{name}-{value}" if key == "id" else re.sub(r"^(url\()?#", rf"\1#{name}-", value)
+            element.set(key, value.replace(INK, "currentColor"))
+    root.set("xmlns", "http://www.w3.org/2000/svg")
+    return ElementTree.tostring(root, encoding="unicode")
+
+
+def label(text: str, width: int = 26) -> str:
+    """The tables carry a long name in full."""
+    return "\n".join(textwrap.wrap(one_line(text), width, max_lines=2, placeholder="…"))
+
+
+def row_axes(figure: Figure, names: list[str], row_height: float = 0.25) -> Any:
+    """Axes with one labelled row per name, the first on top."""
+    figure.set_size_inches(WIDTH, 0.95 + row_height * len(names))
+    axes = figure.subplots()
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+    return axes
+
+
+def legend(figure: Figure, axes: Any, columns: int = 4) -> None:
+    entries = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=columns, borderaxespad=0.1)

@@ -1,0 +1,79 @@
+"""The error statistics of a run, in the tables and bar charts of Rizzo et al."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from faithfulness_tests.report.blocks import Block, Context, Table
+from faithfulness_tests.report.findings import Row
+
+STATISTICS = {
+    "median": "Median", "trimean": "Trimean", "best_25": "Best 25%", "worst_25": "Worst 25%", "worst_5": "Worst 5%",
+    "percentile_95": "95th pct.",
+}  # fmt: skip
+GUESSES = [("constant-guess", "learned"), ("grey-world", "learned")]
+CHARTS = (
+    ("learned", "random", "WP1: learned against random masks"),
+    ("twin_guided", "twin_own", "WP2 (i): the twin with the model's masks, against its own"),
+    ("twin_guided", "random", "WP2 (ii): the guided twin, against the model with random masks"),
+)
+
+
+def error_blocks(context: Context) -> Iterator[Block]:
+    folds: dict[tuple[str, str], list[Row]] = {}
+    for row in context.document["errors"]:
+        if row["fold"] is not None:
+            folds.setdefault((row["variant"], row["condition"]), []).append(row)
+
+    def spread(key: tuple[str, str]) -> list[float]:
+        means = [row["mean"] for row in folds[key]]
+        return [float(np.mean(means)), float(np.std(means, ddof=1)) if len(means) > 1 else 0.0]
+
+    def table(name: str, caption: str, keys: list[tuple[str, str]], folded: bool) -> Table:
+        rows = [
+            [key[0], "" if key in GUESSES else key[1], *spread(key)]
+            + [float(np.mean([row[statistic] for row in folds[key]])) for statistic in STATISTICS]
+            for key in [*GUESSES, *(key for key in keys if key not in GUESSES)]
+        ]
+        return Table(name, caption, ["Variant", "Masks", "Mean", "SD of folds", *STATISTICS.values()], rows, folded)
+
+    if not all(key in folds for key in GUESSES):
+        return
+    yield table(
+        "errors", "Angular error in degrees, averaged over folds", [k for k in folds if k[1] == "learned"], False
+    )
+    for better, worse, caption in CHARTS:
+        names = [name for name, condition in folds if condition == better and (name, worse) in folds]
+        if names:
+            series = {condition: [spread((name, condition)) for name in names] for condition in (better, worse)}
+            axis = "mean error (°) ± SD of folds"
+            yield context.figure(f"{better}-{worse}", caption, "rows.bars", names=names, series=series, axis=axis)
+    twins = [key for key in folds if key[1].startswith("twin")]
+    if any(key[1] == "random" for key in folds):
+        caption = "Learned masks against the controls; “permuted:spatial” replaces one mask of two"
+        yield table(
+            "controls", caption, [key for key in folds if key not in twins and (key[0], "random") in folds], True
+        )
+    if twins:
+        yield table("twins", "The non-contextual twins", twins, True)
+
+
+def loss_blocks(context: Context) -> Iterator[Block]:
+    curves: dict[str, dict[str, list[list[float]]]] = {}
+    for row in context.document["losses"]:
+        curves.setdefault(row["variant"], {}).setdefault(row["model"], []).append(row["losses"])
+    panels = [
+        {
+            "title": variant,
+            "series": {
+                model: [list(range(1, len(folds[0]) + 1)), np.mean(folds, axis=0).round(3).tolist()]
+                for model, folds in models.items()
+            },
+        }
+        for variant, models in curves.items()
+    ]
+    if panels:
+        caption = "Training loss, averaged over folds. findings.json has each fold's."
+        yield context.figure(
+            "losses", caption, "panels.curves", True, panels=panels, x="epoch", y="loss (°)", markers=False
+        )

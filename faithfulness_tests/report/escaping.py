@@ -1,0 +1,28 @@
+"""Users' names and reasons stay text in every format. Jinja does the same for HTML."""
+
+import re
+
+LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': r"\textquotedbl{}",
+    "`": r"\textasciigrave{}", "°": r"\textdegree{}", "δ": r"$\delta$", "λ": r"$\lambda$", "±": r"$\pm$",
+    "×": r"$\times$", "−": "$-$", "≥": r"$\geq$", "→": r"$\to$",
+}  # fmt: skip
+
+
+def one_line(text: object) -> str:
+    """Without line breaks, or the control characters that would steer a terminal or break XML."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
+
+
+def markdown(text: object) -> str:
+    return re.sub(r"[\\`*_\[\]<>|#$~&@!]|:(?=\S)|^[-+=]", r"\\\g<0>", one_line(text))
+
+
+def latex(text: object) -> str:
+    return "".join(LATEX.get(character, character) for character in one_line(text))
+
+
+def spreadsheet(text: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,123 @@
+"""findings.json: everything that a run concluded, as plain data."""
+
+import json
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.criteria import published
+from faithfulness_tests.criteria.verdicts import Folds
+from faithfulness_tests.criteria.wp1 import wp1
+from faithfulness_tests.criteria.wp2 import wp2
+from faithfulness_tests.report.cache import remembered
+from faithfulness_tests.report.changes import changes_since
+from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.thresholds import Thresholds
+from tcc_models.errors import error_statistics
+from tcc_models.problems import BadInput
+
+FORMAT = 1
+GUESSES = ("constant-guess", "grey-world")
+Document = dict[str, Any]
+Row = dict[str, Any]
+# The folders of an absolute path, POSIX or Windows.
+FOLDERS = re.compile(r"(?<![\w.<:/\\-])(?:/(?:[^\s/'\"<>]+/)+|[A-Za-z]:\\(?:[^\\'\"<>]+\\)+)")
+
+
+def assemble(
+    manifest: dict[str, Any],
+    findings: list[Row],
+    missing: list[Row],
+    troubles: list[str],
+    accepted: list[Row],
+    run: Row,
+    measurements: Measurements | None,
+    earlier: Document | None,
+) -> Document:
+    study = manifest["study"]
+    errors, losses = _errors_and_losses(study, measurements) if measurements else ([], [])
+    document = {
+        "format": FORMAT,
+        "complete": not missing and not troubles,
+        "study": study,
+        "data": manifest["data"],
+        "digit_data": manifest["digit_data"],
+        "selection": {"partial": manifest["partial"], "tests": len(manifest["tests"])},
+        "troubles": troubles,
+        "missing": [row | {"reason": FOLDERS.sub("…/", row["reason"])} for row in missing],
+        "findings": findings,
+        "errors": errors,
+        "losses": losses,
+        "published_rule": _published_rule(study, errors, measurements) if measurements else None,
+        "accepted": accepted,
+        "run": run,
+    }
+    return document | {"changes": changes_since(earlier, document) if earlier else None}
+
+
+def read_findings(path: Path) -> Document:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise BadInput(f"The earlier findings {path} can't be read: {error}") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise BadInput(f"{path} is not a findings.json of format {FORMAT}.")
+    rows, keys = document.get("findings"), {"criterion", "variant", "fold", "verdict"}
+    if not isinstance(rows, list) or not all(isinstance(row, dict) and keys <= row.keys() for row in rows):
+        raise BadInput(f"{path}: `findings` must list entries that each have {', '.join(sorted(keys))}.")
+    return document
+
+
+def pooled(document: Document, criterion: str | None = None) -> list[Row]:
+    return [f for f in document["findings"] if f["fold"] is None and criterion in (None, f["criterion"])]
+
+
+def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row], list[Row]]:
+    """An array named `error/<condition>` gives rows of error statistics, and `losses…` a training curve."""
+    samples: dict[tuple[str, str], dict[int, np.ndarray]] = {}
+    losses = []
+    for variant in dict.fromkeys([study["baseline"], *study["variants"]]):
+        for fold, arrays in measurements.of(variant).items():
+            for name, values in arrays.items():
+                kind, _, condition = name.partition("/")
+                if kind == "error" or name in GUESSES:
+                    samples.setdefault((variant, condition) if condition else (name, "learned"), {})[fold] = values
+                elif kind == "losses" and len(values):
+                    row = {"variant": variant, "fold": fold, "model": condition or "model"}
+                    losses.append(row | {"losses": values.round(4).tolist()})
+    errors = []
+    for (variant, condition), folds in sorted(samples.items(), key=lambda item: item[0][0] not in GUESSES):
+        everything = {None: np.concatenate(list(folds.values()))} if len(folds) == study["folds"] else {}
+        for each, values in (*folds.items(), *everything.items()):
+            errors.append({"variant": variant, "fold": each, "condition": condition} | error_statistics(values))
+    return errors, losses
+
+
+def _published_rule(study: Row, errors: list[Row], measurements: Measurements) -> Row | None:
+    """Only when every variant was measured on every fold, since its family is the whole study."""
+    table: dict[str, dict[str, list[float]]] = {name: {} for name in study["variants"]}
+    for row in errors:
+        if row["variant"] in table and row["fold"] is not None:
+            table[row["variant"]].setdefault(row["condition"], []).append(row["mean"])
+
+    def covers(*conditions: str) -> bool:
+        return all(len(cells.get(name, ())) == study["folds"] for cells in table.values() for name in conditions)
+
+    if not table or not covers("learned", "random"):
+        return None
+    factors = {name: (variant["dimension"], variant["type"]) for name, variant in study["variants"].items()}
+    twins = covers(*published.CELLS)
+    arguments = table, factors if twins else None, study["settings"]["alpha"]
+    analysis = remembered(measurements.store, arguments, lambda: published.analysis(*arguments))
+    thresholds = Thresholds(**{field.name: study["settings"][field.name] for field in fields(Thresholds)})
+    paired = {name: _paired(list(measurements.of(name).values()), thresholds, twins) for name in table}
+    return analysis | {"paired": paired}
+
+
+def _paired(folds: Folds, thresholds: Thresholds, twins: bool) -> dict[str, str]:
+    """The paired rule's verdicts, whichever rule the tests followed."""
+    first = wp1(folds, thresholds).verdict
+    return {"wp1": first} | ({"wp2": wp2(folds, thresholds).verdict if first == "pass" else "skipped"} if twins else {})

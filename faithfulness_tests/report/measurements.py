@@ -1,0 +1,33 @@
+"""A run's stored measurements, as the report reads them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from faithfulness_tests.lab.datasets import open_sequences
+from faithfulness_tests.lab.store import Store
+from tcc_models.data.sequences import Sequences
+
+
+class Measurements:
+    def __init__(self, store: Store, entries: Iterable[tuple[str, int, str]], data_key: str | None) -> None:
+        self.store, self.data_key = store, data_key
+        self.keys: dict[str, dict[int, list[str]]] = {}
+        for variant, fold, key in entries:
+            self.keys.setdefault(variant, {}).setdefault(fold, []).append(key)
+
+    def of(self, variant: str) -> dict[int, dict[str, np.ndarray]]:
+        """Each fold's arrays. A crash or an interrupt may have left some out."""
+        return {
+            fold: {name: array for key in keys for name, array in (self.store.read_arrays(key) or {}).items()}
+            for fold, keys in sorted(self.keys.get(variant, {}).items())
+        }
+
+    def stored_keys(self, variant: str) -> list[str]:
+        keys = [key for _, keys in sorted(self.keys.get(variant, {}).items()) for key in keys]
+        return [key for key in keys if self.store.path("measurement", key).exists()]
+
+    @cached_property
+    def sequences(self) -> Sequences | None:
+        return open_sequences(self.store, self.data_key) if self.data_key else None

@@ -1,0 +1,29 @@
+from faithfulness_tests.report.blocks import Block, Context, Section
+from faithfulness_tests.report.findings import Row
+from faithfulness_tests.report.sections.shared import gain_figures, mask_panels, trade_off
+
+
+def _blocks(context: Context) -> list[Block]:
+    def panel(finding: Row, mask: str, points: list[list[float]]) -> Row:
+        return trade_off(context, finding, mask, {"best mask found for a sequence": list(zip(*points, strict=True))})
+
+    caption = "Divergence against the change. Points below and to the right of the dashed lines are counterfactuals."
+    axes = {"x": "distance from the learned mask", "y": "change of the estimate (°)"}
+    return [
+        *gain_figures(context, "counterfactual"),
+        *mask_panels(context, "counterfactual", caption, "points", panel, lines=False, **axes),
+    ]
+
+
+SECTION = Section(
+    title="Counterfactual masks",
+    heading="Counterfactual",
+    question=(
+        "Can a search find a very different mask that leaves the estimate almost unchanged (Jain and Wallace, 2019)?"
+    ),
+    rule=(
+        "It passes only if the search converged and the estimate still moves by clearly more than "
+        "{unchanged:g}°; the gain is that excess."
+    ),
+    blocks=_blocks,
+)

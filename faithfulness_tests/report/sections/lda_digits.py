@@ -1,0 +1,94 @@
+import numpy as np
+
+from faithfulness_tests.report.blocks import Block, Context, Section, Table, Text
+from faithfulness_tests.report.findings import Row
+from faithfulness_tests.report.sections.shared import (
+    alignment_figure,
+)
+
+
+def _blocks(context: Context) -> list[Block]:
+    findings = [f for f in context.findings("lda_digits", digits=True) if "score" in f["details"]]
+    if not findings:
+        return []
+    by_network: dict[str, dict[str, Row]] = {}
+    for finding in findings:
+        network, _, method = finding["variant"].rpartition("/")
+        by_network.setdefault(network, {})[method] = finding
+    network = max(by_network, key=lambda name: len(by_network[name]))  # the first that has the most methods
+    methods = by_network[network]
+    method = "grad-cam" if "grad-cam" in methods else next(iter(methods))
+    networks = {name: found[method] for name, found in by_network.items() if method in found}
+    ranking = sorted(methods, key=lambda name: -methods[name]["details"]["score"])
+    keys = ("score", "null_mean", "p", "cosine", "classifier_accuracy", "lda_accuracy")
+    return [
+        Text(
+            f"Measured ranking on {network}, best first: {', '.join(ranking)}. The paper found Grad-CAM best and "
+            "Integrated Gradients worst. The digits are MNIST (LeCun, Cortes and Burges)."
+        ),
+        _maps(context, "lda-methods", f"The LDA direction beside each method's mean map on {network}", methods),
+        _maps(context, "lda-networks", f"The LDA direction beside each network's mean map under {method}", networks),
+        _boxes(context, network, {name: methods[name] for name in ranking}),
+        *alignment_figure(context, "lda_digits", digits=True),
+        Table(
+            "lda-digit-scores",
+            "Scores on digits",
+            [
+                "Network/method",
+                "Verdict",
+                "r",
+                "Null",
+                "p",
+                "Cosine",
+                "Classifier accuracy",
+                "LDA accuracy, worst pair",
+            ],
+            [[f["variant"], f["verdict"], *(f["details"][key] for key in keys)] for f in findings],
+            folded=True,
+        ),
+    ]
+
+
+def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -> Block:
+    measured = [list(context.measurements.of(finding["variant"]).values()) for finding in findings.values()]
+    columns = [np.mean([fold["directions"] for fold in measured[0]], axis=0)]
+    columns += [np.mean([fold["mean_maps"] for fold in folds], axis=0) for folds in measured]
+    tiles = [(255 * maps / maps.max(1, keepdims=True).clip(1e-30)).round().astype(int).tolist() for maps in columns]
+    pairs = [f"{first}/{second}" for first, second in measured[0][0]["pairs"]]
+    return context.figure(
+        name, caption, "panels.mosaic", len(findings) > 4, rows=pairs, columns=["LDA", *findings], tiles=tiles
+    )
+
+
+def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
+    summaries = []
+    for finding in findings.values():
+        scores = np.concatenate([fold["digit_scores"] for fold in context.measurements.of(finding["variant"]).values()])
+        quantiles = np.percentile(scores, [5, 25, 50, 75, 95]).tolist()
+        summaries.append(
+            dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles, strict=True)) | {"mean": float(scores.mean())}
+        )
+    return context.figure(
+        "lda-boxes",
+        f"Each held-out digit's score on {network}: quartiles, and the 5th and 95th percentiles",
+        "rows.boxes",
+        names=list(findings),
+        summaries=summaries,
+        nulls=[finding["details"]["null_mean"] for finding in findings.values()],
+        axis="Pearson's r with |LDA direction|",
+    )
+
+
+SECTION = Section(
+    title="LDA alignment on digits",
+    heading="LDA on digits",
+    question=(
+        "Does an attribution method mark the pixels that separate two classes of digit, as the direction of a"
+        " linear discriminant does (Li et al.)?"
+    ),
+    rule=(
+        "It needs p ≤ {alpha:g} against 199 directions fitted to permuted labels, and a correlation "
+        "{lda_margin:g} above their mean."
+    ),
+    blocks=_blocks,
+)

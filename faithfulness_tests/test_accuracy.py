@@ -1,0 +1,10 @@
+from faithfulness_tests.criteria.accuracy import accuracy
+from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests.outcomes import Inaccurate
+from faithfulness_tests.probes.errors import errors
+
+
+@criterion("accuracy", errors, baseline=True, failure=Inaccurate, must_decide=False)
+def test_accuracy(judge: Judge) -> None:
+    """A model with saliency is about as accurate as the baseline without it."""
+    judge.conclude(accuracy(judge.folds, judge.baseline_folds, judge.study))

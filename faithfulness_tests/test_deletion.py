@@ -1,0 +1,10 @@
+from faithfulness_tests.criteria.removal import removal
+from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests.probes.deletion import deleted_input
+from faithfulness_tests.probes.errors import errors
+
+
+@criterion("deletion", errors, deleted_input)
+def test_deletion(judge: Judge) -> None:
+    """Removing the most salient cells or frames from the input hurts more than removing random ones."""
+    judge.conclude(removal(judge.folds, judge.study))

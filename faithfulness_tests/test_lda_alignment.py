@@ -1,0 +1,10 @@
+from faithfulness_tests.criteria.lda import lda_alignment
+from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.probes.ranked_bins import ranked_bins
+
+
+@criterion("lda_alignment", errors, ranked_bins, after="wp1")
+def test_lda_alignment(judge: Judge) -> None:
+    """The cells that the saliency ranks highest are those that best separate warm light from cool."""
+    judge.conclude(lda_alignment(judge.folds, judge.study))

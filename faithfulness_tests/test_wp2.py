@@ -1,0 +1,15 @@
+from faithfulness_tests.criteria.published import by_published_rule, published_wp2
+from faithfulness_tests.criteria.wp2 import wp2
+from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests.probes.controls import controls
+from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.probes.twins import twins
+
+
+@criterion("wp2", errors, controls, twins, after="wp1", published=True)
+def test_wp2(judge: Judge) -> None:
+    """Saliency that carries context improves a twin that has none of its own."""
+    if judge.study.rule == "published":
+        judge.conclude(by_published_rule(published_wp2, judge.variant, judge.folds, judge.family, judge.study))
+    else:
+        judge.conclude(wp2(judge.folds, judge.study))

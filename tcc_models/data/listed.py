@@ -1,0 +1,44 @@
+"""The user's own data: a CSV whose paths are folders of frames, single images or videos."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+from tcc_models.data import images, video
+from tcc_models.data.encoding import Encoding
+from tcc_models.data.files import child
+from tcc_models.data.labels import read_table
+from tcc_models.data.sequences import Catalogue, Clip
+from tcc_models.problems import BadInput, listing
+
+
+def read_listed(table: Path, encoding: Encoding) -> Catalogue:
+    labels = read_table(table, "path", ("r", "g", "b"))
+    paths = [_located(table.parent, label.key) for label in labels]
+    if lost := [
+        f"{label.key} ({label.origin})" for label, path in zip(labels, paths, strict=True) if not path.exists()
+    ]:
+        raise BadInput(f"Labels without frames: {listing(lost)}. Paths are relative to the CSV's folder.")
+    # Names must not carry the author's folders into the report.
+    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
+    clips, files = [], [table]
+    for label, path in zip(labels, paths, strict=True):
+        photo = path.is_file() and path.suffix.lower() in images.SUFFIXES
+        if path.is_dir() or photo:
+            sources = [path] if photo else images.frames_in(path)
+            frames = partial(
+                images.read_images, images.checked(sources, f"{path} ({label.origin})", encoding), encoding
+            )
+        else:
+            sources, frames = [path], partial(video.read_video, path, video.count_frames(path, encoding), encoding)
+        name = path.relative_to(root).as_posix()
+        group = f"group {label.group}" if label.group else name
+        clips.append(Clip(name, label.illuminant, group, label.origin, frames, photo))
+        files += sources
+    return Catalogue(table.name, clips, [encoding.describe()], files)
+
+
+def _located(folder: Path, written: str) -> Path:
+    path = Path(os.path.abspath(folder / written.replace("\\", "/")))
+    in_another_case = child(path.parent, path.name) if not path.exists() and path.parent.is_dir() else None
+    return in_another_case or path
