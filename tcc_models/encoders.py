@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from tcc_models.convolution import SameConv
 from tcc_models.problems import BadInput
+from tcc_models.saliency import LOW_LOGIT
 
 PATCH = 4
 DARK = 1e-3  # keeps black pixels finite under the logarithm
@@ -35,8 +36,7 @@ class ColourHead(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.outputs = nn.Conv2d(channels, 4, 1)
-        # Far down the sigmoid, a small change of logit is a large ratio of weights, so masks sharpen early.
-        nn.init.constant_(self.outputs.get_parameter("bias")[3:], -3.0)
+        nn.init.constant_(self.outputs.get_parameter("bias")[3:], LOW_LOGIT)
 
     def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
         correction, confidence = self.outputs(features).split([3, 1], dim=1)

@@ -38,7 +38,9 @@ class Network(nn.Module):
         self.spatial: nn.Module
         self.temporal: nn.Module
         if design.spatial:
-            self.spatial = SpatialAttention(features, context) if design.spatial == "attention" else nn.Sigmoid()
+            self.spatial = (
+                SpatialAttention(features, context, self.aids) if design.spatial == "attention" else nn.Sigmoid()
+            )
         if design.temporal == "attention":
             self.temporal = TemporalAttention(channels, scale.hidden, scale.attention_width)
         elif design.temporal == "confidence":

@@ -5,11 +5,14 @@ from torch import Tensor, nn
 
 from tcc_models.convolution import SameConv
 
+# Far down the sigmoid, a small change of logit is a large ratio of weights, so a rescaled mask sharpens early.
+LOW_LOGIT = -3.0
+
 
 class SpatialAttention(nn.Sequential):
     """Features [N·T, C, h, w] to a mask [N·T, 1, h, w]."""
 
-    def __init__(self, channels: int, context: bool) -> None:
+    def __init__(self, channels: int, context: bool, start_low: bool) -> None:
         kernel = 3 if context else 1
         super().__init__(
             SameConv(channels, channels // 2, kernel),
@@ -21,6 +24,8 @@ class SpatialAttention(nn.Sequential):
             nn.Conv2d(channels // 4, 1, kernel, padding=kernel // 2),
             nn.Sigmoid(),
         )
+        if start_low:
+            nn.init.constant_(self[-2].get_parameter("bias"), LOW_LOGIT)
 
 
 class TemporalAttention(nn.Module):

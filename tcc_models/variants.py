@@ -30,7 +30,7 @@ class Scale:
     hidden: int
     kernel: int
     attention_width: int
-    # Rescale masks to mean 1, and let the ConvLSTM correct a pooled estimate. The paper does neither.
+    # Start masks low, rescale them to mean 1, and let the ConvLSTM correct a pooled estimate. The paper does neither.
     aids: bool
 
 

@@ -17,7 +17,8 @@ from faithfulness_tests.report.sections import section_for
 from faithfulness_tests.report.viewer import viewer
 
 NUMBERS = {
-    "candidate_mean": "Candidate", "control_mean": "Control", "gain": "Gain", "low": "Low", "high": "High", "delta": "δ",
+    "candidate_mean": "Candidate", "control_mean": "Control", "gain": "Gain",
+    "low": "Low", "high": "High", "delta": "δ",
 }  # fmt: skip
 
 
