@@ -1,0 +1,1 @@
+"""Speed, memory and calibration measurements. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,63 @@
+"""The guards that keep a good-looking number from becoming a pass."""
+
+import numpy as np
+import pytest
+
+from faithfulness_tests.criteria.alternatives import adversarial, counterfactual
+from faithfulness_tests.criteria.divergence import divergence
+from faithfulness_tests.criteria.wp1 import CONTROLS, wp1
+from faithfulness_tests.criteria.wp2 import wp2
+from faithfulness_tests.thresholds import Thresholds
+
+PASSING = {
+    "error/learned": 1, "constant-guess": 8, "effect/spatial": 5, "floor/spatial": 0.01, "ceiling/spatial": 0.7,
+    **{f"error/{control}": 6 for control in CONTROLS}, **{f"distance/{control}:spatial": 0.7 for control in CONTROLS},
+    "error/twin_guided": 2, "error/twin_own": 5, "ridge": 8, "context/spatial": 0.3,
+    "twin_distance/spatial": 0.6, "twin_floor/spatial": 0.01, "twin_ceiling/spatial": 0.7,
+}  # fmt: skip
+SEARCHED = {"change/spatial": 3, "distance/spatial": 0.5, "steers/spatial": 1, "objective/spatial": 3, "earlier_objective/spatial": 3.1}
+OPPOSED = {"change/spatial": [0.2, 0.3, 3], "distance/spatial": [0.05, 0.1, 0.5]}
+
+
+def verdict(rule, values, generic=False, tuples=(), losses=(2, 1, 1)):
+    fold = {name: np.array([value] * 20, dtype=float) for name, value in (PASSING | values).items()}
+    fold |= {"kinds": np.array(["spatial"]), "tuple_sites": np.array(tuples), "generic_twin": np.array(generic)}
+    fold |= {"weights": np.array([0, 3, 30]), "training/spatial": np.array([losses] * 3)}
+    return rule([fold] * 4, Thresholds()).verdict
+
+
+@pytest.mark.parametrize(
+    ("rule", "values", "options", "expected"),
+    [
+        (wp1, {}, {}, "pass"),
+        (wp1, {"error/learned": 2.59, "error/random": 17.33, "error/permuted": 2.64}, {}, "fail"),
+        (wp1, {"error/learned": 7.7, **{f"error/{control}": 20 for control in CONTROLS}}, {}, "inconclusive"),
+        (wp1, {"effect/spatial": 0, "error/permuted": 1}, {}, "fail"),
+        (wp1, {"effect/spatial": 0, "error/permuted": 1}, {"tuples": ["spatial"]}, "inconclusive"),
+        (wp1, {"error/constant": 1, "distance/constant:spatial": 0.2}, {}, "fail"),
+        (divergence, {"error/permuted": 1}, {}, "pass"),
+        (divergence, {"distance/permuted:spatial": 0.1}, {}, "pass"),
+        (divergence, {"error/permuted": 1, "distance/permuted:spatial": 0.1}, {}, "inconclusive"),
+        (wp2, {}, {}, "pass"),
+        (wp2, {"error/twin_own": 2}, {}, "fail"),
+        (wp2, {"error/twin_own": 2, "twin_distance/spatial": 0.1}, {}, "inconclusive"),
+        (wp2, {"error/random": 1.5}, {}, "fail"),
+        (wp2, {"error/random": 1.5}, {"generic": True}, "pass"),
+        (wp2, {"context/spatial": 0.005}, {"generic": True}, "fail"),
+        (wp2, {"context/spatial": 1e-7, "floor/spatial": 0}, {"generic": True}, "fail"),
+        (wp2, {"ridge": 2.1}, {}, "inconclusive"),
+        (wp2, {"error/twin_guided": 8, "error/twin_own": 12, "error/random": 12, "ridge": 12}, {}, "inconclusive"),
+        (counterfactual, SEARCHED, {}, "pass"),
+        (counterfactual, SEARCHED | {"change/spatial": 0.1}, {}, "fail"),
+        (counterfactual, SEARCHED | {"earlier_objective/spatial": 4}, {}, "inconclusive"),
+        (counterfactual, SEARCHED | {"steers/spatial": 0}, {}, "inconclusive"),
+        (counterfactual, SEARCHED | {"distance/spatial": 0.2}, {}, "inconclusive"),
+        (adversarial, OPPOSED, {}, "pass"),
+        (adversarial, OPPOSED | {"distance/spatial": [0.05, 0.5, 0.5]}, {}, "fail"),
+        (adversarial, OPPOSED | {"distance/spatial": [0.05, 0.1, 0.2]}, {}, "inconclusive"),
+        (adversarial, OPPOSED | {"change/spatial": [1, 1, 3]}, {}, "inconclusive"),
+        (adversarial, OPPOSED, {"losses": (3, 2, 1)}, "inconclusive"),
+    ],
+)
+def test_verdict(rule, values, options, expected):
+    assert verdict(rule, values, **options) == expected

@@ -1,0 +1,124 @@
+import errno
+import io
+import resource
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+from faithfulness_tests import Variant
+from faithfulness_tests.harness.scheduler import execute
+from faithfulness_tests.lab.store import Store
+from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.probes.models import trained
+from faithfulness_tests.probes.twins import twins
+from tcc_models.problems import BadInput
+from unit_tests import planted
+from unit_tests.labs import make_lab, result
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path)
+    store.create()
+    return store
+
+
+@pytest.fixture
+def data(tmp_path):
+    return planted.write_data(tmp_path / "data.npz", "spatial", count=24)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b[:-1] + b"x", lambda b: b""])
+def test_a_damaged_entry_reads_as_absent(store, damage):
+    store.write("model", "k", b"content")
+    assert store.read("model", "k") == b"content"
+    store.path("model", "k").write_bytes(damage(store.path("model", "k").read_bytes()))
+    assert store.read("model", "k") is None
+
+
+def test_an_entry_under_another_name_reads_as_absent(store):
+    store.write("model", "a", b"content")
+    store.path("model", "a").rename(store.path("model", "b"))
+    assert store.read("model", "b") is None
+
+
+def test_a_write_that_runs_out_of_room_leaves_the_store_valid(store):
+    store.write("model", "k", b"before")
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            store.write("model", "k", bytes(10000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert store.read("model", "k") == b"before"
+    assert not list(store.root.glob("*.partial"))
+
+
+@pytest.mark.parametrize("role", ["model", "guided twin"])
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "rmsprop", "schedule": "constant", "augment": True}])
+def test_a_training_stopped_by_a_full_disk_resumes_to_the_same_weights(tmp_path, data, settings, role):
+    def job_in(folder):
+        lab = make_lab(tmp_path / folder, data=data, epochs=4, batch_size=6, **settings)
+        if role == "model":
+            return lab, lab.job(trained, "A-ST", 0)
+        result(lab, trained, "A-ST")
+        return lab, lab.job(twins, "A-ST", 0).needs[2]
+
+    def fill_disk(share):
+        if share > 0.3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    (whole, unbroken), (broken, job), epochs = job_in("whole"), job_in("broken"), []
+    execute(unbroken, whole.store)
+    with pytest.raises(OSError, match="No space"):
+        execute(job, broken.store, fill_disk)
+    execute(job, broken.store, epochs.append)
+    assert len(epochs) == 2
+    assert broken.load(job).losses == whole.load(unbroken).losses
+    torch.testing.assert_close(broken.load(job).model.state_dict(), whole.load(unbroken).model.state_dict(), rtol=0, atol=0)
+
+
+def test_damaged_frames_are_decoded_again(tmp_path, data):
+    first = make_lab(tmp_path, data=data)
+    expected = first.data.pixels.copy()
+    first.store.path("frames", first.data_key).write_bytes(bytes(expected.nbytes))
+    assert np.array_equal(make_lab(tmp_path, data=data).data.pixels, expected)
+
+
+def test_what_changes_a_key_and_what_does_not(tmp_path, data):
+    def key(**settings):
+        return make_lab(tmp_path, **{"data": data} | settings).job(twins, "C-ST", 0).key
+
+    original = key()
+    assert key(smallest_gain=0.2, divergence_threshold=0.4, rule="published", variants=["C-ST"]) == original
+    changes = [{"seed": 1}, {"epochs": 3}, {"threads": 2}, {"frame_size": 16}, {"folds": 3}, {"augment": True}]
+    assert len({original, *(key(**change) for change in changes)}) == len(changes) + 1
+    data.touch()
+    assert key() == original
+    planted.write_data(data, "spatial", seed=1, count=24)
+    assert key() != original
+
+
+def test_checkpoints(tmp_path, data):
+    def lab_with(state):
+        torch.save(state, tmp_path / "fold0.pt")
+        variant = Variant("mine", planted.learned, {"spatial": "site"}, weights=lambda fold: tmp_path / f"fold{fold}.pt")
+        return make_lab(tmp_path, data=data, variants=[variant])
+
+    name = "site.score.cues.weight"
+    good = result(lab_with({"epoch": 3, "state_dict": {f"module.{name}": torch.eye(8)[:1]}}), errors, "mine")
+    bad = result(lab_with({name: torch.eye(8)[2:3]}), errors, "mine")
+    assert good["error/learned"].mean() < 2 < 5 < bad["error/learned"].mean()
+    for state, message in [
+        ({"other": torch.ones(1)}, f"missing: {name}; unexpected: other"),
+        ({name: torch.ones(2)}, f"another shape: {name}"),
+        (io.BytesIO, "state_dict"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            lab_with(state).job(trained, "mine", 0).check()
+    with pytest.raises(BadInput, match=r"fold1\.pt"):
+        lab_with({}).job(trained, "mine", 1)

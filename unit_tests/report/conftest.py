@@ -1,0 +1,52 @@
+import shutil
+
+import pytest
+
+from unit_tests.project import Project
+
+NAMES = ["<img src=x onerror=alert(1)>\"'", "=1+$a_b$ 模型 | *x*"]
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    """Two runs, the second compared with the first, whose variants have names that want to be markup."""
+    project = Project(tmp_path_factory.mktemp("report"))
+    decorated = f"Variant({NAMES[1]!r}, Decorated, {{'spatial': 'site', 'temporal': 'frames'}})"
+    project.study(f"[variant({NAMES[0]!r}, 'spatial', flat), {decorated}]", criteria=["wp1"], seed=1)
+    project.run("--faithfulness-write-accepted=accepted.toml")
+    criteria = ["wp1", "wp2", "divergence", "lda_alignment", "erasure"]
+    project.study(f"[variant({NAMES[0]!r}, 'spatial', after_dark), {decorated}]", criteria=criteria, epochs=2)
+    paths = {"compare": "report/findings.json", "accepted": "accepted.toml", "data": "data.npz"}
+    result = project.run(*(f"--faithfulness-{name}={project.folder / path}" for name, path in paths.items()))
+    assert result.document["complete"], result.output
+    return result
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not chromium:
+        pytest.skip("there is no Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser, run):
+    """Opens the report, and afterwards checks that it logged no error and asked for nothing."""
+    complaints, pages = [], []
+
+    def open_page(**options):
+        page, address = browser.new_page(**options), (run.report / "index.html").as_uri()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("dialog", complaints.append)
+        page.on("request", lambda request: request.url.startswith((address, "data:")) or complaints.append(request.url))
+        page.goto(address)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not complaints
