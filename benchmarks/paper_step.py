@@ -33,13 +33,15 @@ def main() -> int:
             paths["compiled"] = torch.compile(network, mode="reduce-overhead" if device.type == "cuda" else None)
         step = partial(_step, torch.optim.RMSprop(network.parameters(), 3e-5), device)
         # Interleaved, so that a busy moment slows every path alike. The first round warms up.
-        rounds = [{path: step(run, path == "bfloat16") for path, run in paths.items()} for _ in range(options.rounds + 1)]
+        rounds = [
+            {path: step(run, path == "bfloat16") for path, run in paths.items()} for _ in range(options.rounds + 1)
+        ]
         seconds = {path: statistics.median(times[path] for times in rounds[1:]) for path in paths}
         for path, taken in seconds.items():
             ratio = seconds["plain"] / taken
             missed |= ratio < TARGETS.get(path, 0)
             hours = taken * STEPS_IN_STUDY / 3600
-            print(f"{name} {path}: {taken:.3f} s a step, {ratio:.2f} times plain, {hours:,.0f} h for a study of such steps")
+            print(f"{name} {path}: {taken:.3f} s a step, {ratio:.2f} times plain, {hours:,.0f} h for a study of them")
         if device.type == "cuda":
             print(f"{name}: peak GPU memory {torch.cuda.max_memory_allocated(device) / 2**30:.2f} GiB")
             torch.cuda.reset_peak_memory_stats(device)

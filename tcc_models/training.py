@@ -74,7 +74,8 @@ def train(
             with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
                 loss = loss_of(batch)
             optimizer.zero_grad()
-            loss.backward()
+            if loss.requires_grad:  # not if the only parameters are those of a mask that is ignored or imposed
+                loss.backward()
             optimizer.step()
             schedule.step()
             total += loss.detach() * len(batch)

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from faithfulness_tests import Variant
 
-GRID, CELL, FRAMES, BAND = 4, 4, 5, 0.45
+GRID, CELL, FRAMES, BAND, CUES = 4, 4, 5, 0.45, 64
 
 
 def write_data(path, kind, seed=0, count=120):
@@ -127,13 +127,12 @@ class Scorer(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.cues = nn.Linear(8, 1, bias=False)
+        self.cues = nn.Linear(CUES, 1, bias=False)
         nn.init.normal_(self.cues.weight, std=0.01)
 
     def forward(self, units):
-        good, level = after_dark(units), units.mean(3)
-        others = [torch.sin(frequency * level) / 4 for frequency in (90, 170, 260, 410, 530, 770)]
-        return (10 * self.cues(torch.stack([good, good.flip(2), *others], dim=3))[..., 0]).softmax(2)
+        good, noise = after_dark(units), torch.sin(units[..., :1] * 97 * torch.arange(3, CUES + 1)) / 50
+        return (10 * self.cues(torch.cat([good[..., None], good.flip(2)[..., None], noise], dim=3))[..., 0]).softmax(2)
 
 
 def learned(use="weights"):

@@ -114,6 +114,10 @@ class Controller:
             "trained": sum(job["kind"] == "model" for job in ran),
             "measured": sum(job["kind"] != "model" for job in ran),
             "cpu_seconds": sum(job["cpu_seconds"] for job in ran),
+            "cpu_seconds_by_variant": {
+                name: sum(job["cpu_seconds"] for job in ran if job["subject"] == name)
+                for name in sorted({job["subject"] for job in ran})
+            },
         }
         entries = accepted.review(self.manifest["accepted"], findings, self.manifest["study"])
         return documents.assemble(self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier)

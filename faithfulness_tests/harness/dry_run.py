@@ -13,7 +13,7 @@ def dry_run(jobs: list[Job], scheduler: Scheduler) -> list[str]:
         if scheduler.stored(job) or not job.rehearse:
             lines.append(f"{'stored' if scheduler.stored(job) else 'load':8}{job.label}")
             continue
-        kind = job.label.rpartition(", fold ")[0], job.label.rpartition(": ")[2]
+        kind = job.subject, job.what
         if kind not in timed:
             try:
                 timed[kind] = job.rehearse()

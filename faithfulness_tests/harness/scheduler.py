@@ -85,7 +85,8 @@ class Scheduler:
         except (Exception, SystemExit) as error:
             self.fail(job, describe(job, error))
         else:
-            self.board.write(f"ran-{job.key}", {"kind": job.kind, "cpu_seconds": time.process_time() - began})
+            spent = {"kind": job.kind, "subject": job.subject, "cpu_seconds": time.process_time() - began}
+            self.board.write(f"ran-{job.key}", spent)
 
 
 def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda share: None) -> None:

@@ -61,7 +61,7 @@ class Worker:
             self.prerequisites = add_prerequisites(session, items)
             if not self.config.getoption("collectonly") and any(map(case_of, items)):
                 self._plan(items)
-        except BadInput as problem:
+        except (BadInput, OSError) as problem:  # such as a disk that fills while frames are decoded
             self.board.write("usage-error", str(problem))
             self.jobs = []
             items.clear()
@@ -82,9 +82,11 @@ class Worker:
         return judge
 
     def trained_model(self, case: Case) -> TrainedModel:
-        job = self.lab.job(trained, case.variant, case.fold)
+        job = self._training(case)
         self.scheduler.require([job])
-        return self.lab.load(job)
+        model = self.lab.load(job)
+        model.variant = case.variant
+        return model
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -114,7 +116,7 @@ class Worker:
         judges = [self._judge(item) for item in items if spec_of(item)]
         roots = [job for judge in judges for jobs in (judge.jobs(), *judge.family_jobs().values()) for job in jobs]
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
-        jobs = with_needs(roots + [self.lab.job(trained, case.variant, case.fold) for case in models if case])
+        jobs = with_needs(roots + [self._training(case) for case in models if case])
         for job in jobs:
             if not self.scheduler.stored(job):
                 _check(job)
@@ -130,6 +132,11 @@ class Worker:
             (spec, replace(case, variant=baseline.name)) for spec, case in measured if spec.baseline and baseline
         ]
         self.board.write("manifest", describe_run(self.lab, self.selection, items, self.accepted, measured))
+
+    def _training(self, case: Case) -> Job:
+        if case.fold is None:
+            raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
+        return self.lab.job(trained, case.variant, case.fold)
 
     def _check_outputs(self) -> None:
         require_writable(self.options.store, "store")

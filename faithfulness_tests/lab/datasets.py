@@ -15,6 +15,7 @@ from faithfulness_tests.study import Study
 from tcc_models import data as readers
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.sequences import Catalogue, Sequences
+from tcc_models.problems import BadInput
 
 Progress = Callable[[int, int], None]
 
@@ -25,6 +26,8 @@ def prepare(study: Study, store: Store, progress: Progress) -> str:
 
     encoding = Encoding(study.black_level, study.white_level, study.transfer, study.frame_step)
     path = None if study.data is None else Path(study.data)
+    if path is None and study.scale == "paper":
+        raise BadInput(f"The paper scale needs real data: name it with --faithfulness-data=PATH. {layouts.LAYOUTS}")
 
     def catalogue() -> Catalogue:
         return scenes.render_scenes(study.seed) if path is None else layouts.read(path, encoding)

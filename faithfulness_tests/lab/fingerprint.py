@@ -193,7 +193,8 @@ def _library(module: str) -> str | None:
 def _attributes(namespace: Mapping[str, Any]) -> Iterator[Any]:
     for name, value in sorted(namespace.items()):
         if name not in NOISE and not name.startswith("@"):  # pytest adds "@" names to the modules it rewrites
-            yield from (name, value)
+            is_hooks = name.startswith("_") and "_hooks" in name and isinstance(value, dict)
+            yield from (name, tuple(value.values()) if is_hooks else value)  # torch numbers hooks across all models
 
 
 def _plain_repr(item: Any) -> str:

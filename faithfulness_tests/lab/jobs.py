@@ -11,7 +11,9 @@ MODEL, MEASUREMENT = "model", "measurement"
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    label: str
+    subject: str
+    fold: int
+    what: str
     kind: str
     key: str  # a digest of all that the result depends on
     needs: tuple["Job", ...]
@@ -21,6 +23,10 @@ class Job:
     epochs: int = 0
     cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
     rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps
+
+    @property
+    def label(self) -> str:
+        return f"{self.subject}, fold {self.fold}: {self.what}"
 
 
 def with_needs(jobs: Iterable[Job]) -> list[Job]:

@@ -44,8 +44,8 @@ class Lab:
         self.fingerprint = partial(fingerprint, settings_files=settings_files)
         self.origins: dict[tuple[Probe, str, int], Job] = {}
         self.code = cache(self.fingerprint)
-        self.arrays = lru_cache(maxsize=64)(self.load)  # a variant's fold and pooled tests read the same few
-        self.model_fingerprint = cache(self._model_fingerprint)
+        self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
+        self._models: dict[int, tuple[Build, str]] = {}  # by identity: a user's callable may not be hashable
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property
@@ -91,12 +91,16 @@ class Lab:
         self._met.add(what)
         return is_new
 
-    def job(self, probe: Probe, name: str, fold: int | None) -> Job:
+    def job(self, probe: Probe, name: str, fold: int) -> Job:
         """Made once: a run must see one key for a job from start to end."""
-        assert fold is not None
         if (probe, name, fold) not in self.origins:
             self.origins[probe, name, fold] = probe(Subject(self, name, fold))
         return self.origins[probe, name, fold]
+
+    def model_fingerprint(self, build: Build) -> str:
+        if id(build) not in self._models:
+            self._models[id(build)] = build, self._model_fingerprint(build)
+        return self._models[id(build)][1]
 
     def _model_fingerprint(self, build: Build) -> str:
         """A fresh model shows what its source doesn't: classes chosen by name, and values read from files."""
@@ -140,7 +144,7 @@ class Subject:
             return function(**given)
 
         key = self._key(self.lab.code(function), self.study.seed, self.fold, inputs=inputs)
-        return Job(self._label(what), MEASUREMENT, key, _jobs(inputs), compute, cost=cost)
+        return Job(self.name, self.fold, what, MEASUREMENT, key, _jobs(inputs), compute, cost=cost)
 
     def train(
         self,
@@ -190,15 +194,14 @@ class Subject:
 
         lab = self.lab
         made_from = lab.model_fingerprint(build), lab.code(restore, view.func), lab.code(split)
-        return Job(self._label(what), MODEL, self._key(*made_from, inputs=view.keywords), (), compute, open_model)
+        return Job(
+            self.name, self.fold, what, MODEL, self._key(*made_from, inputs=view.keywords), (), compute, open_model
+        )
 
     def _key(self, *parts: object, inputs: dict[str, Any]) -> str:
         jobs = {name: value.key for name, value in inputs.items() if isinstance(value, Job)}
         values = {n: self.lab.code(v) if isinstance(v, FunctionType) else v for n, v in inputs.items() if n not in jobs}
         return self.lab.fingerprint(parts, self.study.threads, jobs, values)
-
-    def _label(self, what: str) -> str:
-        return f"{self.name}, fold {self.fold}: {what}"
 
 
 class _EpochClock:

@@ -16,6 +16,7 @@ from faithfulness_tests.lab.splits import SequenceSplit
 from faithfulness_tests.probes.preflight import check_sites, require_fresh
 from faithfulness_tests.probes.trained import TrainedModel
 from tcc_models.augmentation import augment
+from tcc_models.problems import BadInput
 from tcc_models.training import Loss, Training, angular_loss
 
 
@@ -23,7 +24,12 @@ def trained(subject: Subject) -> Job:
     variant = subject.variant
     if variant.weights is None:
         return train(subject, "model", supervised)
-    path = Path(variant.weights(subject.fold) if callable(variant.weights) else variant.weights)
+    try:
+        path = Path(variant.weights(subject.fold) if callable(variant.weights) else variant.weights)
+    except Exception as error:
+        raise BadInput(
+            f"Variant {variant.name!r}: `weights` gives no path for fold {subject.fold}: {error!r}"
+        ) from error
     view = partial(TrainedModel, sites=dict(variant.sites))
     return _checked(subject.adopt(variant.build, view, subject.lab.splits[subject.fold], path), subject, variant.build)
 

@@ -32,6 +32,8 @@ class Batch:
 
 
 class TrainedModel:
+    variant = ""  # the fixture names it: variants that are one network share their jobs
+
     def __init__(
         self, model: nn.Module, split: SequenceSplit, sites: Mapping[str, str], losses: Sequence[float] = ()
     ) -> None:

@@ -86,10 +86,10 @@ def conclusion(document: Document) -> str:
     names = {kind: listing(members, limit=12) for kind, members in groups.items()}
     sentences = []
     if "wp2" in grid.columns:
-        count = f"{len(groups.get('both', ()))} of {len(grid.rows)} variants"
+        count = f"{len(groups.get('both', ()))} of {len(grid.rows)}"
         sentences.append(f"Faithful by both WP1 and WP2: {names.get('both', 'none')} ({count}).")
     phrases = {
-        "first": "Saliency is used (WP1), but not shown to carry context",
+        "first": "Saliency is used (WP1)" + ", but not shown to carry context" * ("wp2" in grid.columns),
         "fail": "Unfaithful, as WP1 fails",
         "open": "Undecided",
     }

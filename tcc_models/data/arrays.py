@@ -1,5 +1,6 @@
 """NumPy files: one .npz, or the TCC benchmark as Rizzo et al. preprocess it."""
 
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,7 +22,10 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
         with np.load(path, allow_pickle=False) as archive:
             key = _pixels_key(path, archive.files)
             _check_frames(_header_shape(archive, key), key, f"{path}: `{key}`", encoding)
-            arrays = {name: archive[name] for name in (key, "illuminants", "names", "groups") if name in archive}
+            arrays = {name: archive[name] for name in ("illuminants", "names", "groups") if name in archive}
+            # Unpacked and mapped, so that a large archive takes no more private memory than a small one.
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                arrays[key] = np.load(archive.zip.extract(f"{key}.npy", folder), mmap_mode="r", allow_pickle=False)
     except BadInput:
         raise
     except UNREADABLE as error:

@@ -15,7 +15,13 @@ PASSING = {
     "error/twin_guided": 2, "error/twin_own": 5, "ridge": 8, "context/spatial": 0.3,
     "twin_distance/spatial": 0.6, "twin_floor/spatial": 0.01, "twin_ceiling/spatial": 0.7,
 }  # fmt: skip
-SEARCHED = {"change/spatial": 3, "distance/spatial": 0.5, "steers/spatial": 1, "objective/spatial": 3, "earlier_objective/spatial": 3.1}
+SEARCHED = {
+    "change/spatial": 3,
+    "distance/spatial": 0.5,
+    "steers/spatial": 1,
+    "objective/spatial": 3,
+    "earlier_objective/spatial": 3.1,
+}
 OPPOSED = {"change/spatial": [0.2, 0.3, 3], "distance/spatial": [0.05, 0.1, 0.5]}
 
 

@@ -30,7 +30,9 @@ def test_the_papers_verdicts(table):
     assert passing(published.t_tests(table, "learned", "random", 0.05)) == set(table)
     assert first == {"A-S", "C-S", "CA-S", "C-ST"}
     assert first & passing(published.tukey(table, "random", 0.05)) == {"C-S", "CA-S", "C-ST"}
-    assert {name for name, found in published.published_wp2(table, 0.05).items() if found.verdict == "pass"} == set(rizzo.PASS_WP2)
+    assert {name for name, found in published.published_wp2(table, 0.05).items() if found.verdict == "pass"} == set(
+        rizzo.PASS_WP2
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,9 @@ def small():
 
 def test_tukey_agrees_with_statsmodels(small):
     labels = [f"{name} {cell}" for name in small for cell in published.CELLS for _ in range(4)]
-    result = pairwise_tukeyhsd(np.concatenate([cells[cell] for cells in small.values() for cell in published.CELLS]), labels)
+    result = pairwise_tukeyhsd(
+        np.concatenate([cells[cell] for cells in small.values() for cell in published.CELLS]), labels
+    )
     pairs = [(result.groupsunique[i], result.groupsunique[j]) for i, j in zip(*np.triu_indices(6, 1), strict=True)]
     expected = result.pvalues[pairs.index(("b random", "b twin_guided"))]
     assert published.tukey(small, "random", 0.05)["b"]["adjusted_p"] == pytest.approx(expected)
@@ -80,5 +84,7 @@ def test_anova_drops_factors_of_one_level(small):
 
 
 def test_a_crashed_variant_still_counts_in_the_family(small):
-    alone, beside = (published.t_tests({"a": small["a"]} | other, "twin_guided", "random", 0.05) for other in ({}, {"b": None}))
+    alone, beside = (
+        published.t_tests({"a": small["a"]} | other, "twin_guided", "random", 0.05) for other in ({}, {"b": None})
+    )
     assert beside["a"]["adjusted_p"] == pytest.approx(2 * alone["a"]["adjusted_p"])

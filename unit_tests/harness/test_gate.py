@@ -29,7 +29,9 @@ def test_the_gate_from_red_to_accepted(project):
 
     written = (project.folder / "accepted.toml").read_text("utf-8")
     assert [entry["variant"] for entry in tomllib.loads(written)["accepted"]] == ["idle"]
-    extra = "".join(f'[[accepted]]\nvariant = "{name}"\ncriterion = "wp1"\nreason = "old"\n' for name in ("good", "gone"))
+    extra = "".join(
+        f'[[accepted]]\nvariant = "{name}"\ncriterion = "wp1"\nreason = "old"\n' for name in ("good", "gone")
+    )
     (project.folder / "accepted.toml").write_bytes(f"\ufeff{written}{extra}".replace("\n", "\r\n").encode())
     green = project.run("--faithfulness-accepted=accepted.toml")
     assert (green.status, green.trained) == (0, 0)
@@ -53,10 +55,17 @@ def test_errors_stay_with_their_variant_and_cannot_be_accepted(project):
         def forward(self, frames):
             return super().forward(frames) * (torch.inf if self.training else 1)
     """
-    makers = {"raises": "lambda: Raises('spatial', flat)", "nan": "lambda: NotANumber('spatial', flat)", "diverges": "Diverges", "unbuilt": "lambda: 1 / 0"}
+    makers = {
+        "raises": "lambda: Raises('spatial', flat)",
+        "nan": "lambda: NotANumber('spatial', flat)",
+        "diverges": "Diverges",
+        "unbuilt": "lambda: 1 / 0",
+    }
     variants = ", ".join(f"Variant('{name}', {make}, {{'spatial': 'site'}})" for name, make in makers.items())
     project.study(f"[{variants}, {GOOD}]", broken, accepted="'accepted.toml'", epochs=1, folds=2)
-    accepted.write_accepted(project.folder / "accepted.toml", {(n, c): "x" for n in makers for c in ("wp1", "wp2", "divergence")})
+    accepted.write_accepted(
+        project.folder / "accepted.toml", {(n, c): "x" for n in makers for c in ("wp1", "wp2", "divergence")}
+    )
     run = project.run("--faithfulness-write-accepted=new.toml")
     assert (run.status, run.document["complete"]) == (1, False)
     assert "36 errors" in run.output
@@ -84,7 +93,10 @@ def test_a_selection_trains_only_what_it_needs(project):
 
 @pytest.mark.parametrize(
     ("tests", "extra"),
-    [(("--pyargs", "faithfulness_tests"), ("-k", "wp2 and fold0")), ((f"{PACKAGE}/test_wp2.py::test_wp2[idle-fold0]",), ())],
+    [
+        (("--pyargs", "faithfulness_tests"), ("-k", "wp2 and fold0")),
+        ((f"{PACKAGE}/test_wp2.py::test_wp2[idle-fold0]",), ()),
+    ],
 )
 def test_no_gate_is_green_through_skips_alone(project, tests, extra):
     project.study(f"[{IDLE}]", epochs=1)
@@ -103,7 +115,10 @@ def test_a_lost_test_is_never_green(project):
 
 def test_a_changed_model_retrains_and_a_changed_threshold_does_not(project):
     for name in "ab":
-        project.write(f"{name}.py", f"from unit_tests.planted import learned\ndef build_{name}():\n    return learned('weights')\n")
+        project.write(
+            f"{name}.py",
+            f"from unit_tests.planted import learned\ndef build_{name}():\n    return learned('weights')\n",
+        )
     models = "[Variant('a', build_a, {'spatial': 'site'}), Variant('b', build_b, {'spatial': 'site'})]"
     imports = "from a import build_a\nfrom b import build_b"
     project.study(models, imports, criteria=["wp1"])
@@ -118,7 +133,9 @@ def test_a_changed_model_retrains_and_a_changed_threshold_does_not(project):
 
 
 def test_the_published_rule_judges_the_whole_family_whatever_is_selected(project):
-    project.study(f"[{GOOD}, {IDLE}, variant('mean', 'spatial', after_dark, 'mean')]", criteria=["wp1"], rule="'published'")
+    project.study(
+        f"[{GOOD}, {IDLE}, variant('mean', 'spatial', after_dark, 'mean')]", criteria=["wp1"], rule="'published'"
+    )
     whole = project.run(report="whole")
     assert [whole.verdict(name, "wp1") for name in ("good", "idle", "mean")] == ["pass", "fail", "pass"]
     assert whole.document["published_rule"]["paired"]["mean"]["wp1"] == "fail"
@@ -131,7 +148,11 @@ def test_accuracy_blocks_only_when_it_fails(project):
         def forward(self, frames):
             return super().forward(frames) * torch.tensor([1.1, 1, 1])
     """
-    variants = f"[{GOOD}, Variant('worse', lambda: Worse('spatial', in_band), {{'spatial': 'site'}}), Variant('raw', partial(Untrained, 'spatial'), {{'spatial': 'site'}})]"
+    variants = f"""[
+        {GOOD},
+        Variant('worse', lambda: Worse('spatial', in_band), {{'spatial': 'site'}}),
+        Variant('raw', partial(Untrained, 'spatial'), {{'spatial': 'site'}}),
+    ]"""
     project.study(variants, worse, baseline="Variant('base', partial(Planted, 'spatial', in_band))")
     run = project.run("-k", "accuracy and pooled")
     assert "1 failed, 1 passed, 1 skipped" in run.output
@@ -163,7 +184,10 @@ def test_accuracy_blocks_only_when_it_fails(project):
 def test_bad_input_stops_with_one_message(project, option, message):
     project.study(f"[{GOOD}]")
     project.write("typo.py", "from faithfulness_tests import Study\nstudy = Study(epoch=1)")
-    project.write("site_typo.py", (project.folder / "study.py").read_text().replace(GOOD, "Variant('x', learned, {'spatial': 'sit'})"))
+    project.write(
+        "site_typo.py",
+        (project.folder / "study.py").read_text().replace(GOOD, "Variant('x', learned, {'spatial': 'sit'})"),
+    )
     run = project.run(option)
     assert run.status == 4
     assert run.output.count(message) == 1
@@ -214,7 +238,18 @@ def test_unrelated_runs_are_left_alone(tmp_path, workers):
         "import sys, pytest\n@pytest.fixture\ndef trained_model(): return 1\n"
         "def test_it(trained_model):\n    assert not {'torch', 'numpy', 'tcc_models'} & set(sys.modules)\n"
     )
-    command = [sys.executable, "-B", "-m", "pytest", "-q", "-n", workers, "-p", "no:cacheprovider", "--basetemp=temporary"]
+    command = [
+        sys.executable,
+        "-B",
+        "-m",
+        "pytest",
+        "-q",
+        "-n",
+        workers,
+        "-p",
+        "no:cacheprovider",
+        "--basetemp=temporary",
+    ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in done.stdout
     assert "faithful" not in done.stdout + done.stderr

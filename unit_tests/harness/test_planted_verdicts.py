@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from unit_tests.planted import CUES
 from unit_tests.project import Project
 
 
@@ -47,7 +48,8 @@ def test_a_decorative_mask_cannot_hide_behind_a_useful_one(runs):
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict"), [("ignored", "fail"), ("mean-only", "fail"), ("bypassed", "fail"), ("constant", "inconclusive")]
+    ("name", "verdict"),
+    [("ignored", "fail"), ("mean-only", "fail"), ("bypassed", "fail"), ("constant", "inconclusive")],
 )
 def test_an_unused_mask_does_not_pass_wp1(run, name, verdict):
     assert run.verdict(name, "wp1") == verdict
@@ -90,7 +92,7 @@ FURTHER = """[
 @pytest.fixture(scope="module")
 def further_project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("further"))
-    torch.save({"site.score.cues.weight": torch.eye(8)[:1]}, project.folder / "one-sided.pt")
+    torch.save({"site.score.cues.weight": torch.eye(CUES)[:1]}, project.folder / "one-sided.pt")
     return project
 
 
@@ -131,7 +133,9 @@ def test_the_report_shows_where_criteria_disagree(further):
 
 def test_searches_that_are_cut_short_are_inconclusive(further_project, further):
     only = '[Variant("faithful", learned, {"spatial": "site"}, weights="one-sided.pt")]'
-    further_project.study(only, epochs=1, learning_rate=0.001, search_steps=3, criteria=["counterfactual", "adversarial"])
+    further_project.study(
+        only, epochs=1, learning_rate=0.001, search_steps=3, criteria=["counterfactual", "adversarial"]
+    )
     run = further_project.run(report="short")
     for criterion in ("counterfactual", "adversarial"):
         assert run.verdict("faithful", criterion) == "inconclusive"

@@ -46,7 +46,8 @@ def test_sequences_of_different_lengths_work_in_every_criterion(project, shared)
 
 def test_the_digit_study_runs_on_idx_files_and_only_when_asked(project, shared):
     images, labels = (str(path) for path in sorted((shared / "mnist").glob("*.gz")))
-    digits = f"Digits(images={images!r}, labels={labels!r}, networks=['alexnet'], methods=['grad-cam', 'cam'], epochs=3, pairs=[(1, 7)])"
+    few = "networks=['alexnet'], methods=['grad-cam', 'cam'], epochs=3, pairs=[(1, 7)]"
+    digits = f"Digits(images={images!r}, labels={labels!r}, {few})"
     project.study("[variant('good', 'spatial', after_dark)]", digits=digits, folds=2)
     assert "lda_digits" not in project.run("--collect-only", "--faithfulness-variant=good").output
     run = project.run("--faithfulness-variant=digits")

@@ -56,7 +56,9 @@ def test_any_number_of_workers_gives_the_same_findings_and_trains_each_model_onc
     runs = [project.run("-n", n, f"--faithfulness-store=store{n}", report=f"report{n}") for n in "024"]
     for run in runs:
         assert (run.trained, run.document["complete"]) == (6, True)
-        assert [run.document[key] for key in ("findings", "errors")] == [runs[0].document[key] for key in ("findings", "errors")]
+        assert [run.document[key] for key in ("findings", "errors")] == [
+            runs[0].document[key] for key in ("findings", "errors")
+        ]
 
 
 @pytest.mark.parametrize(("how", "workers"), [(signal.SIGKILL, "0"), (signal.SIGINT, "1"), (signal.SIGTERM, "0")])

@@ -35,7 +35,7 @@ class Net(Base):
         return [squash(self.act(row)) ** POWER + helpers.offset() for row in x]
 """,
     "kit/gain.txt": "1.5",
-    "settings.py": "import kit\nWIDTH = 4\nTHRESHOLD = 0.05\nbuild = lambda: kit.Net(WIDTH)\nother = lambda: kit.Other()",
+    "settings.py": "import kit\nWIDTH = 4\nTHRESHOLD = 0.05\nbuild = lambda: kit.Net(WIDTH)\nb = lambda: kit.Other()",
 }
 
 
@@ -74,3 +74,12 @@ def test_an_edit(tmp_path, monkeypatch, file, old, new, changes):
 
     # In two folders, as in two CI jobs that share a cached store.
     assert (key(tmp_path / "a", FILES) != key(tmp_path / "b", FILES | {file: FILES[file].replace(old, new)})) == changes
+
+
+def test_hooks_and_odd_tensors_give_a_steady_key():
+    def key():
+        torch.manual_seed(0)
+        layer = torch.nn.utils.spectral_norm(torch.nn.Linear(2, 2))
+        return fingerprint(layer, torch.nn.LazyLinear(2), torch.empty(0), torch.tensor(True), torch.ones(2).bfloat16())
+
+    assert key() == key()

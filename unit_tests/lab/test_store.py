@@ -2,6 +2,7 @@ import errno
 import io
 import resource
 import signal
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -79,7 +80,9 @@ def test_a_training_stopped_by_a_full_disk_resumes_to_the_same_weights(tmp_path,
     execute(job, broken.store, epochs.append)
     assert len(epochs) == 2
     assert broken.load(job).losses == whole.load(unbroken).losses
-    torch.testing.assert_close(broken.load(job).model.state_dict(), whole.load(unbroken).model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(
+        broken.load(job).model.state_dict(), whole.load(unbroken).model.state_dict(), rtol=0, atol=0
+    )
 
 
 def test_damaged_frames_are_decoded_again(tmp_path, data):
@@ -106,12 +109,14 @@ def test_what_changes_a_key_and_what_does_not(tmp_path, data):
 def test_checkpoints(tmp_path, data):
     def lab_with(state):
         torch.save(state, tmp_path / "fold0.pt")
-        variant = Variant("mine", planted.learned, {"spatial": "site"}, weights=lambda fold: tmp_path / f"fold{fold}.pt")
+        variant = Variant(
+            "mine", planted.learned, {"spatial": "site"}, weights=lambda fold: tmp_path / f"fold{fold}.pt"
+        )
         return make_lab(tmp_path, data=data, variants=[variant])
 
     name = "site.score.cues.weight"
-    good = result(lab_with({"epoch": 3, "state_dict": {f"module.{name}": torch.eye(8)[:1]}}), errors, "mine")
-    bad = result(lab_with({name: torch.eye(8)[2:3]}), errors, "mine")
+    good = result(lab_with({"epoch": 3, "state_dict": {f"module.{name}": torch.eye(planted.CUES)[:1]}}), errors, "mine")
+    bad = result(lab_with({name: torch.eye(planted.CUES)[2:3]}), errors, "mine")
     assert good["error/learned"].mean() < 2 < 5 < bad["error/learned"].mean()
     for state, message in [
         ({"other": torch.ones(1)}, f"missing: {name}; unexpected: other"),
@@ -122,3 +127,17 @@ def test_checkpoints(tmp_path, data):
             lab_with(state).job(trained, "mine", 0).check()
     with pytest.raises(BadInput, match=r"fold1\.pt"):
         lab_with({}).job(trained, "mine", 1)
+
+
+def test_a_model_whose_only_parameters_are_ignored_still_trains(tmp_path, data):
+    @dataclass
+    class Unhashable:
+        use: str
+
+        def __call__(self):
+            return planted.learned(self.use)
+
+    lab = make_lab(
+        tmp_path, data=data, epochs=2, variants=[Variant("mine", Unhashable("ignored"), {"spatial": "site"})]
+    )
+    assert len(result(lab, trained, "mine").losses) == 2

@@ -8,7 +8,10 @@ from tcc_models.data.folds import assign_folds
 from tcc_models.problems import BadInput
 
 
-@given(st.lists(st.tuples(st.integers(0, 40), st.integers(1, 40), st.sampled_from([1, 0.3, 255])), max_size=40), st.integers(0, 9))
+@given(
+    st.lists(st.tuples(st.integers(0, 40), st.integers(1, 40), st.sampled_from([1, 0.3, 255])), max_size=40),
+    st.integers(0, 9),
+)
 def test_no_group_or_illuminant_lies_in_two_folds(rows, seed):
     rows += [(100 + k, 100 + k, 1) for k in range(4)]
     groups, lights, scales = (np.array(column) for column in zip(*rows, strict=True))

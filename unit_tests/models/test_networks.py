@@ -71,7 +71,9 @@ def test_black_frames_give_no_nan(name, twin):
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters() if parameter.grad is not None)
 
 
-@pytest.mark.parametrize(("name", "count"), [("A-S", 10_785_028), ("C-S", 3_972_935), ("C-T", 3_972_935), ("C-ST", 3_972_935)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("A-S", 10_785_028), ("C-S", 3_972_935), ("C-T", 3_972_935), ("C-ST", 3_972_935)]
+)
 def test_parameter_counts_are_the_authors(name, count):
     assert sum(parameter.numel() for parameter in paper(name).parameters()) == count
 
@@ -111,7 +113,9 @@ def test_winograd_matches_a_direct_convolution(kernel):
     convolution, x = SameConv(128, 6, kernel), torch.randn(2, 128, 9, 14, requires_grad=True)
     direct = F.conv2d(x, convolution.weight, convolution.bias, padding=kernel // 2)[:, :, :9, :14]
     torch.testing.assert_close(convolution(x), direct, atol=2e-4, rtol=0)
-    for ours, theirs in zip(*(torch.autograd.grad(y.sin().sum(), [x, convolution.weight]) for y in (convolution(x), direct)), strict=True):
+    for ours, theirs in zip(
+        *(torch.autograd.grad(y.sin().sum(), [x, convolution.weight]) for y in (convolution(x), direct)), strict=True
+    ):
         assert (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 

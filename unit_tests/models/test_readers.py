@@ -125,7 +125,9 @@ def test_a_ground_truth_as_people_save_it(tcc, form):
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_simple_cube_table_as_people_save_it(tmp_path, form):
     write_png(tmp_path / "train/PNG/00_0001.PNG", SEQUENCES[0][0])
-    (tmp_path / "train/gt.csv").write_bytes(SAVED_AS[form]("image,mean_r,mean_g,mean_b\n00_0001,0.5,0.75,0.25\n").encode())
+    (tmp_path / "train/gt.csv").write_bytes(
+        SAVED_AS[form]("image,mean_r,mean_g,mean_b\n00_0001,0.5,0.75,0.25\n").encode()
+    )
     assert angular_error(load(tmp_path)["illuminants"], LIGHTS[0]) < 1e-5
 
 
@@ -146,7 +148,9 @@ def write_video(path, levels, codec):
         stream = container.add_stream(codec, rate=10)
         stream.width, stream.height, stream.pix_fmt = 32, 32, "yuv420p"
         for level in levels:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), level, np.uint8), format="rgb24")))
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(np.full((32, 32, 3), level, np.uint8), format="rgb24"))
+            )
         container.mux(stream.encode())
     (path.parent / "clips.csv").write_text(f"path,r,g,b\n{path.name},1,1,1\n")
     return path.parent / "clips.csv"
@@ -252,7 +256,9 @@ def test_a_truncated_video_or_archive(tmp_path):
             load(path)
 
 
-@pytest.mark.parametrize(("name", "message"), [("absent", "does not exist"), ("empty", "empty file"), (".", "holds empty")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("absent", "does not exist"), ("empty", "empty file"), (".", "holds empty")]
+)
 def test_a_path_that_is_no_data(tmp_path, name, message):
     (tmp_path / "empty").touch()
     with pytest.raises(BadInput, match=f"{message}.*layouts that are read"):

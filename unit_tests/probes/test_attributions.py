@@ -69,7 +69,9 @@ def test_gradients_match_finite_differences(model):
     model, images = model.double(), IMAGES.double()
     step = 1e-7 * torch.randn_like(images)
     expected = logits(model, images + step) - logits(model, images)
-    torch.testing.assert_close((attributions.gradients(model, images, LABELS) * step).sum((1, 2, 3)), expected, rtol=1e-3, atol=0)
+    torch.testing.assert_close(
+        (attributions.gradients(model, images, LABELS) * step).sum((1, 2, 3)), expected, rtol=1e-3, atol=0
+    )
 
 
 def test_integrated_gradients_sum_to_the_change_in_output(model):
@@ -118,7 +120,9 @@ def test_grad_cam_follows_its_definition(model, name):
     maps = model[:cut](IMAGES).detach()
     expected = F.relu((gradient(model[cut:], maps).mean((2, 3), keepdim=True) * maps).sum(1, keepdim=True))
     assert min(maps.shape[2:]) >= 4
-    torch.testing.assert_close(attributions.grad_cam(model, IMAGES, LABELS), F.interpolate(expected, 28, mode="bilinear"))
+    torch.testing.assert_close(
+        attributions.grad_cam(model, IMAGES, LABELS), F.interpolate(expected, 28, mode="bilinear")
+    )
 
 
 def test_cam_matches_grad_cam_on_a_pooled_linear_head(model, name):

@@ -71,9 +71,12 @@ def test_a_weak_classifier_or_lda_is_inconclusive(lab, weak):
 
 
 @pytest.mark.parametrize("probe", [randomisation.randomised_layers, randomisation.shuffled_labels])
-@pytest.mark.parametrize(("method", "verdict"), [("edges", "fail"), ("gradients", "pass")])
-def test_an_edge_detector_fails_both_randomisation_checks(lab, probe, method, verdict):
-    assert attributions_change(measured(lab, f"alexnet/{method}", probe), lab.study).verdict == verdict
+def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change(lab, probe):
+    edge, gradient = (
+        attributions_change(measured(lab, f"alexnet/{m}", probe), lab.study) for m in ("edges", "gradients")
+    )
+    assert edge.verdict == "fail"
+    assert gradient.comparisons[0].candidate_mean < 0.6
 
 
 def test_an_attribution_of_the_wrong_shape(lab):

@@ -124,7 +124,9 @@ class Attending(nn.Module):
         return output.mean(int(self.site.batch_first))[:, :3]
 
 
-@pytest.mark.parametrize("options", [{}, {"batch_first": True}, {"bias": False, "kdim": 3, "vdim": 4}, {"causal": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_first": True}, {"bias": False, "kdim": 3, "vdim": 4}, {"causal": True}]
+)
 def test_attention_is_recomputed_head_by_head(options):
     torch.manual_seed(0)
     model = Attending(**options).eval()
@@ -162,7 +164,9 @@ class Reporting(planted.Planted):
         return planted.pooled(units, weights[:, None]) if self.reuse else colour
 
 
-@pytest.mark.parametrize(("reuse", "verdict", "reason"), [(True, "pass", "beat"), (False, "inconclusive", "can't intervene")])
+@pytest.mark.parametrize(
+    ("reuse", "verdict", "reason"), [(True, "pass", "beat"), (False, "inconclusive", "can't intervene")]
+)
 def test_an_element_of_a_tuple(tmp_path, lab, reuse, verdict, reason):
     variant = Variant("mine", lambda: Reporting(reuse), {"temporal": "site[1]"})
     own = make_lab(tmp_path, data=lab.study.data, variants=[variant])

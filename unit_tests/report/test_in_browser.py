@@ -26,7 +26,11 @@ def test_the_error_table_is_that_of_the_findings(visit, run):
     assert [row.locator("th").inner_text() for row in rows] == ["constant-guess", "grey-world", *NAMES]
     for row in rows:
         wanted = row.locator("th").inner_text(), "learned"
-        means = [e["mean"] for e in run.document["errors"] if (e["variant"], e["condition"]) == wanted and e["fold"] is not None]
+        means = [
+            e["mean"]
+            for e in run.document["errors"]
+            if (e["variant"], e["condition"]) == wanted and e["fold"] is not None
+        ]
         assert float(row.locator("td.number").first.inner_text()) == pytest.approx(sum(means) / 4, abs=5e-4)
 
 
@@ -48,7 +52,9 @@ def test_the_page_fits_and_its_figures_follow_the_scheme(visit, width, scheme):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     ink = page.evaluate("getComputedStyle(document.body).color")
     assert page.evaluate("getComputedStyle(document.querySelector('svg text')).fill") == ink
-    assert page.evaluate("(ids => new Set(ids).size === ids.length)([...document.querySelectorAll('[id]')].map(e => e.id))")
+    assert page.evaluate(
+        "(ids => new Set(ids).size === ids.length)([...document.querySelectorAll('[id]')].map(e => e.id))"
+    )
 
 
 def test_a_table_downloads(visit):

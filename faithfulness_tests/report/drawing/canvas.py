@@ -58,7 +58,7 @@ def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def label(text: str, width: int = 26) -> str:
+def label(text: str, width: int = 30) -> str:
     """The tables carry a long name in full."""
     return "\n".join(textwrap.wrap(one_line(text), width, max_lines=2, placeholder="…"))
 

@@ -56,7 +56,7 @@ def bars(figure: Figure, names: list[str], series: dict[str, list[list[float]]],
     for k, (name, values) in enumerate(series.items()):
         means, deviations = zip(*values, strict=True)
         colour = SERIES[k][0]
-        look = {"color": "none", "edgecolor": colour, "hatch": "////"} if k else {"color": colour}
+        look = {"color": "none", "edgecolor": colour, "linewidth": 1.3} if k else {"color": colour}
         whiskers = {"ecolor": INK, "elinewidth": 0.8}
         axes.barh(
             np.arange(len(names)) - 0.19 + 0.38 * k, means, 0.34, xerr=deviations, label=name, error_kw=whiskers, **look

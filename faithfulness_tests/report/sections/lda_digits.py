@@ -55,9 +55,7 @@ def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -
     columns += [np.mean([fold["mean_maps"] for fold in folds], axis=0) for folds in measured]
     tiles = [(255 * maps / maps.max(1, keepdims=True).clip(1e-30)).round().astype(int).tolist() for maps in columns]
     pairs = [f"{first}/{second}" for first, second in measured[0][0]["pairs"]]
-    return context.figure(
-        name, caption, "panels.mosaic", len(findings) > 4, rows=pairs, columns=["LDA", *findings], tiles=tiles
-    )
+    return context.figure(name, caption, "panels.mosaic", True, rows=pairs, columns=["LDA", *findings], tiles=tiles)
 
 
 def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:

@@ -1,0 +1,47 @@
+"""The default study with four workers: cold, warm, and with every further criterion."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.timing import show, timed_run
+
+COMMAND = ("faithfulness_tests", "-n", "4")
+
+
+def main(folder: Path) -> int:
+    store, cores = folder / "store", min(4, len(os.sched_getaffinity(0)))
+    if store.exists():
+        raise SystemExit(f"{store} exists, so the first run would not be cold.")
+    cold = timed_run(store, folder / "cold", *COMMAND)
+    warm = timed_run(store, folder / "warm", *COMMAND)
+    run, study = cold.document["run"], cold.document["study"]
+    variants = (study["baseline"], *study["variants"])
+    digits = sum(seconds for name, seconds in run["cpu_seconds_by_variant"].items() if name not in variants)
+    print(f"{cores} cores; {run['cpu_seconds']:.0f} CPU seconds; warm {warm.seconds:.1f} s; exit status {cold.status}")
+    missed = show(
+        [
+            ("cold run, minutes", cold.seconds / 60, 10),
+            (
+                "cold run / (CPU time of training and measuring / cores)",
+                cold.seconds / (run["cpu_seconds"] / cores),
+                1.15,
+            ),
+            ("warm run / cold run", warm.seconds / cold.seconds, 0.05),
+            ("peak memory of a worker, GB", cold.resident, 1.5),
+            ("the digit study's share of the cold run, minutes", cold.seconds * digits / run["cpu_seconds"] / 60, 4),
+            ("from the last test to exit, with the report, seconds", cold.seconds - run["seconds"], 10),
+            ("report, MB", cold.page_bytes / 1e6, 5),
+        ]
+    )
+    everything = timed_run(store, folder / "all", *COMMAND, "--faithfulness-criterion=all")
+    return missed | show([("the six further criteria on a warm store, minutes", everything.seconds / 60, 12)])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="leave the store and the reports in this folder")
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(parser.parse_args().keep or Path(scratch)))

@@ -1,0 +1,46 @@
+"""Running pytest as a user would, while watching its time and memory."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    status: int
+    resident: float  # the largest process's peak, in GB
+    private: float  # the same, without mapped files
+    document: dict[str, Any]
+    page_bytes: int
+
+
+def timed_run(store: Path, report: Path, *arguments: str, cwd: Path | None = None) -> Timed:
+    folders = [f"--faithfulness-store={store}", f"--faithfulness-report={report}"]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *arguments, *folders]
+    began, resident, private = time.perf_counter(), 0, 0
+    process = psutil.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for memory in (each.memory_info() for each in (process, *process.children())):
+                resident, private = max(resident, memory.rss), max(private, memory.rss - memory.shared)
+        time.sleep(0.2)
+    seconds, document = time.perf_counter() - began, json.loads((report / "findings.json").read_bytes())
+    if not document["complete"]:
+        raise SystemExit(f"The run is incomplete: see {report}.")
+    page = (report / "index.html").stat().st_size
+    return Timed(seconds, process.returncode, resident / 1e9, private / 1e9, document, page)
+
+
+def show(rows: list[tuple[str, float, float]]) -> int:
+    """Print each figure beside its limit, and return 1 if any is over."""
+    for name, value, limit in rows:
+        print(f"{name:64}{value:9.3f}  limit {limit:<6g}{'' if value <= limit else 'MISSED'}", flush=True)
+    return int(any(value > limit for _, value, limit in rows))

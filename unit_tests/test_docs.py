@@ -1,0 +1,80 @@
+"""The docs' examples run as they are written."""
+
+import re
+import shutil
+from dataclasses import fields
+
+import pytest
+import torch
+
+from examples.gate.model import MyNet
+from faithfulness_tests import Digits, Study
+from faithfulness_tests.harness.options import Options
+from unit_tests.project import ROOT, Project
+
+PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+EXAMPLES = dict(
+    example for text in PAGES.values() for example in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', text, re.S)
+)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("docs"))
+    shutil.copy(ROOT / "examples/gate/model.py", project.folder)
+    for name, text in EXAMPLES.items():
+        project.write(name, text)
+    for fold in range(4):
+        torch.save(MyNet().state_dict(), project.folder / f"fold{fold}.pt")
+    return project
+
+
+def test_the_example_project_passes_the_gate(project):
+    assert all((ROOT / "examples/gate" / name).read_text() == EXAMPLES[name] for name in ("study.py", "pytest.ini"))
+    run = project.run("--faithfulness-accepted=accepted.toml")
+    assert (run.status, "15 passed" in run.output) == (0, True), run.output
+    assert "now passing: mine wp2" in run.output
+
+
+def test_a_criterion_of_ones_own(project):
+    run = project.run(tests=["test_exposure.py"])
+    assert (run.status, "8 passed" in run.output) == (0, True), run.output
+
+
+@pytest.mark.parametrize(
+    ("module", "selection", "findings"), [("transformer", "wp1 and fold0", 1), ("digits", "fold0", 3)]
+)
+def test_the_other_studies(project, module, selection, findings):
+    run = project.run("-k", selection, study=f"{module}:study")
+    assert (run.document["complete"], len(run.document["findings"])) == (True, findings), run.output
+
+
+def test_checkpoints_are_not_trained_and_are_flagged(project):
+    run = project.run("-k", "wp1 and released", study="checkpoints:study")
+    assert run.verdict("released", "wp1") == "inconclusive"
+    assert not run.document["losses"]
+    assert "know that the test data was held out" in (run.report / "index.html").read_text("utf-8")
+
+
+def test_the_shortened_paper_study_collects(project):
+    assert "test_wp1[C-ST-pooled]" in project.run("--collect-only", study="short:study").output
+
+
+def test_every_option_and_setting_is_documented():
+    reference = PAGES[ROOT / "docs/reference.md"]
+    names = [field.name.replace("_", "-") for field in fields(Options)] + [
+        f.name for f in (*fields(Study), *fields(Digits))
+    ]
+    assert [name for name in names if f"`{name}" not in reference] == []
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            path = (page.parent / target).resolve() if target else page
+            assert path.exists(), (page, target)
+            headings = [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
+                for h in re.findall(r"^#+ (.+)", PAGES.get(path, ""), re.M)
+            ]
+            assert not anchor or anchor in headings, (page, anchor)
