@@ -20,5 +20,6 @@ def augment(frames: Tensor) -> Tensor:
     shift_x, shift_y = ((2 * place - 1) * (1 - crop) for place in (across, down))
     affine = torch.stack([mirror * cos, -sin, shift_x, mirror * sin, cos, shift_y], dim=1).view(-1, 2, 3)
     stacked = frames.flatten(1, 2)
-    grid = F.affine_grid(affine.to(frames), list(stacked.shape), align_corners=False)
-    return F.grid_sample(stacked, grid, padding_mode="reflection", align_corners=False).view(frames.shape)
+    with torch.autocast(frames.device.type, enabled=False):  # bfloat16 can't tell 512 positions apart
+        grid = F.affine_grid(affine.to(frames), list(stacked.shape), align_corners=False)
+        return F.grid_sample(stacked, grid, padding_mode="reflection", align_corners=False).view(frames.shape)

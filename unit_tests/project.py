@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -79,10 +80,12 @@ class Project:
         """As a process group of its own, for tests that signal it."""
         command = [sys.executable, "-m", "pytest", *self.arguments(*extra, **options)]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A shell's background job ignores interrupts, and its children would inherit that.
+        streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen(command, cwd=self.folder, env=_environment(), start_new_session=True, **streams)
 
     def finish(self, process, report="report"):
-        output = process.communicate(timeout=600)[0]
+        output = process.communicate(timeout=240)[0]
         return Run(process.returncode, output, self.folder / report)
 
     def stored(self, kind):

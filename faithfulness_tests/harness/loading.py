@@ -27,7 +27,10 @@ def open_lab(options: Options, worker: int = 0, progress: Progress = lambda done
     study, files = _find_study(options.study)
     study = _with_options(study, options)
     _limit_threads(study.threads)
-    return Lab(study, Store(options.store), choose_device(options.device, worker), files, progress)
+    device = choose_device(options.device, worker)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)  # for a model that says .cuda()
+    return Lab(study, Store(options.store), device, files, progress)
 
 
 def choose_device(name: str | None, worker: int) -> torch.device:

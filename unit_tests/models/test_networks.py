@@ -152,3 +152,12 @@ def test_augmentation_moves_all_frames_of_a_sequence_alike_and_keeps_colour():
     assert torch.equal(moved[:, 0], moved[:, 2])
     assert not torch.allclose(moved[0], moved[1])
     torch.testing.assert_close(moved, moved[:, :, :1] * colour)
+
+
+def test_augmentation_keeps_its_precision_under_bfloat16():
+    frames = torch.rand(1, 1, 3, 512, 512)
+    torch.manual_seed(1)
+    expected = augment(frames)
+    torch.manual_seed(1)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(augment(frames), expected)

@@ -19,11 +19,14 @@ def _blocks(context: Context) -> list[Block]:
     methods = by_network[network]
     method = "grad-cam" if "grad-cam" in methods else next(iter(methods))
     networks = {name: found[method] for name, found in by_network.items() if method in found}
-    ranking = sorted(methods, key=lambda name: -methods[name]["details"]["score"])
+    ranking, by_margin = (
+        sorted(methods, key=lambda name: -round(methods[name]["details"][key], 5)) for key in ("score", "margin")
+    )
     keys = ("score", "null_mean", "p", "cosine", "classifier_accuracy", "lda_accuracy")
     return [
         Text(
-            f"Measured ranking on {network}, best first: {', '.join(ranking)}. The paper found Grad-CAM best and "
+            f"Measured ranking on {network}, best first: {', '.join(ranking)}. By the excess over the null, "
+            f"which a central blob can't raise much: {', '.join(by_margin)}. The paper found Grad-CAM best and "
             "Integrated Gradients worst. The digits are MNIST (LeCun, Cortes and Burges)."
         ),
         _maps(context, "lda-methods", f"The LDA direction beside each method's mean map on {network}", methods),
