@@ -34,7 +34,8 @@ def _warnings(earlier: dict[str, Any], current: dict[str, Any]) -> list[str]:
     for key, name in (("data", "data"), ("digit_data", "digit data")):
         old, new = earlier.get(key, {}), current[key]
         if old is not None and new and old.get("fingerprint") != new["fingerprint"]:
-            warnings.append(f"The {name} differ: {old.get('title', 'not recorded')} then, {new['title']} now.")
+            then, now = (f"{d.get('title', 'not recorded')} ({d.get('fingerprint', '?')[:8]})" for d in (old, new))
+            warnings.append(f"The {name} differ: {then} then, {now} now.")
     study = earlier.get("study") or {}
     old, new = study.get("settings", {"seed": study.get("seed")}), current["study"]["settings"]
     if differing := [f"{name} {old[name]} → {new[name]}" for name in new if name in old and old[name] != new[name]]:

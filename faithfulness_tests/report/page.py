@@ -17,9 +17,13 @@ from faithfulness_tests.report.sections import section_for
 from faithfulness_tests.report.viewer import viewer
 
 NUMBERS = {
-    "candidate_mean": "Candidate", "control_mean": "Control", "gain": "Gain",
-    "low": "Low", "high": "High", "delta": "δ",
-}  # fmt: skip
+    "gain": "Gain",
+    "low": "Low",
+    "high": "High",
+    "delta": "δ",
+    "candidate_mean": "Candidate",
+    "control_mean": "Control",
+}
 
 
 def render(document: Document, measurements: Measurements) -> str:
@@ -104,7 +108,7 @@ def _weakest(document: Document) -> dict[tuple[str, str], Row]:
             if r["decides"] and r["low"] is not None and r["verdict"] == finding["verdict"]
         ]
         if finding["fold"] is None and rows and finding["criterion"] != "divergence":
-            result[finding["variant"], finding["criterion"]] = min(rows, key=lambda row: row["low"])
+            result[finding["variant"], finding["criterion"]] = min(rows, key=lambda row: row["gain"])
     return result
 
 

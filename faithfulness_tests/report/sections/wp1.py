@@ -11,7 +11,7 @@ SECTION = Section(
     ),
     rule=(
         "For every mask and control, the gain's interval must lie above 0 and the gain must reach δ, which is"
-        " {smallest_gain:.0%} of the control's error."
+        " {smallest_gain:.0%} of the control's error; rows that replace both masks are only reported."
     ),
     blocks=lambda context: gain_figures(context, "wp1"),
 )
