@@ -39,14 +39,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         _worker(metafunc.config).parametrize(metafunc)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, Any, Any]:
+    made = yield
+    worker = collector.config.pluginmanager.get_plugin(WORKER)
+    return worker.only_asked(made) if worker and isinstance(made, list) else made
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> Generator[None, None, None]:
-    worker = session.config.pluginmanager.get_plugin(WORKER)
-    if worker:
-        worker.drop_unasked(items)
     yield  # -k, -m and other plugins select here
-    if worker:
-        worker.prepare(session, items)
+    if worker := session.config.pluginmanager.get_plugin(WORKER):
+        worker.prepare(items)
         if not hasattr(session.config, "workerinput"):
             _start_controller(session.config)
 

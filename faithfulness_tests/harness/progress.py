@@ -17,7 +17,9 @@ class Progress:
         self.on_terminal = False
 
     def decoding(self, done: int, total: int) -> None:
-        if self._due():
+        if done == total:
+            self._clear()
+        elif self._due():
             self._show(f"decoding sequences: {done} of {total}", done / total)
 
     def begin(self, pending: list[Job]) -> None:
@@ -34,8 +36,11 @@ class Progress:
     def end(self) -> None:
         if self.board.has("pending") and not self.board.has("ended"):
             self.board.write("ended", True)
-            if self.on_terminal:
-                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            self._clear()
+
+    def _clear(self) -> None:
+        if self.on_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def _show_jobs(self) -> None:
         pending, shares = set(self.board.read("pending") or ()), self.board.read_all("share-")

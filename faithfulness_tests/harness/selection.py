@@ -26,6 +26,7 @@ def case_of(item: Any) -> Case | None:
 class Selection:
     def __init__(self, study: Study, options: Options, config: pytest.Config) -> None:
         self.study, self.narrowed = study, bool(options.variant)
+        self.prerequisites: set[str] = set()
         self.offered: set[tuple[str, Case]] = set()
         digits = list(study.digits.variants) if study.digits else []
         groups = {name: [name] for name in (*study.judged, *digits)} | ({"digits": digits} if digits else {})
@@ -58,25 +59,26 @@ class Selection:
 
     def is_asked(self, item: pytest.Item) -> bool:
         spec = spec_of(item)
-        return case_of(item) is not None and (spec is None or spec.name in self.criteria or spec.name not in CRITERIA)
+        unasked = set(CRITERIA) - self.criteria - self.prerequisites
+        return case_of(item) is not None and not (spec and spec.name in unasked)
 
-
-def add_prerequisites(session: pytest.Session, items: list[pytest.Item]) -> dict[pytest.Item, pytest.Item]:
-    """Give each dependent test its pooled prerequisite, so that no gate is green through skips alone."""
-    selected = {_identity(item): item for item in items}
-    collected: dict[str, dict[Any, pytest.Item]] = {}
-    prerequisites = {}
-    for item in list(items):
-        spec, case = spec_of(item), case_of(item)
-        if spec and spec.after and case:
-            wanted = (spec.after, Case(case.variant, None))
-            if wanted not in selected:
-                if spec.after not in collected:
-                    collected[spec.after] = _collect(session, item, spec.after)
-                selected[wanted] = collected[spec.after][wanted]
-                items.insert(items.index(item), selected[wanted])
-            prerequisites[item] = selected[wanted]
-    return prerequisites
+    def add_prerequisites(self, items: list[pytest.Item]) -> dict[pytest.Item, pytest.Item]:
+        """Give each dependent test its pooled prerequisite, so that no gate is green through skips alone."""
+        selected = {_identity(item): item for item in items}
+        collected: dict[str, dict[Any, pytest.Item]] = {}
+        prerequisites = {}
+        for item in list(items):
+            spec, case = spec_of(item), case_of(item)
+            if spec and spec.after and case:
+                wanted = (spec.after, Case(case.variant, None))
+                if wanted not in selected:
+                    if spec.after not in collected:
+                        self.prerequisites.add(spec.after)
+                        collected[spec.after] = _collect(item, spec.after)
+                    selected[wanted] = collected[spec.after][wanted]
+                    items.insert(items.index(item), selected[wanted])
+                prerequisites[item] = selected[wanted]
+        return prerequisites
 
 
 def _expanded(criteria: Sequence[str]) -> set[str]:
@@ -88,8 +90,8 @@ def _identity(item: pytest.Item) -> tuple[str | None, Case | None]:
     return spec.name if spec else None, case_of(item)
 
 
-def _collect(session: pytest.Session, sibling: pytest.Item, criterion: str) -> dict[Any, pytest.Item]:
+def _collect(sibling: pytest.Item, criterion: str) -> dict[Any, pytest.Item]:
     own_module = sibling.getparent(pytest.Module)
     assert own_module and own_module.parent
     module = pytest.Module.from_parent(own_module.parent, path=PACKAGE / f"test_{criterion}.py")
-    return {_identity(item): item for item in session.genitems(module)}
+    return {_identity(item): item for item in module.collect() if isinstance(item, pytest.Item)}

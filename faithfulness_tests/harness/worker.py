@@ -18,7 +18,7 @@ from faithfulness_tests.harness.loading import open_lab, require_writable
 from faithfulness_tests.harness.manifest import describe_run
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
-from faithfulness_tests.harness.selection import Selection, add_prerequisites, case_of, spec_of
+from faithfulness_tests.harness.selection import Selection, case_of, spec_of
 from faithfulness_tests.judge import Case, Judge
 from faithfulness_tests.lab.jobs import Job, with_needs
 from faithfulness_tests.outcomes import NotPassed
@@ -49,16 +49,16 @@ class Worker:
         cases = [] if self.problem else self.selection.cases(spec_of(metafunc.definition))
         metafunc.parametrize("faithfulness_case", cases, ids=[case.id for case in cases], indirect=True)
 
-    def drop_unasked(self, items: list[pytest.Item]) -> None:
-        if not self.problem:
-            items[:] = [item for item in items if not _is_ours(item) or self.selection.is_asked(item)]
+    def only_asked(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        """A criterion that the study doesn't ask for is not collected at all."""
+        return [item for item in items if self.problem or not _is_ours(item) or self.selection.is_asked(item)]
 
-    def prepare(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+    def prepare(self, items: list[pytest.Item]) -> None:
         """Check all input, and work out the jobs of the selected tests."""
         try:
             if self.problem:
                 raise self.problem
-            self.prerequisites = add_prerequisites(session, items)
+            self.prerequisites = self.selection.add_prerequisites(items)
             if not self.config.getoption("collectonly") and any(map(case_of, items)):
                 self._plan(items)
         except (BadInput, OSError) as problem:  # such as a disk that fills while frames are decoded

@@ -10,6 +10,7 @@ from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.probes.alternatives import floor_and_ceiling, spread_over, target_distance
 from faithfulness_tests.probes.distances import js_distance
+from faithfulness_tests.probes.frozen import frozen_outputs
 from faithfulness_tests.probes.models import train, trained, training_frames
 from faithfulness_tests.probes.trained import Batch, TrainedModel, as_array, joined
 from tcc_models.errors import angular_error
@@ -35,15 +36,12 @@ def adversaries(subject: Subject) -> Job:
 def imitation(student: TrainedModel, augmented: bool, teacher: TrainedModel, kind: str | None, weight: float) -> Loss:
     """The angle to the teacher's estimates, and a penalty while one mask is not yet very different from its."""
     split = student.split
-    target = (
-        target_distance(floor_and_ceiling(teacher, list(teacher.batches(spread_over(split.train, 64)))), kind)
-        if kind
-        else 0
-    )
+    limits = floor_and_ceiling(teacher, list(teacher.batches(spread_over(split.train, 64))))
+    target, taught = target_distance(limits, kind) if kind else 0, frozen_outputs(teacher, split.train, augmented)
 
     def loss(batch: np.ndarray) -> Tensor:
         frames = training_frames(split, batch, augmented)
-        (wanted, theirs), (estimates, ours) = teacher.predict(frames), student.run(frames)
+        (wanted, theirs), (estimates, ours) = taught(batch, frames), student.run(frames)
         change = angular_loss(estimates, wanted.float()).mean()
         return (
             change + weight * (target - js_distance(theirs[kind], ours[kind]).mean().float()).relu() if kind else change

@@ -4,7 +4,6 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from faithfulness_tests.lab.fitting import Build
@@ -12,6 +11,7 @@ from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Lab, Subject
 from faithfulness_tests.probes.context import context_shift
 from faithfulness_tests.probes.distances import js_distance, published_measures, with_noise
+from faithfulness_tests.probes.frozen import frozen_outputs
 from faithfulness_tests.probes.leak import ridge_errors
 from faithfulness_tests.probes.masks import Mask, permuted
 from faithfulness_tests.probes.models import supervised, train, trained, training_frames
@@ -53,19 +53,12 @@ def imposed(twin: TrainedModel, augmented: bool, guide: TrainedModel) -> Loss:
     # Found before training starts, so that these passes leave no trace in it.
     examples = split.train[np.unique(split.train_lengths, return_index=True)[1]]
     forms = {batch.frames.shape[1]: batch.masks for batch in twin.batches(examples)}
-    known: dict[int, dict[str, Tensor]] = {}  # without augmentation, a sequence's masks never change
-    for batch in () if augmented else guide.batches(split.train):
-        masks = _fitted(batch.masks, forms[batch.frames.shape[1]])
-        known |= {index: {k: mask.values[i] for k, mask in masks.items()} for i, index in enumerate(batch.indices)}
+    guided = frozen_outputs(guide, split.train, augmented)
 
     def loss(batch: np.ndarray) -> Tensor:
-        indices, frames = split.train[batch], training_frames(split, batch, augmented)
-        form = forms[frames.shape[1]]
-        if augmented:
-            masks = _fitted(guide.predict(frames)[1], form)
-        else:
-            masks = {k: mask.holding(torch.stack([known[index][k] for index in indices])) for k, mask in form.items()}
-        return angular_loss(twin.run(frames, masks)[0], split.lights(indices)).mean()
+        frames = training_frames(split, batch, augmented)
+        masks = _fitted(guided(batch, frames)[1], forms[frames.shape[1]])
+        return angular_loss(twin.run(frames, masks)[0], split.lights(split.train[batch])).mean()
 
     return loss
 

@@ -19,6 +19,7 @@ def test_the_gate_from_red_to_accepted(project):
     project.study(f"[{GOOD}, {IDLE}]", criteria=["wp1"])
     red = project.run("--junitxml=junit.xml", "--faithfulness-write-accepted=accepted.toml")
     assert red.status == 1
+    assert "collected 10 items" in red.output
     assert "5 failed, 5 passed" in red.output
     assert "Unfaithful: Replacing the spatial mask changes nothing" in red.output
     assert "gate.py" not in red.output
