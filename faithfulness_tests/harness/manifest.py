@@ -28,7 +28,7 @@ def describe_run(
             "scale": study.scale,
             "folds": int(study.folds),
             "rule": study.rule,
-            "criteria": sorted(selection.criteria | {spec.name for spec, _ in tests.values() if spec}),
+            "criteria": sorted(selection.own_criteria | selection.criteria),
             "variants": {name: _variant(lab, variant) for name, variant in study.judged.items()},
             "digit_variants": list(study.digits.variants) if study.digits else [],
             "baseline": study.baseline_variant.name if study.baseline_variant else None,

@@ -38,6 +38,7 @@ class Selection:
         # Naming a criterion's marker or its file asks for it too.
         files = [Path(argument.partition("::")[0]).name.removesuffix(".py") for argument in config.args]
         named = re.findall(r"\w+", config.getoption("markexpr")) + [file.rpartition("test_")[2] for file in files]
+        self.own_criteria = _expanded(study.asked_criteria)
         self.criteria = _expanded(options.criterion or study.asked_criteria) | set(named) & set(CRITERIA)
 
     def cases(self, spec: Criterion | None) -> list[Case]:
@@ -52,7 +53,7 @@ class Selection:
 
     def is_whole(self, selected: list[tuple[str, Case]]) -> bool:
         """Whether these tests are all that the study itself asks for."""
-        expected = _expanded(self.study.asked_criteria) - ({"accuracy"} if not self.study.baseline else set())
+        expected = self.own_criteria - ({"accuracy"} if not self.study.baseline else set())
         expected -= {"lda_digits"} if not self.study.digits else set()
         absent = expected - {name for name, _ in selected} if self.study.judged else set()
         return not self.narrowed and not absent and self.offered <= set(selected)

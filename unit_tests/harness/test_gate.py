@@ -42,6 +42,8 @@ def test_the_gate_from_red_to_accepted(project):
     assert "now passing\n\n- good wp1" in summary
     assert "matching nothing\n\n- gone wp1" in summary
     assert project.run("--faithfulness-accepted=accepted.toml", "--runxfail").status == 1
+    other = project.run("--faithfulness-accepted=accepted.toml", "--faithfulness-criterion=divergence")
+    assert "matching nothing: gone wp1\n" in other.output  # the entries that were merely not run are not stale
 
 
 def test_errors_stay_with_their_variant_and_cannot_be_accepted(project):

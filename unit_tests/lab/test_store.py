@@ -141,3 +141,14 @@ def test_a_model_whose_only_parameters_are_ignored_still_trains(tmp_path, data):
         tmp_path, data=data, epochs=2, variants=[Variant("mine", Unhashable("ignored"), {"spatial": "site"})]
     )
     assert len(result(lab, trained, "mine").losses) == 2
+
+
+def test_a_changed_site_or_twin_is_noticed(tmp_path, data):
+    def keys(site, twin=None):
+        lab = make_lab(tmp_path, data=data, variants=[Variant("mine", planted.learned, {"spatial": site}, twin)])
+        return lab.job(errors, "mine", 0).key, lab.job(twins, "mine", 0).key
+
+    original, with_twin = keys("site"), keys("site", twin=planted.EdgeDetector)
+    assert not set(keys("site.score")) & set(original)
+    assert with_twin[0] == original[0]
+    assert with_twin[1] != original[1]
