@@ -26,9 +26,10 @@ class SameConv(nn.Conv2d):
         plain_cpu = self.weight.is_cpu and self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if not plain_cpu or self.in_channels < WIDE or self.kernel_size[0] == 1:
             return self._direct
-        to_kernel = _transforms(self.kernel_size[0])[0]
-        taps = self.weight.permute(2, 3, 0, 1).reshape(to_kernel.shape[1], -1)
-        kernel = (to_kernel @ taps).view(TILE**2, self.out_channels, self.in_channels)
+        taps = self.weight.permute(2, 3, 0, 1).reshape(self.kernel_size[0], -1)
+        kernel = _along_both(_transforms(self.kernel_size[0])[0], taps).view(TILE**2, self.out_channels, -1)
+        if self.out_channels < WIDE:  # the tiles then outweigh the kernel, and one frame's stay in the cache
+            return lambda x: torch.cat([self._winograd(frame, kernel) for frame in x.split(1)])
         return lambda x: self._winograd(x, kernel)
 
     def _direct(self, x: Tensor) -> Tensor:
@@ -45,20 +46,26 @@ class SameConv(nn.Conv2d):
         padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, before, after[0], before, after[1]))  # [n, H, W, C]
         cells = torch.arange(padded[..., 0].numel()).view(padded.shape[:3])
         index = cells.unfold(1, TILE, step).unfold(2, TILE, step).permute(3, 4, 0, 1, 2).flatten()
-        tiles = padded.reshape(-1, channels).index_select(0, index).view(TILE**2, -1)
-        products = (to_input @ tiles).view(TILE**2, -1, channels) @ kernel.mT  # [64, tiles, outputs]
-        y = (to_output @ products.flatten(1)).view(step, step, n, rows, columns, -1)
+        tiles = padded.reshape(-1, channels).index_select(0, index).view(TILE, -1)
+        products = _along_both(to_input, tiles).view(TILE**2, -1, channels) @ kernel.mT  # [64, tiles, outputs]
+        y = _along_both(to_output, products.view(TILE, -1)).view(step, step, n, rows, columns, -1)
         y = y.permute(2, 3, 0, 4, 1, 5).reshape(n, rows * step, columns * step, -1)[:, :height, :width]
         return (y.contiguous() if self.bias is None else y + self.bias).permute(0, 3, 1, 2)
 
 
+def _along_both(matrix: Tensor, tiles: Tensor) -> Tensor:
+    """Transform tiles [rows, columns · rest] down their rows, and then across their columns."""
+    outputs, inputs = matrix.shape
+    return torch.bmm(matrix.expand(outputs, -1, -1), (matrix @ tiles).view(outputs, inputs, -1))
+
+
 @cache
 def _transforms(size: int) -> tuple[Tensor, ...]:
-    """Toom-Cook matrices for the kernel, an input tile and an output tile, in two dimensions."""
+    """Toom-Cook matrices for the kernel, an input tile and an output tile."""
 
     def evaluate(terms: int) -> Tensor:
         rows = [[point**power for power in range(terms)] for point in POINTS] + [[0.0] * (terms - 1) + [1.0]]
         return torch.tensor(rows, dtype=torch.float64)
 
     matrices = (evaluate(size), torch.linalg.inv(evaluate(TILE)).T, evaluate(TILE - size + 1).T)
-    return tuple(torch.kron(matrix.contiguous(), matrix.contiguous()).float() for matrix in matrices)
+    return tuple(matrix.float().contiguous() for matrix in matrices)

@@ -51,8 +51,6 @@ class SqueezeNetEncoder(nn.Module):
     def __init__(self, context: bool, weights: str | Path) -> None:
         super().__init__()
         layers = list(_squeezenet(weights).features[:12])
-        # Pooling commutes with ReLU, and leaves it a quarter of the work.
-        layers[1], layers[2] = layers[2], layers[1]
         self.layers = nn.Sequential(*layers)
         if not context:
             for layer in layers:
@@ -60,7 +58,30 @@ class SqueezeNetEncoder(nn.Module):
                     layer.expand3x3 = _pointwise(layer.expand3x3)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.layers(frames)
+        if not frames.is_cpu:
+            return self._encode(frames)
+        # One frame's maps stay in the cache. Those of a whole sequence cost more in page faults than batching saves.
+        return torch.cat([self._encode(frame) for frame in frames.split(1)])
+
+    def _encode(self, frames: Tensor) -> Tensor:
+        """`self.layers`, with less memory traffic.
+
+        A fire module's two halves are never joined, and each ReLU waits until after pooling, with which it commutes.
+        """
+        first, _, *rest = self.layers
+        halves = [_by_patches(first, frames) if frames.is_cpu else first(frames)]
+        for layer in rest:
+            if isinstance(layer, nn.MaxPool2d):
+                halves = [layer(half) for half in halves]
+                continue
+            fire: Any = layer
+            weights = fire.squeeze.weight.chunk(len(halves), dim=1)
+            squeezed = _mixed(halves[0].relu_(), weights[0], fire.squeeze.bias)
+            if len(halves) > 1:
+                squeezed = squeezed + _mixed(halves[1].relu_(), weights[1], None)
+            squeezed = squeezed.relu()
+            halves = [fire.expand1x1(squeezed), fire.expand3x3(squeezed)]
+        return torch.cat(halves, dim=1).relu_()
 
 
 class Fc4Head(nn.Module):
@@ -102,6 +123,18 @@ def _squeezenet(weights: str | Path) -> Any:
             "torchvision's squeezenet1_1 file with --faithfulness-encoder-weights=FILE, or ask for 'random'."
         ) from error
     return network
+
+
+def _by_patches(convolution: Any, frames: Tensor) -> Tensor:
+    """An unpadded convolution as one matrix product: on three channels, oneDNN's weight gradient is slow."""
+    size, stride = convolution.kernel_size[0], convolution.stride[0]
+    patches = frames.permute(0, 2, 3, 1).unfold(1, size, stride).unfold(2, size, stride).flatten(3)
+    return F.linear(patches, convolution.weight.flatten(1), convolution.bias).permute(0, 3, 1, 2)
+
+
+def _mixed(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A 1×1 convolution of channels-last maps, as one matrix product."""
+    return F.linear(maps.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
 
 
 def _pointwise(convolution: nn.Conv2d) -> nn.Conv2d:
