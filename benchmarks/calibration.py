@@ -86,10 +86,11 @@ def shuffled_bins() -> bool:
         np.array([c.illuminant[0] / c.illuminant[2] for c in clips]),
     )
     rng, passes, significant = np.random.default_rng(0), 0, 0
-    for _ in range(SHUFFLES):
+    for trial in range(SHUFFLES):
         pairs = np.stack([rng.permuted(cells.mean(2) ** 4, axis=1), colours], axis=1)
         tests = [np.arange(len(clips)) % 4 == fold for fold in range(4)]
-        folds = [alignment(pairs[~test], warmth[~test] > np.median(warmth[~test]), pairs[test], rng) for test in tests]
+        warm = [warmth[~test] > np.median(warmth[~test]) for test in tests]
+        folds = [alignment(pairs[~t], np.flatnonzero(~t), w, pairs[t], trial) for t, w in zip(tests, warm, strict=True)]
         judgement = against_null(folds, DEFAULTS)
         passes += judgement.verdict == "pass"
         significant += judgement.details["p"] <= DEFAULTS.alpha

@@ -23,9 +23,18 @@ def permuted_directions(features: np.ndarray, labellings: np.ndarray) -> np.ndar
     centred = features - features.mean(0)
     spread, axes = np.linalg.eigh(centred.T @ centred / len(features))
     share = labellings.mean(1, keepdims=True)
-    differences = labellings @ centred / (len(features) * share * (1 - share))
+    differences = labellings @ centred / (len(features) * share * (1 - share)).clip(1e-30)
     target = (spread.sum() - share * (1 - share) * (differences**2).sum(1, keepdims=True)) / len(spread)
     return (differences @ axes / ((1 - SHRINKAGE) * spread + SHRINKAGE * target).clip(1e-30)) @ axes.T
+
+
+def batched_directions(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`fit_lda`'s direction, up to scale, for each set of features [sets, N, p] under one boolean labelling."""
+    means = [features[:, side].mean(1, keepdims=True, dtype=np.float64) for side in (~labels, labels)]
+    centred = features - np.where(labels[:, None], means[1], means[0])
+    within = centred.mT @ centred / len(labels)
+    target = np.trace(within, axis1=1, axis2=2)[:, None, None] / features.shape[2] * np.eye(features.shape[2])
+    return (np.linalg.pinv((1 - SHRINKAGE) * within + SHRINKAGE * target) @ (means[1] - means[0]).mT)[..., 0]
 
 
 def correlations(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
-from faithfulness_tests.probes.discriminants import NULL_DRAWS, correlations, fit_lda
+from faithfulness_tests.probes.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.patch_twin import DEFAULT_GRID
 from faithfulness_tests.probes.trained import TrainedModel, as_array
@@ -27,19 +27,27 @@ def measure_bins(model: TrainedModel) -> dict[str, Any]:
     train = split.train[:: -(-len(split.train) // MOST_SEQUENCES)]
     red, _, blue = split.data.illuminants[train].T
     warmth = np.arctan2(red, blue)  # ordered as R/B is, and finite where B is 0
-    rng = np.random.default_rng([split.seed, split.fold])
-    return alignment(_cells(model, train), warmth > np.median(warmth), _cells(model, split.test), rng)
+    return alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
 
 
 def alignment(
-    train: Iterable[Cells], warm: np.ndarray, test: Iterable[Cells], rng: np.random.Generator
+    train: Iterable[Cells], numbers: np.ndarray, warm: np.ndarray, test: Iterable[Cells], seed: int
 ) -> dict[str, Any]:
-    features = np.array([_features(weights, colours, rng) for weights, colours in train])  # [N, 1 + draws, bins]
+    """`numbers` are the training sequences' places in the data set.
+
+    Folds share training sequences, so their scores are correlated. A sequence gets the same shuffles in every fold,
+    which correlates their nulls alike: independent ones would average out, and make the pooled null too narrow.
+    """
+    generators = (np.random.default_rng([seed, number]) for number in numbers)
+    features = np.array(
+        [_features(*cells, rng) for cells, rng in zip(train, generators, strict=True)]
+    )  # [N, draws, bins]
     usable = ~np.isnan(features[:, 0, 0])
     features, warm = features[usable], warm[usable]
     if min(warm.sum(), (~warm).sum()) < 2:
         return {"undefined": f"LDA needs two warm and two cool training sequences with at least {BINS} lit cells."}
-    directions = np.abs([fit_lda(features[:, draw].astype(float), warm).coef_[0] for draw in range(1 + NULL_DRAWS)])
+    nulls = batched_directions(features[:, 1:].swapaxes(0, 1), warm)
+    directions = np.abs([fit_lda(features[:, 0].astype(float), warm).coef_[0], *nulls])
     profiles = np.array(
         [_bin_means(np.sort(weights)) if len(weights) >= BINS else np.zeros(BINS) for weights, _ in test]
     )

@@ -10,7 +10,7 @@ from faithfulness_tests.criteria.lda import against_null, lda_digits
 from faithfulness_tests.criteria.randomisation import attributions_change
 from faithfulness_tests.probes.digits import attributions, randomisation
 from faithfulness_tests.probes.digits.alignment import digit_alignment
-from faithfulness_tests.probes.discriminants import correlations, fit_lda, permuted_directions
+from faithfulness_tests.probes.discriminants import batched_directions, correlations, fit_lda, permuted_directions
 from faithfulness_tests.probes.ranked_bins import alignment
 from faithfulness_tests.thresholds import Thresholds
 from tcc_models.data.mnist import read_digits, stratified_folds
@@ -112,7 +112,7 @@ def test_ranked_bins_tell_informative_weights_from_shuffled_ones():
     colours = np.where(weights > 0.5, warmth[:, None], rng.normal(size=(120, 1)) + rng.normal(size=(120, 64)))
     for given, verdict in ((weights, "pass"), (rng.permuted(weights, axis=1), "fail"), (np.ones_like(weights), "fail")):
         cells = [(np.zeros(0), np.zeros(0)), *zip(given[1:], colours[1:], strict=True)]  # the first is all black
-        arrays = alignment(cells[:90], warmth[:90] > 0, [cells[0], *cells[90:]], rng)
+        arrays = alignment(cells[:90], np.arange(90), warmth[:90] > 0, [cells[0], *cells[90:]], 0)
         assert against_null([arrays], Thresholds()).verdict == verdict
 
 
@@ -136,3 +136,19 @@ def test_sorted_digits_are_spread_over_folds_and_a_missing_pair_is_named():
     assert np.bincount(stratified_folds(labels, [(1, 7)], 4, 0)[:12]).tolist() == [3] * 4
     with pytest.raises(BadInput, match="pair 1/11 isn't in the data"):
         stratified_folds(labels, [(1, 11)], 4, 0)
+
+
+def test_batched_directions_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    features, labels = rng.random((3, 40, 6)), rng.random(40) < 0.3
+    for each, found in zip(features, batched_directions(features, labels), strict=True):
+        assert found == pytest.approx(fit_lda(each, labels).coef_[0])
+
+
+def test_folds_share_their_null_as_they_share_their_data(lab):
+    rng = np.random.default_rng(0)
+    cells, warm = rng.random((80, 2, 64)), rng.random(80) < 0.5
+    parts = [np.flatnonzero(np.arange(80) % 4 != fold) for fold in (0, 1)]
+    bins = [alignment(cells[part], part, warm[part], cells[:9], 0)["null"] for part in parts]
+    digits = [fold["null"] for fold in measured(lab, "alexnet/difference", digit_alignment)[:2]]
+    assert min(stats.pearsonr(*nulls).statistic for nulls in (bins, digits)) > 0.2

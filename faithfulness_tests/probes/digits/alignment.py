@@ -28,7 +28,7 @@ def _discriminants(subject: Subject) -> Job:
 
 
 def measure_discriminants(split: DigitSplit, pairs: Pairs) -> dict[str, Any]:
-    rng, pixels = np.random.default_rng([split.seed, split.fold]), split.images.reshape(len(split.images), -1)
+    rng, pixels = np.random.default_rng(split.seed), split.images.reshape(len(split.images), -1)
     directions, nulls, accuracies = [], [], []
     for pair in pairs:
         train, test = (part[np.isin(split.labels[part], pair)] for part in (split.train, split.test))
@@ -36,7 +36,10 @@ def measure_discriminants(split: DigitSplit, pairs: Pairs) -> dict[str, Any]:
         lda = fit_lda(features, second)
         directions.append(lda.coef_[0])
         accuracies.append(lda.score(pixels[test] / 255, split.labels[test] == pair[1]))
-        nulls.append(permuted_directions(features, np.array([rng.permutation(second) for _ in range(NULL_DRAWS)])))
+        # Folds share the true labels, so they must share each permutation too, or the pooled null is too narrow.
+        members = np.flatnonzero(np.isin(split.labels, pair))
+        shuffled = rng.permuted(np.tile(split.labels[members] == pair[1], (NULL_DRAWS, 1)), axis=1)
+        nulls.append(permuted_directions(features, shuffled[:, np.searchsorted(members, train)]))
     return {"directions": np.abs(directions), "nulls": np.abs(nulls).astype(np.float32), "accuracies": accuracies}
 
 
