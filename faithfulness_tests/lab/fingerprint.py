@@ -90,6 +90,8 @@ def _parts(item: Any, files: set[str]) -> Iterator[Any]:
 def _state(item: Any) -> Iterator[Any]:
     if hasattr(type(item), "__fingerprint__"):
         yield item.__fingerprint__
+    elif isinstance(item, torch.utils.hooks.RemovableHandle):  # only a hook's number
+        return
     elif isinstance(item, torch.Tensor):
         if not torch.nn.parameter.is_lazy(item):
             raw = item.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8).numpy()
