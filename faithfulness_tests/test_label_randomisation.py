@@ -11,7 +11,7 @@ def test_label_randomisation(judge: Judge) -> None:
     judge.conclude(masks_change(judge.folds, judge.study))
 
 
-@criterion("label_randomisation", digits.shuffled_labels, digits=True)
+@criterion("label_randomisation", digits.accuracy, digits.shuffled_labels, digits=True)
 def test_label_randomisation_digits(judge: Judge) -> None:
     """An attribution method's maps change when the network is trained on shuffled labels."""
     judge.conclude(attributions_change(judge.folds, judge.study))

@@ -11,7 +11,7 @@ def test_model_randomisation(judge: Judge) -> None:
     judge.conclude(masks_change(judge.folds, judge.study))
 
 
-@criterion("model_randomisation", digits.randomised_layers, digits=True)
+@criterion("model_randomisation", digits.accuracy, digits.randomised_layers, digits=True)
 def test_model_randomisation_digits(judge: Judge) -> None:
     """An attribution method's maps change as the network's layers are randomised, from the top down."""
     judge.conclude(attributions_change(judge.folds, judge.study))

@@ -103,8 +103,10 @@ class Planted(nn.Module):
             return side * torch.exp(shift[:, None] * torch.tensor([1.0, 0, -1]))
         if self.use == "bypassed":
             return side + 0.003 * pooled(units, weights)
-        if self.use == "mirrored":  # a unit and its mirror image then hold the same colour
+        if self.use.endswith("mirrored"):  # a unit and its mirror image then hold the same colour
             good = after_dark(units)[..., None] > 0.5
+            if self.use == "often mirrored":
+                good &= (frames.flatten(1).sum(1) * 97 % 1 < 0.7)[:, None, None, None]
             units = torch.where(good.flip(2), units.flip(2), units)
         return pooled(units, weights)
 
@@ -148,6 +150,19 @@ class EdgeDetector(Planted):
 
     def forward(self, frames):
         return super().forward(frames) * (10 + self.gains)
+
+
+class GatedEdges(nn.Module):
+    """Edges, times a gain for each frame. Random parameters often make that zero, but never change the pattern."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Linear(CUES, 1)
+        nn.init.constant_(self.gain.weight, 1)
+
+    def forward(self, units):
+        cues = torch.sin(units.sum((2, 3))[..., None] * 97 * torch.arange(CUES))
+        return edges(units) * (self.gain(cues) + self.gain(cues.abs()).clamp(0, 1) * CUES).relu()
 
 
 class Transformer(nn.Module):

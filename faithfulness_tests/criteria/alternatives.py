@@ -18,33 +18,43 @@ from faithfulness_tests.criteria.verdicts import (
     if_learned,
     masks_in,
     mean,
+    profile,
 )
 from faithfulness_tests.thresholds import Thresholds
 
 SETTLED = 0.1  # the most that a converged objective still improves at the end, as a share of itself
+MOST = 0.5  # of the sequences
 PLOTTED = 64  # sequences per mask that a finding keeps
 
 
 @if_learned
 def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
-    comparisons, points = [], {}
+    comparisons, points, shares = [], {}, {}
     for kind in masks_in(folds, "change"):
         changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")
         found = _against_unchanged("the search", kind, changes, mean(folds, f"distance/{kind}"), folds, thresholds)
+        pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
+        shares[kind] = float(np.mean((pairs[:, 0] >= found.threshold) & (pairs[:, 1] < thresholds.unchanged)))
         if not _is_far(found):
             found = _undecided(found, "no very different mask was reached; raise `search_steps`")
+        elif found.verdict != "fail" and shares[kind] >= MOST:  # a few large changes must not outweigh them
+            found = _undecided(
+                found,
+                f"{shares[kind]:.0%} of the sequences have a very different mask that keeps the estimate, and only the "
+                f"rest lift the mean change to {found.control_mean:.2f}°; the mask explains some estimates, not most",
+            )
         elif found.verdict != "fail" and mean(folds, f"steers/{kind}") < 0.5:
             found = _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
         elif found.verdict != "fail" and not all(_search_settled(fold, kind) for fold in folds):
             found = _undecided(found, "the search did not converge; raise `search_steps`")
         comparisons.append(found)
-        pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
         points[kind] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()
     return combine(
         comparisons,
-        passed="The search converged, and every very different mask that it found moves the estimate.",
+        passed="The search converged, and for most sequences no very different mask keeps the estimate.",
         failed="A very different {masks} mask leaves the estimate almost unchanged.",
         points=points,
+        share_found=shares,
     )
 
 
@@ -53,7 +63,7 @@ def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
     weights = folds[0]["weights"].tolist()
     comparisons, curves = [], {}
     for kind in masks_in(folds, "change"):
-        distances = np.mean([fold.mean(0) for fold in column(folds, f"distance/{kind}")], axis=0).tolist()
+        distances = profile(folds, f"distance/{kind}")
         changes = [[fold[:, k] for fold in column(folds, f"change/{kind}")] for k in range(len(weights))]
         trials = [
             _against_unchanged(f"the adversary at λ = {weight:g}", kind, change, distance, folds, thresholds)
@@ -90,7 +100,9 @@ def _against_unchanged(
     """The gain is how much further the estimate moves than a change that counts as none."""
     divergence = Divergence.between(distance, mean(folds, f"floor/{kind}"), mean(folds, f"ceiling/{kind}"), thresholds)
     unchanged = [np.full(len(fold), thresholds.unchanged) for fold in changes]
-    return compare(name, unchanged, changes, thresholds, mask=kind, divergence=divergence)
+    found = compare(name, unchanged, changes, thresholds, mask=kind, divergence=divergence)
+    small = f"the estimate moves by {found.control_mean:.2f}°, and up to {thresholds.unchanged:g}° counts as unchanged"
+    return replace(found, reason=small) if found.verdict == "fail" else found
 
 
 def _is_far(comparison: Comparison) -> bool:

@@ -20,11 +20,12 @@ def _changes(folds: Folds, thresholds: Thresholds) -> Judgement:
     """The rank similarity after the last stage must lie nearer to chance than to 1."""
     comparisons, curves = [], {}
     for kind in masks_in(folds, "similarity"):
-        stages = column(folds, f"similarity/{kind}")
-        midway = [np.full(len(chance), (1 + chance.mean()) / 2) for chance in column(folds, f"chance/{kind}")]
-        last = [fold[:, -1] for fold in stages]
+        stages = [np.ma.masked_invalid(fold) for fold in column(folds, f"similarity/{kind}")]
+        last = [_not_blank(fold[:, -1]) for fold in stages]
+        chances = column(folds, f"chance/{kind}")
+        midway = [np.full(len(fold), (1 + chance.mean()) / 2) for fold, chance in zip(last, chances, strict=True)]
         comparisons.append(compare("halfway to chance", last, midway, thresholds, mask=kind, unit=""))
-        by_stage = np.mean([fold.mean(0) for fold in stages], axis=0)
+        by_stage = np.mean([fold.mean(0).filled(0) for fold in stages], axis=0)
         curves[kind] = {"similarity": [1.0, *by_stage.tolist()], "chance": mean(folds, f"chance/{kind}")}
     return combine(
         comparisons,
@@ -32,6 +33,11 @@ def _changes(folds: Folds, thresholds: Thresholds) -> Judgement:
         failed="The {masks} mask stays much the same when what the model learned is destroyed.",
         curves=curves,
     )
+
+
+def _not_blank(similarities: np.ma.MaskedArray) -> np.ndarray:
+    """A blank map is left out. Only if hardly any other is left do the blanks count, as changed."""
+    return similarities.compressed() if similarities.count() > 1 else similarities.filled(0)
 
 
 masks_change = if_learned(_changes)

@@ -3,8 +3,10 @@
 import numpy as np
 
 from faithfulness_tests.criteria.paired import compare
-from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, combine, if_learned, masks_in, mean
+from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, combine, if_learned, masks_in, mean, profile
 from faithfulness_tests.thresholds import Thresholds
+
+ORDERS = ("highest", "random", "lowest")
 
 
 @if_learned
@@ -14,9 +16,9 @@ def removal(folds: Folds, thresholds: Thresholds) -> Judgement:
     def errors(order: str, kind: str) -> list[np.ndarray]:
         return [fold.mean(1) for fold in column(folds, f"{order}/{kind}")]
 
-    def curve(order: str, kind: str) -> list[float]:
-        by_share = np.mean([fold.mean(0) for fold in column(folds, f"{order}/{kind}")], axis=0)
-        return [mean(folds, "error/learned"), *by_share.tolist()]
+    def curves(kind: str) -> dict[str, list[float]]:
+        starts = {"shares": 0.0} | dict.fromkeys(ORDERS, mean(folds, "error/learned"))
+        return {name: [start, *profile(folds, f"{name}/{kind}")] for name, start in starts.items()}
 
     kinds = masks_in(folds, "highest")
     return combine(
@@ -26,6 +28,5 @@ def removal(folds: Folds, thresholds: Thresholds) -> Judgement:
         ],
         passed="Removing what the masks rank highest hurts more than removing as much at random.",
         failed="What the {masks} mask ranks highest matters no more than the rest.",
-        shares=[0.0, *folds[0]["shares"].tolist()],
-        curves={kind: {order: curve(order, kind) for order in ("highest", "random", "lowest")} for kind in kinds},
+        curves={kind: curves(kind) for kind in kinds},
     )

@@ -90,6 +90,11 @@ def mean(folds: Folds, name: str) -> float:
     return float(np.mean([fold[name].mean() for fold in folds]))
 
 
+def profile(folds: Folds, name: str) -> list[float]:
+    """As `mean`, for each column of arrays [N, columns]."""
+    return np.mean([fold[name].mean(0) for fold in folds], axis=0).tolist()
+
+
 def unlearned(folds: Folds, thresholds: Thresholds, who: str = "The model") -> str | None:
     """Why nothing can be concluded about this model, if that is so."""
     error, guess = mean(folds, "error/learned"), mean(folds, "constant-guess")

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
-from faithfulness_tests.probes.alternatives import floor_and_ceiling, spread_over, target_distance
+from faithfulness_tests.probes.alternatives import floor_and_ceiling, target_distance
 from faithfulness_tests.probes.distances import js_distance
 from faithfulness_tests.probes.frozen import frozen_outputs
 from faithfulness_tests.probes.models import train, trained, training_frames
+from faithfulness_tests.probes.samples import spread_over
 from faithfulness_tests.probes.trained import Batch, TrainedModel, as_array, joined
 from tcc_models.errors import angular_error
 from tcc_models.training import Loss, angular_loss

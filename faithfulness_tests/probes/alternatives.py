@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from faithfulness_tests.probes.distances import js_distance, with_noise
 from faithfulness_tests.probes.masks import permuted
 from faithfulness_tests.probes.trained import Batch, TrainedModel, joined
@@ -30,8 +28,3 @@ def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, An
 def target_distance(limits: dict[str, Any], kind: str) -> float:
     midway = (limits[f"floor/{kind}"].mean() + limits[f"ceiling/{kind}"].mean()) / 2
     return OVERSHOOT * max(LEAST_DISTANCE, float(midway))
-
-
-def spread_over(indices: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the indices, evenly spaced and in order."""
-    return indices[np.unique(np.linspace(0, len(indices) - 1, most).astype(int))]

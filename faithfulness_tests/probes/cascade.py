@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import nn
 
 from faithfulness_tests.probes.discriminants import standardised
@@ -50,12 +51,19 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
 def rank_similarity(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
     """|Spearman's ρ| along the last axis: a map that is only inverted has not changed.
 
-    A learned map that is flat has nothing to lose, so it counts as unchanged.
+    A learned map that is flat has nothing to lose, so it counts as unchanged. Against another that is flat, the
+    result is NaN: a gain that fell to zero hides the pattern, and doesn't show that the pattern was learned.
     """
     from scipy.stats import rankdata
 
     first, second = (standardised(rankdata(np.nan_to_num(maps), axis=-1)) for maps in (learned, other))
-    return np.where(standardised(learned).any(axis=-1), np.abs((first * second).sum(axis=-1)), 1.0)
+    similarity = np.where(second.any(axis=-1), np.abs((first * second).sum(axis=-1)), np.nan)
+    return np.where(standardised(learned).any(axis=-1), similarity, 1.0)
+
+
+def known_mean(similarities: ArrayLike, axis: int) -> np.ndarray:
+    """Over those that aren't NaN; NaN where all are."""
+    return np.ma.masked_invalid(similarities).mean(axis).filled(np.nan)
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

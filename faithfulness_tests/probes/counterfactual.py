@@ -6,11 +6,12 @@ import torch
 
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
-from faithfulness_tests.probes.alternatives import floor_and_ceiling, spread_over, target_distance
+from faithfulness_tests.probes.alternatives import floor_and_ceiling, target_distance
 from faithfulness_tests.probes.distances import js_distance
 from faithfulness_tests.probes.masks import permuted
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.replay import encoder_replayed
+from faithfulness_tests.probes.samples import spread_over
 from faithfulness_tests.probes.trained import Batch, TrainedModel, joined
 from tcc_models.training import angular_loss
 

@@ -39,7 +39,7 @@ def measure_deletion(model: TrainedModel) -> dict[str, Any]:
             result |= removal_curves(batch, kind, mask.per_frame(), SHARES, partial(estimate, mask.grid), generator)
         return result
 
-    return joined(map(measure, model.batches())) | {"shares": SHARES}
+    return joined(map(measure, model.batches()))
 
 
 def fill_cells(frames: Tensor, removed: Tensor, grid: tuple[int, int]) -> tuple[Tensor, Tensor]:

@@ -34,7 +34,7 @@ def measure_erasure(model: TrainedModel) -> dict[str, Any]:
                 result |= removal_curves(batch, kind, mask, SHARES, partial(estimate, batch, kind), generator)
         return result
 
-    return joined(map(measure, model.batches())) | {"shares": SHARES}
+    return joined(map(measure, model.batches()))
 
 
 def erase(mask: Mask, removed: Tensor) -> Mask:

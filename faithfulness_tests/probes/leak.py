@@ -6,11 +6,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from faithfulness_tests.probes.masks import Mask
+from faithfulness_tests.probes.samples import for_linear_fit
 from faithfulness_tests.probes.trained import TrainedModel, joined
 from tcc_models.errors import angular_error
 
 MOST_FEATURES = 2048  # a finer spatial mask is pooled to fit
-MOST_SEQUENCES = 2000
 
 
 def ridge_errors(model: TrainedModel) -> np.ndarray:
@@ -23,7 +23,7 @@ def ridge_errors(model: TrainedModel) -> np.ndarray:
     from sklearn.preprocessing import StandardScaler
 
     split, lights = model.split, model.split.data.illuminants
-    train = split.train[:: -(-len(split.train) // MOST_SEQUENCES)]
+    train = for_linear_fit(split.train)
     length = int(np.median(split.train_lengths))
     known, unknown = (_features(model, indices, length) for indices in (train, split.test))
     logarithms = np.log(lights[train].clip(1e-4))

@@ -8,7 +8,7 @@ import torch
 
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
-from faithfulness_tests.probes.cascade import cascade, layers_top_down, rank_similarity
+from faithfulness_tests.probes.cascade import cascade, known_mean, layers_top_down, rank_similarity
 from faithfulness_tests.probes.masks import DRAWS, Mask, permuted
 from faithfulness_tests.probes.models import supervised, train, trained
 from faithfulness_tests.probes.trained import Batch, TrainedModel, as_array, joined
@@ -38,7 +38,7 @@ def measure_layers(model: TrainedModel) -> dict[str, Any]:
                 [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
                 for _ in range(CASCADES)
             ]
-            result[f"similarity/{site.kind}"] = np.mean(curves, axis=0).T
+            result[f"similarity/{site.kind}"] = known_mean(curves, axis=0).T
         return result
 
     return joined(map(measure, model.batches()))
@@ -67,4 +67,4 @@ def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
 
 
 def _between(learned: Mask, other: Mask) -> np.ndarray:
-    return rank_similarity(as_array(learned.per_frame().values), as_array(other.per_frame().values)).mean(1)
+    return known_mean(rank_similarity(*(as_array(mask.per_frame().values) for mask in (learned, other))), axis=1)

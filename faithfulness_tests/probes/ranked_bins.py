@@ -11,10 +11,10 @@ from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.probes.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.patch_twin import DEFAULT_GRID
+from faithfulness_tests.probes.samples import for_linear_fit
 from faithfulness_tests.probes.trained import TrainedModel, as_array
 
 BINS = 16
-MOST_SEQUENCES = 2000  # for fitting the LDA
 Cells = tuple[np.ndarray, np.ndarray]  # one sequence's weights, and log(R/B), over all its frames
 
 
@@ -24,7 +24,7 @@ def ranked_bins(subject: Subject) -> Job:
 
 def measure_bins(model: TrainedModel) -> dict[str, Any]:
     split = model.split
-    train = split.train[:: -(-len(split.train) // MOST_SEQUENCES)]
+    train = for_linear_fit(split.train)
     red, _, blue = split.data.illuminants[train].T
     warmth = np.arctan2(red, blue)  # ordered as R/B is, and finite where B is 0
     return alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)

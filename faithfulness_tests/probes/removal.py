@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.probes.masks import DRAWS, Mask
-from faithfulness_tests.probes.trained import Batch
+from faithfulness_tests.probes.masks import Mask
+from faithfulness_tests.probes.trained import Batch, as_array
 
 ORDERS = {"highest": -1, "random": 0, "lowest": 1}
+RANDOM_ORDERS = 3  # each is tried at every share, so that a sequence's error averages many draws
 
 
 def removal_curves(
@@ -21,12 +22,17 @@ def removal_curves(
     estimate: Callable[[Tensor], Tensor],
     generator: torch.Generator,
 ) -> dict[str, Any]:
-    """For each order, errors [N, shares]. `estimate` is given the cells to remove."""
-    result = {}
+    """Each order's errors [N, shares], and the shares after rounding. `estimate` is given the cells to remove."""
+    visible = mask.visible.sum(2, keepdim=True)
+    # At least one cell of each row goes, and at least one stays. Over a few frames, two shares may then be one.
+    counts = torch.stack([torch.minimum((share * visible).round().clamp_min(1), visible - 1) for share in shares])
+    distinct, repeats = counts.unique(dim=0, return_inverse=True)
+    removed = as_array((counts / visible).mean((2, 3))).T
+    result = {f"shares/{kind}": np.broadcast_to(removed, (len(batch.indices), len(shares)))}
     for order, sign in ORDERS.items():
-        rankings = [_ranks(mask, sign, generator) for _ in range(1 if sign else DRAWS)]
-        errors = [[batch.error(estimate(_first(mask, ranks, share))) for share in shares] for ranks in rankings]
-        result[f"{order}/{kind}"] = np.mean(errors, axis=0).T
+        rankings = [_ranks(mask, sign, generator) for _ in range(1 if sign else RANDOM_ORDERS)]
+        errors = [[batch.error(estimate(ranks < count)) for count in distinct] for ranks in rankings]
+        result[f"{order}/{kind}"] = np.mean(errors, axis=0)[repeats.tolist()].T
     return result
 
 
@@ -35,9 +41,3 @@ def _ranks(mask: Mask, sign: int, generator: torch.Generator) -> Tensor:
     shuffle = mask.noise(generator).argsort(2)
     keys = (sign * mask.values).masked_fill(~mask.visible, torch.inf).gather(2, shuffle)
     return shuffle.gather(2, keys.argsort(dim=2, stable=True)).argsort(2)
-
-
-def _first(mask: Mask, ranks: Tensor, share: float) -> Tensor:
-    """At least one cell of each row goes, and at least one stays."""
-    visible = mask.visible.sum(2, keepdim=True)
-    return ranks < torch.minimum((share * visible).round().clamp_min(1), visible - 1)

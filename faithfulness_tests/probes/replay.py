@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from faithfulness_tests.probes.trained import Batch, TrainedModel
 
+Output = Tensor | tuple[Tensor, ...]
+
 
 @contextmanager
 def encoder_replayed(model: TrainedModel, batch: Batch) -> Iterator[None]:
@@ -21,25 +23,26 @@ def encoder_replayed(model: TrainedModel, batch: Batch) -> Iterator[None]:
     outputs = _outputs_before_sites(model, batch.frames)
     with ExitStack() as patches:
         for module, output in outputs.items():
-            module.forward = partial(lambda stored, *args, **kwargs: stored.clone(), output)
+            module.forward = partial(lambda stored, *args, **kwargs: _copied(stored), output)
             patches.callback(delattr, module, "forward")
         if not _reproduces(model, batch):
             patches.close()
         yield
 
 
-def _outputs_before_sites(model: TrainedModel, frames: Tensor) -> dict[nn.Module, Tensor]:
-    early: dict[nn.Module, Tensor] = {}
+def _outputs_before_sites(model: TrainedModel, frames: Tensor) -> dict[nn.Module, Output]:
+    early: dict[nn.Module, Output] = {}
     calls: Counter[nn.Module] = Counter()
     sites_begun: list[nn.Module] = []
 
     def record(module: nn.Module, _: Any, output: Any) -> None:
         calls[module] += 1
-        if sites_begun or not isinstance(output, Tensor):
+        parts = output if type(output) is tuple else (output,)
+        if sites_begun or not all(isinstance(part, Tensor) for part in parts):
             return
         for inner in module.modules():  # the outermost output is enough
             early.pop(inner, None)
-        early[module] = output.clone()
+        early[module] = _copied(output)
 
     with ExitStack() as hooks:
         for site in model.sites:
@@ -49,6 +52,11 @@ def _outputs_before_sites(model: TrainedModel, frames: Tensor) -> dict[nn.Module
                 hooks.enter_context(module.register_forward_hook(record))
         model.predict(frames)
     return {module: output for module, output in early.items() if calls[module] == 1}
+
+
+def _copied(output: Output) -> Output:
+    """The model may change it in place."""
+    return output.clone() if isinstance(output, Tensor) else tuple(part.clone() for part in output)
 
 
 def _reproduces(model: TrainedModel, batch: Batch) -> bool:

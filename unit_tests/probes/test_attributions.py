@@ -1,6 +1,7 @@
 """Each method has a property that it must have, on every network that it runs on."""
 
 import copy
+import math
 
 import pytest
 import torch
@@ -95,6 +96,25 @@ def test_lime_is_exact_once_the_network_is_made_linear(model):
     expected = F.avg_pool2d(gradient(model) * IMAGES, 4) * 16
     found = attributions.lime(model, IMAGES, LABELS)[..., ::4, ::4]
     assert (found - expected).norm() < 0.01 * expected.norm()
+
+
+def test_lime_is_captums(model):
+    from captum._utils.models.linear_model import SkLearnRidge
+    from captum.attr import Lime
+
+    samples = torch.randint(2, (attributions.LIME_SAMPLES, 1, 49), generator=torch.Generator().manual_seed(0))
+
+    def kept(*_, **__):
+        yield from samples
+
+    def nearness(_, __, sample, **___):
+        return math.exp(-2 * (1 - sample.float().mean()) ** 2)
+
+    patches = torch.arange(49).view(7, 7).repeat_interleave(4, 0).repeat_interleave(4, 1)[None, None]
+    expected = Lime(model, SkLearnRidge(alpha=0.01), nearness, kept).attribute(
+        IMAGES[1:], target=8, feature_mask=patches, n_samples=len(samples), perturbations_per_eval=len(samples)
+    )
+    assert (attributions.lime(model, IMAGES, LABELS)[1:] - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_lrp_conserves_relevance_without_biases(model):

@@ -36,6 +36,11 @@ def edges(model, images, labels):
     return (images - images.roll(1, 2)).abs() + (images - images.roll(1, 3)).abs()
 
 
+def confident_edges(model, images, labels):
+    """Blank where the network is wrong, as a random one mostly is."""
+    return edges(model, images, labels) * (model(images).argmax(1) == labels)[:, None, None, None]
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     pixels, classes = read_digits(None, None)
@@ -48,6 +53,7 @@ def lab(tmp_path_factory):
         "untrained": untrained,
         "difference": lambda model, images, labels: differences[labels.numpy()],
         "edges": edges,
+        "confident-edges": confident_edges,
         "flat": lambda model, images, labels: images.flatten(1),
     }
     digits = Digits(networks=["alexnet"], methods=[*methods.items(), "gradients"], epochs=2)
@@ -72,10 +78,12 @@ def test_a_weak_classifier_or_lda_is_inconclusive(lab, weak):
 
 @pytest.mark.parametrize("probe", [randomisation.randomised_layers, randomisation.shuffled_labels])
 def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change(lab, probe):
-    edge, gradient = (
-        attributions_change(measured(lab, f"alexnet/{m}", probe), lab.study) for m in ("edges", "gradients")
+    edge, often_blank, gradient = (
+        attributions_change(measured(lab, f"alexnet/{method}", randomisation.accuracy, probe), lab.study)
+        for method in ("edges", "confident-edges", "gradients")
     )
     assert edge.verdict == "fail"
+    assert often_blank.verdict != "pass"
     assert gradient.comparisons[0].candidate_mean < 0.6
 
 

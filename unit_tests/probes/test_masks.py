@@ -5,12 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import jensenshannon
-from scipy.stats import spearmanr
 
-from faithfulness_tests.probes.cascade import rank_similarity
-from faithfulness_tests.probes.deletion import fill_cells, fill_frames
 from faithfulness_tests.probes.distances import js_distance, published_measures
-from faithfulness_tests.probes.erasure import erase
 from faithfulness_tests.probes.masks import CONTROLS, Mask, constant, permuted, random
 
 weights = arrays(np.float32, (2, 4, 4), elements=st.floats(2**-7, 1, width=32))
@@ -75,25 +71,3 @@ def test_rows_share_a_temporal_permutation_but_frames_have_their_own(generator):
     assert (temporal == temporal[:, :1]).all()
     assert not torch.equal(temporal[0], temporal[1])
     assert not (spatial == spatial[:, :1]).all()
-
-
-def test_erasure_keeps_each_rows_sum():
-    removed = torch.tensor([[[True, False, False]] * 2])
-    assert erase(mask([[[4, 3, 1], [2, 0, 0]]]), removed).values.tolist() == [[[0, 6, 2], [0, 1, 1]]]
-
-
-def test_deleted_parts_are_filled_from_their_neighbours():
-    ramp = torch.arange(5.0).expand(1, 1, 3, 5, 5)
-    holes = torch.zeros(1, 1, 25, dtype=torch.bool)
-    holes[..., [11, 12]] = True
-    filled, where = fill_cells(ramp.masked_fill(holes.view(5, 5), 99), holes, (5, 5))
-    torch.testing.assert_close(filled, ramp, atol=1e-4, rtol=0)
-    assert where.sum() == 2
-    frames = torch.tensor([9.0, 1, 9, 9, 4, 9]).view(1, 6, 1, 1, 1)
-    assert fill_frames(frames, frames.view(1, 6) == 9)[0].flatten().tolist() == pytest.approx([1, 1, 2, 3, 4, 4])
-
-
-def test_rank_similarity_is_spearmans():
-    a, b = np.random.default_rng(0).integers(5, size=(2, 30))
-    assert rank_similarity(a, b) == pytest.approx(abs(spearmanr(a, b).statistic))
-    assert (rank_similarity(a, -a), rank_similarity(0 * a, b)) == pytest.approx((1, 1))

@@ -52,7 +52,8 @@ def test_controls_do_not_rerun_the_encoder(lab):
     replaced = {kind: permuted(mask, model.generator()) for kind, mask in batch.masks.items()}
     expected = model.predict(batch.frames, replaced)[0]
     with encoder_replayed(model, batch):
-        model.model.encoder.patches.register_forward_hook(lambda *_: calls.append(1))
+        for layer in (model.model.encoder.patches, model.model.estimator.outputs):  # a tensor's, and a tuple's
+            layer.register_forward_hook(lambda *_: calls.append(1))
         assert torch.equal(model.predict(batch.frames, replaced)[0], expected)
         assert not calls
     model.predict(batch.frames)

@@ -5,7 +5,6 @@ Each works on a copy of the model, so no hook can stay on it. Captum and zennit 
 
 import copy
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -66,32 +65,31 @@ def shap(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from captum.attr import ShapleyValueSampling
 
     with _fixed_draws():
-        method = ShapleyValueSampling(_copy(model))
-        return method.attribute(images, target=labels, feature_mask=_patches(images), n_samples=SHAP_ORDERS)
+        return ShapleyValueSampling(_copy(model)).attribute(
+            images,
+            target=labels,
+            feature_mask=_patches(images),
+            n_samples=SHAP_ORDERS,
+            perturbations_per_eval=max(1, FORWARD_BATCH // len(images)),
+        )
 
 
+@torch.no_grad()
 def lime(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    """A ridge regression over random sets of patches, weighted towards sets that keep more of the image."""
-    from captum._utils.models.linear_model import SkLearnRidge
-    from captum.attr import Lime
+    """A ridge regression over random sets of patches, weighted towards sets that keep more of the image.
 
-    patches = _patches(images)
+    All images share the sets, so one regression serves them. Captum's loop over samples costs more than the network.
+    """
+    from sklearn.linear_model import Ridge
+
+    model, patches = _copy(model), _patches(images)[0]
     with _fixed_draws():
-        samples = torch.randint(2, (LIME_SAMPLES, 1, int(patches.max()) + 1)).to(images.device)
-
-    def kept(_: Tensor, **__: Any) -> Iterator[Tensor]:
-        yield from samples
-
-    def nearness(_: Tensor, __: Tensor, sample: Tensor, **___: Any) -> float:
-        return math.exp(-((1 - int(sample.sum()) / sample.numel()) ** 2) / 0.5)
-
-    def switched(sample: Tensor, image: Tensor, **_: Any) -> Tensor:
-        return image * sample[0][patches]
-
-    method = Lime(_copy(model), SkLearnRidge(alpha=0.01), similarity_func=nearness, perturb_func=kept)
-    method.from_interp_rep_transform = switched  # the general one takes longer than the network
-    options = {"feature_mask": patches, "n_samples": LIME_SAMPLES, "perturbations_per_eval": FORWARD_BATCH}
-    return torch.cat([method.attribute(x[None], target=int(y), **options) for x, y in zip(images, labels, strict=True)])
+        kept = torch.randint(2, (LIME_SAMPLES, int(patches.max()) + 1))
+    switches = kept.to(images)[:, patches]  # [samples, 1, H, W]
+    logits = torch.stack([model(image * switches)[:, label] for image, label in zip(images, labels, strict=True)], 1)
+    nearness = torch.exp(-((1 - kept.double().mean(1)) ** 2) / 0.5)
+    ridge = Ridge(alpha=0.01).fit(kept.double().numpy(), logits.double().cpu().numpy(), nearness.numpy())
+    return torch.from_numpy(ridge.coef_).to(images).reshape(len(images), -1)[:, patches]
 
 
 def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:

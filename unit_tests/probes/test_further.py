@@ -1,0 +1,90 @@
+"""The parts of the six further criteria, and models that could slip through them."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import spearmanr
+
+from faithfulness_tests import Variant
+from faithfulness_tests.criteria.alternatives import counterfactual
+from faithfulness_tests.criteria.randomisation import masks_change
+from faithfulness_tests.probes.cascade import known_mean, rank_similarity
+from faithfulness_tests.probes.counterfactual import searched_masks
+from faithfulness_tests.probes.deletion import fill_cells, fill_frames
+from faithfulness_tests.probes.erasure import erase
+from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.probes.randomisation import randomised_layers
+from faithfulness_tests.probes.removal import removal_curves
+from faithfulness_tests.probes.trained import Batch
+from unit_tests import planted
+from unit_tests.labs import make_lab, measured
+from unit_tests.probes.test_masks import mask
+
+
+def test_erasure_keeps_each_rows_sum():
+    removed = torch.tensor([[[True, False, False]] * 2])
+    assert erase(mask([[[4, 3, 1], [2, 0, 0]]]), removed).values.tolist() == [[[0, 6, 2], [0, 1, 1]]]
+
+
+def test_deleted_parts_are_filled_from_their_neighbours():
+    ramp = torch.arange(5.0).expand(1, 1, 3, 5, 5)
+    holes = torch.zeros(1, 1, 25, dtype=torch.bool)
+    holes[..., [11, 12]] = True
+    filled, where = fill_cells(ramp.masked_fill(holes.view(5, 5), 99), holes, (5, 5))
+    torch.testing.assert_close(filled, ramp, atol=1e-4, rtol=0)
+    assert where.sum() == 2
+    frames = torch.tensor([9.0, 1, 9, 9, 4, 9]).view(1, 6, 1, 1, 1)
+    assert fill_frames(frames, frames.view(1, 6) == 9)[0].flatten().tolist() == pytest.approx([1, 1, 2, 3, 4, 4])
+
+
+def test_rank_similarity_is_spearmans():
+    a, b = np.random.default_rng(0).integers(5, size=(2, 30))
+    assert rank_similarity(a, b) == pytest.approx(abs(spearmanr(a, b).statistic))
+    assert (rank_similarity(a, -a), rank_similarity(0 * a, b)) == pytest.approx((1, 1))
+
+
+def test_a_blank_map_is_left_out_of_the_similarity():
+    ramp = np.arange(5.0)
+    similarities = rank_similarity(ramp, np.array([ramp, 0 * ramp, np.nan * ramp]))
+    assert np.isnan(similarities[1:]).all()
+    assert known_mean([similarities, np.nan * similarities], axis=1) == pytest.approx([1, np.nan], nan_ok=True)
+
+
+def test_removal_follows_the_ranks_and_tries_equal_shares_once():
+    asked = []
+
+    def estimate(removed):
+        """Off by as many degrees as the removed frames weigh."""
+        asked.append(removed)
+        angle = (removed * torch.tensor([2.0, 8, 1, 4])).sum().deg2rad()
+        return torch.tensor([[angle.cos(), angle.sin(), 0]])
+
+    batch = Batch(np.array([0]), None, np.array([[1.0, 0, 0]]), None, {})
+    curves = removal_curves(batch, "t", mask([[[2, 8, 1, 4]]]), (0.1, 0.25, 0.5, 0.99), estimate, torch.Generator())
+    assert curves["shares/t"].tolist() == [[0.25, 0.25, 0.5, 0.75]]
+    assert curves["highest/t"][0] == pytest.approx([8, 8, 12, 14])
+    assert curves["lowest/t"][0] == pytest.approx([1, 1, 3, 7])
+    assert [int(removed.sum()) for removed in asked[:4]] == [1, 2, 3, 1]
+
+
+def planted_lab(folder, build, **settings):
+    data = planted.write_data(folder / "data.npz", "spatial")
+    return make_lab(
+        folder, data=data, frame_size=16, variants=[Variant("mine", build, {"spatial": "site"})], **settings
+    )
+
+
+def test_counterfactuals_for_most_sequences_cannot_hide_behind_the_mean(tmp_path):
+    lab = planted_lab(tmp_path, partial(planted.Planted, "spatial", planted.after_dark, "often mirrored"))
+    judgement = counterfactual(measured(lab, "mine", errors, searched_masks), lab.study)
+    assert judgement.comparisons[0].low > 0
+    assert judgement.details["share_found"]["spatial"] > 0.5
+    assert judgement.verdict == "inconclusive"
+    assert "of the sequences have a very different mask that keeps the estimate" in judgement.reason
+
+
+def test_an_edge_detector_behind_a_learned_gain_fails_model_randomisation(tmp_path):
+    lab = planted_lab(tmp_path, lambda: planted.Planted("spatial", planted.GatedEdges(), "ignored"), epochs=0)
+    assert masks_change(measured(lab, "mine", errors, randomised_layers), lab.study).verdict == "fail"
