@@ -1,11 +1,12 @@
 """The run at a glance: the verdict tables, the conclusion and the caveats. Shared by all three outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from faithfulness_tests.report.findings import Document, Row, pooled
 from tcc_models.problems import listing
 
 LEADING = ("accuracy", "wp1", "wp2", "divergence", "lda_alignment", "lda_digits")
+MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal
 SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!"}
 
 
@@ -35,6 +36,15 @@ class Grid:
     rows: list[str]
     columns: list[str]
     cells: dict[tuple[str, str], Cell]
+
+    def status(self, row: str, column: str) -> str | None:
+        return self.cells[row, column].status if (row, column) in self.cells else None
+
+    def parts(self) -> list["Grid"]:
+        """Narrow enough that no verdict is out of sight: the two papers' criteria first, and then the others."""
+        leading = sum(name in LEADING for name in self.columns) if len(self.columns) > MOST_COLUMNS else 0
+        groups = [self.columns[k : k + MOST_COLUMNS] for k in range(leading, len(self.columns), MOST_COLUMNS)]
+        return [replace(self, columns=group) for group in (self.columns[:leading], *groups) if group]
 
 
 def ordered(criteria: set[str]) -> list[str]:
@@ -71,16 +81,22 @@ def digit_grids(document: Document) -> dict[str, Grid]:
 
 
 def conclusion(document: Document) -> str:
-    grid = verdict_grid(document)
     if not document["complete"] and not pooled(document):
         return "The run is incomplete, and reached no verdict."
-    status = {pair: cell.status for pair, cell in grid.cells.items()}
-    if not any(criterion == "wp1" for criterion in (finding["criterion"] for finding in pooled(document))):
+    grid = verdict_grid(document)
+    further = [criterion for criterion in grid.columns if criterion not in LEADING]
+    failing = [name for name in grid.rows if any(grid.status(name, criterion) == "fail" for criterion in further)]
+    reservation = f" At least one further criterion fails for {listing(failing, limit=12)}." if failing else ""
+    return _by_wp1_and_wp2(document, grid) + reservation
+
+
+def _by_wp1_and_wp2(document: Document, grid: Grid) -> str:
+    if not pooled(document, "wp1"):
         verdicts = [finding["verdict"] for finding in pooled(document) or document["findings"]]
         return f"{verdicts.count('pass')} of {len(verdicts)} verdicts are passes. The pooled WP1 test was not run."
     groups: dict[str, list[str]] = {}
     for name in grid.rows:
-        first, second = status.get((name, "wp1")), status.get((name, "wp2"))
+        first, second = grid.status(name, "wp1"), grid.status(name, "wp2")
         kind = ("both" if second == "pass" else "first") if first == "pass" else "fail" if first == "fail" else "open"
         groups.setdefault(kind, []).append(name)
     names = {kind: listing(members, limit=12) for kind, members in groups.items()}

@@ -52,8 +52,8 @@ def markdown_summary(document: Document) -> str:
 
 
 def _grids(document: Document) -> list[tuple[str, Grid]]:
-    grids = [("variant", overview.verdict_grid(document)), *overview.digit_grids(document).items()]
-    return [(corner, grid) for corner, grid in grids if grid.rows]
+    variants = [("variant", part) for part in overview.verdict_grid(document).parts()]
+    return variants + list(overview.digit_grids(document).items())
 
 
 def _rows(corner: str, grid: Grid, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[str]]:

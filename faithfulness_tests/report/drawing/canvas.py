@@ -74,6 +74,10 @@ def row_axes(figure: Figure, names: list[str], row_height: float = 0.25) -> Any:
     return axes
 
 
-def legend(figure: Figure, axes: Any, columns: int = 4) -> None:
-    entries = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=columns, borderaxespad=0.1)
+def legend(figure: Figure) -> None:
+    entries = {
+        label(name): handle
+        for axes in figure.axes
+        for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=4, borderaxespad=0.1)

@@ -1,5 +1,6 @@
 """Figures of small panels."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -16,27 +17,32 @@ COLUMNS = 5
 def curves(
     figure: Figure, panels: list[dict[str, Any]], x: str, y: str, markers: bool = True, lines: bool = True
 ) -> None:
-    """A panel has a title, series of [xs, ys] by name, and optional guides at `x` and `y`."""
+    """A panel has a title and series of [xs, ys] by name. Guides at `x` and `y`, and a `path`, are optional."""
     columns = min(COLUMNS, len(panels))
     rows = -(-len(panels) // columns)
     figure.set_size_inches(max(4.3, 0.4 + 1.85 * columns), 0.6 + 1.45 * rows)
     grid = figure.subplots(rows, columns, squeeze=False).ravel()
+    names = dict.fromkeys(name for panel in panels for name in panel["series"])
+    looks = dict(zip(names, cycle(SERIES)))  # by name: one legend serves panels that lack some series
     for axes, panel in zip(grid, panels, strict=False):
-        for (name, (xs, ys)), (colour, marker, style) in zip(panel["series"].items(), SERIES, strict=False):
+        if "path" in panel:
+            axes.plot(*panel["path"], color=GREY, linewidth=0.9)
+        for name, (xs, ys) in panel["series"].items():
+            colour, marker, style = looks[name]
             look = {"marker": marker if markers else "", "linestyle": style if lines else "", "markersize": 3}
             axes.plot(xs, ys, color=colour, label=name, linewidth=1.3, **look)
         for guide, draw in (("x", axes.axvline), ("y", axes.axhline)):
             if panel.get(guide) is not None:
                 draw(panel[guide], color=GREY, linewidth=0.9, linestyle="--")
         axes.set_title(label(panel["title"], 22))
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.06 * axes.get_ylim()[1])
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     for axes in grid[len(panels) :]:
         axes.remove()
     figure.supxlabel(x, size=9)
     figure.supylabel(y, size=9)
-    legend(figure, max(grid[: len(panels)], key=lambda axes: len(axes.lines)))
+    legend(figure)
 
 
 def mosaic(figure: Figure, rows: list[str], columns: list[str], tiles: list[list[list[int]]]) -> None:

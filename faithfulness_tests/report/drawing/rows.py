@@ -29,8 +29,10 @@ def gains(figure: Figure, names: list[str], comparisons: list[dict[str, Any]], a
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axis += ", compressed scale"
+    else:
+        axes.locator_params("x", nbins=5)
     axes.set_xlabel(axis)
-    legend(figure, axes)
+    legend(figure)
 
 
 def against_marks(
@@ -47,7 +49,7 @@ def against_marks(
         axes.plot(*zip(*dots, strict=True), ".", color=GREY, markersize=4.5, label="folds")
     axes.plot(values, rows, "D", color=BLUE, markersize=4.5, label=value)
     axes.set_xlabel(axis)
-    legend(figure, axes)
+    legend(figure)
 
 
 def bars(figure: Figure, names: list[str], series: dict[str, list[list[float]]], axis: str) -> None:
@@ -63,7 +65,7 @@ def bars(figure: Figure, names: list[str], series: dict[str, list[list[float]]],
         )
     axes.set_xlim(left=0)
     axes.set_xlabel(axis)
-    legend(figure, axes)
+    legend(figure)
 
 
 def boxes(figure: Figure, names: list[str], summaries: list[dict[str, float]], nulls: list[float], axis: str) -> None:
@@ -81,4 +83,4 @@ def boxes(figure: Figure, names: list[str], summaries: list[dict[str, float]], n
     axes.vlines(nulls, rows - 0.45, rows + 0.45, color=ORANGE, linewidth=1.8, label="null's mean")
     axes.plot([], [], "^", color=GREEN, label="mean")
     axes.set_xlabel(axis)
-    legend(figure, axes)
+    legend(figure)

@@ -6,7 +6,8 @@ from faithfulness_tests.report.sections.shared import gain_figures, mask_panels,
 def _blocks(context: Context) -> list[Block]:
     def panel(finding: Row, mask: str, curve: Row) -> Row:
         points = zip(finding["details"]["weights"], curve["distance"], curve["change"], strict=True)
-        return trade_off(context, finding, mask, {f"λ = {weight:g}": [[x], [y]] for weight, x, y in points})
+        series = {f"λ = {weight:g}": [[x], [y]] for weight, x, y in points}
+        return trade_off(context, finding, mask, series) | {"path": [curve["distance"], curve["change"]]}
 
     caption = "The trade-off over the penalty's weight λ. An adversary below and to the right of the dashed lines wins."
     axes = {"x": "distance from the learned masks", "y": "change of the estimates (°)"}

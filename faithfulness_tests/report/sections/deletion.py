@@ -1,8 +1,5 @@
 from faithfulness_tests.report.blocks import Section
-from faithfulness_tests.report.sections.shared import (
-    PAIRED,
-    removal_blocks,
-)
+from faithfulness_tests.report.sections.shared import REMOVAL_RULE, removal_blocks
 
 SECTION = Section(
     title="Deletion",
@@ -11,6 +8,6 @@ SECTION = Section(
         "Does removing the most salient cells or frames from the input, and filling them from their "
         "neighbours, hurt more than removing random ones (Rong et al., 2022)?"
     ),
-    rule=(f"Over the shares removed, for each mask, {PAIRED}."),
+    rule=REMOVAL_RULE,
     blocks=lambda context: removal_blocks(context, "deletion"),
 )

@@ -1,8 +1,5 @@
 from faithfulness_tests.report.blocks import Block, Context, Section
-from faithfulness_tests.report.sections.shared import (
-    gain_figures,
-    row_name,
-)
+from faithfulness_tests.report.sections.shared import gain_figures, row_name
 
 
 def _blocks(context: Context) -> list[Block]:

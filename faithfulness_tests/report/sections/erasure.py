@@ -1,8 +1,5 @@
 from faithfulness_tests.report.blocks import Section
-from faithfulness_tests.report.sections.shared import (
-    PAIRED,
-    removal_blocks,
-)
+from faithfulness_tests.report.sections.shared import REMOVAL_RULE, removal_blocks
 
 SECTION = Section(
     title="Erasure",
@@ -11,6 +8,6 @@ SECTION = Section(
         "Does zeroing a mask's highest weights, and renormalising, hurt more than zeroing as many at random "
         "(Serrano and Smith, 2019)?"
     ),
-    rule=(f"Over the shares removed, for each mask, {PAIRED}."),
+    rule=REMOVAL_RULE,
     blocks=lambda context: removal_blocks(context, "erasure"),
 )

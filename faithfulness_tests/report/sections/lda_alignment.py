@@ -1,7 +1,5 @@
 from faithfulness_tests.report.blocks import Section
-from faithfulness_tests.report.sections.shared import (
-    alignment_figure,
-)
+from faithfulness_tests.report.sections.shared import alignment_figure
 
 SECTION = Section(
     title="LDA alignment: does the saliency discriminate?",

@@ -2,9 +2,7 @@ import numpy as np
 
 from faithfulness_tests.report.blocks import Block, Context, Section, Table, Text
 from faithfulness_tests.report.findings import Row
-from faithfulness_tests.report.sections.shared import (
-    alignment_figure,
-)
+from faithfulness_tests.report.sections.shared import alignment_figure
 
 
 def _blocks(context: Context) -> list[Block]:

@@ -1,12 +1,20 @@
-"""Figures that several criteria share."""
+"""Rules and figures that several criteria share."""
 
 from collections.abc import Callable
 from typing import Any
 
+from faithfulness_tests.criteria.removal import ORDERS
 from faithfulness_tests.report.blocks import Block, Context
 from faithfulness_tests.report.findings import Row
 
-PAIRED = "its interval must lie above 0 and the gain must reach δ"
+REMOVAL_RULE = (
+    "The gain is the error with the highest removed, less the error with random ones removed, averaged over the "
+    "shares. For each mask, its interval must lie above 0 and it must reach δ."
+)
+RANDOMISATION_RULE = (
+    "The rank similarity |ρ| to the learned saliency must fall clearly below the halfway mark between 1 and chance; "
+    "the gain is that fall."
+)
 
 
 def row_name(context: Context, finding: Row, mask: str | None) -> str:
@@ -19,8 +27,9 @@ def gain_figures(context: Context, criterion: str, axis: str = "gain (°)", digi
     by_control: dict[str, list[tuple[str, Row]]] = {}
     for finding in context.findings(criterion, digits):
         for row in finding["comparisons"]:
+            rows = by_control.setdefault(row["control"], [])
             if row["decides"]:
-                by_control.setdefault(row["control"], []).append((row_name(context, finding, row["mask"]), row))
+                rows.append((row_name(context, finding, row["mask"]), row))
     return [
         context.figure(
             f"{criterion}{'-digits' * digits}-gain-{number}",
@@ -31,6 +40,7 @@ def gain_figures(context: Context, criterion: str, axis: str = "gain (°)", digi
             axis=axis,
         )
         for number, (control, rows) in enumerate(by_control.items(), 1)
+        if rows
     ]
 
 
@@ -51,10 +61,8 @@ def mask_panels(
 
 
 def removal_blocks(context: Context, criterion: str) -> list[Block]:
-    def panel(finding: Row, _: str, curves: Row) -> Row:
-        return {
-            "series": {f"{order} first": [finding["details"]["shares"], errors] for order, errors in curves.items()}
-        }
+    def panel(_: Row, __: str, curves: Row) -> Row:
+        return {"series": {f"{order} first": [curves["shares"], curves[order]] for order in ORDERS}}
 
     caption = "The error as more is removed. For a faithful mask, highest first rises fastest."
     curves = mask_panels(context, criterion, caption, "curves", panel, x="share removed", y="mean error (°)")

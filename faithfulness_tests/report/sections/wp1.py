@@ -1,7 +1,5 @@
 from faithfulness_tests.report.blocks import Section
-from faithfulness_tests.report.sections.shared import (
-    gain_figures,
-)
+from faithfulness_tests.report.sections.shared import gain_figures
 
 SECTION = Section(
     title="WP1: is the saliency used?",
