@@ -34,15 +34,11 @@ def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
         changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")
         found = _against_unchanged("the search", kind, changes, mean(folds, f"distance/{kind}"), folds, thresholds)
         pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
-        shares[kind] = float(np.mean((pairs[:, 0] >= found.threshold) & (pairs[:, 1] < thresholds.unchanged)))
+        shares[kind] = _share_found(found, pairs[:, 0], pairs[:, 1], thresholds)
         if not _is_far(found):
             found = _undecided(found, "no very different mask was reached; raise `search_steps`")
-        elif found.verdict != "fail" and shares[kind] >= MOST:  # a few large changes must not outweigh them
-            found = _undecided(
-                found,
-                f"{shares[kind]:.0%} of the sequences have a very different mask that keeps the estimate, and only the "
-                f"rest lift the mean change to {found.control_mean:.2f}°; the mask explains some estimates, not most",
-            )
+        elif found.verdict != "fail" and shares[kind] >= MOST:
+            found = _found_for_most(found, shares[kind])
         elif found.verdict != "fail" and mean(folds, f"steers/{kind}") < 0.5:
             found = _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
         elif found.verdict != "fail" and not all(_search_settled(fold, kind) for fold in folds):
@@ -69,11 +65,15 @@ def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
             _against_unchanged(f"the adversary at λ = {weight:g}", kind, change, distance, folds, thresholds)
             for weight, change, distance in zip(weights, changes, distances, strict=True)
         ]
-        comparisons += _decided_by_far_trials(trials, _trainings_settled(folds, kind), thresholds)
+        each_distance, each_change = (np.concatenate(column(folds, f"{n}/{kind}")) for n in ("distance", "change"))
+        for k, trial in enumerate(_decided_by_far_trials(trials, _trainings_settled(folds, kind), thresholds)):
+            share = _share_found(trial, each_distance[:, k], each_change[:, k], thresholds)
+            proof = trial.decides and trial.verdict == "fail"
+            comparisons.append(_found_for_most(trial, share) if share >= MOST and not proof else trial)
         curves[kind] = {"distance": distances, "change": [trial.control_mean for trial in trials]}
     return combine(
         comparisons,
-        passed="A second model can copy the estimates, but not with very different masks.",
+        passed="A second model can copy the estimates, but for most sequences not with very different masks.",
         failed="A second model gives almost the same estimates with a very different {masks} mask.",
         weights=weights,
         curves=curves,
@@ -103,6 +103,19 @@ def _against_unchanged(
     found = compare(name, unchanged, changes, thresholds, mask=kind, divergence=divergence)
     small = f"the estimate moves by {found.control_mean:.2f}°, and up to {thresholds.unchanged:g}° counts as unchanged"
     return replace(found, reason=small) if found.verdict == "fail" else found
+
+
+def _share_found(found: Comparison, distances: np.ndarray, changes: np.ndarray, thresholds: Thresholds) -> float:
+    return float(np.mean((distances >= found.threshold) & (changes < thresholds.unchanged)))
+
+
+def _found_for_most(found: Comparison, share: float) -> Comparison:
+    """A few sequences must not outweigh most in the means, and earn a pass."""
+    reason = (
+        f"{share:.0%} of the sequences have a very different mask that keeps the estimate, though the means over all "
+        "don't show it; the mask explains some estimates, not most"
+    )
+    return replace(_undecided(found, reason), decides=True)
 
 
 def _is_far(comparison: Comparison) -> bool:

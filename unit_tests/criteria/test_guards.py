@@ -26,7 +26,9 @@ OPPOSED = {"change/spatial": [0.2, 0.3, 3], "distance/spatial": [0.05, 0.1, 0.5]
 
 
 def verdict(rule, values, generic=False, tuples=(), losses=(2, 1, 1)):
-    fold = {name: np.array([value] * 20, dtype=float) for name, value in (PASSING | values).items()}
+    """A tuple holds the value for 14 of a fold's 20 sequences, and that for the other 6."""
+    pairs = {name: value if isinstance(value, tuple) else (value, value) for name, value in (PASSING | values).items()}
+    fold = {name: np.repeat(np.array(pair, dtype=float), [14, 6], axis=0) for name, pair in pairs.items()}
     fold |= {"kinds": np.array(["spatial"]), "tuple_sites": np.array(tuples), "generic_twin": np.array(generic)}
     fold |= {"weights": np.array([0, 3, 30]), "training/spatial": np.array([losses] * 3)}
     return rule([fold] * 4, Thresholds()).verdict
@@ -58,7 +60,12 @@ def verdict(rule, values, generic=False, tuples=(), losses=(2, 1, 1)):
         (counterfactual, SEARCHED | {"earlier_objective/spatial": 4}, {}, "inconclusive"),
         (counterfactual, SEARCHED | {"steers/spatial": 0}, {}, "inconclusive"),
         (counterfactual, SEARCHED | {"distance/spatial": 0.2}, {}, "inconclusive"),
+        (counterfactual, SEARCHED | {"change/spatial": (0.1, 9)}, {}, "inconclusive"),
+        (counterfactual, SEARCHED | {"change/spatial": (9, 0.1)}, {}, "pass"),
         (adversarial, OPPOSED, {}, "pass"),
+        (adversarial, OPPOSED | {"change/spatial": ([0.2, 0.3, 0.1], [0.2, 0.3, 9])}, {}, "inconclusive"),
+        (adversarial, OPPOSED | {"change/spatial": ([0.2, 0.3, 9], [0.2, 0.3, 0.1])}, {}, "pass"),
+        (adversarial, OPPOSED | {"distance/spatial": ([0.05, 0.4, 0.5], [0.05, 0, 0.5])}, {}, "inconclusive"),
         (adversarial, OPPOSED | {"distance/spatial": [0.05, 0.5, 0.5]}, {}, "fail"),
         (adversarial, OPPOSED | {"distance/spatial": [0.05, 0.1, 0.2]}, {}, "inconclusive"),
         (adversarial, OPPOSED | {"change/spatial": [1, 1, 3]}, {}, "inconclusive"),
