@@ -74,10 +74,10 @@ def row_axes(figure: Figure, names: list[str], row_height: float = 0.25) -> Any:
     return axes
 
 
-def legend(figure: Figure) -> None:
+def legend(figure: Figure, place: Any = "outside upper right") -> None:
     entries = {
         label(name): handle
         for axes in figure.axes
         for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=4, borderaxespad=0.1)
+    figure.legend(entries.values(), entries.keys(), loc=place, ncols=4, borderaxespad=0.1)

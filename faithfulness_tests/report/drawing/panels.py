@@ -42,7 +42,7 @@ def curves(
         axes.remove()
     figure.supxlabel(x, size=9)
     figure.supylabel(y, size=9)
-    legend(figure)
+    legend(figure, "outside upper left")  # a phone shows only the left of a wide figure
 
 
 def mosaic(figure: Figure, rows: list[str], columns: list[str], tiles: list[list[list[int]]]) -> None:

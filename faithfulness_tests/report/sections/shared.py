@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from faithfulness_tests.criteria.removal import ORDERS
-from faithfulness_tests.report.blocks import Block, Context
+from faithfulness_tests.report.blocks import Block, Context, Text
 from faithfulness_tests.report.findings import Row
 
 REMOVAL_RULE = (
@@ -14,6 +14,10 @@ REMOVAL_RULE = (
 RANDOMISATION_RULE = (
     "The rank similarity |ρ| to the learned saliency must fall clearly below the halfway mark between 1 and chance; "
     "the gain is that fall."
+)
+BLACK_TIES = (
+    "On digits, the whole map is ranked. A method that multiplies by the image, or compares it with black, is zero on "
+    "the background for any network, and those ties keep |ρ| high even if the ranks within the ink change."
 )
 
 
@@ -71,7 +75,8 @@ def removal_blocks(context: Context, criterion: str) -> list[Block]:
 
 def randomisation_gains(context: Context, criterion: str) -> list[Block]:
     axis = "fall in |ρ| past the halfway mark"
-    return [*gain_figures(context, criterion, axis), *gain_figures(context, criterion, axis, digits=True)]
+    digits = gain_figures(context, criterion, axis, digits=True)
+    return [*gain_figures(context, criterion, axis), *digits, *[Text(BLACK_TIES)] * bool(digits)]
 
 
 def trade_off(context: Context, finding: Row, mask: str, series: Row) -> Row:
