@@ -1,18 +1,11 @@
 """The randomisation checks: saliency that explains a model must change when what the model learned is destroyed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from faithfulness_tests.criteria.paired import compare
-from faithfulness_tests.criteria.verdicts import (
-    Folds,
-    Judgement,
-    column,
-    combine,
-    if_learned,
-    masks_in,
-    mean,
-    on_digits,
-)
+from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, combine, if_learned, masks_in, on_digits
 from faithfulness_tests.thresholds import Thresholds
 
 
@@ -22,11 +15,16 @@ def _changes(folds: Folds, thresholds: Thresholds) -> Judgement:
     for kind in masks_in(folds, "similarity"):
         stages = [np.ma.masked_invalid(fold) for fold in column(folds, f"similarity/{kind}")]
         last = [_not_blank(fold[:, -1]) for fold in stages]
-        chances = column(folds, f"chance/{kind}")
-        midway = [np.full(len(fold), (1 + chance.mean()) / 2) for fold, chance in zip(last, chances, strict=True)]
-        comparisons.append(compare("halfway to chance", last, midway, thresholds, mask=kind, unit=""))
+        chances = [fold.mean() for fold in column(folds, f"chance/{kind}")]
+        midway = [np.full(len(fold), (1 + chance) / 2) for fold, chance in zip(last, chances, strict=True)]
+        found = compare("halfway to chance", last, midway, thresholds, mask=kind, unit="")
+        chance = float(np.mean(chances))
+        if (1 - chance) / 2 < found.delta:  # not even an unrelated mask could pass
+            reason = f"ranks can't show a change, as |ρ| is {chance:.2f} by chance: the mask is flat, or too small"
+            found = replace(found, verdict="inconclusive", reason=reason)
+        comparisons.append(found)
         by_stage = np.mean([fold.mean(0).filled(0) for fold in stages], axis=0)
-        curves[kind] = {"similarity": [1.0, *by_stage.tolist()], "chance": mean(folds, f"chance/{kind}")}
+        curves[kind] = {"similarity": [1.0, *by_stage.tolist()], "chance": chance}
     return combine(
         comparisons,
         passed="The saliency changes when what the model learned is destroyed.",

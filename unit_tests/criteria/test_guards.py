@@ -5,6 +5,7 @@ import pytest
 
 from faithfulness_tests.criteria.alternatives import adversarial, counterfactual
 from faithfulness_tests.criteria.divergence import divergence
+from faithfulness_tests.criteria.randomisation import masks_change
 from faithfulness_tests.criteria.wp1 import CONTROLS, wp1
 from faithfulness_tests.criteria.wp2 import wp2
 from faithfulness_tests.thresholds import Thresholds
@@ -70,6 +71,11 @@ def verdict(rule, values, generic=False, tuples=(), losses=(2, 1, 1)):
         (adversarial, OPPOSED | {"distance/spatial": [0.05, 0.1, 0.2]}, {}, "inconclusive"),
         (adversarial, OPPOSED | {"change/spatial": [1, 1, 3]}, {}, "inconclusive"),
         (adversarial, OPPOSED, {"losses": (3, 2, 1)}, "inconclusive"),
+        (masks_change, {"similarity/spatial": [0.9, 0.2], "chance/spatial": 0.1}, {}, "pass"),
+        (masks_change, {"similarity/spatial": [0.2, 0.9], "chance/spatial": 0.1}, {}, "fail"),
+        (masks_change, {"similarity/spatial": ([np.nan], [0.9]), "chance/spatial": 0.1}, {}, "fail"),
+        (masks_change, {"similarity/spatial": [np.nan], "chance/spatial": 0.1}, {}, "pass"),
+        (masks_change, {"similarity/spatial": [1], "chance/spatial": 1}, {}, "inconclusive"),  # as over two frames
     ],
 )
 def test_verdict(rule, values, options, expected):
