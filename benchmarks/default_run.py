@@ -37,6 +37,7 @@ def main(folder: Path) -> int:
         ]
     )
     everything = timed_run(store, folder / "all", *COMMAND, "--faithfulness-criterion=all")
+    print(f"with every criterion: {everything.seconds / cold.seconds:.2f} times the cold run")
     return missed | show([("the six further criteria on a warm store, minutes", everything.seconds / 60, 12)])
 
 
