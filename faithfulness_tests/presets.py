@@ -23,5 +23,6 @@ PAPER = replace(
     schedule="constant",
     augment=True,
     precision="auto",
+    adversary_sequences=None,
     digits=Digits(per_class=None, epochs=10, batch_size=64, learning_rate=3e-4),
 )

@@ -84,13 +84,16 @@ def _decided_by_far_trials(trials: list[Comparison], settled: bool, thresholds: 
     """`trials` begins with the student, which has no penalty and shows what training alone can copy."""
     copied, doubt = trials[0].control_mean, None
     if not any(map(_is_far, trials)):
-        trials = [*trials[:-1], _undecided(trials[-1], "no adversary converged to a very different mask; train longer")]
-        return [replace(trial, decides=trial is trials[-1]) for trial in trials]
+        strongest = _undecided(trials[-1], "no adversary converged to a very different mask; raise `epochs`")
+        return [*(replace(trial, decides=False) for trial in trials[:-1]), strongest]
     if copied > thresholds.unchanged:
-        doubt = f"training did not converge: even with no penalty, a second model misses the estimates by {copied:.2f}°"
+        doubt = (
+            f"training did not converge: even with no penalty, a second model misses the estimates by {copied:.2f}°; "
+            "raise `adversary_sequences` or `epochs`"
+        )
     elif not settled:
-        doubt = "an adversary's loss was still falling, so it did not converge"
-    trials = [_undecided(t, f"{doubt}; train longer") if doubt and t.verdict != "fail" else t for t in trials]
+        doubt = "an adversary's loss was still falling, so it did not converge; raise `epochs`"
+    trials = [_undecided(t, doubt) if doubt and t.verdict != "fail" else t for t in trials]
     return [replace(trial, decides=_is_far(trial)) for trial in trials]
 
 

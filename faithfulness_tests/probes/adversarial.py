@@ -18,12 +18,11 @@ from tcc_models.errors import angular_error
 from tcc_models.training import Loss, angular_loss
 
 WEIGHTS = (3.0, 30.0)  # of the penalty, in degrees per unit of distance; a student with none comes first
-MOST_SEQUENCES = 320
 
 
 def adversaries(subject: Subject) -> Job:
     model, split = subject.job(trained), subject.lab.splits[subject.fold]
-    split = replace(split, train=spread_over(split.train, MOST_SEQUENCES))
+    split = replace(split, train=spread_over(split.train, subject.study.adversary_sequences or len(split.train)))
     others = {"student": train(subject, "student", imitation, split=split, teacher=model, kind=None, weight=0.0)}
     for kind in subject.variant.sites:
         for weight in WEIGHTS:

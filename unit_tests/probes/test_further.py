@@ -7,9 +7,10 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
-from faithfulness_tests import Variant
+from faithfulness_tests import Study, Variant
 from faithfulness_tests.criteria.alternatives import counterfactual
 from faithfulness_tests.criteria.randomisation import masks_change
+from faithfulness_tests.probes.adversarial import adversaries
 from faithfulness_tests.probes.cascade import known_mean, rank_similarity
 from faithfulness_tests.probes.counterfactual import searched_masks
 from faithfulness_tests.probes.deletion import fill_cells, fill_frames
@@ -18,6 +19,7 @@ from faithfulness_tests.probes.errors import errors
 from faithfulness_tests.probes.randomisation import randomised_layers
 from faithfulness_tests.probes.removal import removal_curves
 from faithfulness_tests.probes.trained import Batch
+from tcc_models.problems import BadInput
 from unit_tests import planted
 from unit_tests.labs import make_lab, measured
 from unit_tests.probes.test_masks import mask
@@ -88,3 +90,21 @@ def test_counterfactuals_for_most_sequences_cannot_hide_behind_the_mean(tmp_path
 def test_an_edge_detector_behind_a_learned_gain_fails_model_randomisation(tmp_path):
     lab = planted_lab(tmp_path, lambda: planted.Planted("spatial", planted.GatedEdges(), "ignored"), epochs=0)
     assert masks_change(measured(lab, "mine", errors, randomised_layers), lab.study).verdict == "fail"
+
+
+@pytest.mark.parametrize("most", [10, 10**6, None])
+def test_an_adversary_trains_on_as_many_sequences_as_the_study_allows(tmp_path, most):
+    lab = planted_lab(
+        tmp_path, partial(planted.Planted, "spatial", planted.after_dark, "mirrored"), adversary_sequences=most
+    )
+    teacher, *students = (job.open(None).split.train for job in lab.job(adversaries, "mine", 0).needs)
+    assert len(students) == 3
+    for student in students:
+        assert len(student) == (10 if most == 10 else len(teacher))
+        assert set(student) <= set(teacher)
+
+
+@pytest.mark.parametrize("most", [0, 0.5, "all"])
+def test_a_bad_number_of_adversary_sequences_is_refused(most):
+    with pytest.raises(BadInput, match="`adversary_sequences`"):
+        Study(adversary_sequences=most)
