@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faithfulness_tests.criteria.paired import Divergence, compare
+from faithfulness_tests.criteria.paired import Divergence, Interval, compare
 from faithfulness_tests.criteria.verdicts import (
     Comparison,
     Folds,
@@ -34,16 +34,19 @@ def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
         changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")
         found = _against_unchanged("the search", kind, changes, mean(folds, f"distance/{kind}"), folds, thresholds)
         pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
-        shares[kind] = _share_found(found, pairs[:, 0], pairs[:, 1], thresholds)
+        share = _share_found(found, distances, changes, thresholds)
         if not _is_far(found):
             found = _undecided(found, "no very different mask was reached; raise `search_steps`")
-        elif found.verdict != "fail" and shares[kind] >= MOST:
-            found = _found_for_most(found, shares[kind])
+        elif found.verdict != "fail" and share.gain >= MOST:
+            found = _found_too_often(found, share)
         elif found.verdict != "fail" and mean(folds, f"steers/{kind}") < 0.5:
             found = _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
         elif found.verdict != "fail" and not all(_search_settled(fold, kind) for fold in folds):
             found = _undecided(found, "the search did not converge; raise `search_steps`")
+        elif found.verdict == "pass" and share.high >= MOST:
+            found = _found_too_often(found, share)
         comparisons.append(found)
+        shares[kind] = share.gain
         points[kind] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()
     return combine(
         comparisons,
@@ -65,11 +68,13 @@ def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
             _against_unchanged(f"the adversary at λ = {weight:g}", kind, change, distance, folds, thresholds)
             for weight, change, distance in zip(weights, changes, distances, strict=True)
         ]
-        each_distance, each_change = (np.concatenate(column(folds, f"{n}/{kind}")) for n in ("distance", "change"))
         for k, trial in enumerate(_decided_by_far_trials(trials, _trainings_settled(folds, kind), thresholds)):
-            share = _share_found(trial, each_distance[:, k], each_change[:, k], thresholds)
+            reached = [fold[:, k] for fold in column(folds, f"distance/{kind}")]
+            share = _share_found(trial, reached, changes[k], thresholds)
             proof = trial.decides and trial.verdict == "fail"
-            comparisons.append(_found_for_most(trial, share) if share >= MOST and not proof else trial)
+            doubted = trial.decides and trial.verdict == "inconclusive"
+            too_often = (share.gain if doubted else share.high) >= MOST
+            comparisons.append(_found_too_often(trial, share) if too_often and not proof else trial)
         curves[kind] = {"distance": distances, "change": [trial.control_mean for trial in trials]}
     return combine(
         comparisons,
@@ -108,16 +113,22 @@ def _against_unchanged(
     return replace(found, reason=small) if found.verdict == "fail" else found
 
 
-def _share_found(found: Comparison, distances: np.ndarray, changes: np.ndarray, thresholds: Thresholds) -> float:
-    return float(np.mean((distances >= found.threshold) & (changes < thresholds.unchanged)))
+def _share_found(
+    found: Comparison, distances: list[np.ndarray], changes: list[np.ndarray], thresholds: Thresholds
+) -> Interval:
+    """The share of sequences that have an alternative, with the paired rule's interval."""
+    pairs = zip(distances, changes, strict=True)
+    hits = [(distance >= found.threshold) & (change < thresholds.unchanged) for distance, change in pairs]
+    return Interval([fold.astype(float) for fold in hits], thresholds.alpha)
 
 
-def _found_for_most(found: Comparison, share: float) -> Comparison:
-    """A few sequences must not outweigh most in the means, and earn a pass."""
-    reason = (
-        f"{share:.0%} of the sequences have a very different mask that keeps the estimate, though the means over all "
-        "don't show it; the mask explains some estimates, not most"
-    )
+def _found_too_often(found: Comparison, share: Interval) -> Comparison:
+    """A few sequences must not outweigh most in the means and earn a pass, and nor must a lucky sample."""
+    reason = f"{share.gain:.0%} of the sequences have a very different mask that keeps the estimate, "
+    if share.gain >= MOST:
+        reason += "though the means over all don't show it; the mask explains some estimates, not most"
+    else:
+        reason += f"and up to {min(share.high, 1):.0%} may: {share.remedy(MOST - share.gain)}"
     return replace(_undecided(found, reason), decides=True)
 
 

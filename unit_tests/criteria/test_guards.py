@@ -80,3 +80,30 @@ def verdict(rule, values, generic=False, tuples=(), losses=(2, 1, 1)):
 )
 def test_verdict(rule, values, options, expected):
     assert verdict(rule, values, **options) == expected
+
+
+def with_alternatives(rule, counts, sequences):
+    """Folds in which `counts` of the sequences have an alternative, and the rest are far from having one."""
+    folds = []
+    for count in counts:
+        values = PASSING | (SEARCHED if rule is counterfactual else OPPOSED)
+        fold = {name: np.array([value] * sequences, float) for name, value in values.items()}
+        fold["change/spatial"].reshape(sequences, -1)[:, -1] = np.where(np.arange(sequences) < count, 0.1, 9)
+        folds.append(fold | {"weights": np.array([0, 3, 30]), "training/spatial": np.ones((3, 3))})
+    return rule(folds, Thresholds())
+
+
+@pytest.mark.parametrize("rule", [counterfactual, adversarial])
+def test_a_share_just_under_half_is_not_shown_to_be_a_minority(rule):
+    # By hand: 45% of 4 × 100 has the half-width t(3) × √(0.25 / 400) = 8%, and 40% stays under half with it.
+    close = with_alternatives(rule, [45] * 4, 100)
+    assert close.verdict == "inconclusive"
+    assert "45% of the sequences" in close.reason and "up to 53%" in close.reason
+    assert with_alternatives(rule, [40] * 4, 100).verdict == "pass"
+    assert with_alternatives(rule, [60, 60, 30, 10], 100).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("rule", [counterfactual, adversarial])
+def test_sampling_noise_rarely_passes_a_mask_with_alternatives_for_most_sequences(rule):
+    studies = np.random.default_rng(0).binomial(64, 0.51, (200, 4))
+    assert np.mean([with_alternatives(rule, counts, 64).verdict == "pass" for counts in studies]) <= 0.025

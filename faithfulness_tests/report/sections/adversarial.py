@@ -26,8 +26,8 @@ SECTION = Section(
     ),
     rule=(
         "It passes only if a second model with no penalty copies the estimates to {unchanged:g}°, while every"
-        " one with very different masks misses by clearly more, and none succeeds on half of the sequences. The gain"
-        " is that excess."
+        " one with very different masks misses by clearly more, and each succeeds on clearly under half of the"
+        " sequences. The gain is that excess."
     ),
     blocks=_blocks,
 )

@@ -27,8 +27,8 @@ SECTION = Section(
         "Can a search find a very different mask that leaves the estimate almost unchanged (Jain and Wallace, 2019)?"
     ),
     rule=(
-        "It passes only if the search converged, found none for most sequences, and still moves the estimate by "
-        "clearly more than {unchanged:g}° on average; the gain is that excess."
+        "It passes only if the search converged, found one for clearly under half of the sequences, and still moves "
+        "the estimate by clearly more than {unchanged:g}° on average; the gain is that excess."
     ),
     blocks=_blocks,
 )
