@@ -150,7 +150,9 @@ class Study(Settings, Thresholds):
 
     def __post_init__(self) -> None:
         self._require_whole(folds=2, seed=0, frame_size=1, frame_step=1, epochs=0, batch_size=1, threads=1)
-        self._require_whole(search_steps=1, **({} if self.adversary_sequences is None else {"adversary_sequences": 2}))
+        self._require_whole(search_steps=1)
+        if self.adversary_sequences is not None:
+            self._require_whole(adversary_sequences=2)
         self._require_between(0, 1, "alpha", closed=False)
         self._require_between(0, 1, "smallest_gain", "learned_margin", "divergence_minimum", "digit_accuracy")
         self._require_between(0, math.inf, "learning_rate", "unchanged", closed=False)

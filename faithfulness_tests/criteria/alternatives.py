@@ -33,20 +33,13 @@ def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
     for kind in masks_in(folds, "change"):
         changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")
         found = _against_unchanged("the search", kind, changes, mean(folds, f"distance/{kind}"), folds, thresholds)
-        pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
         share = _share_found(found, distances, changes, thresholds)
-        if not _is_far(found):
-            found = _undecided(found, "no very different mask was reached; raise `search_steps`")
-        elif found.verdict != "fail" and share.gain >= MOST:
-            found = _found_too_often(found, share)
-        elif found.verdict != "fail" and mean(folds, f"steers/{kind}") < 0.5:
-            found = _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
-        elif found.verdict != "fail" and not all(_search_settled(fold, kind) for fold in folds):
-            found = _undecided(found, "the search did not converge; raise `search_steps`")
-        elif found.verdict == "pass" and share.high >= MOST:
-            found = _found_too_often(found, share)
-        comparisons.append(found)
+        if _is_far(found):
+            comparisons.append(_unless_found_often(_unless_search_stalled(found, folds, kind), share))
+        else:
+            comparisons.append(_undecided(found, "no very different mask was reached; raise `search_steps`"))
         shares[kind] = share.gain
+        pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
         points[kind] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()
     return combine(
         comparisons,
@@ -70,11 +63,7 @@ def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
         ]
         for k, trial in enumerate(_decided_by_far_trials(trials, _trainings_settled(folds, kind), thresholds)):
             reached = [fold[:, k] for fold in column(folds, f"distance/{kind}")]
-            share = _share_found(trial, reached, changes[k], thresholds)
-            proof = trial.decides and trial.verdict == "fail"
-            doubted = trial.decides and trial.verdict == "inconclusive"
-            too_often = (share.gain if doubted else share.high) >= MOST
-            comparisons.append(_found_too_often(trial, share) if too_often and not proof else trial)
+            comparisons.append(_unless_found_often(trial, _share_found(trial, reached, changes[k], thresholds)))
         curves[kind] = {"distance": distances, "change": [trial.control_mean for trial in trials]}
     return combine(
         comparisons,
@@ -83,6 +72,16 @@ def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
         weights=weights,
         curves=curves,
     )
+
+
+def _unless_search_stalled(found: Comparison, folds: Folds, kind: str) -> Comparison:
+    if found.verdict == "fail":
+        return found
+    if mean(folds, f"steers/{kind}") < 0.5:
+        return _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
+    if not all(_search_settled(fold, kind) for fold in folds):
+        return _undecided(found, "the search did not converge; raise `search_steps`")
+    return found
 
 
 def _decided_by_far_trials(trials: list[Comparison], settled: bool, thresholds: Thresholds) -> list[Comparison]:
@@ -122,8 +121,12 @@ def _share_found(
     return Interval([fold.astype(float) for fold in hits], thresholds.alpha)
 
 
-def _found_too_often(found: Comparison, share: Interval) -> Comparison:
+def _unless_found_often(found: Comparison, share: Interval) -> Comparison:
     """A few sequences must not outweigh most in the means and earn a pass, and nor must a lucky sample."""
+    proof = found.decides and found.verdict == "fail"
+    doubted = found.decides and found.verdict == "inconclusive"  # keeps its own reason, unless most have an alternative
+    if proof or (share.gain if doubted else share.high) < MOST:
+        return found
     reason = f"{share.gain:.0%} of the sequences have a very different mask that keeps the estimate, "
     if share.gain >= MOST:
         reason += "though the means over all don't show it; the mask explains some estimates, not most"
