@@ -11,7 +11,8 @@ import pytest
 from faithfulness_tests.outcomes import NotPassed, Unfaithful
 
 if TYPE_CHECKING:
-    from faithfulness_tests.criteria.verdicts import Folds, Judgement
+    from faithfulness_tests.criteria.units import Folds
+    from faithfulness_tests.criteria.verdicts import Judgement
     from faithfulness_tests.lab.jobs import Job
     from faithfulness_tests.lab.lab import Lab, Probe
 
@@ -28,6 +29,8 @@ class Criterion:
     published: bool = False  # has a published rule, which measures all of the study's variants
     failure: type[NotPassed] = Unfaithful
     must_decide: bool = True  # whether an inconclusive pooled test blocks the gate
+    of_recipe: bool = False  # claims that any such training would do, and not that these trained models do
+    counts: bool = True  # whether its pass says anything about the model
 
 
 def criterion(name: str, *probes: Probe, **options: Any) -> Callable[[Test], Test]:
@@ -40,10 +43,12 @@ def criterion(name: str, *probes: Probe, **options: Any) -> Callable[[Test], Tes
 class Case:
     variant: str
     fold: int | None  # None is pooled
+    repeat: int = 0  # only a user's own test has a case per repeat
 
     @property
     def id(self) -> str:
-        return f"{self.variant}-{'pooled' if self.fold is None else f'fold{self.fold}'}"
+        repeat = f"-repeat{self.repeat}" if self.repeat else ""
+        return f"{self.variant}-{'pooled' if self.fold is None else f'fold{self.fold}'}{repeat}"
 
 
 class Judge:
@@ -80,8 +85,8 @@ class Judge:
         return {name: [job for fold in self._jobs(name, None) for job in fold] for name in names}
 
     def _jobs(self, name: str, fold: int | None) -> list[list[Job]]:
-        folds = range(self.study.folds) if fold is None else [fold]
-        return [[self.lab.job(probe, name, each) for probe in self.spec.probes] for each in folds]
+        trainings = self.lab.trainings(fold)
+        return [[self.lab.job(probe, name, *training) for probe in self.spec.probes] for training in trainings]
 
     def _measured(self, name: str, fold: int | None) -> Folds:
         return [{k: v for job in jobs for k, v in self.lab.arrays(job).items()} for jobs in self._jobs(name, fold)]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from faithfulness_tests.harness import options
+from faithfulness_tests.harness import intent, options
 from faithfulness_tests.harness.board import BOARD, Board
 
 if TYPE_CHECKING:
@@ -20,6 +22,11 @@ WORKER, CONTROLLER = "faithfulness-worker", "faithfulness-controller"
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     options.declare(parser)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # This early, so that it also follows a misspelt option or a broken conftest.
+    early_config.add_cleanup(partial(_supersede_older_report, early_config))
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -46,25 +53,36 @@ def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, An
     return worker.only_asked(made) if worker and isinstance(made, list) else made
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> Generator[None, None, None]:
-    yield  # -k, -m and other plugins select here
-    if worker := session.config.pluginmanager.get_plugin(WORKER):
-        worker.prepare(items)
-        if not hasattr(session.config, "workerinput"):
-            _start_controller(session.config)
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session: pytest.Session) -> Generator[None, Any, Any]:
+    collected = yield
+    if not hasattr(session.config, "workerinput") and not session.config.pluginmanager.has_plugin("dsession"):
+        _start_controller(session)
+    return collected
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_node_collection_finished(node: Any) -> None:
     # xdist's controller collects nothing itself, so it learns from the board what its workers found.
-    _start_controller(node.config)
+    _start_controller(node.config.pluginmanager.get_plugin("session"))
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any, error: object) -> None:
     if error:
         node.config.stash[BOARD].lost_workers += 1
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    config = session.config
+    if hasattr(config, "workerinput") or not intent.writes_report(config.option):
+        return
+    if session.exitstatus == pytest.ExitCode.INTERNAL_ERROR and config.stash[BOARD].has("collected"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    only_others_ran = intent.typed_options(config) and not config.pluginmanager.has_plugin(CONTROLLER)
+    if session.exitstatus == pytest.ExitCode.OK and only_others_ran:
+        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
@@ -98,11 +116,31 @@ def _worker(config: pytest.Config) -> Worker:
     return config.pluginmanager.get_plugin(WORKER)  # type: ignore[return-value]
 
 
-def _start_controller(config: pytest.Config) -> None:
-    board = config.stash[BOARD]
+def _start_controller(session: pytest.Session) -> None:
+    config = session.config
+    board, typed = config.stash[BOARD], intent.typed_options(config)
     if problem := board.read("usage-error"):
+        board.usage_error = True
         raise pytest.UsageError(problem)
+    if typed and not board.has("collected") and not session.testsfailed and intent.writes_report(config.option):
+        raise pytest.UsageError(
+            f"{typed[0]} was given, but no faithfulness test was collected, so nothing would be judged. Name the "
+            "suite's tests: pytest --pyargs faithfulness_tests."
+        )
     if not config.pluginmanager.has_plugin(CONTROLLER) and (board.has("manifest") or board.has("dry-run")):
         from faithfulness_tests.harness.controller import start
 
         config.pluginmanager.register(start(config), CONTROLLER)
+
+
+def _supersede_older_report(config: pytest.Config) -> None:
+    """If this run was meant to judge, and ended before its controller could replace the report."""
+    meant = intent.names_the_suite(config) or (BOARD in config.stash and config.stash[BOARD].usage_error)
+    arguments = config.known_args_namespace
+    if not meant or hasattr(config, "workerinput") or config.pluginmanager.has_plugin(CONTROLLER):
+        return
+    if intent.writes_report(arguments) and not options.value(config, "dry_run", arguments):
+        from faithfulness_tests.report.superseding import supersede
+
+        with suppress(OSError):  # a report folder that can't be written to may be the very error
+            supersede(options.value(config, "report", arguments))

@@ -7,7 +7,7 @@ from faithfulness_tests.study import Digits, Study
 QUICK = Study(
     name="quick",
     baseline="B",
-    criteria=("accuracy", "wp1", "wp2", "divergence", "lda_alignment", "lda_digits"),
+    criteria=("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits"),
     digits=Digits(),
 )
 

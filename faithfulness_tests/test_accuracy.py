@@ -4,7 +4,7 @@ from faithfulness_tests.outcomes import Inaccurate
 from faithfulness_tests.probes.errors import errors
 
 
-@criterion("accuracy", errors, baseline=True, failure=Inaccurate, must_decide=False)
+@criterion("accuracy", errors, baseline=True, failure=Inaccurate, must_decide=False, of_recipe=True)
 def test_accuracy(judge: Judge) -> None:
     """A model with saliency is about as accurate as the baseline without it."""
     judge.conclude(accuracy(judge.folds, judge.baseline_folds, judge.study))

@@ -4,7 +4,10 @@ from faithfulness_tests.probes.controls import controls
 from faithfulness_tests.probes.errors import errors
 
 
-@criterion("divergence", errors, controls)
+@criterion("divergence", errors, controls, counts=False)
 def test_divergence(judge: Judge) -> None:
-    """Either replacing a mask clearly hurts, or the replacement differs enough for no harm to mean something."""
+    """WP1 can tell: replacing a mask clearly hurts, or the replacement differs enough for no harm to mean something.
+
+    This checks WP1's power, not the saliency. An ignored mask meets it too, so it never counts as a pass.
+    """
     judge.conclude(divergence(judge.folds, judge.study))

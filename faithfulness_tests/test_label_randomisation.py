@@ -2,6 +2,7 @@ from faithfulness_tests.criteria.randomisation import attributions_change, masks
 from faithfulness_tests.judge import Judge, criterion
 from faithfulness_tests.probes import randomisation
 from faithfulness_tests.probes.digits import randomisation as digits
+from faithfulness_tests.probes.digits.classifiers import accuracy
 from faithfulness_tests.probes.errors import errors
 
 
@@ -11,7 +12,7 @@ def test_label_randomisation(judge: Judge) -> None:
     judge.conclude(masks_change(judge.folds, judge.study))
 
 
-@criterion("label_randomisation", digits.accuracy, digits.shuffled_labels, digits=True)
+@criterion("label_randomisation", accuracy, digits.shuffled_labels, digits=True)
 def test_label_randomisation_digits(judge: Judge) -> None:
     """An attribution method's maps change when the network is trained on shuffled labels."""
     judge.conclude(attributions_change(judge.folds, judge.study))

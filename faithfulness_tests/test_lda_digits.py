@@ -1,9 +1,10 @@
 from faithfulness_tests.criteria.lda import lda_digits
 from faithfulness_tests.judge import Judge, criterion
 from faithfulness_tests.probes.digits.alignment import digit_alignment
+from faithfulness_tests.probes.digits.classifiers import accuracy
 
 
-@criterion("lda_digits", digit_alignment, digits=True)
+@criterion("lda_digits", accuracy, digit_alignment, digits=True)
 def test_lda_digits(judge: Judge) -> None:
     """An attribution method marks the pixels that separate two classes of digit."""
     judge.conclude(lda_digits(judge.folds, judge.study))

@@ -2,6 +2,7 @@ from faithfulness_tests.criteria.randomisation import attributions_change, masks
 from faithfulness_tests.judge import Judge, criterion
 from faithfulness_tests.probes import randomisation
 from faithfulness_tests.probes.digits import randomisation as digits
+from faithfulness_tests.probes.digits.classifiers import accuracy
 from faithfulness_tests.probes.errors import errors
 
 
@@ -11,7 +12,7 @@ def test_model_randomisation(judge: Judge) -> None:
     judge.conclude(masks_change(judge.folds, judge.study))
 
 
-@criterion("model_randomisation", digits.accuracy, digits.randomised_layers, digits=True)
+@criterion("model_randomisation", accuracy, digits.randomised_layers, digits=True)
 def test_model_randomisation_digits(judge: Judge) -> None:
     """An attribution method's maps change as the network's layers are randomised, from the top down."""
     judge.conclude(attributions_change(judge.folds, judge.study))

@@ -6,7 +6,7 @@ from faithfulness_tests.probes.errors import errors
 from faithfulness_tests.probes.twins import twins
 
 
-@criterion("wp2", errors, controls, twins, after="wp1", published=True)
+@criterion("wp2", errors, controls, twins, after="wp1", published=True, of_recipe=True)
 def test_wp2(judge: Judge) -> None:
     """Saliency that carries context improves a twin that has none of its own."""
     if judge.study.rule == "published":

@@ -1,6 +1,6 @@
 """Every number that a verdict depends on. None is part of a store key, so changing one retrains nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,3 +14,7 @@ class Thresholds:
     lda_margin: float = 0.1
     digit_accuracy: float = 0.9  # below it, a classifier or an LDA is too poor to judge by
     unchanged: float = 0.5  # degrees within which two estimates count as the same
+    placement_margin: float = 0.1  # the correlation that a mask needs, and by which a misplaced one must beat it
+
+    def with_alpha(self, alpha: float) -> "Thresholds":
+        return Thresholds(**{field.name: getattr(self, field.name) for field in fields(Thresholds)} | {"alpha": alpha})

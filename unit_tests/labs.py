@@ -15,8 +15,8 @@ def make_lab(folder, device="cpu", **settings):
     return Lab(Study(**settings), store, torch.device(device))
 
 
-def result(lab, probe, name, fold=0):
-    job = lab.job(probe, name, fold)
+def result(lab, probe, name, fold=0, repeat=0):
+    job = lab.job(probe, name, fold, repeat)
     for each in with_needs([job]):
         if lab.store.read(each.kind, each.key) is None:
             execute(each, lab.store)
@@ -25,6 +25,6 @@ def result(lab, probe, name, fold=0):
 
 def measured(lab, name, *probes):
     return [
-        {key: array for probe in probes for key, array in result(lab, probe, name, fold).items()}
-        for fold in range(lab.study.folds)
+        {key: array for probe in probes for key, array in result(lab, probe, name, *training).items()}
+        for training in lab.trainings(None)
     ]

@@ -189,7 +189,7 @@ class Untrained(Planted):
         return self.mix(super().forward(frames))
 
 
-UNFAITHFUL = {
+UNUSED = {
     "ignored": (after_dark, "ignored"),
     "mean-only": (after_dark, "mean"),
     "bypassed": (after_dark, "bypassed"),
@@ -206,7 +206,7 @@ def variants(kind):
         variant("contextual", kind, after_dark),
         variant("local", kind, in_band),
         variant("answer", kind, with_answer),
-        *(variant(name, kind, *recipe) for name, recipe in UNFAITHFUL.items()),
+        *(variant(name, kind, *recipe) for name, recipe in UNUSED.items()),
         Variant("untrained", partial(Untrained, kind), {kind: "site"}),
         Variant("decorated", Decorated, {"spatial": "site", "temporal": "frames"})
         if kind == "spatial"

@@ -20,6 +20,7 @@ from functools import partial
 import torch
 from torch import nn
 from faithfulness_tests import *
+from unit_tests.misleading import *
 from unit_tests.planted import *
 """
 # Each run is a fresh process, forked from one that has loaded the slow libraries and nothing of the project.

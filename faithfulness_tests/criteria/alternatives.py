@@ -8,18 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from faithfulness_tests.criteria.paired import Divergence, Interval, compare
-from faithfulness_tests.criteria.verdicts import (
-    Comparison,
-    Folds,
-    Judgement,
-    column,
-    combine,
-    if_learned,
-    masks_in,
-    mean,
-    profile,
-)
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.guards import if_learned
+from faithfulness_tests.criteria.intervals import Interval, around
+from faithfulness_tests.criteria.paired import Divergence, compare
+from faithfulness_tests.criteria.units import Folds, Units
+from faithfulness_tests.criteria.verdicts import Comparison, Judgement, column, combine, masks_in, mean, profile
 from faithfulness_tests.thresholds import Thresholds
 
 SETTLED = 0.1  # the most that a converged objective still improves at the end, as a share of itself
@@ -27,17 +21,21 @@ MOST = 0.5  # of the sequences
 PLOTTED = 64  # sequences per mask that a finding keeps
 
 
+@of_these_models()
 @if_learned
 def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
+    units, longer = (
+        Units.of(folds, among="searched", cap="search_sequences"),
+        f"set `search_steps={4 * folds[0]['steps']}`",
+    )
     comparisons, points, shares = [], {}, {}
     for kind in masks_in(folds, "change"):
         changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")
-        found = _against_unchanged("the search", kind, changes, mean(folds, f"distance/{kind}"), folds, thresholds)
-        share = _share_found(found, distances, changes, thresholds)
-        if _is_far(found):
-            comparisons.append(_unless_found_often(_unless_search_stalled(found, folds, kind), share))
-        else:
-            comparisons.append(_undecided(found, "no very different mask was reached; raise `search_steps`"))
+        found = _against_unchanged("the search", kind, changes, units.mean(distances), folds, units, thresholds)
+        share = _share_found(found, distances, changes, units, thresholds)
+        if not _is_far(found):
+            found = found.undecided(f"no very different mask was reached; {longer}")
+        comparisons.append(_unless_found_often(_unless_search_stalled(found, folds, kind, longer), share))
         shares[kind] = share.gain
         pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
         points[kind] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()
@@ -50,20 +48,21 @@ def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
     )
 
 
+@of_these_models()
 @if_learned
 def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
-    weights = folds[0]["weights"].tolist()
+    weights, units = folds[0]["weights"].tolist(), Units.of(folds)
     comparisons, curves = [], {}
     for kind in masks_in(folds, "change"):
         distances = profile(folds, f"distance/{kind}")
         changes = [[fold[:, k] for fold in column(folds, f"change/{kind}")] for k in range(len(weights))]
         trials = [
-            _against_unchanged(f"the adversary at λ = {weight:g}", kind, change, distance, folds, thresholds)
+            _against_unchanged(f"the adversary at λ = {weight:g}", kind, change, distance, folds, units, thresholds)
             for weight, change, distance in zip(weights, changes, distances, strict=True)
         ]
-        for k, trial in enumerate(_decided_by_far_trials(trials, _trainings_settled(folds, kind), thresholds)):
+        for k, trial in enumerate(_decided_by_far_trials(trials, folds, kind, thresholds)):
             reached = [fold[:, k] for fold in column(folds, f"distance/{kind}")]
-            comparisons.append(_unless_found_often(trial, _share_found(trial, reached, changes[k], thresholds)))
+            comparisons.append(_unless_found_often(trial, _share_found(trial, reached, changes[k], units, thresholds)))
         curves[kind] = {"distance": distances, "change": [trial.control_mean for trial in trials]}
     return combine(
         comparisons,
@@ -74,74 +73,79 @@ def adversarial(folds: Folds, thresholds: Thresholds) -> Judgement:
     )
 
 
-def _unless_search_stalled(found: Comparison, folds: Folds, kind: str) -> Comparison:
+def _unless_search_stalled(found: Comparison, folds: Folds, kind: str, longer: str) -> Comparison:
     if found.verdict == "fail":
         return found
+    if broken := sum(int(fold.sum()) for fold in column(folds, f"not_finite/{kind}")):
+        return found.undecided(
+            f"the gradient is NaN or infinite for {broken} sequence(s), so the search shows nothing; look for a root "
+            "or a division at zero, as of a dead channel under L2 pooling"
+        )
+    if not _is_far(found):
+        return found
     if mean(folds, f"steers/{kind}") < 0.5:
-        return _undecided(found, "the estimate has no gradient in this mask, so the search could not converge")
+        return found.undecided("the estimate has no gradient in this mask, so the search could not converge")
     if not all(_search_settled(fold, kind) for fold in folds):
-        return _undecided(found, "the search did not converge; raise `search_steps`")
+        return found.undecided(f"the search did not converge; {longer}")
     return found
 
 
-def _decided_by_far_trials(trials: list[Comparison], settled: bool, thresholds: Thresholds) -> list[Comparison]:
+def _decided_by_far_trials(
+    trials: list[Comparison], folds: Folds, kind: str, thresholds: Thresholds
+) -> list[Comparison]:
     """`trials` begins with the student, which has no penalty and shows what training alone can copy."""
     copied, doubt = trials[0].control_mean, None
+    longer = f"`epochs={max(3 * folds[0][f'training/{kind}'].shape[1], 6)}`"
     if not any(map(_is_far, trials)):
-        strongest = _undecided(trials[-1], "no adversary converged to a very different mask; raise `epochs`")
+        strongest = trials[-1].undecided(f"no adversary converged to a very different mask; set {longer}")
         return [*(replace(trial, decides=False) for trial in trials[:-1]), strongest]
     if copied > thresholds.unchanged:
         doubt = (
             f"training did not converge: even with no penalty, a second model misses the estimates by {copied:.2f}°; "
-            "raise `adversary_sequences` or `epochs`"
+            f"set `adversary_sequences=None`, or {longer}"
         )
-    elif not settled:
-        doubt = "an adversary's loss was still falling, so it did not converge; raise `epochs`"
-    trials = [_undecided(t, doubt) if doubt and t.verdict != "fail" else t for t in trials]
+    elif not _trainings_settled(folds, kind):
+        doubt = f"an adversary's loss was still falling, so it did not converge; set {longer}"
+    trials = [trial.undecided(doubt) if doubt and trial.verdict != "fail" else trial for trial in trials]
     return [replace(trial, decides=_is_far(trial)) for trial in trials]
 
 
 def _against_unchanged(
-    name: str, kind: str, changes: list[np.ndarray], distance: float, folds: Folds, thresholds: Thresholds
+    name: str, kind: str, changes: list[np.ndarray], distance: float, folds: Folds, units: Units, thresholds: Thresholds
 ) -> Comparison:
     """The gain is how much further the estimate moves than a change that counts as none."""
     divergence = Divergence.between(distance, mean(folds, f"floor/{kind}"), mean(folds, f"ceiling/{kind}"), thresholds)
     unchanged = [np.full(len(fold), thresholds.unchanged) for fold in changes]
-    found = compare(name, unchanged, changes, thresholds, mask=kind, divergence=divergence)
+    found = compare(name, unchanged, changes, units, thresholds, mask=kind, divergence=divergence)
     small = f"the estimate moves by {found.control_mean:.2f}°, and up to {thresholds.unchanged:g}° counts as unchanged"
     return replace(found, reason=small) if found.verdict == "fail" else found
 
 
 def _share_found(
-    found: Comparison, distances: list[np.ndarray], changes: list[np.ndarray], thresholds: Thresholds
+    found: Comparison, distances: list[np.ndarray], changes: list[np.ndarray], units: Units, thresholds: Thresholds
 ) -> Interval:
     """The share of sequences that have an alternative, with the paired rule's interval."""
     pairs = zip(distances, changes, strict=True)
     hits = [(distance >= found.threshold) & (change < thresholds.unchanged) for distance, change in pairs]
-    return Interval([fold.astype(float) for fold in hits], thresholds.alpha)
+    return Interval([fold.astype(float) for fold in hits], thresholds.alpha, units)
 
 
 def _unless_found_often(found: Comparison, share: Interval) -> Comparison:
     """A few sequences must not outweigh most in the means and earn a pass, and nor must a lucky sample."""
-    proof = found.decides and found.verdict == "fail"
-    doubted = found.decides and found.verdict == "inconclusive"  # keeps its own reason, unless most have an alternative
-    if proof or (share.gain if doubted else share.high) < MOST:
+    if (found.decides and found.verdict == "fail") or share.high < MOST:
         return found
-    reason = f"{share.gain:.0%} of the sequences have a very different mask that keeps the estimate, "
-    if share.gain >= MOST:
-        reason += "though the means over all don't show it; the mask explains some estimates, not most"
-    else:
-        reason += f"and up to {min(share.high, 1):.0%} may: {share.remedy(MOST - share.gain)}"
-    return replace(_undecided(found, reason), decides=True)
+    reason = f"{share.gain:.0%} of the sequences have a very different mask that keeps the estimate"
+    if share.low > MOST:
+        return replace(found, verdict="fail", reason=f"{reason}, a clear majority", decides=True, lacks_data=False)
+    if found.decides and found.verdict == "inconclusive" and not found.lacks_data:
+        return found
+    reason += f", which may or may not be most: {share.remedy(around(MOST))}"
+    return replace(found, verdict="inconclusive", reason=reason, decides=True, lacks_data=True)
 
 
 def _is_far(comparison: Comparison) -> bool:
     assert comparison.divergence is not None and comparison.threshold is not None
     return comparison.divergence >= comparison.threshold
-
-
-def _undecided(comparison: Comparison, reason: str) -> Comparison:
-    return replace(comparison, verdict="inconclusive", reason=reason)
 
 
 def _search_settled(fold: Mapping[str, np.ndarray], kind: str) -> bool:

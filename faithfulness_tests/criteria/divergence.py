@@ -1,6 +1,9 @@
 """Divergence: are the compared masks different enough for a small gain to mean anything?"""
 
-from faithfulness_tests.criteria.verdicts import Folds, Judgement, if_learned, mean
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.guards import if_learned
+from faithfulness_tests.criteria.units import Folds
+from faithfulness_tests.criteria.verdicts import Judgement, mean
 from faithfulness_tests.criteria.wp1 import against, divergence_from, kinds
 from faithfulness_tests.thresholds import Thresholds
 
@@ -11,6 +14,7 @@ CASES = {
 }
 
 
+@of_these_models(bounds_recipe=False)
 @if_learned
 def divergence(folds: Folds, thresholds: Thresholds) -> Judgement:
     comparisons = [against("permuted", kind, folds, thresholds) for kind in kinds(folds)]
@@ -22,5 +26,8 @@ def divergence(folds: Folds, thresholds: Thresholds) -> Judgement:
         masks[kind] = {"case": case, "distance": found.distance, "threshold": found.threshold, "floor": floor}
         numbers = f"distance {found.distance:.2f}, threshold {found.threshold:.2f}"
         reasons.append(f"For the {kind} mask, {CASES[case]} (case {case}: {numbers}).")
-    undecided = any(mask["case"] == "iii" for mask in masks.values())
-    return Judgement("inconclusive" if undecided else "pass", " ".join(reasons), comparisons, {"masks": masks})
+    if undecided := [row for row, mask in zip(comparisons, masks.values(), strict=True) if mask["case"] == "iii"]:
+        lacks_data = all(comparison.lacks_data for comparison in undecided)
+        return Judgement("inconclusive", " ".join(reasons), comparisons, {"masks": masks}, lacks_data)
+    reasons.append("This shows that WP1 can tell, not that the saliency is used.")
+    return Judgement("pass", " ".join(reasons), comparisons, {"masks": masks})

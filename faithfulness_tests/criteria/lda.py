@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, if_learned, mean, on_digits
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.guards import if_learned, on_digits
+from faithfulness_tests.criteria.intervals import Interval
+from faithfulness_tests.criteria.units import Folds, Units
+from faithfulness_tests.criteria.verdicts import Judgement, column, mean
 from faithfulness_tests.thresholds import Thresholds
 
 
@@ -25,6 +29,14 @@ def against_null(folds: Folds, thresholds: Thresholds) -> Judgement:
     )
 
 
+def _clearly_short(folds: Folds, thresholds: Thresholds) -> Judgement:
+    """One model fails the pooled test only if its excess over the null lies clearly under the margin."""
+    excesses = [fold["sample_scores"] - fold["null"].mean() for fold in folds]
+    interval = Interval(excesses, thresholds.alpha, Units.of(folds, among="scored"))
+    return Judgement("fail" if interval.high < thresholds.lda_margin else "inconclusive", "")
+
+
+@of_these_models(_clearly_short)
 @if_learned
 def lda_alignment(folds: Folds, thresholds: Thresholds) -> Judgement:
     if undefined := [str(fold["undefined"]) for fold in folds if "undefined" in fold]:
@@ -32,6 +44,7 @@ def lda_alignment(folds: Folds, thresholds: Thresholds) -> Judgement:
     return against_null(folds, thresholds)
 
 
+@of_these_models(_clearly_short)
 @on_digits
 def lda_digits(folds: Folds, thresholds: Thresholds) -> Judgement:
     judgement = against_null(folds, thresholds)

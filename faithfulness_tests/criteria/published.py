@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.verdicts import Folds, Judgement, unlearned
+from faithfulness_tests.criteria.guards import unlearned
+from faithfulness_tests.criteria.units import Folds, Units
+from faithfulness_tests.criteria.verdicts import Judgement, column
 from faithfulness_tests.thresholds import Thresholds
 
 # Variant → condition → each fold's mean error. A variant that crashed has None, and still counts in the family.
@@ -17,7 +19,7 @@ CELLS = ("random", "twin_own", "twin_guided")
 
 def fold_means(folds: Folds) -> dict[str, list[float]]:
     names = [name for name in folds[0] if name.startswith("error/")]
-    return {name.removeprefix("error/"): [float(fold[name].mean()) for fold in folds] for name in names}
+    return {name.removeprefix("error/"): Units.of(folds).fold_means(column(folds, name)) for name in names}
 
 
 def t_tests(table: Table, candidate: str, control: str, alpha: float) -> Rows:
@@ -123,7 +125,7 @@ def by_published_rule(
     thresholds: Thresholds,
 ) -> Judgement:
     """One variant's verdict, for a test. There is none for a single fold, or for a model that has not learned."""
-    if len(folds) == 1:
+    if len(set(Units.of(folds).folds)) == 1:
         return Judgement("inconclusive", "The published rule judges the fold means together: see the pooled test.")
     table = {name: fold_means(measured) if measured else None for name, measured in family.items()}
     judgement, reason = rule(table, thresholds.alpha)[variant], unlearned(folds, thresholds)

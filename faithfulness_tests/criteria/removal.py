@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.guards import if_learned
 from faithfulness_tests.criteria.paired import compare
-from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, combine, if_learned, masks_in, mean, profile
+from faithfulness_tests.criteria.units import Folds, Units
+from faithfulness_tests.criteria.verdicts import Judgement, column, combine, masks_in, mean, profile
 from faithfulness_tests.thresholds import Thresholds
 
 ORDERS = ("highest", "random", "lowest")
 
 
+@of_these_models()
 @if_learned
 def removal(folds: Folds, thresholds: Thresholds) -> Judgement:
     """Each sequence's error is averaged over the shares removed, so that no single share is picked."""
@@ -20,10 +24,10 @@ def removal(folds: Folds, thresholds: Thresholds) -> Judgement:
         starts = {"shares": 0.0} | dict.fromkeys(ORDERS, mean(folds, "error/learned"))
         return {name: [start, *profile(folds, f"{name}/{kind}")] for name, start in starts.items()}
 
-    kinds = masks_in(folds, "highest")
+    kinds, units = masks_in(folds, "highest"), Units.of(folds)
     return combine(
         [
-            compare("highest first", errors("random", kind), errors("highest", kind), thresholds, mask=kind)
+            compare("highest first", errors("random", kind), errors("highest", kind), units, thresholds, mask=kind)
             for kind in kinds
         ],
         passed="Removing what the masks rank highest hurts more than removing as much at random.",

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import wraps
 from typing import Any, Literal
 
 import numpy as np
 
+from faithfulness_tests.criteria.units import Folds
 from faithfulness_tests.thresholds import Thresholds
 
 Verdict = Literal["pass", "fail", "inconclusive", "skipped"]
-Folds = Sequence[Mapping[str, np.ndarray]]  # each fold's measurements, by name
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,11 @@ class Comparison:
     divergence: float | None = None
     threshold: float | None = None
     decides: bool = True
+    lacks_data: bool = False  # inconclusive, but only because the interval is too wide
+
+    def undecided(self, reason: str) -> "Comparison":
+        """For a reason that more samples wouldn't remove."""
+        return replace(self, verdict="inconclusive", reason=reason, lacks_data=False)
 
     @property
     def label(self) -> str:
@@ -51,9 +55,10 @@ class Judgement:
     reason: str
     comparisons: Sequence[Comparison] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    lacks_data: bool = False
 
     def overruled(self, verdict: Verdict, reason: str) -> "Judgement":
-        return replace(self, verdict=verdict, reason=reason)
+        return replace(self, verdict=verdict, reason=reason, lacks_data=False)
 
 
 Rule = Callable[[Folds, Thresholds], Judgement]
@@ -70,9 +75,10 @@ def combine(comparisons: Sequence[Comparison], passed: str, failed: str, **detai
         return Judgement("fail", reason, comparisons, details)
     if undecided := [comparison for comparison in deciding if comparison.verdict != "pass"]:
         weakest = {}
-        for comparison in sorted(undecided, key=lambda comparison: -comparison.gain):
+        for comparison in sorted(undecided, key=lambda comparison: (not comparison.lacks_data, -comparison.gain)):
             weakest[comparison.mask] = f"Against {comparison.label}, {comparison.reason}."
-        return Judgement("inconclusive", " ".join(weakest.values()), comparisons, details)
+        lacks_data = all(comparison.lacks_data for comparison in undecided)
+        return Judgement("inconclusive", " ".join(weakest.values()), comparisons, details, lacks_data)
     return Judgement("pass", passed, comparisons, details)
 
 
@@ -93,41 +99,3 @@ def mean(folds: Folds, name: str) -> float:
 def profile(folds: Folds, name: str) -> list[float]:
     """As `mean`, for each column of arrays [N, columns]."""
     return np.mean([fold[name].mean(0) for fold in folds], axis=0).tolist()
-
-
-def unlearned(folds: Folds, thresholds: Thresholds, who: str = "The model") -> str | None:
-    """Why nothing can be concluded about this model, if that is so."""
-    error, guess = mean(folds, "error/learned"), mean(folds, "constant-guess")
-    if error < guess and error <= (1 - thresholds.learned_margin) * guess:
-        return None
-    return (
-        f"{who} has not learned: its error of {error:.2f}° is not {thresholds.learned_margin:.0%} below the constant "
-        f"guess's {guess:.2f}°. Train it longer, or on more data."
-    )
-
-
-def if_learned(rule: Rule) -> Rule:
-    """The rule's verdict stands only for a model that has learned."""
-
-    @wraps(rule)
-    def guarded(folds: Folds, thresholds: Thresholds) -> Judgement:
-        judgement, reason = rule(folds, thresholds), unlearned(folds, thresholds)
-        return judgement.overruled("inconclusive", reason) if reason else judgement
-
-    return guarded
-
-
-def on_digits(rule: Rule) -> Rule:
-    """The rule's verdict stands only where the method applies, and the classifier is accurate."""
-
-    @wraps(rule)
-    def guarded(folds: Folds, thresholds: Thresholds) -> Judgement:
-        if skipped := [str(fold["skipped"]) for fold in folds if "skipped" in fold]:
-            return Judgement("skipped", skipped[0])
-        judgement, accuracy = rule(folds, thresholds), mean(folds, "classifier_accuracy")
-        if accuracy < thresholds.digit_accuracy:
-            reason = f"The classifier is only {accuracy:.1%} accurate on held-out digits. Train it longer."
-            return judgement.overruled("inconclusive", reason)
-        return judgement
-
-    return guarded

@@ -1,57 +1,49 @@
 """WP1: does the model use its saliency?"""
 
-from dataclasses import replace
-
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.guards import dead_site, idle_masks, unlearned
 from faithfulness_tests.criteria.paired import Divergence, compare
-from faithfulness_tests.criteria.verdicts import Comparison, Folds, Judgement, column, combine, if_learned, mean
+from faithfulness_tests.criteria.units import Folds, Units
+from faithfulness_tests.criteria.verdicts import Comparison, Judgement, column, combine, masks_in, mean
 from faithfulness_tests.thresholds import Thresholds
 
 CONTROLS = ("random", "permuted", "constant")
-NO_EFFECT = 1e-4  # degrees: float32 rounding in an estimate
 
 
-@if_learned
+@of_these_models()
 def wp1(folds: Folds, thresholds: Thresholds) -> Judgement:
-    masks = kinds(folds)
-    idle = [kind for kind in masks if all(fold[f"effect/{kind}"].max() < NO_EFFECT for fold in folds)]
-    unreachable = [kind for kind in idle if kind in folds[0]["tuple_sites"]]
+    masks, unreachable = kinds(folds), idle_masks(folds, in_tuple=True)
     comparisons = [against(control, kind, folds, thresholds) for kind in masks for control in CONTROLS]
-    comparisons = [
-        replace(c, verdict="inconclusive", reason="the suite can't intervene") if c.mask in unreachable else c
-        for c in comparisons
-    ]
+    comparisons = [c.undecided("the suite can't intervene") if c.mask in unreachable else c for c in comparisons]
     if len(masks) > 1:
-        learned = column(folds, "error/learned")
+        learned, units = column(folds, "error/learned"), Units.of(folds)
         comparisons += [
-            compare(control, learned, column(folds, f"error/{control}"), thresholds, mask="both", decides=False)
-            for control in CONTROLS
+            compare(name, learned, column(folds, f"error/{name}"), units, thresholds, mask="both", decides=False)
+            for name in CONTROLS
         ]
     judgement = combine(
         comparisons,
         passed="The learned masks beat random, permuted and constant ones.",
         failed="The model does not need what its {masks} mask marks.",
     )
-    if ignored := " and ".join(kind for kind in idle if kind not in unreachable):
-        reason = f"Replacing the {ignored} mask changes nothing: either the model ignores it, or the site is wrong."
-        return judgement.overruled("fail", reason)
-    if unreachable and judgement.verdict != "fail":
-        return judgement.overruled(
-            "inconclusive",
-            f"Replacing the {' and '.join(unreachable)} mask, an element of a tuple, changes nothing. It may be only "
-            "a report, so the suite can't intervene there. Name the submodule that computes the weights.",
-        )
-    return judgement
+    dead = dead_site(folds)
+    if dead and idle_masks(folds, in_tuple=False):  # no training would mend it, so it fails even if nothing was learned
+        return judgement.overruled("fail", dead)
+    if reason := unlearned(folds, thresholds):
+        return judgement.overruled("inconclusive", reason)
+    return judgement.overruled("inconclusive", dead) if dead and judgement.verdict != "fail" else judgement
 
 
 def kinds(folds: Folds) -> list[str]:
-    return folds[0]["kinds"].tolist()
+    return masks_in(folds, "effect")
 
 
 def against(control: str, kind: str, folds: Folds, thresholds: Thresholds) -> Comparison:
     """The learned masks against a control for one mask alone."""
     errors = column(folds, f"error/{control}:{kind}" if len(kinds(folds)) > 1 else f"error/{control}")
     divergence = divergence_from(control, kind, folds, thresholds)
-    return compare(control, column(folds, "error/learned"), errors, thresholds, mask=kind, divergence=divergence)
+    learned = column(folds, "error/learned")
+    return compare(control, learned, errors, Units.of(folds), thresholds, mask=kind, divergence=divergence)
 
 
 def divergence_from(control: str, kind: str, folds: Folds, thresholds: Thresholds) -> Divergence:

@@ -1,7 +1,9 @@
 """WP2: does the saliency carry context?"""
 
+from faithfulness_tests.criteria.guards import if_learned, more_epochs
 from faithfulness_tests.criteria.paired import Divergence, compare
-from faithfulness_tests.criteria.verdicts import Folds, Judgement, column, combine, if_learned, mean
+from faithfulness_tests.criteria.units import Folds, Units
+from faithfulness_tests.criteria.verdicts import Judgement, column, combine, mean
 from faithfulness_tests.criteria.wp1 import divergence_from, kinds
 from faithfulness_tests.thresholds import Thresholds
 
@@ -11,13 +13,13 @@ ROUNDING = 1e-4  # a distance that float32 alone can give, for masks whose floor
 @if_learned
 def wp2(folds: Folds, thresholds: Thresholds) -> Judgement:
     masks, generic = kinds(folds), bool(folds[0]["generic_twin"])
-    guided = column(folds, "error/twin_guided")
+    guided, units = column(folds, "error/twin_guided"), Units.of(folds, of_recipe=True)
     from_own = _highest([_twin_divergence(kind, folds, thresholds) for kind in masks])
     from_random = _highest([divergence_from("random", kind, folds, thresholds) for kind in masks])
-    own = compare("twin_own", guided, column(folds, "error/twin_own"), thresholds, divergence=from_own)
+    own = compare("twin_own", guided, column(folds, "error/twin_own"), units, thresholds, divergence=from_own)
     # The suite's twin is another network than the model, so a gap between them may come from size alone.
     random = compare(
-        "random", guided, column(folds, "error/random"), thresholds, divergence=from_random, decides=not generic
+        "random", guided, column(folds, "error/random"), units, thresholds, divergence=from_random, decides=not generic
     )
     error, guess, ridge = (mean(folds, name) for name in ("error/twin_guided", "constant-guess", "ridge"))
     context = {kind: (mean(folds, f"context/{kind}"), mean(folds, f"floor/{kind}")) for kind in masks if generic}
@@ -28,13 +30,17 @@ def wp2(folds: Folds, thresholds: Thresholds) -> Judgement:
         twin="the suite's" if generic else "the model's own",
         ridge_error=ridge,
         context={kind: {"shift": shift, "floor": floor} for kind, (shift, floor) in context.items()},
-        published_measures={name[10:]: mean(folds, name) for name in folds[0] if name.startswith("published/")},
+        published_measures={
+            name.removeprefix("published/"): mean(folds, name) for name in folds[0] if name.startswith("published/")
+        },
     )
     if error >= guess:
         reason = (
             f"The guided twin ({error:.2f}°) is no better than the constant guess ({guess:.2f}°), so it shows nothing."
         )
-        return judgement.overruled("inconclusive", f"{reason} Train longer, or name a stronger `twin`.")
+        return judgement.overruled(
+            "inconclusive", f"{reason} Train longer{more_epochs(folds)}, or name a stronger `twin`."
+        )
     if ridge - error < max(own.delta, thresholds.smallest_gain * ridge):
         return judgement.overruled(
             "inconclusive",

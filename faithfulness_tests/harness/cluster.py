@@ -27,7 +27,7 @@ class RemoteTraining:
 
     options: Options
     working_folder: Path
-    origin: tuple[Probe, str, int]
+    origin: tuple[Probe, str, int, int]
     key: str
 
     def __call__(self) -> None:

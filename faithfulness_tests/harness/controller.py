@@ -14,7 +14,7 @@ import pytest
 
 from faithfulness_tests.harness import accepted, options
 from faithfulness_tests.harness.board import BOARD
-from faithfulness_tests.harness.provenance import provenance
+from faithfulness_tests.harness.provenance import anonymous, provenance, typed_command
 from faithfulness_tests.lab.store import Store
 from faithfulness_tests.report import findings as documents
 from faithfulness_tests.report.measurements import Measurements
@@ -26,16 +26,16 @@ FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 
 def start(config: pytest.Config) -> object:
     board = config.stash[BOARD]
-    return DryRun(board.read("dry-run")) if board.has("dry-run") else Controller(config)
+    return DryRun(**board.read("dry-run")) if board.has("dry-run") else Controller(config)
 
 
 class DryRun:
-    def __init__(self, lines: list[str]) -> None:
-        self.lines = lines
+    def __init__(self, lines: list[str], errors: list[str]) -> None:
+        self.lines, self.errors = lines + [f"\nError: {error}" for error in errors], errors
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
-            session.exitstatus = pytest.ExitCode.OK
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED if self.errors else pytest.ExitCode.OK
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("faithfulness: dry run, nothing was judged")
@@ -49,6 +49,7 @@ class Controller:
         self.findings: dict[str, dict[str, Any]] = {}
         self.problems: dict[str, str] = {}
         self.finished: set[str] = set()
+        self.judged = False
         self.lines: list[str] = []
         self.provenance = provenance(config)
         # Read first: it may be the very file that this run replaces.
@@ -66,12 +67,23 @@ class Controller:
         finding = dict(report.user_properties).get("finding")
         if isinstance(finding, str):
             self.findings[nodeid] = json.loads(finding)
+            self.judged |= _judges(self.findings[nodeid])
         elif report.failed and (report.when != "call" or self.manifest["tests"][nodeid]["criterion"]):
             crash = getattr(report.longrepr, "reprcrash", None)
             message = (crash.message if crash else str(report.longrepr)).removeprefix("JobFailed: ")
             self.problems[nodeid] = message.partition("\n")[0]
+        elif report.when == "call" and not self.manifest["tests"][nodeid]["criterion"]:
+            self.judged |= not report.skipped or hasattr(report, "wasxfail")
         if report.when == "teardown":
             self.finished.add(nodeid)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
+        """A test that only checks the suite's own power stays out of pytest's count of passes, too."""
+        finding = dict(getattr(report, "user_properties", ())).get("finding")
+        if report.when == "call" and report.passed and isinstance(finding, str) and not json.loads(finding)["counts"]:
+            return "informative", "i", "INFORMATIVE"
+        return None
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -82,8 +94,9 @@ class Controller:
             troubles.append(f"{self.board.lost_workers} worker process(es) died.")
         measurements = Measurements(Store(self.options.store), self.manifest["measurements"], self.manifest["data_key"])
         document = self._document(measurements, troubles)
-        self.lines = terminal_lines(document)
-        succeeded = document["complete"]
+        named = self.manifest["accepted_file"]
+        self.lines = terminal_lines(document, typed_command(self.config), named and _nearby(Path(named)))
+        succeeded = document["complete"] and self.judged
         try:
             write_findings(self.options.report, document)
             self._write_accepted(document)
@@ -109,7 +122,9 @@ class Controller:
             and (test["criterion"] or nodeid in self.problems or nodeid not in self.finished)
         ]
         ran = list(self.board.read_all("ran-").values())
+        named = self.manifest["accepted_file"]
         run = self.provenance | {
+            "accepted_file": named and anonymous(_nearby(Path(named))),
             "seconds": time.time() - self.board.began,
             "trained": sum(job["kind"] == "model" for job in ran),
             "measured": sum(job["kind"] != "model" for job in ran),
@@ -120,7 +135,10 @@ class Controller:
             },
         }
         entries = accepted.review(self.manifest["accepted"], findings, self.manifest["study"])
-        return documents.assemble(self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier)
+        document = documents.assemble(
+            self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier
+        )
+        return document | {"judged": self.judged}
 
     def _write_accepted(self, document: dict[str, Any]) -> None:
         target = self.options.write_accepted
@@ -129,7 +147,15 @@ class Controller:
         elif target:
             before = accepted.read_accepted(target) if target.exists() else {}
             accepted.write_accepted(target, accepted.updated(before, document["findings"], document["study"]["folds"]))
-            self.lines.append(f"Wrote the accepted file {_nearby(target)}. Review it, then name it in the study.")
+            named = self.manifest["accepted_file"]
+            then = "run again" if named and Path(named).resolve() == target.resolve() else "name it in the study"
+            self.lines.append(f"Wrote the accepted file {_nearby(target)}. Review it, then {then}.")
+
+
+def _judges(finding: dict[str, Any]) -> bool:
+    """A pass that doesn't count shows something of the model only if its comparisons are clear."""
+    clear = finding["counts"] or all(row["verdict"] == "pass" for row in finding["comparisons"])
+    return finding["blocks"] or (finding["verdict"] == "pass" and clear)
 
 
 def _restore_sigterm(handler: Any) -> None:

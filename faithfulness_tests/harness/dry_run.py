@@ -1,12 +1,13 @@
 """What a run would train, and how long that would take."""
 
 from faithfulness_tests.harness.progress import duration
-from faithfulness_tests.harness.scheduler import Scheduler
+from faithfulness_tests.harness.scheduler import Scheduler, describe
 from faithfulness_tests.lab.jobs import MODEL, Job
 
 
-def dry_run(jobs: list[Job], scheduler: Scheduler) -> list[str]:
-    lines, total, missing = [], 0.0, 0
+def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> dict[str, list[str]]:
+    """The lines to show, and the errors. `raised` holds those that the checks before training met."""
+    lines, total, missing, errors = [], 0.0, 0, {job.subject: message for job, message in raised.items()}
     timed: dict[tuple[str, str], float | str] = {}  # one rehearsal serves all folds
     models = [job for job in jobs if job.kind == MODEL]
     for job in models:
@@ -17,8 +18,9 @@ def dry_run(jobs: list[Job], scheduler: Scheduler) -> list[str]:
         if kind not in timed:
             try:
                 timed[kind] = job.rehearse()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 timed[kind] = f"it raises {error!r}"
+                errors.setdefault(job.subject, describe(job, error))
         seconds, missing = timed[kind], missing + 1
         if isinstance(seconds, str):
             lines.append(f"{'train':8}{job.label} ({seconds})")
@@ -28,8 +30,8 @@ def dry_run(jobs: list[Job], scheduler: Scheduler) -> list[str]:
         total += seconds
         lines.append(f"{'train':8}{job.label} (about {duration(seconds)}{f', from epoch {done + 1}' * bool(done)})")
     unmeasured = sum(not scheduler.stored(job) for job in jobs if job.kind != MODEL)
-    return [
-        *lines,
+    lines += [
         f"{missing} of {len(models)} models would be trained, and {unmeasured} measurements made.",
         f"Training would take about {duration(total)} on one worker with this device. Measuring comes on top.",
     ]
+    return {"lines": lines, "errors": list(errors.values())}

@@ -10,12 +10,17 @@ from faithfulness_tests.harness.accepted import Accepted
 from faithfulness_tests.judge import Case, Criterion
 from faithfulness_tests.outcomes import Inconclusive, NotPassed
 
+INFORMS = "One checkpoint is one model, so only its pooled test decides."
 
-def conclude(item: pytest.Item, spec: Criterion, case: Case, accepted: Accepted, judgement: Judgement) -> None:
-    failure = _failure(spec, case, judgement)
-    excuse = accepted.get((case.variant, spec.name)) if failure else None
+
+def conclude(
+    item: pytest.Item, spec: Criterion, case: Case, accepted: Accepted, only_informs: bool, judgement: Judgement
+) -> None:
+    failure = None if only_informs else _failure(spec, case, judgement)
+    entry = accepted.get((case.variant, spec.name))
+    excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
     finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
-    finding |= {"blocks": failure is not None, "accepted": excuse}
+    finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [("finding", json.dumps(finding, allow_nan=False)), ("verdict", judgement.verdict)]
     for comparison in judgement.comparisons:
@@ -23,12 +28,16 @@ def conclude(item: pytest.Item, spec: Criterion, case: Case, accepted: Accepted,
             item.user_properties.append((f"{comparison.label}: {number}", repr(getattr(comparison, number))))
 
     if failure:
+        lines = [f"  {comparison}" for comparison in judgement.comparisons if comparison.decides]
         if excuse:
             item.add_marker(pytest.mark.xfail(raises=NotPassed, reason=excuse, strict=False))
-        lines = [f"  {comparison}" for comparison in judgement.comparisons if comparison.decides]
+        elif entry:
+            lines.append(f"This is worse than the accepted verdict, which is {entry.verdict}.")
         raise failure("\n".join([judgement.reason, *lines]))
+    if judgement.verdict == "skipped":
+        pytest.skip(judgement.reason)
     if judgement.verdict != "pass":
-        pytest.skip(judgement.reason if judgement.verdict == "skipped" else f"inconclusive: {judgement.reason}")
+        pytest.skip(f"{judgement.verdict}: {judgement.reason}" + (f" {INFORMS}" if only_informs else ""))
 
 
 def _failure(spec: Criterion, case: Case, judgement: Judgement) -> type[NotPassed] | None:

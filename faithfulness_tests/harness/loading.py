@@ -21,6 +21,7 @@ from faithfulness_tests.study import Digits, Study
 from tcc_models.problems import BadInput, require_known
 
 BUILT_IN = {"quick": QUICK, "paper": PAPER}
+BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
 def open_lab(options: Options, worker: int = 0, progress: Progress = lambda done, total: None) -> Lab:
@@ -64,7 +65,7 @@ def _find_study(reference: str) -> tuple[Study, list[str]]:
         module = importlib.import_module(path.removesuffix(".py").replace("/", ".").replace("\\", "."))
     except BadInput as error:
         raise BadInput(f"In the study {reference}: {error}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == path:
             require_known("study module", path, sorted(file.stem for file in Path.cwd().glob("*.py")))
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -82,7 +83,7 @@ def _with_options(study: Study, options: Options) -> Study:
     if options.seed is not None:
         changes["seed"] = int(options.seed) if options.seed.isdecimal() else options.seed
     if study is QUICK and not options.data and not options.accepted:
-        changes["accepted"] = PACKAGE / "accepted.toml"
+        changes["accepted"] = BUILT_IN_ACCEPTED
     for name in (*study.asked_criteria, *options.criterion):
         require_known("criterion", name, [*CRITERIA, "all"])
     asked = list(options.criterion or study.asked_criteria)

@@ -1,5 +1,6 @@
 """The command-line options, each of which is also an ini setting."""
 
+from argparse import Namespace
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -51,20 +52,23 @@ def declare(parser: pytest.Parser) -> None:
 
 
 def read(config: pytest.Config) -> Options:
-    """A path on the command line is relative to the working folder, and one in an ini file to that file."""
-    working = config.invocation_params.dir
-    values: dict[str, Any] = {}
     for option in fields(Options):
-        name = f"faithfulness_{option.name}"
-        value, base = config.getoption(name), working
-        if value is None and config.getini(name):
-            value, base = config.getini(name), config.inipath.parent if config.inipath else working
-        value = option.default if value is None else value
-        if value == "":
+        if config.getoption(f"faithfulness_{option.name}") == "":
             from tcc_models.problems import BadInput
 
-            raise BadInput(f"--{name.replace('_', '-')} is empty. Give it a value, or leave it out.")
-        if value is not None and option.metadata["metavar"] in PATHS:
-            value = base / Path(str(value)).expanduser()
-        values[option.name] = tuple(value) if isinstance(value, list) else value
-    return Options(**values)
+            raise BadInput(
+                f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."
+            )
+    return Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
+
+
+def value(config: pytest.Config, name: str, arguments: Namespace) -> Any:
+    """A path on the command line is relative to the working folder, and one in an ini file to that file."""
+    option, key = Options.__dataclass_fields__[name], f"faithfulness_{name}"
+    given, base = getattr(arguments, key, None), config.invocation_params.dir
+    if not given and config.getini(key):
+        given, base = config.getini(key), config.inipath.parent if config.inipath else base
+    given = given or option.default
+    if given is not None and option.metadata["metavar"] in PATHS:
+        return base / Path(str(given)).expanduser()
+    return tuple(given) if isinstance(given, list) else given

@@ -24,13 +24,17 @@ PACKAGES = (
 
 def provenance(config: pytest.Config) -> dict[str, Any]:
     return {
-        "command": shlex.join(["pytest", *(_anonymous(str(argument)) for argument in config.invocation_params.args)]),
+        "command": shlex.join(map(anonymous, typed_command(config))),
         "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
         "commit": _commit(config),
     }
 
 
-def _anonymous(argument: str) -> str:
+def typed_command(config: pytest.Config) -> list[str]:
+    return ["pytest", *map(str, config.invocation_params.args)]
+
+
+def anonymous(argument: str) -> str:
     option, equals, value = argument.rpartition("=")
     return f"{option}{equals}{PurePath(value).name}" if PurePath(value).is_absolute() else argument
 

@@ -47,7 +47,8 @@ class Selection:
             return []
         folds = [*range(self.study.folds), *([None] if spec else [])]
         names = self.digit_variants if spec and spec.digits else self.variants
-        cases = [Case(name, fold) for name in names for fold in folds]
+        repeats = range(1 if spec else self.study.repeats)
+        cases = [Case(name, fold, repeat) for name in names for fold in folds for repeat in repeats]
         self.offered |= {(spec.name, case) for case in cases if spec and spec.name in self.criteria}
         return cases
 

@@ -9,22 +9,24 @@ from typing import Any
 import pytest
 
 from faithfulness_tests.criteria.verdicts import Judgement
-from faithfulness_tests.harness import gate, options
-from faithfulness_tests.harness.accepted import read_accepted
+from faithfulness_tests.harness import gate, intent, options
+from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.board import BOARD
 from faithfulness_tests.harness.cluster import Cluster
 from faithfulness_tests.harness.dry_run import dry_run
 from faithfulness_tests.harness.loading import open_lab, require_writable
-from faithfulness_tests.harness.manifest import describe_run
+from faithfulness_tests.harness.manifest import describe_run, fold_members
 from faithfulness_tests.harness.progress import Progress
-from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
+from faithfulness_tests.harness.scheduler import JobFailed, Scheduler, describe
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
 from faithfulness_tests.judge import Case, Judge
 from faithfulness_tests.lab.jobs import Job, with_needs
 from faithfulness_tests.outcomes import NotPassed
+from faithfulness_tests.probes.checkpoints import OtherFolds, is_one_checkpoint
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.trained import TrainedModel
 from faithfulness_tests.report.findings import read_findings
+from faithfulness_tests.report.writing import write_folds
 from tcc_models.problems import BadInput
 
 
@@ -35,11 +37,12 @@ class Worker:
         self.progress = Progress(self.board)
         self.jobs: list[Job] = []
         self.problem: BadInput | None = None
+        self.board.write("collected", True)
         try:
             self.options = options.read(config)
             self.lab = open_lab(self.options, self.number, self.progress.decoding)
             self.selection = Selection(self.lab.study, self.options, config)
-            self.accepted = read_accepted(Path(self.lab.study.accepted)) if self.lab.study.accepted else {}
+            self.accepted = self._read_accepted()
             self.scheduler = Scheduler(self.lab.store, self.board, self.progress)
             self.cluster = Cluster(self.options) if self.options.cluster else None
         except BadInput as problem:  # raised here, it would be one collection error per file and worker
@@ -53,15 +56,22 @@ class Worker:
         """A criterion that the study doesn't ask for is not collected at all."""
         return [item for item in items if self.problem or not _is_ours(item) or self.selection.is_asked(item)]
 
-    def prepare(self, items: list[pytest.Item]) -> None:
-        """Check all input, and work out the jobs of the selected tests."""
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        """Check all input, and work out the jobs of the selected tests.
+
+        This plugin is registered last, so it wraps all others: -k, -m and --lf have selected by the time it goes on.
+        """
+        yield
         try:
             if self.problem:
                 raise self.problem
             self.prerequisites = self.selection.add_prerequisites(items)
-            if not self.config.getoption("collectonly") and any(map(case_of, items)):
+            if not intent.only_lists(self.config.option) and any(map(case_of, items)):
                 self._plan(items)
         except (BadInput, OSError) as problem:  # such as a disk that fills while frames are decoded
+            if isinstance(problem, OtherFolds):
+                write_folds(self.options.report, self.lab.folds_id, fold_members(self.lab))
             self.board.write("usage-error", str(problem))
             self.jobs = []
             items.clear()
@@ -117,15 +127,15 @@ class Worker:
         roots = [job for judge in judges for jobs in (judge.jobs(), *judge.family_jobs().values()) for job in jobs]
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
         jobs = with_needs(roots + [self._training(case) for case in models if case])
-        for job in jobs:
-            if not self.scheduler.stored(job):
-                _check(job)
+        raised = {job: error for job in jobs if not self.scheduler.stored(job) and (error := _check(job))}
         if self.options.dry_run:
             items.clear()
             if not self.number:
-                self.board.write("dry-run", dry_run(jobs, self.scheduler))
+                self.board.write("dry-run", dry_run(jobs, self.scheduler, raised))
             return
         self.jobs = jobs
+        if not intent.writes_report(self.config.option):
+            return
         baseline = self.lab.study.baseline_variant
         measured = [(judge.spec, judge.case) for judge in judges]
         measured += [
@@ -136,7 +146,14 @@ class Worker:
     def _training(self, case: Case) -> Job:
         if case.fold is None:
             raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
-        return self.lab.job(trained, case.variant, case.fold)
+        return self.lab.job(trained, case.variant, case.fold, case.repeat)
+
+    def _read_accepted(self) -> Accepted:
+        if not self.lab.study.accepted:
+            return {}
+        path, target = Path(self.lab.study.accepted), self.options.write_accepted
+        to_be_created = target and target.resolve() == path.resolve() and not path.exists()
+        return {} if to_be_created else read_accepted(path)
 
     def _check_outputs(self) -> None:
         require_writable(self.options.store, "store")
@@ -153,7 +170,12 @@ class Worker:
         spec, case = spec_of(item), case_of(item)
         if not spec or not case:
             raise TypeError(f"{item.name} uses the `judge` fixture, so it needs the @criterion decorator.")
-        return Judge(self.lab, spec, case, partial(gate.conclude, item, spec, case, self.accepted))
+        only_informs = case.fold is not None and not (spec.of_recipe or spec.digits) and self._is_one_model(case)
+        return Judge(self.lab, spec, case, partial(gate.conclude, item, spec, case, self.accepted, only_informs))
+
+    def _is_one_model(self, case: Case) -> bool:
+        variant = self.lab.study.judged[case.variant]
+        return variant.weights is not None and is_one_checkpoint(self.lab, variant)
 
     def _measured(self, judge: Judge) -> Judge:
         self.scheduler.require(judge.jobs())
@@ -169,11 +191,12 @@ def _is_ours(item: pytest.Item) -> bool:
     return "faithfulness_case" in getattr(item, "fixturenames", ())
 
 
-def _check(job: Job) -> None:
+def _check(job: Job) -> str | None:
     """Only bad input stops the run. A model that raises is an error for its variant, when its turn comes."""
     try:
         job.check()
     except BadInput as problem:
         raise BadInput(f"{job.label}: {problem}") from problem
-    except (Exception, SystemExit):
-        return
+    except (Exception, SystemExit) as error:
+        return describe(job, error)
+    return None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.lab.store import Store, file_digest
 from faithfulness_tests.study import Study
 from tcc_models import data as readers
 from tcc_models.data.encoding import Encoding
@@ -51,7 +51,7 @@ def open_sequences(store: Store, key: str) -> Sequences:
     if index is None:
         raise FileNotFoundError(f"The store lost its data {key} during the run.")
     size = index["frame_size"]
-    index |= {name: np.array(index[name]) for name in ("illuminants", "lengths", "grey_world")}
+    index |= {name: np.array(index[name]) for name in ("illuminants", "lengths", "grey_world", "groups")}
     index["pixels"] = np.asarray(np.memmap(store.path("frames", key), np.uint16, "r")).reshape(-1, 3, size, size)
     return Sequences(**{field.name: index[field.name] for field in fields(Sequences)})
 
@@ -63,10 +63,7 @@ def _index(store: Store, key: str) -> dict[str, Any] | None:
 
 def _intact(store: Store, key: str) -> bool:
     index, frames = _index(store, key), store.path("frames", key)
-    if index is None or not frames.exists():
-        return False
-    with frames.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == index["pixels_sha256"]
+    return index is not None and frames.exists() and file_digest(frames) == index["pixels_sha256"]
 
 
 def _stamp(file: Path) -> tuple[str, int, int, int]:

@@ -21,7 +21,7 @@ WRAPPERS = ("state_dict", "model_state_dict", "model")  # keys under which train
 def fit(
     build: Build, objective: Callable[[nn.Module], Loss], split: Split, settings: Training, checkpoint: Checkpoint
 ) -> dict[str, Any]:
-    seed = int(seed_everything(split.seed, split.fold).integers(2**32))
+    seed = int(seed_everything(*split.entropy).integers(2**32))
     model = build().to(split.device)
     losses = train(model, objective(model), split.train_lengths, settings, seed, checkpoint)
     return {"state": model.state_dict(), "losses": losses}
@@ -30,7 +30,7 @@ def fit(
 def restore(build: Build, split: Split, stored: dict[str, Any] | None) -> nn.Module:
     """Seeded as in `fit`, so that random attributes which a state dict leaves out come back the same."""
     with torch.random.fork_rng(devices=[]):
-        seed_everything(split.seed, split.fold)
+        seed_everything(*split.entropy)
         model = build()
     if stored:
         model.load_state_dict(stored["state"])

@@ -23,10 +23,13 @@ class Job:
     epochs: int = 0
     cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
     rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps
+    repeat: int = 0
+    checkpoint: str = ""  # the SHA-256 of a model that was trained elsewhere
 
     @property
     def label(self) -> str:
-        return f"{self.subject}, fold {self.fold}: {self.what}"
+        repeat = f", repeat {self.repeat}" if self.repeat else ""
+        return f"{self.subject}, fold {self.fold}{repeat}: {self.what}"
 
 
 def with_needs(jobs: Iterable[Job]) -> list[Job]:

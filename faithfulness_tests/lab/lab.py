@@ -17,10 +17,11 @@ from faithfulness_tests.lab import datasets
 from faithfulness_tests.lab.fingerprint import fingerprint
 from faithfulness_tests.lab.fitting import Build, fit, read_checkpoint, restore
 from faithfulness_tests.lab.jobs import MEASUREMENT, MODEL, Job
-from faithfulness_tests.lab.splits import DigitSplit, SequenceSplit, Split
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.lab.splits import DigitSplit, SequenceSplit, Split, entropy
+from faithfulness_tests.lab.store import Store, file_digest
 from faithfulness_tests.study import Study, Variant
-from tcc_models.data.folds import assign_folds
+from tcc_models.data.copies import first_identical
+from tcc_models.data.folds import cut_folds
 from tcc_models.data.mnist import read_digits, stratified_folds
 from tcc_models.data.sequences import Sequences
 from tcc_models.problems import BadInput
@@ -42,9 +43,10 @@ class Lab:
     ) -> None:
         self.study, self.store, self.device, self.progress = study, store, device, progress
         self.fingerprint = partial(fingerprint, settings_files=settings_files)
-        self.origins: dict[tuple[Probe, str, int], Job] = {}
+        self.origins: dict[tuple[Probe, str, int, int], Job] = {}
         self.code = cache(self.fingerprint)
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
+        self.file_digest = cache(file_digest)
         self._models: dict[int, tuple[Build, str]] = {}  # by identity: a user's callable may not be hashable
         self._met: set[tuple[str, ...]] = set()
 
@@ -57,13 +59,23 @@ class Lab:
         return datasets.open_sequences(self.store, self.data_key)
 
     @cached_property
+    def folds(self) -> np.ndarray:
+        """Each sequence's test fold."""
+        return cut_folds(self.data.groups, self.study.folds, self.study.seed)
+
+    @cached_property
+    def folds_id(self) -> str:
+        return hashlib.sha256(repr((self.data.names, self.folds.tolist())).encode()).hexdigest()[:12]
+
+    @cached_property
     def splits(self) -> list[SequenceSplit]:
-        data, study = self.data, self.study
-        folds = assign_folds(data.groups, data.illuminants, study.folds, study.seed)
-        order = np.argsort(data.lengths, kind="stable")  # the order in which batches come
+        order = np.argsort(self.data.lengths, kind="stable")  # the order in which batches come
+        parts = [
+            (order[self.folds[order] != fold], order[self.folds[order] == fold]) for fold in range(self.study.folds)
+        ]
         return [
-            SequenceSplit(fold, study.seed, order[folds[order] != fold], order[folds[order] == fold], self.device, data)
-            for fold in range(study.folds)
+            SequenceSplit(fold, self.study.seed, *part, self.device, self.data.groups, self.data)
+            for fold, part in enumerate(parts)
         ]
 
     @cached_property
@@ -71,11 +83,13 @@ class Lab:
         study = self.study
         assert study.digits
         images, labels = read_digits(study.digits.images, study.digits.labels)
-        folds = stratified_folds(labels, study.digits.pairs, study.folds, study.seed)
+        originals = first_identical(images)
+        folds = stratified_folds(labels, study.digits.pairs, study.folds, study.seed)[originals]
         digest = hashlib.sha256(images.tobytes() + labels.tobytes()).hexdigest()
         parts = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(study.folds)]
         return [
-            DigitSplit(fold, study.seed, *part, self.device, images, labels, digest) for fold, part in enumerate(parts)
+            DigitSplit(fold, study.seed, *part, self.device, originals, images, labels, digest)
+            for fold, part in enumerate(parts)
         ]
 
     def load(self, job: Job) -> Any:
@@ -91,11 +105,17 @@ class Lab:
         self._met.add(what)
         return is_new
 
-    def job(self, probe: Probe, name: str, fold: int) -> Job:
+    def job(self, probe: Probe, name: str, fold: int, repeat: int = 0) -> Job:
         """Made once: a run must see one key for a job from start to end."""
-        if (probe, name, fold) not in self.origins:
-            self.origins[probe, name, fold] = probe(Subject(self, name, fold))
-        return self.origins[probe, name, fold]
+        origin = probe, name, fold, repeat
+        if origin not in self.origins:
+            self.origins[origin] = probe(Subject(self, name, fold, repeat))
+        return self.origins[origin]
+
+    def trainings(self, fold: int | None) -> list[tuple[int, int]]:
+        """The fold and repeat of each: on one fold, or on all."""
+        folds = range(self.study.folds) if fold is None else [fold]
+        return [(each, repeat) for each in folds for repeat in range(self.study.repeats)]
 
     def model_fingerprint(self, build: Build) -> str:
         if id(build) not in self._models:
@@ -109,18 +129,27 @@ class Lab:
             model: object = build()
         except BadInput:
             raise
-        except Exception as error:  # training will report it, as that variant's error
+        except (Exception, SystemExit) as error:  # training will report it, as that variant's error
             model = repr(error)
         return self.fingerprint(build, model)
 
 
 @dataclass(frozen=True)
 class Subject:
-    """One variant on one fold. Among a job's `inputs`, another job stands for its result."""
+    """One training of a variant. Among a job's `inputs`, another job stands for its result."""
 
     lab: Lab
     name: str
     fold: int
+    repeat: int
+
+    @property
+    def split(self) -> SequenceSplit:
+        return replace(self.lab.splits[self.fold], repeat=self.repeat)
+
+    @property
+    def digit_split(self) -> DigitSplit:
+        return replace(self.lab.digit_splits[self.fold], repeat=self.repeat)
 
     @property
     def study(self) -> Study:
@@ -133,18 +162,19 @@ class Subject:
         return variant
 
     def job(self, probe: Probe) -> Job:
-        return self.lab.job(probe, self.name, self.fold)
+        return self.lab.job(probe, self.name, self.fold, self.repeat)
 
     def measure(self, what: str, function: Callable[..., Any], cost: float = 1.0, **inputs: Any) -> Job:
         """A job that stores the arrays which `function(**inputs)` returns."""
+        seeds = entropy(self.study.seed, self.fold, self.repeat)
 
         def compute(_: Checkpoint) -> Any:
             given = _resolved(inputs, self.lab.load)
-            seed_everything(self.study.seed, self.fold)
+            seed_everything(*seeds)
             return function(**given)
 
-        key = self._key(self.lab.code(function), self.study.seed, self.fold, inputs=inputs)
-        return Job(self.name, self.fold, what, MEASUREMENT, key, _jobs(inputs), compute, cost=cost)
+        key = self._key(self.lab.code(function), seeds, inputs=inputs)
+        return Job(self.name, self.fold, what, MEASUREMENT, key, _jobs(inputs), compute, cost=cost, repeat=self.repeat)
 
     def train(
         self,
@@ -177,7 +207,7 @@ class Subject:
     def adopt(self, build: Build, view: partial[Any], split: Split, path: Path) -> Job:
         """A job whose model was trained elsewhere."""
         try:
-            sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
+            sha256 = self.lab.file_digest(path)
         except OSError as error:
             raise BadInput(f"Variant {self.name!r}: the checkpoint can't be read: {error}") from error
 
@@ -185,7 +215,12 @@ class Subject:
             return read_checkpoint(path, build, sha256)
 
         job = self._model("checkpoint", build, view, split, read)
-        return replace(job, key=self._key(job.key, self.lab.code(read_checkpoint), sha256, inputs={}), check=read)
+        return replace(
+            job,
+            key=self._key(job.key, self.lab.code(read_checkpoint), sha256, inputs={}),
+            check=read,
+            checkpoint=sha256,
+        )
 
     def _model(self, what: str, build: Build, view: partial[Any], split: Split, compute: Callable[..., Any]) -> Job:
         def open_model(stored: dict[str, Any] | None) -> Any:
@@ -195,7 +230,15 @@ class Subject:
         lab = self.lab
         made_from = lab.model_fingerprint(build), lab.code(restore, view.func), lab.code(split)
         return Job(
-            self.name, self.fold, what, MODEL, self._key(*made_from, inputs=view.keywords), (), compute, open_model
+            self.name,
+            self.fold,
+            what,
+            MODEL,
+            self._key(*made_from, inputs=view.keywords),
+            (),
+            compute,
+            open_model,
+            repeat=self.repeat,
         )
 
     def _key(self, *parts: object, inputs: dict[str, Any]) -> str:

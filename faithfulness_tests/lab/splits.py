@@ -1,7 +1,8 @@
 """One fold of a data set, served as tensors on the device."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,11 @@ from tcc_models.training import equal_length_batches
 PIXELS_PER_BATCH = 2**18  # when measuring: 64 quick sequences, or one at the paper scale
 
 
+def entropy(seed: int, fold: int, repeat: int) -> tuple[int, ...]:
+    """The first repeat is seeded as a study without repeats, so that adding some keeps what is stored."""
+    return (seed, fold, repeat) if repeat else (seed, fold)
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     fold: int
@@ -20,6 +26,22 @@ class Split:
     train: np.ndarray
     test: np.ndarray
     device: torch.device
+    groups: np.ndarray  # of the whole data set
+    repeat: int = field(default=0, kw_only=True)
+
+    @property
+    def entropy(self) -> tuple[int, ...]:
+        return entropy(self.seed, self.fold, self.repeat)
+
+    @property
+    def draw_seed(self) -> int:
+        """For what a measurement draws."""
+        return self.seed * 1009 + self.fold + (self.repeat << 40)
+
+    def identity(self, checkpoint: str = "") -> dict[str, Any]:
+        """The arrays that tell a rule whose measurements these are, and which samples belong together."""
+        training = {"fold": self.fold, "repeat": self.repeat, "checkpoint": checkpoint}
+        return training | {"samples": self.test, "groups": self.groups[self.test]}
 
     @property
     def content(self) -> str:
@@ -33,7 +55,7 @@ class Split:
 
     @property
     def __fingerprint__(self) -> tuple[object, ...]:
-        return self.content, self.fold, self.seed, self.train, self.test
+        return self.content, self.entropy, self.train, self.test
 
 
 @dataclass(frozen=True, eq=False)

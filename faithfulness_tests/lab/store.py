@@ -89,3 +89,8 @@ def _checksum(path: Path, content: bytes) -> bytes:
     digest = hashlib.sha256(path.name.encode())
     digest.update(content)
     return digest.digest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

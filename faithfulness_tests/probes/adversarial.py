@@ -21,7 +21,7 @@ WEIGHTS = (3.0, 30.0)  # of the penalty, in degrees per unit of distance; a stud
 
 
 def adversaries(subject: Subject) -> Job:
-    model, split = subject.job(trained), subject.lab.splits[subject.fold]
+    model, split = subject.job(trained), subject.split
     split = replace(split, train=spread_over(split.train, subject.study.adversary_sequences or len(split.train)))
     others = {"student": train(subject, "student", imitation, split=split, teacher=model, kind=None, weight=0.0)}
     for kind in subject.variant.sites:

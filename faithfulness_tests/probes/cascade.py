@@ -67,4 +67,5 @@ def known_mean(similarities: ArrayLike, axis: int) -> np.ndarray:
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in module.parameters(recurse=False) if parameter.requires_grad]
+    """Frozen ones too: a pretrained backbone learned its weights elsewhere."""
+    return [parameter for parameter in module.parameters(recurse=False) if parameter.is_floating_point()]

@@ -12,7 +12,6 @@ from faithfulness_tests.probes.masks import CONTROLS, DRAWS, Mask
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.replay import encoder_replayed
 from faithfulness_tests.probes.trained import Batch, TrainedModel, as_array, joined
-from tcc_models.errors import angular_error
 
 
 def controls(subject: Subject) -> Job:
@@ -23,17 +22,13 @@ def measure_controls(model: TrainedModel) -> dict[str, Any]:
     """`error/<control>` has all masks replaced, and `error/<control>:<kind>` one of two, the other as learned."""
     generator = model.generator()
     arrays = joined(_measure_batch(model, batch, generator) for batch in model.batches())
-    return arrays | {
-        "kinds": [site.kind for site in model.sites],
-        "tuple_sites": np.array([site.kind for site in model.sites if site.element is not None], dtype=str),
-    }
+    return arrays | {"kinds": [site.kind for site in model.sites]}
 
 
 def _measure_batch(model: TrainedModel, batch: Batch, generator: torch.Generator) -> dict[str, Any]:
-    learned, original = batch.masks, as_array(batch.estimates)
+    learned = batch.masks
     noisy = model.predict(with_noise(batch.frames, generator))[1]
     result: dict[str, Any] = {f"floor/{kind}": js_distance(mask, noisy[kind]) for kind, mask in learned.items()}
-    result |= {f"effect/{kind}": np.zeros(len(original)) for kind in learned}
     result |= _for_display("learned", learned)
     with encoder_replayed(model, batch):
         for name, control in CONTROLS.items():
@@ -42,12 +37,9 @@ def _measure_batch(model: TrainedModel, batch: Batch, generator: torch.Generator
             together = [model.predict(batch.frames, draw)[0] for draw in draws]
             result[f"error/{name}"] = np.mean([batch.error(estimates) for estimates in together], axis=0)
             for kind, mask in learned.items():
-                alone = together
                 if len(learned) > 1:
                     alone = [model.predict(batch.frames, learned | {kind: draw[kind]})[0] for draw in draws]
                     result[f"error/{name}:{kind}"] = np.mean([batch.error(estimates) for estimates in alone], axis=0)
-                moved = [angular_error(as_array(estimates), original) for estimates in alone]
-                result[f"effect/{kind}"] = np.max([result[f"effect/{kind}"], *moved], axis=0)
                 result[f"distance/{name}:{kind}"] = torch.stack([js_distance(mask, d[kind]) for d in draws]).mean(0)
             if name == "permuted":
                 result |= _for_display(name, draws[0]) | {"estimates/permuted": together[0]}

@@ -15,25 +15,25 @@ from faithfulness_tests.probes.samples import spread_over
 from faithfulness_tests.probes.trained import Batch, TrainedModel, joined
 from tcc_models.training import angular_loss
 
-MOST_SEQUENCES = 64  # per fold
 STEP_SIZE = 0.3
 PENALTY = 100.0  # degrees per unit of distance short of the target
 LAST_STEPS = 15  # over which the search must have stopped improving
 
 
 def searched_masks(subject: Subject) -> Job:
-    steps = subject.study.search_steps
-    return subject.measure("counterfactual search", measure_search, 2, model=subject.job(trained), steps=steps)
+    settings = {"steps": subject.study.search_steps, "most": subject.study.search_sequences}
+    return subject.measure("counterfactual search", measure_search, 2, model=subject.job(trained), **settings)
 
 
-def measure_search(model: TrainedModel, steps: int) -> dict[str, Any]:
+def measure_search(model: TrainedModel, steps: int, most: int | None) -> dict[str, Any]:
     model.model.requires_grad_(False)
-    batches, generator = list(model.batches(spread_over(model.split.test, MOST_SEQUENCES))), model.generator()
+    searched = spread_over(model.split.test, most or len(model.split.test))
+    batches, generator = list(model.batches(searched)), model.generator()
     result = limits = floor_and_ceiling(model, batches)
     for site in model.sites:
         target = target_distance(limits, site.kind)
         result = result | joined(_search(model, batch, site.kind, target, steps, generator) for batch in batches)
-    return result
+    return result | {"searched": searched, "steps": steps}
 
 
 def _search(
@@ -47,6 +47,7 @@ def _search(
     optimizer = torch.optim.Adam([logits], STEP_SIZE)
     best = torch.full((3, len(start)), torch.inf, device=start.device)  # objective, change and distance
     earlier, steers = best[0], torch.zeros_like(best[0], dtype=torch.bool)
+    not_finite = torch.zeros_like(steers)
     # cuDNN's recurrent layers give no gradient in eval mode.
     with encoder_replayed(model, batch), torch.backends.cudnn.flags(enabled=False):
         for step in range(steps):
@@ -61,8 +62,10 @@ def _search(
             optimizer.zero_grad()
             if change.requires_grad:
                 change.sum().backward(retain_graph=True)
-                steers |= logits.grad is not None and logits.grad.flatten(1).any(1)
+            if logits.grad is not None:
+                not_finite |= ~logits.grad.isfinite().flatten(1).all(1)
+                steers |= logits.grad.nan_to_num_(0, 0, 0).flatten(1).any(1)
             shortfall.sum().backward()
             optimizer.step()
-    names = ("objective", "change", "distance", "earlier_objective", "steers")
-    return {f"{name}/{kind}": values for name, values in zip(names, (*best, earlier, steers), strict=True)}
+    names = ("objective", "change", "distance", "earlier_objective", "steers", "not_finite")
+    return {f"{name}/{kind}": values for name, values in zip(names, (*best, earlier, steers, not_finite), strict=True)}

@@ -1,24 +1,44 @@
-"""A trained model's held-out errors, beside the two guesses that need no model."""
+"""What every rule needs of a trained model: its held-out errors, the guesses to beat, and whether its sites act."""
 
 from typing import Any
 
+import numpy as np
+
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.probes.masks import permuted, random
 from faithfulness_tests.probes.models import trained
-from faithfulness_tests.probes.trained import TrainedModel, joined
+from faithfulness_tests.probes.repeatable import require_repeatable
+from faithfulness_tests.probes.trained import Batch, TrainedModel, as_array, joined
 from tcc_models.errors import angular_error
 
 
 def errors(subject: Subject) -> Job:
-    return subject.measure("errors", measure_errors, cost=0.1, model=subject.job(trained))
+    model = subject.job(trained)
+    identity = subject.split.identity(model.checkpoint)
+    return subject.measure("errors", measure_errors, cost=0.3, model=model, identity=identity)
 
 
-def measure_errors(model: TrainedModel) -> dict[str, Any]:
-    data, test = model.split.data, model.split.test
-    lights = data.illuminants[test]
-    return joined({"error/learned": b.error(b.estimates), "estimates": b.estimates} for b in model.batches()) | {
-        "sequences": test,
-        "losses": model.losses,
-        "constant-guess": angular_error(data.illuminants[model.split.train].mean(0), lights),
-        "grey-world": angular_error(data.grey_world[test], lights),
-    }
+def measure_errors(model: TrainedModel, identity: dict[str, Any]) -> dict[str, Any]:
+    data, test, generator = model.split.data, model.split.test, model.generator()
+    lights, first = data.illuminants[test], model.split.frames(test[:1])
+    require_repeatable(lambda: model.predict(first)[0])  # again: noise behind a gate shows only after training
+
+    def measure(batch: Batch) -> dict[str, Any]:
+        result = {"error/learned": batch.error(batch.estimates), "estimates": batch.estimates}
+        for kind, mask in batch.masks.items():
+            others = [batch.masks | {kind: control(mask, generator)} for control in (random, permuted)]
+            estimates = [as_array(model.predict(batch.frames, masks)[0]) for masks in others]
+            result[f"effect/{kind}"] = angular_error(estimates, as_array(batch.estimates)).max(0)
+        return result
+
+    return (
+        identity
+        | joined(map(measure, model.batches()))
+        | {
+            "losses": model.losses,
+            "tuple_sites": np.array([site.kind for site in model.sites if site.element is not None], dtype=str),
+            "constant-guess": angular_error(data.illuminants[model.split.train].mean(0), lights),
+            "grey-world": angular_error(data.grey_world[test], lights),
+        }
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from faithfulness_tests.lab.fitting import Build
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.lab.splits import SequenceSplit
+from faithfulness_tests.probes.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.probes.preflight import check_sites, require_fresh
 from faithfulness_tests.probes.trained import TrainedModel
 from tcc_models.augmentation import augment
-from tcc_models.problems import BadInput
 from tcc_models.training import Loss, Training, angular_loss
 
 
@@ -24,14 +23,11 @@ def trained(subject: Subject) -> Job:
     variant = subject.variant
     if variant.weights is None:
         return train(subject, "model", supervised)
-    try:
-        path = Path(variant.weights(subject.fold) if callable(variant.weights) else variant.weights)
-    except Exception as error:
-        raise BadInput(
-            f"Variant {variant.name!r}: `weights` gives no path for fold {subject.fold}: {error!r}"
-        ) from error
+    if subject.lab.first_time("folds", variant.name):
+        require_same_folds(subject.lab, variant)
+    path = checkpoint_path(variant, subject.fold)
     view = partial(TrainedModel, sites=dict(variant.sites))
-    return _checked(subject.adopt(variant.build, view, subject.lab.splits[subject.fold], path), subject, variant.build)
+    return _checked(subject.adopt(variant.build, view, subject.split, path), subject, variant.build)
 
 
 def train(
@@ -47,7 +43,7 @@ def train(
     study, build = subject.study, build or subject.variant.build
     settings = Training(**{field.name: getattr(study, field.name) for field in fields(Training)})
     view = partial(TrainedModel, sites=dict(sites or subject.variant.sites))
-    split = split or subject.lab.splits[subject.fold]
+    split = split or subject.split
     job = subject.train(what, build, view, split, settings, objective, augmented=study.augment, **inputs)
     return _checked(job, subject, build)
 

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from faithfulness_tests.lab.fitting import Build
+from faithfulness_tests.probes.repeatable import require_repeatable
 from faithfulness_tests.probes.trained import TrainedModel
 from tcc_models.problems import BadInput
 
@@ -29,6 +30,7 @@ def check_sites(model: TrainedModel) -> None:
     frames = split.frames(np.resize(np.flatnonzero(lengths == shortest), count))
     frames[1] = frames[1].flip(0, 2, 3) * 0.7  # so that they differ, even if the data has one such sequence
     masks = model.predict(frames)[1]
+    require_repeatable(lambda: model.predict(frames)[0])
     rotated = model.predict(frames.roll(1, 0))[1] if masks else {}
     for site in model.sites:
         values = masks[site.kind].values

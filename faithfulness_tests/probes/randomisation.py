@@ -22,8 +22,8 @@ def randomised_layers(subject: Subject) -> Job:
 
 
 def shuffled_labels(subject: Subject) -> Job:
-    split = subject.lab.splits[subject.fold]
-    labels_from = np.random.default_rng([split.seed, split.fold]).permutation(split.train)
+    split = subject.split
+    labels_from = np.random.default_rng(split.entropy).permutation(split.train)
     other = train(subject, "model on shuffled labels", supervised, labels_from=labels_from)
     return subject.measure("shuffled labels", measure_labels, 0.2, model=subject.job(trained), other=other)
 

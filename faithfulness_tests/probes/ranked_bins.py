@@ -27,7 +27,8 @@ def measure_bins(model: TrainedModel) -> dict[str, Any]:
     train = for_linear_fit(split.train)
     red, _, blue = split.data.illuminants[train].T
     warmth = np.arctan2(red, blue)  # ordered as R/B is, and finite where B is 0
-    return alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
+    found = alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
+    return found | {"scored": split.test}
 
 
 def alignment(
@@ -51,8 +52,8 @@ def alignment(
     profiles = np.array(
         [_bin_means(np.sort(weights)) if len(weights) >= BINS else np.zeros(BINS) for weights, _ in test]
     )
-    scores = correlations(profiles, directions).mean(0)
-    return {"score": scores[0], "null": scores[1:], "bin_direction": directions[0], "bin_weights": profiles.mean(0)}
+    scores = correlations(profiles, directions)
+    return {"score": scores[:, 0].mean(), "sample_scores": scores[:, 0], "null": scores[:, 1:].mean(0)}
 
 
 def _features(weights: np.ndarray, colours: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from faithfulness_tests.lab.splits import SequenceSplit
 from faithfulness_tests.probes import sites as hooks
 from faithfulness_tests.probes.masks import CONTROLS, DRAWS, Mask
+from faithfulness_tests.probes.repeatable import same_draws
 from faithfulness_tests.probes.sites import Masks, Site
 from tcc_models.errors import angular_error
 from tcc_models.problems import BadInput, require_known
@@ -43,6 +45,10 @@ class TrainedModel:
     @property
     def fold(self) -> int:
         return self.split.fold
+
+    @property
+    def repeat(self) -> int:
+        return self.split.repeat
 
     def errors(self, masks: str | None = None) -> np.ndarray:
         """Each held-out sequence's angular error: with the learned masks, or with all replaced by a control."""
@@ -80,11 +86,12 @@ class TrainedModel:
 
     def run(self, frames: Tensor, masks: Masks | None = None) -> tuple[Tensor, dict[str, Mask]]:
         """As `predict`, but unchecked and with gradients."""
-        return hooks.run(self.model, self.sites, frames, masks or {})
+        with nullcontext() if self.model.training else same_draws(self.split.draw_seed, frames.device):
+            return hooks.run(self.model, self.sites, frames, masks or {})
 
     def generator(self) -> torch.Generator:
         """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
-        return torch.Generator().manual_seed(self.split.seed * 1009 + self.fold)
+        return torch.Generator().manual_seed(self.split.draw_seed)
 
 
 def as_array(values: Tensor) -> np.ndarray:

@@ -41,7 +41,7 @@ def _twin(lab: Lab, name: str) -> tuple[Build, dict[str, str]]:
     try:
         masks = next(lab.job(trained, name, 0).open(None).batches(lab.splits[0].train[-1:])).masks
         grid = masks["spatial"].grid if "spatial" in masks else DEFAULT_GRID
-    except Exception:  # the model's own check or training reports it
+    except (Exception, SystemExit):  # the model's own check or training reports it
         grid = DEFAULT_GRID
     return partial(PatchTwin, grid, tuple(sorted(variant.sites))), {kind: kind for kind in variant.sites}
 

@@ -28,7 +28,7 @@ def _compared(grid: Grid, digits: bool) -> Iterator[Block]:
     contested = [name for name in grid.rows if having(name, "pass") and having(name, "fail")]
     yield Text(
         f"One criterion passes and another fails for {listing(contested, limit=12)}. Each asks its own question, so a "
-        f"{subject} is faithful only in the senses that it passes."
+        f"{subject} has shown only what it passes."
         if contested
         else f"No {subject} passes one criterion of faithfulness and fails another."
     )

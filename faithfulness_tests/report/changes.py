@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from faithfulness_tests.report.model_errors import error_changes
+
 NOTICEABLE = 0.005  # a gain that moves less prints the same
 
 
@@ -18,7 +20,12 @@ def changes_since(earlier: dict[str, Any], current: dict[str, Any]) -> dict[str,
             previous = old_gains.get((control, mask), old_gains.get((control, None)))
             if isinstance(previous, int | float) and abs(gain - previous) >= NOTICEABLE:
                 gains.append(names | {"control": control, "mask": mask, "before": previous, "now": gain})
-    return {"warnings": _warnings(earlier, current), "verdicts": verdicts, "gains": gains}
+    return {
+        "warnings": _warnings(earlier, current),
+        "verdicts": verdicts,
+        "gains": gains,
+        "errors": error_changes(earlier, current),
+    }
 
 
 def _pooled(document: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
@@ -36,6 +43,8 @@ def _warnings(earlier: dict[str, Any], current: dict[str, Any]) -> list[str]:
         if old is not None and new and old.get("fingerprint") != new["fingerprint"]:
             then, now = (f"{d.get('title', 'not recorded')} ({d.get('fingerprint', '?')[:8]})" for d in (old, new))
             warnings.append(f"The {name} differ: {then} then, {now} now.")
+        elif old and new and new["copies"] and "copies" not in old:
+            warnings.append(f"The earlier run let copies in the {name} lie in different folds, which flattered it.")
     study = earlier.get("study") or {}
     old, new = study.get("settings", {"seed": study.get("seed")}), current["study"]["settings"]
     if differing := [f"{name} {old[name]} → {new[name]}" for name in new if name in old and old[name] != new[name]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.criteria import published
-from faithfulness_tests.criteria.verdicts import Folds
+from faithfulness_tests.criteria.units import Folds
 from faithfulness_tests.criteria.wp1 import wp1
 from faithfulness_tests.criteria.wp2 import wp2
 from faithfulness_tests.report.cache import remembered
@@ -54,6 +54,8 @@ def assemble(
         "published_rule": _published_rule(study, errors, measurements) if measurements else None,
         "accepted": accepted,
         "run": run,
+        "folds": manifest["folds"],
+        "digit_folds": manifest["digit_folds"],
     }
     return document | {"changes": changes_since(earlier, document) if earlier else None}
 
@@ -77,19 +79,22 @@ def pooled(document: Document, criterion: str | None = None) -> list[Row]:
 
 def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row], list[Row]]:
     """An array named `error/<condition>` gives rows of error statistics, and `losses…` a training curve."""
-    samples: dict[tuple[str, str], dict[int, np.ndarray]] = {}
+    samples: dict[tuple[str, str], dict[int, dict[int, np.ndarray]]] = {}
     losses = []
     for variant in dict.fromkeys([study["baseline"], *study["variants"]]):
-        for fold, arrays in measurements.of(variant).items():
+        for (fold, repeat), arrays in measurements.of(variant).items():
             for name, values in arrays.items():
                 kind, _, condition = name.partition("/")
                 if kind == "error" or name in GUESSES:
-                    samples.setdefault((variant, condition) if condition else (name, "learned"), {})[fold] = values
+                    key = (variant, condition) if condition else (name, "learned")
+                    samples.setdefault(key, {}).setdefault(fold, {})[repeat] = values
                 elif kind == "losses" and len(values):
-                    row = {"variant": variant, "fold": fold, "model": condition or "model"}
+                    row = {"variant": variant, "fold": fold, "repeat": repeat, "model": condition or "model"}
                     losses.append(row | {"losses": values.round(4).tolist()})
     errors = []
-    for (variant, condition), folds in sorted(samples.items(), key=lambda item: item[0][0] not in GUESSES):
+    for (variant, condition), trainings in sorted(samples.items(), key=lambda item: item[0][0] not in GUESSES):
+        whole = {fold: repeats for fold, repeats in trainings.items() if len(repeats) == study["repeats"]}
+        folds = {fold: np.concatenate(list(repeats.values())) for fold, repeats in whole.items()}
         everything = {None: np.concatenate(list(folds.values()))} if len(folds) == study["folds"] else {}
         for each, values in (*folds.items(), *everything.items()):
             errors.append({"variant": variant, "fold": each, "condition": condition} | error_statistics(values))

@@ -11,17 +11,17 @@ from tcc_models.data.sequences import Sequences
 
 
 class Measurements:
-    def __init__(self, store: Store, entries: Iterable[tuple[str, int, str]], data_key: str | None) -> None:
+    def __init__(self, store: Store, entries: Iterable[tuple[str, int, int, str]], data_key: str | None) -> None:
         self.store, self.data_key = store, data_key
-        self.keys: dict[str, dict[int, list[str]]] = {}
-        for variant, fold, key in entries:
-            self.keys.setdefault(variant, {}).setdefault(fold, []).append(key)
+        self.keys: dict[str, dict[tuple[int, int], list[str]]] = {}
+        for variant, fold, repeat, key in entries:
+            self.keys.setdefault(variant, {}).setdefault((fold, repeat), []).append(key)
 
-    def of(self, variant: str) -> dict[int, dict[str, np.ndarray]]:
-        """Each fold's arrays. A crash or an interrupt may have left some out."""
+    def of(self, variant: str) -> dict[tuple[int, int], dict[str, np.ndarray]]:
+        """The arrays of each fold and repeat. A crash or an interrupt may have left some out."""
         return {
-            fold: {name: array for key in keys for name, array in (self.store.read_arrays(key) or {}).items()}
-            for fold, keys in sorted(self.keys.get(variant, {}).items())
+            training: {name: array for key in keys for name, array in (self.store.read_arrays(key) or {}).items()}
+            for training, keys in sorted(self.keys.get(variant, {}).items())
         }
 
     def stored_keys(self, variant: str) -> list[str]:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from faithfulness_tests.report.findings import Document, Row, pooled
 from tcc_models.problems import listing
 
-LEADING = ("accuracy", "wp1", "wp2", "divergence", "lda_alignment", "lda_digits")
-MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal
-SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!"}
+LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
+MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria
+SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!", "can tell": "·"}
 
 
 @dataclass(frozen=True)
 class Cell:
-    status: str  # a verdict, "error", "missing", or "folds only" if the pooled test was not selected
+    # A verdict; "can tell" for a pass that doesn't count; "error"; "missing"; or "folds only" without the pooled test.
+    status: str
     reason: str
     accepted: bool
     failed_folds: int  # a fold can fail, and block the gate, under a pooled verdict that doesn't
@@ -87,40 +88,54 @@ def conclusion(document: Document) -> str:
     further = [criterion for criterion in grid.columns if criterion not in LEADING]
     failing = [name for name in grid.rows if any(grid.status(name, criterion) == "fail" for criterion in further)]
     reservation = f" At least one further criterion fails for {listing(failing, limit=12)}." if failing else ""
-    return _by_wp1_and_wp2(document, grid) + reservation
+    return _by_wp1_and_placement(document, grid) + reservation
 
 
-def _by_wp1_and_wp2(document: Document, grid: Grid) -> str:
+def _by_wp1_and_placement(document: Document, grid: Grid) -> str:
     if not pooled(document, "wp1"):
-        verdicts = [finding["verdict"] for finding in pooled(document) or document["findings"]]
-        return f"{verdicts.count('pass')} of {len(verdicts)} verdicts are passes. The pooled WP1 test was not run."
-    groups: dict[str, list[str]] = {}
-    for name in grid.rows:
-        first, second = grid.status(name, "wp1"), grid.status(name, "wp2")
-        kind = ("both" if second == "pass" else "first") if first == "pass" else "fail" if first == "fail" else "open"
-        groups.setdefault(kind, []).append(name)
-    names = {kind: listing(members, limit=12) for kind, members in groups.items()}
-    sentences = []
-    if "wp2" in grid.columns:
-        count = f"{len(groups.get('both', ()))} of {len(grid.rows)}"
-        sentences.append(f"Faithful by both WP1 and WP2: {names.get('both', 'none')} ({count}).")
+        verdicts = [row["verdict"] for row in pooled(document) or document["findings"] if row["counts"]]
+        tally = f"{verdicts.count('pass')} of {len(verdicts)} verdicts are passes. " if verdicts else ""
+        return f"{tally}The pooled WP1 test was not run."
     phrases = {
-        "first": "Saliency is used (WP1)" + ", but not shown to carry context" * ("wp2" in grid.columns),
-        "fail": "Unfaithful, as WP1 fails",
+        "context": "Faithful by WP1 and placement, and carrying context (WP2)",
+        "faithful": "Faithful by WP1 and placement"
+        + (", but not shown to carry context" if "wp2" in grid.columns else ""),
+        "used": "Used (WP1), but not shown to be high where the model draws on the input (placement)",
+        "misplaced": "Unfaithful, as placement fails",
+        "unused": "Unfaithful, as WP1 fails",
         "open": "Undecided",
     }
-    return " ".join(sentences + [f"{phrase}: {names[kind]}." for kind, phrase in phrases.items() if kind in names])
+    groups: dict[str, list[str]] = {kind: [] for kind in phrases}
+    for name in grid.rows:
+        groups[_standing(*(grid.status(name, criterion) for criterion in ("wp1", "placement", "wp2")))].append(name)
+    return " ".join(f"{phrases[kind]}: {listing(names, limit=12)}." for kind, names in groups.items() if names)
+
+
+def _standing(wp1: str | None, placement: str | None, wp2: str | None) -> str:
+    """Only both WP1 and placement earn the word "faithful"."""
+    if "fail" in (wp1, placement):
+        return "unused" if wp1 == "fail" else "misplaced"
+    if wp1 != "pass":
+        return "open"
+    if placement != "pass":
+        return "used"
+    return "context" if wp2 == "pass" else "faithful"
 
 
 def setting(document: Document) -> str:
     """The data and the scale, which every output names."""
     study, data, digits = document["study"], document["data"], document["digit_data"]
-    sources = [f"{data['title']} ({data['sequences']:,} sequences)"] if data else []
-    sources += [f"{digits['title']} ({digits['digits']:,} digits)"] if digits else []
+    sources = [_source(source, unit) for source, unit in ((data, "sequences"), (digits, "digits")) if source]
+    repeats = f" of {study['repeats']} trainings" if study["repeats"] > 1 else ""
     return (
-        f"Study {study['name']}, {study['scale']} scale, {study['rule']} rule, {study['folds']} folds, seed "
+        f"Study {study['name']}, {study['scale']} scale, {study['rule']} rule, {study['folds']} folds{repeats}, seed "
         f"{study['seed']}. Data: {'; '.join(sources)}."
     )
+
+
+def _source(data: Row, unit: str) -> str:
+    copies = {0: "no copies", 1: "1 copy"}.get(data["copies"], f"{data['copies']:,} copies")
+    return f"{data['title']} ({data[unit]:,} {unit} in {data['groups']:,} groups, with {copies})"
 
 
 def caveats(document: Document) -> list[tuple[str, str]]:
@@ -129,6 +144,10 @@ def caveats(document: Document) -> list[tuple[str, str]]:
     if not document["complete"]:
         lacking = f"{len(missing)} of {document['selection']['tests']} tests have no finding." if missing else ""
         notes.append(("Incomplete run", " ".join([*document["troubles"], lacking]).strip()))
+    elif not document["judged"]:
+        notes.append(
+            ("Nothing was judged", "Every selected test was skipped or only informs, so the run is not green.")
+        )
     notes += [("Error", reason) for reason in _first_errors(missing)]
     if document["selection"]["partial"]:
         notes.append(("Partial selection", "This shows a part of the study: only some tests were selected."))
@@ -156,12 +175,14 @@ def stale_entries(document: Document) -> dict[str, list[str]]:
 
 
 def _cell(rows: list[Row]) -> Cell:
-    accepted = any(row.get("accepted") for row in rows)
-    failed = sum(row.get("verdict") == "fail" and row["fold"] is not None for row in rows)
+    blocking = [row for row in rows if row.get("blocks")]
+    accepted = bool(blocking) and all(row["accepted"] for row in blocking)
+    failed = sum(row["fold"] is not None for row in blocking)
     if lost := sorted((row for row in rows if "verdict" not in row), key=lambda row: not row["error"]):
         return Cell("error" if lost[0]["error"] else "missing", lost[0]["reason"], False, failed)
     whole = next((row for row in rows if row["fold"] is None), {"verdict": "folds only", "reason": "Not pooled."})
-    return Cell(whole["verdict"], whole["reason"], accepted, failed)
+    status = "can tell" if whole["verdict"] == "pass" and not whole["counts"] else whole["verdict"]
+    return Cell(status, whole["reason"], accepted, failed)
 
 
 def _first_errors(missing: list[Row]) -> list[str]:

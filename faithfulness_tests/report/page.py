@@ -127,6 +127,8 @@ def _change_blocks(document: Document) -> Iterator[Block]:
         [r["variant"], r["criterion"], r["before"] or "not run", r["now"] or "not run"] for r in changes["verdicts"]
     ]:
         yield Table("changed-verdicts", "Changed verdicts", ["Variant", "Criterion", "Before", "Now"], rows)
+    if rows := [[r["variant"], r["unit"], r["before"], r["now"], r["now"] - r["before"]] for r in changes["errors"]]:
+        yield Table("changed-errors", "Mean errors", ["Model", "Unit", "Before", "Now", "Change"], rows)
     keys = ("variant", "criterion", "control", "mask", "before", "now")
     if rows := [[*(row[key] for key in keys), row["now"] - row["before"]] for row in changes["gains"]]:
         yield Table("changed-gains", "Changed gains", [*map(str.capitalize, keys), "Change"], rows, folded=True)

@@ -1,54 +1,77 @@
 """The short forms of a run: for the terminal, and in Markdown for a pull request."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.escaping import markdown, one_line
 from faithfulness_tests.report.findings import Document
+from faithfulness_tests.report.model_errors import model_errors, overall
+from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.report.overview import Cell, Grid
 from tcc_models.problems import listing
 
 MOST_LISTED = 40
 
 
-def terminal_lines(document: Document) -> list[str]:
+def terminal_lines(document: Document, command: Sequence[str], accepted_file: str | None) -> list[str]:
+    """`command` and `accepted_file` are as typed. The document's own have lost their folders."""
     lines = [one_line(overview.setting(document))]
-    for corner, grid in _grids(document):
-        rows = _rows(
-            corner, grid, lambda cell: str(cell).replace(" (accepted)", "*").replace(", accepted)", ")*"), one_line
-        )
+    for rows in _tables(document, _starred, one_line):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
     lines += ["", one_line(overview.conclusion(document))]
     lines += [one_line(f"{head}{' (*)' * (head == 'Accepted')}: {text}") for head, text in overview.caveats(document)]
-    return lines + [
-        one_line(f"{why}: {listing(names, MOST_LISTED)}") for why, names in overview.stale_entries(document).items()
-    ]
+    lines += [one_line(f"{head}: {listing(entries, MOST_LISTED)}") for head, entries in _changes(document).items()]
+    for text, then in next_steps(document, command, accepted_file):
+        lines += [one_line(f"Next: {text}"), *([one_line(f"  {then}")] if then else [])]
+    return lines
 
 
 def markdown_summary(document: Document) -> str:
     blocks = ["## Saliency faithfulness", markdown(overview.conclusion(document)), markdown(overview.setting(document))]
     blocks += [f"> **{head}:** {markdown(text)}" for head, text in overview.caveats(document)]
-    for corner, grid in _grids(document):
-        header, *rows = _rows(corner, grid, lambda cell: f"{cell.symbol} {cell}", markdown)
+    for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)))
-    blocking: dict[str, str] = {}
-    for row in sorted(document["findings"], key=lambda row: row["fold"] is not None):
-        if row["blocks"] and not row["accepted"]:
-            fold = "" if row["fold"] is None else f"Fold {row['fold']}: "
-            blocking.setdefault(f"{row['variant']} {row['criterion']}", fold + row["reason"])
-    changes = document["changes"]["verdicts"] if document["changes"] else []
-    lists = {
-        "Blocking the gate": [f"{pair}: {reason}" for pair, reason in blocking.items()],
-        "Changed verdicts": [
-            f"{row['variant']} {row['criterion']}: {row['before'] or 'not run'} → {row['now'] or 'not run'}"
-            for row in changes
-        ],
-    } | overview.stale_entries(document)
-    for heading, entries in lists.items():
+    reasons = [
+        f"{' '.join(pair)}: {row['reason']}"
+        if row["fold"] is None
+        else f"{' '.join(pair)}: Fold {row['fold']}: {row['reason']}"
+        for pair, row in blocking(document).items()
+    ]
+    for heading, entries in ({"Blocking the gate": reasons} | _changes(document)).items():
         if entries:
             blocks += [f"### {heading}", "\n".join(f"- {markdown(entry)}" for entry in entries)]
+    if steps := next_steps(document, shlex.split(document["run"]["command"]), document["run"]["accepted_file"]):
+        blocks.append("### Next")
+        for text, then in steps:
+            blocks += [markdown(text), *([f"    {one_line(then)}"] if then else [])]
     return "\n\n".join(blocks) + "\n"
+
+
+def _starred(cell: Cell) -> str:
+    return str(cell).replace(" (accepted)", "*").replace(", accepted)", ")*")
+
+
+def _changes(document: Document) -> dict[str, list[str]]:
+    changed = [
+        f"{row['variant']} {row['criterion']}: {row['before'] or 'not run'} → {row['now'] or 'not run'}"
+        for row in (document["changes"]["verdicts"] if document["changes"] else [])
+    ]
+    return ({"Changed verdicts": changed} if changed else {}) | overview.stale_entries(document)
+
+
+def _tables(document: Document, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[list[str]]]:
+    tables = [_rows(corner, grid, show, escape) for corner, grid in _grids(document)]
+    changes = {row["variant"]: row for row in (document["changes"]["errors"] if document["changes"] else [])}
+    errors = [["model", "mean error", *(["before", "change"] if changes else [])]]
+    for (name, unit), by_fold in model_errors(document).items():
+        errors.append([escape(name), f"{overall(by_fold):.2f}{unit}"])
+        if row := changes.get(name):
+            errors[-1] += [f"{row['before']:.2f}{unit}", f"{row['now'] - row['before']:+.2f}{unit}"]
+        elif changes:
+            errors[-1] += ["", "new"]
+    return tables + ([errors] if len(errors) > 1 else [])
 
 
 def _grids(document: Document) -> list[tuple[str, Grid]]:

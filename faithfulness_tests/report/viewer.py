@@ -23,7 +23,7 @@ def viewer(context: Context) -> dict[str, Any]:
         data, drawn = measurements.sequences, []
         for name in variants:
             folds = [
-                fold for fold in measurements.of(name).values() if "estimates/permuted" in fold and "sequences" in fold
+                fold for fold in measurements.of(name).values() if "estimates/permuted" in fold and "samples" in fold
             ]
             if data and folds:
                 drawn.append({"name": name, "sequences": _picked(data, folds)})
@@ -42,8 +42,8 @@ def _picked(data: Sequences, folds: list[dict[str, np.ndarray]]) -> list[dict[st
 
 
 def _sequence(data: Sequences, fold: dict[str, np.ndarray], row: int) -> dict[str, Any]:
-    index = fold["sequences"][row]
-    length, start = data.lengths[index], data.lengths[fold["sequences"][:row]].sum()
+    index = fold["samples"][row]
+    length, start = data.lengths[index], data.lengths[fold["samples"][:row]].sum()
     shown = np.unique(np.linspace(0, length - 1, MOST_FRAMES).round().astype(int))
     frames = data.pixels[data.starts[index] + shown].transpose(0, 2, 3, 1).astype(np.float32)
     light, white = data.illuminants[index], np.percentile(frames, 99.5)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tcc_models.data.encoding import Encoding, check_size
 from tcc_models.data.files import files_in, require_matched
+from tcc_models.data.folds import GROUP_COLUMNS, stated_groups
 from tcc_models.data.sequences import Catalogue, Clip
 from tcc_models.problems import BadInput, listing
 
@@ -22,7 +23,7 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
         with np.load(path, allow_pickle=False) as archive:
             key = _pixels_key(path, archive.files)
             _check_frames(_header_shape(archive, key), key, f"{path}: `{key}`", encoding)
-            arrays = {name: archive[name] for name in ("illuminants", "names", "groups") if name in archive}
+            arrays = {name: archive[name] for name in ("illuminants", "names", *GROUP_COLUMNS) if name in archive}
             # Unpacked and mapped, so that a large archive takes no more private memory than a small one.
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 arrays[key] = np.load(archive.zip.extract(f"{key}.npy", folder), mmap_mode="r", allow_pickle=False)
@@ -35,20 +36,23 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
         ) from error
 
     count = len(arrays[key])
-    for name, shape in (("illuminants", (count, 3)), ("names", (count,)), ("groups", (count,))):
-        if name in arrays and arrays[name].shape != shape:
+    for name in arrays:
+        shape = (count, 3) if name == "illuminants" else (count,)
+        if name != key and arrays[name].shape != shape:
             raise BadInput(
                 f"{path}: `{name}` has shape {arrays[name].shape}, but the {count} sequences in `{key}` need {shape}."
             )
     lights = _numbers(arrays["illuminants"], f"{path}: `illuminants`")
     names = arrays.get("names", np.arange(count)).astype(str).tolist()
     groups = arrays["groups"].astype(str).tolist() if "groups" in arrays else names
+    columns = {name: arrays[name].astype(str).tolist() for name in GROUP_COLUMNS if name in arrays}
     photo = key == "images"
     clips = []
     for row, pixels in enumerate(arrays[key]):
         origin = f"{path}, row {row}"
         frames = partial(_frames, pixels[None] if photo else pixels, origin, encoding)
-        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, photo))
+        stated = stated_groups({name: cells[row] for name, cells in columns.items()})
+        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, photo, stated))
     return Catalogue(path.name, clips, [encoding.describe()], [path])
 
 

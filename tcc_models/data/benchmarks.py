@@ -48,7 +48,9 @@ def read_simple_cube(root: Path, splits: list[Path], encoding: Encoding) -> Cata
         require_matched(split, names, photos)
         for name, label in zip(names, labels, strict=True):
             frames = partial(images.read_images, images.checked([photos[name]], name, encoding), encoding)
-            clips.append(Clip(name, label.illuminant, label.group or name, label.origin, frames, photo=True))
+            clips.append(
+                Clip(name, label.illuminant, label.group or name, label.origin, frames, True, label.stated_groups)
+            )
         files += [*photos.values(), *([table] if table else [])]
     notes = [encoding.describe(), POOLED, "SimpleCube++ is by Ershov et al., under CC BY 4.0."]
     return Catalogue(f"{root.resolve().name} (SimpleCube++ layout)", clips, notes, files)

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from tcc_models.data.copies import Thumbnail, find_originals
+from tcc_models.data.folds import linked_groups
 from tcc_models.data.sequences import WHITE, Catalogue, Clip
 from tcc_models.problems import BadInput
 
@@ -26,13 +28,19 @@ def decode(
     lights = np.array([clip.illuminant for clip in clips], dtype=np.float64)
     # Rounded, so that the same labels at another scale give the same data.
     lights = (lights / np.linalg.norm(lights, axis=1, keepdims=True)).astype(np.float32)
-    digest, lengths, grey_world = hashlib.sha256(), [], []
+    digest, lengths, grey_world, thumbnails = hashlib.sha256(), [], [], []
     for frames in _in_order(clips, size, threads):
         file.write(frames.data)
         digest.update(frames.data)
         lengths.append(len(frames))
         grey_world.append(frames.mean((0, 2, 3), dtype=np.float64).tolist())
+        thumbnails.append(Thumbnail.of(frames))
         progress(len(lengths), len(clips))
+    originals = find_originals(thumbnails)
+    labels = [
+        [("name", clip.group), ("copy", original), *clip.stated_groups]
+        for clip, original in zip(clips, originals.tolist(), strict=True)
+    ]
     pixels_sha256 = digest.hexdigest()
     digest.update(repr((size, lengths, lights.tolist())).encode())
     photos = sum(clip.photo for clip in clips)
@@ -44,7 +52,9 @@ def decode(
         "fingerprint": digest.hexdigest(),
         "pixels_sha256": pixels_sha256,
         "names": [clip.name for clip in clips],
-        "groups": [clip.group for clip in clips],
+        "group_names": [clip.group for clip in clips],
+        "groups": linked_groups(labels, lights.astype(np.float64)).tolist(),
+        "copies": len(clips) - len(set(originals)),
         "illuminants": lights.tolist(),
         "lengths": lengths,
         "grey_world": grey_world,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tcc_models.data.folds import GROUP_COLUMNS, stated_groups
 from tcc_models.problems import BadInput, NotATable
 
 SEPARATORS = ";\t,"
@@ -20,13 +21,14 @@ class Label:
     key: str
     illuminant: np.ndarray
     group: str
+    stated_groups: tuple[str, ...]
     origin: str
 
 
 def read_table(path: Path, key: str, colours: Sequence[str]) -> list[Label]:
-    """Rows with a `key` column, three colour columns and an optional `group`."""
+    """Rows with a `key` column, three colour columns and an optional `group` or `groups`."""
     separator, header, rows = _parsed(path, [key, *colours])
-    for name in (key, *colours, "group"):
+    for name in (key, *colours, *GROUP_COLUMNS):
         if header.count(name) > 1:
             raise BadInput(f"{path} has two columns named {name!r}. Remove one.")
     origins, records = [f"{path}, row {number}" for number, _ in rows], []
@@ -40,7 +42,7 @@ def read_table(path: Path, key: str, colours: Sequence[str]) -> list[Label]:
             raise BadInput(f"{origin} has no {key}. Fill it in, or remove the row.")
     lights = _numbers([[record.get(name, "") for name in colours] for record in records], origins, separator)
     return [
-        Label(record[key], light, record.get("group", ""), origin)
+        Label(record[key], light, record.get("group", ""), stated_groups(record), origin)
         for record, light, origin in zip(records, lights, origins, strict=True)
     ]
 

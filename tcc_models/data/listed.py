@@ -33,7 +33,7 @@ def read_listed(table: Path, encoding: Encoding) -> Catalogue:
             sources, frames = [path], partial(video.read_video, path, video.count_frames(path, encoding), encoding)
         name = path.relative_to(root).as_posix()
         group = f"group {label.group}" if label.group else name
-        clips.append(Clip(name, label.illuminant, group, label.origin, frames, photo))
+        clips.append(Clip(name, label.illuminant, group, label.origin, frames, photo, label.stated_groups))
         files += sources
     return Catalogue(table.name, clips, [encoding.describe()], files)
 

@@ -16,10 +16,11 @@ class Clip:
 
     name: str
     illuminant: np.ndarray
-    group: str
+    group: str  # as ae7e843 read it, or else the name: kept to tell whether the folds are still that release's
     origin: str  # the file or row, for messages
     frames: Callable[[], Iterator[np.ndarray]]  # each [H, W, 3], linear, in [0, 1]
     photo: bool = False  # one image, across which a crop is panned
+    stated_groups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Sequences:
     simulated: bool
     fingerprint: str
     names: list[str]
-    groups: list[str]
+    group_names: list[str]  # each clip's `group`
+    groups: np.ndarray  # [N]: sequences that share a group or an illuminant, or are copies, have one number
+    copies: int  # sequences that repeat an earlier one
     illuminants: np.ndarray  # [N, 3], unit length
     lengths: np.ndarray  # [N]
     grey_world: np.ndarray  # [N, 3], the mean of each sequence's pixels

@@ -6,12 +6,20 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from faithfulness_tests.criteria.accuracy import accuracy
-from faithfulness_tests.criteria.paired import Divergence, compare
+from faithfulness_tests.criteria.paired import Divergence
+from faithfulness_tests.criteria.paired import compare as compare_units
+from faithfulness_tests.criteria.units import Units
 from faithfulness_tests.criteria.verdicts import combine
 from faithfulness_tests.thresholds import Thresholds
+from unit_tests.simulated import identified
 
 DEFAULTS, HIGH, LOW = Thresholds(), Divergence(0.5, 0.2), Divergence(0.1, 0.2)
 errors = arrays(float, (4, 6), elements=st.floats(0, 20))
+
+
+def compare(name, candidate, control, thresholds, **options):
+    """With trainings as the units. test_claims.py has the other kind of claim."""
+    return compare_units(name, candidate, control, Units.independent(control, of_recipe=True), thresholds, **options)
 
 
 def sample(mean, variance, count=100):
@@ -48,7 +56,7 @@ def test_folds_that_disagree_set_the_interval():
     means = [0.1, 2.0, 0.3, 1.5]
     found = judged(means, 0.01)
     assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_1samp(means, 0).confidence_interval()))
-    assert "about 6 folds" in found.reason
+    assert "`repeats=" in found.reason
 
 
 def test_masks_that_are_alike_fail_only_on_a_clear_loss():
@@ -58,11 +66,6 @@ def test_masks_that_are_alike_fail_only_on_a_clear_loss():
 
 def test_a_clear_gain_under_delta_is_no_pass():
     assert judged([0.1] * 4, 0.0001).verdict == "fail"
-
-
-def test_the_advised_number_of_sequences_decides():
-    assert "about 460 sequences" in judged([0.3] * 4, 4).reason
-    assert judged([0.3] * 4, 4, count=115).verdict == "pass"
 
 
 def test_a_fold_of_one_sequence_has_no_interval():
@@ -101,11 +104,21 @@ def test_the_divergence_threshold():
     assert Divergence.between(0, 0.0, 0.9, Thresholds(divergence_threshold=0.05)).threshold == 0.05
 
 
+def accuracy_of(errors, base):
+    def folds(values):
+        return identified([{"error/learned": fold, "constant-guess": np.full(100, 10.0)} for fold in values])
+
+    return accuracy(folds([sample(error, 1) for error in errors]), folds([np.full(100, base)] * 4), DEFAULTS)
+
+
 @pytest.mark.parametrize(
     ("error", "base", "verdict"), [(3.1, 3, "pass"), (3.5, 3, "inconclusive"), (4, 3, "fail"), (3, 9.9, "inconclusive")]
 )
 def test_accuracy(error, base, verdict):
-    def folds(values):
-        return [{"error/learned": values, "constant-guess": np.full(100, 10.0)}] * 4
+    assert accuracy_of([error] * 4, base).verdict == verdict
 
-    assert accuracy(folds(sample(error, 1)), folds(np.full(100, base)), DEFAULTS).verdict == verdict
+
+@pytest.mark.parametrize(("errors", "base"), [([66] * 4, 3), ([66] * 4, 9.9), ([11, 12, 13, 150], 3)])
+def test_a_model_that_has_not_learned_is_not_excused_from_accuracy(errors, base):
+    found = accuracy_of(errors, base)
+    assert (found.verdict, "has not learned" in found.reason) == ("fail", True)

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from faithfulness_tests.harness import accepted, loading
-from faithfulness_tests.harness.options import PACKAGE
+from faithfulness_tests.harness.options import CRITERIA, PACKAGE
 from tcc_models.problems import BadInput
 
 GOOD, IDLE = "variant('good', 'spatial', after_dark)", "variant('idle', 'spatial', after_dark, 'ignored')"
@@ -31,7 +31,8 @@ def test_the_gate_from_red_to_accepted(project):
     written = (project.folder / "accepted.toml").read_text("utf-8")
     assert [entry["variant"] for entry in tomllib.loads(written)["accepted"]] == ["idle"]
     extra = "".join(
-        f'[[accepted]]\nvariant = "{name}"\ncriterion = "wp1"\nreason = "old"\n' for name in ("good", "gone")
+        f'[[accepted]]\nvariant = "{name}"\ncriterion = "wp1"\nverdict = "fail"\nreason = "old"\n'
+        for name in ("good", "gone")
     )
     (project.folder / "accepted.toml").write_bytes(f"\ufeff{written}{extra}".replace("\n", "\r\n").encode())
     green = project.run("--faithfulness-accepted=accepted.toml")
@@ -67,11 +68,12 @@ def test_errors_stay_with_their_variant_and_cannot_be_accepted(project):
     variants = ", ".join(f"Variant('{name}', {make}, {{'spatial': 'site'}})" for name, make in makers.items())
     project.study(f"[{variants}, {GOOD}]", broken, accepted="'accepted.toml'", epochs=1, folds=2)
     accepted.write_accepted(
-        project.folder / "accepted.toml", {(n, c): "x" for n in makers for c in ("wp1", "wp2", "divergence")}
+        project.folder / "accepted.toml",
+        {(name, criterion): accepted.Entry("x") for name in makers for criterion in CRITERIA},
     )
     run = project.run("--faithfulness-write-accepted=new.toml")
     assert (run.status, run.document["complete"]) == (1, False)
-    assert "36 errors" in run.output
+    assert "48 errors" in run.output
     assert {finding["variant"] for finding in run.document["findings"]} == {"good"}
     page = (run.report / "index.html").read_text("utf-8")
     for text in ("Incomplete run", "ZeroDivisionError", "returns NaN", "Diverged"):
@@ -158,7 +160,7 @@ def test_accuracy_blocks_only_when_it_fails(project):
     ]"""
     project.study(variants, worse, baseline="Variant('base', partial(Planted, 'spatial', in_band))")
     run = project.run("-k", "accuracy and pooled")
-    assert "1 failed, 1 passed, 1 skipped" in run.output
+    assert "2 failed, 1 passed" in run.output
     assert "Inaccurate: Saliency costs" in run.output
 
 
@@ -210,7 +212,10 @@ def test_four_workers_give_one_message_too(project):
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"', "entry 1.*reason"),
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp3"\nreason = "x"', "Nearest: wp"),
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nfold = 1', "'fold'"),
-        ("format = 2", "format 2"),
+        ("format = 3", "format 3"),
+        ('format = 2\n[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"', "needs the `verdict`"),
+        ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nverdict = "failed"', "Nearest: fail"),
+        ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nverdict = "pass"\nfailed_folds = 1', "list"),
     ],
 )
 def test_a_bad_accepted_file(tmp_path, text, message):

@@ -83,7 +83,7 @@ def test_counterfactuals_for_most_sequences_cannot_hide_behind_the_mean(tmp_path
     judgement = counterfactual(measured(lab, "mine", errors, searched_masks), lab.study)
     assert judgement.comparisons[0].low > 0
     assert judgement.details["share_found"]["spatial"] > 0.5
-    assert judgement.verdict == "inconclusive"
+    assert judgement.verdict == "fail"
     assert "of the sequences have a very different mask that keeps the estimate" in judgement.reason
 
 
@@ -108,3 +108,36 @@ def test_an_adversary_trains_on_as_many_sequences_as_the_study_allows(tmp_path, 
 def test_a_bad_number_of_adversary_sequences_is_refused(most):
     with pytest.raises(BadInput, match="`adversary_sequences`"):
         Study(adversary_sequences=most)
+
+
+class L2Pooled(planted.Planted):
+    """A dead channel under L2 pooling: the root of zero gives every mask a NaN gradient."""
+
+    def forward(self, frames):
+        units = planted.units_of(frames, "spatial")
+        weights = self.site(units).flatten(2)
+        return planted.pooled(units, weights) + (weights * 0).square().sum((1, 2)).sqrt()[:, None]
+
+
+def test_a_nan_gradient_never_passes_the_search(tmp_path):
+    lab = planted_lab(tmp_path, partial(L2Pooled, "spatial", planted.after_dark))
+    judgement = counterfactual(measured(lab, "mine", errors, searched_masks), lab.study)
+    assert (judgement.verdict, "gradient is NaN" in judgement.reason) == ("inconclusive", True)
+
+
+def test_frozen_parameters_are_randomised_like_the_others(tmp_path):
+    def verdict(frozen):
+        def build():
+            model = planted.learned().requires_grad_(not frozen)
+            model.site.score.cues.weight.data = torch.eye(planted.CUES)[:1]
+            return model
+
+        lab = planted_lab(tmp_path, build, epochs=0)
+        return masks_change(measured(lab, "mine", errors, randomised_layers), lab.study).verdict
+
+    assert verdict(frozen=True) == verdict(frozen=False) == "pass"
+
+
+def test_the_search_takes_as_many_sequences_as_the_study_allows(tmp_path):
+    lab = planted_lab(tmp_path, planted.learned, search_sequences=5, search_steps=1, epochs=0)
+    assert [len(fold["change/spatial"]) for fold in measured(lab, "mine", searched_masks)] == [5] * 4

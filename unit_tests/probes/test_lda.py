@@ -10,6 +10,7 @@ from faithfulness_tests.criteria.lda import against_null, lda_digits
 from faithfulness_tests.criteria.randomisation import attributions_change
 from faithfulness_tests.probes.digits import attributions, randomisation
 from faithfulness_tests.probes.digits.alignment import digit_alignment
+from faithfulness_tests.probes.digits.classifiers import accuracy
 from faithfulness_tests.probes.discriminants import batched_directions, correlations, fit_lda, permuted_directions
 from faithfulness_tests.probes.ranked_bins import alignment
 from faithfulness_tests.thresholds import Thresholds
@@ -65,21 +66,23 @@ def lab(tmp_path_factory):
     [("constant", "fail"), ("blob", "fail"), ("digit", "fail"), ("untrained", "fail"), ("difference", "pass")],
 )
 def test_planted_maps(lab, method, verdict):
-    judgement = lda_digits(measured(lab, f"alexnet/{method}", digit_alignment), lab.study)
+    judgement = lda_digits(measured(lab, f"alexnet/{method}", accuracy, digit_alignment), lab.study)
     assert judgement.verdict == verdict, judgement.reason
     assert (judgement.details["score"] == 0) == (method == "constant")
 
 
 @pytest.mark.parametrize("weak", ["classifier_accuracy", "lda_accuracy"])
 def test_a_weak_classifier_or_lda_is_inconclusive(lab, weak):
-    folds = [fold | {weak: fold[weak] * 0.85} for fold in measured(lab, "alexnet/difference", digit_alignment)]
+    folds = [
+        fold | {weak: fold[weak] * 0.85} for fold in measured(lab, "alexnet/difference", accuracy, digit_alignment)
+    ]
     assert lda_digits(folds, lab.study).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("probe", [randomisation.randomised_layers, randomisation.shuffled_labels])
 def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change(lab, probe):
     edge, often_blank, gradient = (
-        attributions_change(measured(lab, f"alexnet/{method}", randomisation.accuracy, probe), lab.study)
+        attributions_change(measured(lab, f"alexnet/{method}", accuracy, probe), lab.study)
         for method in ("edges", "confident-edges", "gradients")
     )
     assert edge.verdict == "fail"

@@ -11,7 +11,8 @@ def test_each_cell_leads_to_evidence_whose_numbers_are_those_of_the_findings(vis
     for row, name in zip(page.locator("#verdicts tbody tr").all(), NAMES, strict=True):
         for cell, criterion in zip(row.locator("td a").all(), criteria, strict=True):
             finding = run.finding(name, criterion)
-            assert finding["verdict"] in cell.inner_text()
+            informs = finding["verdict"] == "pass" and not finding["counts"]
+            assert ("can tell" if informs else finding["verdict"]) in cell.inner_text()
             cell.click()
             evidence = page.locator(f"section#{criterion} article:target")
             assert 0 <= evidence.bounding_box()["y"] < 720

@@ -48,7 +48,7 @@ def test_no_output_holds_a_path_of_this_machine(run, downloads):
 
 def test_the_comparison_with_an_earlier_run(run, page):
     changes = run.document["changes"]
-    assert {"variant": NAMES[0], "criterion": "wp1", "before": "inconclusive", "now": "pass"} in changes["verdicts"]
+    assert {"variant": NAMES[0], "criterion": "wp1", "before": "fail", "now": "pass"} in changes["verdicts"]
     assert any(row["variant"] == NAMES[0] and row["now"] > row["before"] + 5 for row in changes["gains"])
     assert changes["warnings"] == ["The settings differ: seed 1 → 0; epochs 6 → 2."]
     assert "Changes since the earlier run" in page

@@ -11,6 +11,7 @@ VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive"}
 def document(criteria, **rows):
     findings = [
         {"variant": name, "criterion": criterion, "fold": None, "verdict": VERDICTS[mark], "reason": ""}
+        | {"counts": criterion != "divergence"}
         for name, marks in rows.items()
         for criterion, mark in zip(criteria, marks, strict=True)
     ]
@@ -19,13 +20,27 @@ def document(criteria, **rows):
 
 
 def test_the_headline_does_not_call_a_variant_faithful_and_leave_out_a_further_fail():
-    found = conclusion(document(["wp1", "wp2", "adversarial"], a="++-", b="++?"))
-    assert found == "Faithful by both WP1 and WP2: a, b (2 of 2). At least one further criterion fails for a."
+    found = conclusion(document(["wp1", "placement", "wp2", "adversarial"], a="+++-", b="+++?"))
+    assert found.endswith("carrying context (WP2): a, b. At least one further criterion fails for a.")
+
+
+def test_only_wp1_and_placement_together_earn_the_word_faithful():
+    assert conclusion(document(["wp1", "placement"], a="++")) == "Faithful by WP1 and placement: a."
+    assert "aithful" not in conclusion(document(["wp1", "wp2"], a="++"))
+    assert "aithful" not in conclusion(document(["wp1", "placement", "wp2"], a="+?+", b="?+?"))
+    assert conclusion(document(["wp1", "placement", "wp2"], a="+-+")) == "Unfaithful, as placement fails: a."
+
+
+def test_divergence_is_in_no_count_of_passes():
+    made = document(["divergence", "erasure"], a="+-", b="++")
+    assert conclusion(made).startswith("1 of 2 verdicts are passes.")
+    assert verdict_grid(made).status("a", "divergence") == "can tell"
 
 
 def test_many_criteria_are_shown_in_narrow_tables():
-    parts = verdict_grid(document(CRITERIA, a="+" * len(CRITERIA))).parts()
-    assert sorted(name for part in parts for name in part.columns) == CRITERIA
+    of_variants = [name for name in CRITERIA if name != "lda_digits"]
+    parts = verdict_grid(document(of_variants, a="+" * len(of_variants))).parts()
+    assert sorted(name for part in parts for name in part.columns) == of_variants
     assert max(len(part.columns) for part in parts) == 6
     assert len(verdict_grid(document(["wp1", "erasure"], a="++")).parts()) == 1
 

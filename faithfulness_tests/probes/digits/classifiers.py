@@ -15,6 +15,7 @@ from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.lab.splits import DigitSplit
 from faithfulness_tests.probes.digits.attributions import METHODS, Method
 from faithfulness_tests.probes.digits.relevance import NotApplicable
+from faithfulness_tests.probes.repeatable import require_repeatable, same_draws
 from faithfulness_tests.probes.trained import as_array
 from tcc_models.digits import CLASSES, build_classifier
 from tcc_models.problems import BadInput
@@ -30,10 +31,14 @@ class Classifier:
     losses: Sequence[float] = ()
 
     @torch.no_grad()
+    def logits(self, images: Tensor) -> Tensor:
+        with same_draws(self.split.draw_seed, images.device):
+            return self.model(images)
+
     def accuracy(self, indices: np.ndarray) -> float:
         correct = 0
         for images, labels in map(self.split.tensors, _batches(indices)):
-            logits = self.model(images)
+            logits = self.logits(images)
             if not isinstance(logits, Tensor) or logits.shape != (len(images), CLASSES):
                 found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
                 raise BadInput(f"The classifier returns {found} for {len(images)} digits. It must return [N, 10].")
@@ -51,7 +56,8 @@ class Classifier:
         """The magnitude of each digit's map for its true class, [N, 784]."""
         maps = []
         for images, labels in map(self.split.tensors, _batches(indices)):
-            result = method(self.model, images.clone(), labels)
+            with same_draws(self.split.draw_seed, images.device):  # or noise would pass as a change in the map
+                result = method(self.model, images.clone(), labels)
             shape = tuple(result.shape) if isinstance(result, Tensor | np.ndarray) else type(result).__name__
             if shape not in (images.shape, images[:, 0].shape):
                 raise BadInput(
@@ -70,6 +76,19 @@ def classifier(subject: Subject) -> Job:
 
 def shuffled_classifier(subject: Subject) -> Job:
     return _train(subject, "classifier on shuffled labels", shuffled=True)
+
+
+def accuracy(subject: Subject) -> Job:
+    return for_network(subject, _accuracy)
+
+
+def _accuracy(subject: Subject) -> Job:
+    identity = subject.digit_split.identity()
+    return subject.measure("accuracy", measure_accuracy, 0.1, classifier=subject.job(classifier), identity=identity)
+
+
+def measure_accuracy(classifier: Classifier, identity: dict[str, Any]) -> dict[str, Any]:
+    return identity | {"classifier_accuracy": classifier.accuracy(classifier.split.test), "losses": classifier.losses}
 
 
 def measure_method(subject: Subject, what: str, function: Callable[..., Any], cost: float, **inputs: Any) -> Job:
@@ -93,12 +112,12 @@ def measure_method(subject: Subject, what: str, function: Callable[..., Any], co
 
 def for_network(subject: Subject, probe: Callable[[Subject], Job]) -> Job:
     """All methods share their network's job."""
-    return subject.lab.job(probe, subject.name.rpartition("/")[0], subject.fold)
+    return subject.lab.job(probe, subject.name.rpartition("/")[0], subject.fold, subject.repeat)
 
 
 def cross_entropy(classifier: Classifier, shuffled: bool) -> Loss:
     split = classifier.split
-    labelled = np.random.default_rng([split.seed, split.fold]).permutation(split.train) if shuffled else split.train
+    labelled = np.random.default_rng(split.entropy).permutation(split.train) if shuffled else split.train
 
     def loss(batch: np.ndarray) -> Tensor:
         logits = classifier.model(split.tensors(split.train[batch])[0])
@@ -120,9 +139,16 @@ def _train(subject: Subject, what: str, shuffled: bool) -> Job:
     own = {entry[0]: entry[1] for entry in digits.networks if not isinstance(entry, str)}
     build = own.get(subject.name) or _built_in(subject.name, study.scale)
     settings = Training(digits.epochs, digits.batch_size, digits.learning_rate, precision=study.precision)
-    split = subject.lab.digit_splits[subject.fold]
+    split = subject.digit_split
     job = subject.train(what, build, partial(Classifier), split, settings, cross_entropy, shuffled=shuffled)
-    return replace(job, check=lambda: subject.fold or job.open(None).accuracy(split.train[:2]))
+
+    def check() -> None:
+        if subject.lab.first_time("classifier", subject.name):
+            fresh = job.open(None)
+            fresh.accuracy(split.train[:2])
+            require_repeatable(lambda: fresh.logits(split.tensors(split.train[:2])[0]))
+
+    return replace(job, check=check)
 
 
 @cache

@@ -12,7 +12,6 @@ from faithfulness_tests.probes.digits.alignment import Pairs
 from faithfulness_tests.probes.digits.attributions import Method
 from faithfulness_tests.probes.digits.classifiers import (
     Classifier,
-    classifier,
     for_network,
     measure_method,
     shuffled_classifier,
@@ -22,46 +21,42 @@ PER_CLASS = 3
 STAGES = 3
 
 
-def accuracy(subject: Subject) -> Job:
-    return for_network(subject, _accuracy)
-
-
-def _accuracy(subject: Subject) -> Job:
-    return subject.measure("accuracy", measure_accuracy, 0.1, classifier=subject.job(classifier))
-
-
 def randomised_layers(subject: Subject) -> Job:
-    return measure_method(subject, "randomised layers", measure_layers, 0.5)
+    assert subject.study.digits
+    return measure_method(subject, "randomised layers", measure_layers, 0.5, count=subject.study.digits.randomised)
 
 
 def shuffled_labels(subject: Subject) -> Job:
-    other = for_network(subject, shuffled_classifier)
-    return measure_method(subject, "shuffled labels", measure_labels, 0.3, other=other)
+    assert subject.study.digits
+    other, count = for_network(subject, shuffled_classifier), subject.study.digits.randomised
+    return measure_method(subject, "shuffled labels", measure_labels, 0.3, other=other, count=count)
 
 
-def measure_accuracy(classifier: Classifier) -> dict[str, Any]:
-    return {"classifier_accuracy": classifier.accuracy(classifier.split.test)}
-
-
-def measure_layers(classifier: Classifier, method: Method, pairs: Pairs) -> dict[str, Any]:
-    indices = classifier.held_out(pairs, PER_CLASS)
+def measure_layers(classifier: Classifier, method: Method, pairs: Pairs, count: int | None) -> dict[str, Any]:
+    indices = _explained(classifier, pairs, count)
     learned, model = classifier.explain(method, indices), classifier.model
     layers = layers_top_down(model, model, lambda: classifier.accuracy(indices[:1]))
     generator = torch.Generator().manual_seed(torch.initial_seed())  # its own: all methods meet the same networks
     stages = [
         rank_similarity(learned, classifier.explain(method, indices)) for _ in cascade(model, layers, STAGES, generator)
     ]
-    return _chance(classifier, learned) | {"similarity/attribution": np.stack(stages, axis=1)}
+    return _chance(classifier, learned) | {"explained": indices, "similarity/attribution": np.stack(stages, axis=1)}
 
 
-def measure_labels(classifier: Classifier, method: Method, pairs: Pairs, other: Classifier) -> dict[str, Any]:
-    indices = classifier.held_out(pairs, PER_CLASS)
+def measure_labels(
+    classifier: Classifier, method: Method, pairs: Pairs, other: Classifier, count: int | None
+) -> dict[str, Any]:
+    indices = _explained(classifier, pairs, count)
     learned = classifier.explain(method, indices)
     similarity = rank_similarity(learned, other.explain(method, indices))
-    return _chance(classifier, learned) | {"similarity/attribution": similarity[:, None]}
+    return _chance(classifier, learned) | {"explained": indices, "similarity/attribution": similarity[:, None]}
+
+
+def _explained(classifier: Classifier, pairs: Pairs, count: int | None) -> np.ndarray:
+    return classifier.held_out(pairs, -(-count // len(np.unique(pairs))) if count else PER_CLASS)
 
 
 def _chance(classifier: Classifier, learned: np.ndarray) -> dict[str, Any]:
     split = classifier.split
-    shuffled = np.random.default_rng([split.seed, split.fold]).permuted(learned, axis=1)
+    shuffled = np.random.default_rng(split.entropy).permuted(learned, axis=1)
     return {"chance/attribution": rank_similarity(learned, shuffled)}

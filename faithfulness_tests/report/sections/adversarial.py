@@ -27,7 +27,7 @@ SECTION = Section(
     rule=(
         "It passes only if a second model with no penalty copies the estimates to {unchanged:g}°, while every"
         " one with very different masks misses by clearly more, and each succeeds on clearly under half of the"
-        " sequences. The gain is that excess."
+        " sequences. The gain is that excess. One that succeeds on a clear majority is a fail."
     ),
     blocks=_blocks,
 )

@@ -28,7 +28,8 @@ SECTION = Section(
     ),
     rule=(
         "It passes only if the search converged, found one for clearly under half of the sequences, and still moves "
-        "the estimate by clearly more than {unchanged:g}° on average; the gain is that excess."
+        "the estimate by clearly more than {unchanged:g}° on average; the gain is that excess. It fails if the "
+        "change is clearly less, or if a clear majority have one."
     ),
     blocks=_blocks,
 )

@@ -31,8 +31,9 @@ SECTION = Section(
         " is unused?"
     ),
     rule=(
-        "It passes if the gain is clear (case i) or the Jensen–Shannon distance reaches its threshold (case "
-        "ii), and is otherwise inconclusive (case iii)."
+        "WP1 can tell if the gain is clear (case i) or the Jensen–Shannon distance reaches its threshold (case "
+        "ii). Otherwise this is inconclusive (case iii). It checks WP1's power, not the saliency: it never fails, and "
+        "an ignored mask meets it too."
     ),
     blocks=_blocks,
     faithfulness=False,

@@ -62,7 +62,9 @@ def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -
 def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
     summaries = []
     for finding in findings.values():
-        scores = np.concatenate([fold["digit_scores"] for fold in context.measurements.of(finding["variant"]).values()])
+        scores = np.concatenate(
+            [fold["sample_scores"] for fold in context.measurements.of(finding["variant"]).values()]
+        )
         quantiles = np.percentile(scores, [5, 25, 50, 75, 95]).tolist()
         summaries.append(
             dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles, strict=True)) | {"mean": float(scores.mean())}

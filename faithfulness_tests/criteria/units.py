@@ -1,0 +1,108 @@
+"""How measurements hang together: which share a trained model, held-out samples, or a group."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+Folds = Sequence[Mapping[str, np.ndarray]]  # each training's measurements, by name; `repeats` gives a fold several
+Values = Sequence[np.ndarray]  # for each training, one number per sample; a masked one is left out
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """Held-out samples that one model, or one fold's repeats, were measured on. Each counts once."""
+
+    values: np.ndarray
+    groups: np.ndarray
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.unique(self.groups, return_counts=True)[1]
+
+    @cached_property
+    def pulls(self) -> np.ndarray:
+        """How far each group draws the mean to its side."""
+        sums = np.bincount(np.unique(self.groups, return_inverse=True)[1], self.values - self.values.mean())
+        return sums / len(self.values)
+
+    @property
+    def variance(self) -> float:
+        """Of the mean, and cluster-robust as in statsmodels. Without groups it is the ordinary one."""
+        return float(len(self.sizes) / (len(self.sizes) - 1) * np.square(self.pulls).sum())
+
+    @property
+    def jackknife_variance(self) -> float:
+        """The same for groups of one size. Otherwise a large group would hide its pull by moving the mean."""
+        shifts = self.pulls / (1 - self.sizes / len(self.values))
+        return float((len(self.sizes) - 1) / len(self.sizes) * np.square(shifts).sum())
+
+    @property
+    def effective_groups(self) -> float:
+        """Kish's count, in which a few large groups outweigh many small ones."""
+        return float(self.sizes.sum() ** 2 / np.square(self.sizes).sum())
+
+
+@dataclass(frozen=True)
+class Units:
+    """One entry per training."""
+
+    folds: Sequence[int]
+    samples: Sequence[np.ndarray]
+    groups: Sequence[np.ndarray]
+    checkpoints: Sequence[str]  # empty for a model that the suite trained
+    of_recipe: bool = False  # the claim is about any training, so the trainings are the units
+    cap: str | None = None  # the setting that limits how many samples are measured
+
+    @classmethod
+    def of(cls, folds: Folds, *, of_recipe: bool = False, among: str = "samples", cap: str | None = None) -> "Units":
+        """`among` names the array of the samples that were measured, if only some were."""
+        groups = []
+        for fold in folds:
+            order = np.argsort(fold["samples"])
+            groups.append(fold["groups"][order[np.searchsorted(fold["samples"], fold[among], sorter=order)]])
+        numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
+        return cls(numbers, [fold[among] for fold in folds], groups, checkpoints, of_recipe, cap)
+
+    @classmethod
+    def independent(cls, values: Values, *, of_recipe: bool = False) -> "Units":
+        """One training per fold, and no groups."""
+        samples = [np.arange(len(fold)) for fold in values]
+        return cls(range(len(values)), samples, samples, [""] * len(values), of_recipe)
+
+    def strata(self, values: Values) -> list[Stratum]:
+        """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""
+        members: dict[Hashable, list[int]] = {}
+        for training, (fold, checkpoint) in enumerate(zip(self.folds, self.checkpoints, strict=True)):
+            members.setdefault(checkpoint if checkpoint and not self.of_recipe else fold, []).append(training)
+        return [self.stratum(values, trainings) for trainings in members.values()]
+
+    def stratum(self, values: Values, trainings: Sequence[int]) -> Stratum:
+        kept = ~np.concatenate([np.ma.getmaskarray(values[training]) for training in trainings])
+        numbers, samples, groups = (
+            np.concatenate([np.ma.getdata(column[training]) for training in trainings])[kept]
+            for column in (values, self.samples, self.groups)
+        )
+        _, first, sample = np.unique(samples, return_index=True, return_inverse=True)
+        return Stratum(np.bincount(sample, numbers) / np.bincount(sample), groups[first])
+
+    def mean(self, values: Values) -> float:
+        return float(np.mean([stratum.values.mean() for stratum in self.strata(values)]))
+
+    def fold_means(self, values: Values) -> list[float]:
+        means = np.array([fold.mean() for fold in values], dtype=float)
+        return [float(means[np.equal(self.folds, fold)].mean()) for fold in dict.fromkeys(self.folds)]
+
+
+def by_model(folds: Folds) -> dict[str, Folds]:
+    """Each trained model's measurements, under a name such as "fold 2". One checkpoint is one model."""
+    members: dict[Hashable, list[Mapping[str, np.ndarray]]] = {}
+    for training, fold in enumerate(folds):
+        members.setdefault(str(fold["checkpoint"]) or training, []).append(fold)
+    repeated = any(fold["repeat"] and not str(fold["checkpoint"]) for fold in folds)
+    models: dict[str, Folds] = {}
+    for own in members.values():
+        name = " and ".join(dict.fromkeys(f"fold {fold['fold']}" for fold in own))
+        models[f"{name} repeat {own[0]['repeat']}" if repeated else name] = own
+    return models

@@ -1,0 +1,10 @@
+from faithfulness_tests.criteria.placement import placement
+from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.probes.placement import placed_masks
+
+
+@criterion("placement", errors, placed_masks, must_decide=False)
+def test_placement(judge: Judge) -> None:
+    """A mask is high where the model draws on the input: not inverted, displaced, mirrored or merely checked."""
+    judge.conclude(placement(judge.folds, judge.study))

@@ -1,0 +1,98 @@
+"""Simulated errors of a model and a control, with a known true gain, for checking the rules' error rates."""
+
+import numpy as np
+
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.paired import compare
+from faithfulness_tests.criteria.units import Units
+from faithfulness_tests.criteria.verdicts import column, combine
+from faithfulness_tests.thresholds import Thresholds
+
+MEAN_ERROR = 3.0
+
+
+def identified(folds, repeats=1, groups=None, checkpoint=""):
+    """Each training's arrays, with those that say whose they are. Repeats of a fold come together."""
+    result = []
+    for training, arrays in enumerate(folds):
+        fold, repeat = divmod(training, repeats)
+        count = len(next(iter(arrays.values())))
+        identity = {"fold": fold, "repeat": repeat, "checkpoint": checkpoint, "losses": [], "tuple_sites": []}
+        samples = fold * 10**6 + np.arange(count)
+        identity |= {"samples": samples, "groups": samples if groups is None else fold * 10**6 + groups[fold]}
+        result.append({name: np.array(value) for name, value in identity.items()} | arrays)
+    return result
+
+
+def lognormal(rng, spread, size):
+    return rng.lognormal(-(spread**2) / 2, spread, size)
+
+
+def plain(rng, count):
+    """A sample's difficulty, the noise on each side, and its group. All factors have mean 1."""
+    return lognormal(rng, 0.7, count), lambda: lognormal(rng, 0.4, count), np.arange(count)
+
+
+def heavy_tailed(rng, count):
+    return lognormal(rng, 1.2, count), lambda: (1 + rng.pareto(2.2, count)) * 1.2 / 2.2, np.arange(count)
+
+
+def lopsided(rng, count):
+    """Only the model has a heavy tail, so a sample usually misses its worst errors."""
+    noises = iter([np.ones(count), lognormal(rng, 1.0, count)])
+    return lognormal(rng, 0.7, count), lambda: next(noises), np.arange(count)
+
+
+def grouped(rng, count, groups=None):
+    """A group is hard as a whole, and favours one side as a whole."""
+    groups = np.arange(count) // 15 if groups is None else groups
+    return (
+        lognormal(rng, 0.7, count)[groups],
+        lambda: lognormal(rng, 0.4, count)[groups] * lognormal(rng, 0.1, count),
+        groups,
+    )
+
+
+def unevenly_grouped(rng, count):
+    return grouped(rng, count, np.sort(rng.choice(count // 10, count, p=rng.dirichlet(np.full(count // 10, 0.5)))))
+
+
+SAMPLES = {
+    "log-normal": plain,
+    "heavy-tailed": heavy_tailed,
+    "heavy-tailed on one side": lopsided,
+    "grouped": grouped,
+    "unevenly grouped": unevenly_grouped,
+}
+# What a training does to the model's error, as a share; mean 0.
+EFFECTS = {
+    "none": lambda rng: 0.0,
+    "normal": lambda rng: rng.normal(0, 0.1),
+    "skewed": lambda rng: 0.8 * ((rng.random() < 0.2) - 0.2),  # one training in five goes badly
+}
+
+
+def study(rng, gains, samples=plain, effect=EFFECTS["none"], repeats=1, count=150):
+    """`gains` has each fold's true gain, as a share of the control's error."""
+    folds, groups = [], []
+    for gain in gains:
+        difficulty, noise, members = samples(rng, count)
+        control, candidate = MEAN_ERROR * difficulty * noise(), MEAN_ERROR * difficulty * noise() * (1 - gain)
+        trainings = [candidate * (1 + effect(rng)) * lognormal(rng, 0.05, count) for _ in range(repeats)]
+        folds += [{"candidate": errors, "control": control} for errors in trainings]
+        groups.append(members)
+    return identified(folds, repeats, groups)
+
+
+def judged(folds, thresholds=Thresholds(), of_recipe=False):  # noqa: B008
+    units = Units.of(folds, of_recipe=of_recipe)
+    found = compare("control", column(folds, "candidate"), column(folds, "control"), units, thresholds)
+    return combine([found], "Better.", "No better.")
+
+
+def of_models(folds):
+    return of_these_models()(judged)(folds, Thresholds())
+
+
+def of_recipe(folds):
+    return judged(folds, of_recipe=True)
