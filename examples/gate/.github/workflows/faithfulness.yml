@@ -23,7 +23,22 @@ jobs:
           path: .faithfulness
           key: faithfulness-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: faithfulness-
-      - run: pytest --pyargs faithfulness_tests -n 4 --junitxml=reports/junit.xml
+      # Only main saves these findings. Until it has run once, there is nothing to compare with.
+      - uses: actions/cache/restore@v4
+        with:
+          path: main-findings.json
+          key: main-findings-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: main-findings-
+      - run: >-
+          pytest --pyargs faithfulness_tests -n 4 --junitxml=reports/junit.xml
+          ${{ hashFiles('main-findings.json') != '' && '--faithfulness-compare=main-findings.json' || '' }}
+      - if: github.ref == 'refs/heads/main'
+        run: cp reports/latest/findings.json main-findings.json
+      - if: github.ref == 'refs/heads/main'
+        uses: actions/cache/save@v4
+        with:
+          path: main-findings.json
+          key: main-findings-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/cache/save@v4
         with:
