@@ -29,11 +29,33 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.add_cleanup(partial(_supersede_older_report, early_config))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if not intent.tends_store(config.option):
+        return None
+    from faithfulness_tests.harness.store_commands import store_lines
+    from tcc_models.problems import BadInput
+
+    try:
+        if config.args_source == config.ArgsSource.ARGS:
+            raise BadInput("Listing or pruning the store runs no tests. Name none, and run them in another command.")
+        print("\n".join(store_lines(options.read(config))))
+    except (BadInput, OSError) as problem:
+        raise pytest.UsageError(str(problem)) from problem
+    return pytest.ExitCode.OK
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "faithfulness(criterion): a test that gives a verdict")
     for name in options.CRITERIA:
         config.addinivalue_line("markers", f"{name}: the faithfulness criterion of that name")
     config.stash[BOARD] = Board(getattr(config, "workerinput", {}).get("faithfulness_board"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if intent.names_the_suite(session.config) and not hasattr(session.config, "workerinput"):
+        session.config.stash[BOARD].write("begun", True)  # a worker could not report that the board is unwritable
 
 
 @pytest.hookimpl(optionalhook=True)

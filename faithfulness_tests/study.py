@@ -51,7 +51,8 @@ class Variant(Settings):
     `build()` returns a fresh module that maps linear RGB [N, T, 3, H, W] to [N, 3]. `sites` maps "spatial" and
     "temporal" to the submodules whose outputs are the masks; "name[1]" picks an element of a tuple. `twin` builds
     a non-contextual twin with the same sites. `weights` is a checkpoint, or a function from a fold to one.
-    `trained_on` is the `folds_id` of the folds that such checkpoints were trained on.
+    `trained_on` is the `folds_id` of the folds that such checkpoints were trained on. `key` is added to the
+    store's key: anything else that the model depends on, where a `Path` stands for its contents.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Variant(Settings):
     twin: Callable[[], Any] | None = None
     weights: str | Path | Callable[[int], str | Path] | None = None
     trained_on: str | None = field(default=None, kw_only=True)
+    key: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or self.name in RESERVED:
@@ -94,6 +96,7 @@ class Digits(Settings):
     epochs: int = 6
     batch_size: int = 32
     learning_rate: float = 0.004
+    key: Any = None  # as a Variant's, for the networks and methods
 
     def __post_init__(self) -> None:
         self._require_whole(epochs=0, batch_size=1)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+LARGE_MODEL = 10**6  # parameters
 Loss = Callable[[np.ndarray], Tensor]  # from the indices of a batch
 
 
@@ -64,7 +65,7 @@ def train(
     if checkpoint and (saved := checkpoint.load()):
         losses = saved["losses"]
         for name, part in parts.items():
-            part.load_state_dict(saved[name])
+            part.load_state_dict(saved.pop(name))  # or a second copy would live as long as the training
 
     reduced = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(device))
     model.train()
@@ -126,4 +127,6 @@ def has_bfloat16(device: torch.device) -> bool:
 def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(parameters, settings.learning_rate)
-    return torch.optim.Adam(parameters, settings.learning_rate, foreach=True)
+    # All tensors in one call is faster for small ones, but takes another copy of the model. The result is the same.
+    small = sum(parameter.numel() for parameter in parameters if not nn.parameter.is_lazy(parameter)) < LARGE_MODEL
+    return torch.optim.Adam(parameters, settings.learning_rate, foreach=small or None)

@@ -18,7 +18,7 @@ def make_lab(folder, device="cpu", **settings):
 def result(lab, probe, name, fold=0, repeat=0):
     job = lab.job(probe, name, fold, repeat)
     for each in with_needs([job]):
-        if lab.store.read(each.kind, each.key) is None:
+        if not lab.store.holds(each.kind, each.key):
             execute(each, lab.store)
     return lab.load(job)
 

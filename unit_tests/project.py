@@ -90,7 +90,7 @@ class Project:
         return Run(process.returncode, output, self.folder / report)
 
     def stored(self, kind):
-        return sorted((self.folder / ".faithfulness").glob(f"v1/*.{kind}"))
+        return sorted((self.folder / ".faithfulness").glob(f"v2/*.{kind}"))
 
 
 def _environment():

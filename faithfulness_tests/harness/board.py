@@ -1,11 +1,13 @@
 """Notes that one run's processes leave for each other, in a temporary folder that the first note creates."""
 
+import hashlib
 import json
 import os
 import shutil
 import tempfile
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +36,26 @@ class Board:
         return {note.name.removeprefix(prefix): self.read(note.name) for note in self.folder.glob(f"{prefix}*")}
 
     def write(self, name: str, content: Any) -> None:
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        draft = self.folder / f".{os.getpid()}"
-        draft.write_text(json.dumps(content))
-        draft.replace(self.folder / name)
+        try:
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            draft = self.folder / f".{os.getpid()}"
+            draft.write_text(json.dumps(content))
+            draft.replace(self.folder / name)
+        except OSError as error:
+            raise pytest.UsageError(
+                f"The temporary folder {tempfile.gettempdir()} can't be written to: {error.strerror}. "
+                "Make room, or set TMPDIR."
+            ) from error
+
+    def once(self, name: str, compute: Callable[[], Any]) -> Any:
+        """What `compute` gave in the first process to ask. The others wait for it."""
+        from filelock import FileLock
+
+        name = f"once-{hashlib.sha256(name.encode(errors='replace')).hexdigest()}"
+        with FileLock(self.folder / f".{name}"):
+            if not self.has(name):
+                self.write(name, compute())
+        return self.read(name)
 
     def remove(self) -> None:
         if self._folder:

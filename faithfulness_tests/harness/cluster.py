@@ -1,24 +1,29 @@
 """Sending trainings out through submitit. They write to the shared store, and pytest judges what comes back."""
 
 import os
+import shutil
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock
 
 from faithfulness_tests.harness.loading import open_lab
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler, execute
+from faithfulness_tests.harness.slurm import Queue
 from faithfulness_tests.lab.jobs import MODEL, Job, with_needs
 from faithfulness_tests.lab.lab import Lab, Probe
+from faithfulness_tests.lab.store import Store
 from tcc_models.problems import BadInput, require_known
 
 POLL = 1.0  # seconds
 DEFAULTS = {"name": "faithfulness", "timeout_min": 24 * 60}
 MOST_TIMEOUTS = 50  # a training outlives its time limit by resuming
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -27,18 +32,26 @@ class RemoteTraining:
 
     options: Options
     working_folder: Path
+    run: str
     origin: tuple[Probe, str, int, int]
     key: str
+    slot: int | None = None  # among the jobs on this machine, which take its GPUs in turn
+    visible_gpus: str | None = None  # as pytest saw them; submitit's local executor hides them all
 
     def __call__(self) -> None:
         os.chdir(self.working_folder)
-        lab = open_lab(self.options)
+        if self.slot is not None:
+            os.environ.pop(VISIBLE_GPUS, None)
+            os.environ.update({} if self.visible_gpus is None else {VISIBLE_GPUS: self.visible_gpus})
+        lab = open_lab(self.options, Store(self.options.store, self.run), self.slot or 0)
         job = next((job for job in with_needs([lab.job(*self.origin)]) if job.key == self.key), None)
         if job is None:
             raise RuntimeError("This node sees other code, library versions or data than the run that sent the job.")
-        with lab.store.lock(job.key):
-            if lab.store.read(MODEL, job.key) is None:
+        lab.store.locks.keep(need.key for need in with_needs([job]))
+        with lab.store.locks.holding(job.key, job.label):
+            if not lab.store.holds(MODEL, job.key):
                 execute(job, lab.store)
+        lab.store.locks.release()
 
     def checkpoint(self) -> Any:
         """submitit calls this on pre-emption. The last epoch is in the store already, so just go again."""
@@ -52,54 +65,81 @@ class Cluster:
         import submitit
 
         require_known("cluster", options.cluster, ("slurm", "local"))
-        self.options = options
-        parameters: dict[str, Any] = dict(DEFAULTS)
-        for setting in options.cluster_option:
-            name, equals, value = setting.partition("=")
-            if not equals:
-                raise BadInput(f"The cluster option {setting!r} must read KEY=VALUE, like slurm_partition=gpu.")
-            parameters[name] = int(value) if value.isdecimal() else value
-        self.most_at_once = parameters.pop("max_jobs", (os.cpu_count() or 1) if options.cluster == "local" else 1000)
+        self.options, self.queue = options, Queue() if options.cluster == "slurm" else None
+        parameters: dict[str, Any] = DEFAULTS | dict(map(cluster_parameter, options.cluster_option))
+        if self.queue and not shutil.which("squeue"):
+            raise BadInput("The slurm cluster can't be used: `squeue` is not on the PATH.")
+        self.shares_gpus = options.cluster == "local" and not any(name.endswith("gpus_per_node") for name in parameters)
+        gpus = 0 if options.device == "cpu" else torch.cuda.device_count()
+        self.most_at_once = parameters.pop("max_jobs", 1000 if self.queue else gpus or os.cpu_count() or 1)
+        if type(self.most_at_once) is not int or self.most_at_once < 1:
+            raise BadInput(
+                f"The cluster option max_jobs is {self.most_at_once!r}. It must be a whole number, at least 1."
+            )
         try:
             retries = {f"{options.cluster}_max_num_timeout": MOST_TIMEOUTS}
             self.executor = submitit.AutoExecutor(options.store / "cluster-logs", cluster=options.cluster, **retries)
             self.executor.update_parameters(**parameters)
-        except (RuntimeError, NameError, ValueError, AssertionError, TypeError) as error:
+        except (RuntimeError, NameError, ValueError, AssertionError, TypeError, OSError) as error:
             raise BadInput(f"The {options.cluster} cluster can't be used: {error}") from error
 
     def train(self, jobs: list[Job], scheduler: Scheduler, lab: Lab) -> None:
         """One worker submits each training as its guide arrives. The others wait here."""
         origins = {job.key: origin for origin, root in lab.origins.items() for job in with_needs([root])}
-        running: dict[Job, Any] = {}
+        running: dict[int, tuple[Job, Any]] = {}  # by slot
         with FileLock(scheduler.board.folder / "cluster"):
             waiting = [job for job in jobs if job.rehearse and not scheduler.settled(job)]
             try:
                 while waiting or running:
                     scheduler.drain(need for job in waiting for need in job.needs if not need.rehearse)
                     ready = [job for job in waiting if all(map(scheduler.settled, job.needs))]
-                    for job in ready[: self.most_at_once - len(running)]:
+                    free = (slot for slot in range(self.most_at_once) if slot not in running)
+                    for job, slot in zip(ready, free, strict=False):
                         waiting.remove(job)
                         if all(map(scheduler.stored, job.needs)):
-                            remote = RemoteTraining(self.options, Path.cwd(), origins[job.key], job.key)
-                            running |= self._submitted(job, remote, scheduler.fail)
+                            remote = RemoteTraining(
+                                self.options, Path.cwd(), lab.store.locks.run, origins[job.key], job.key
+                            )
+                            running |= self._submitted(job, slot, remote, scheduler)
                     time.sleep(POLL)
-                    for job in [job for job, remote in running.items() if scheduler.stored(job) or remote.done()]:
-                        _collect(job, running.pop(job), scheduler)
+                    self._collect(running, scheduler)
             finally:
-                for remote in running.values():
-                    remote.cancel(check=False)
+                for _, submitted in running.values():
+                    submitted.cancel(check=False)
 
-    def _submitted(self, job: Job, remote: RemoteTraining, fail: Callable[[Job, str], None]) -> dict[Job, Any]:
+    def _submitted(
+        self, job: Job, slot: int, remote: RemoteTraining, scheduler: Scheduler
+    ) -> dict[int, tuple[Job, Any]]:
+        if self.shares_gpus:
+            remote = replace(remote, slot=slot, visible_gpus=os.environ.get(VISIBLE_GPUS))
         try:
-            return {job: self.executor.submit(remote)}
+            return {slot: (job, self.executor.submit(remote))}
         except Exception as error:
-            fail(job, f"{job.label}: the cluster refused the job: {error}")
+            scheduler.fail(job, f"{job.label}: the cluster refused the job: {error}")
             return {}
 
+    def _collect(self, running: dict[int, tuple[Job, Any]], scheduler: Scheduler) -> None:
+        ended = self.queue.ended([remote.job_id for _, remote in running.values()]) if self.queue else {}
+        for slot, (job, remote) in list(running.items()):
+            answered = remote.paths.result_pickle.exists() if self.queue else remote.done()
+            if not (answered or remote.job_id in ended or scheduler.stored(job)):
+                continue
+            del running[slot]
+            if not scheduler.stored(job):
+                lost = f"It left no result, and is {ended.get(remote.job_id)}. Its logs are in {remote.paths.folder}."
+                error = remote.exception() if answered else lost  # which waits for a shared disk to show the result
+                if not scheduler.stored(job):
+                    scheduler.fail(job, f"{job.label}: cluster job {remote.job_id} ended without a model.\n\n{error}")
+            scheduler.progress.advance(job, 1)
 
-def _collect(job: Job, remote: Any, scheduler: Scheduler) -> None:
-    if not scheduler.stored(job):
-        error = remote.exception()  # waits for a shared disk to show the result
-        if not scheduler.stored(job):
-            scheduler.fail(job, f"{job.label}: cluster job {remote.job_id} ended without a model.\n\n{error}")
-    scheduler.progress.advance(job, 1)
+
+def cluster_parameter(setting: str) -> tuple[str, Any]:
+    name, equals, text = setting.partition("=")
+    if not equals:
+        raise BadInput(f"The cluster option {setting!r} must read KEY=VALUE, like slurm_partition=gpu.")
+    name, text = name.strip(), text.strip()
+    if text.lower() in ("true", "false"):
+        return name, text.lower() == "true"
+    with suppress(ValueError):
+        return name, float(text) if name.endswith("mem_gb") and not text.isdecimal() else int(text)
+    return name, text

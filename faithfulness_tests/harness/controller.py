@@ -46,6 +46,10 @@ class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.board, self.options = config, config.stash[BOARD], options.read(config)
         self.manifest = self.board.read("manifest")
+        # The report reads the store after the workers, who kept these entries so far, have gone.
+        self.store = Store(self.options.store)
+        self.store.locks.keep([self.manifest["data_key"], *(key for *_, key in self.manifest["measurements"])])
+        config.add_cleanup(self.store.locks.release)
         self.findings: dict[str, dict[str, Any]] = {}
         self.problems: dict[str, str] = {}
         self.finished: set[str] = set()
@@ -92,7 +96,7 @@ class Controller:
             troubles.append("The run was interrupted, or stopped early.")
         if self.board.lost_workers:
             troubles.append(f"{self.board.lost_workers} worker process(es) died.")
-        measurements = Measurements(Store(self.options.store), self.manifest["measurements"], self.manifest["data_key"])
+        measurements = Measurements(self.store, self.manifest["measurements"], self.manifest["data_key"])
         document = self._document(measurements, troubles)
         named = self.manifest["accepted_file"]
         self.lines = terminal_lines(document, typed_command(self.config), named and _nearby(Path(named)))

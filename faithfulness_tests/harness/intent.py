@@ -6,12 +6,18 @@ from pathlib import PurePath
 
 import pytest
 
+from faithfulness_tests.harness.options import COMMANDS
+
 LISTINGS = ("collectonly", "showfixtures", "show_fixtures_per_test", "setupplan", "markers", "cacheshow", "help")
 
 
 def only_lists(arguments: Namespace) -> bool:
     """Such a run must neither train nor touch the report."""
-    return any(getattr(arguments, name, None) for name in (*LISTINGS, "version"))
+    return any(getattr(arguments, name, None) for name in (*LISTINGS, "version")) or tends_store(arguments)
+
+
+def tends_store(arguments: Namespace) -> bool:
+    return any(getattr(arguments, f"faithfulness_{name}", None) for name in COMMANDS)
 
 
 def writes_report(arguments: Namespace) -> bool:

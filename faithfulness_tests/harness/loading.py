@@ -13,7 +13,6 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
-from faithfulness_tests.lab.datasets import Progress
 from faithfulness_tests.lab.lab import Lab
 from faithfulness_tests.lab.store import Store
 from faithfulness_tests.presets import PAPER, QUICK
@@ -24,14 +23,15 @@ BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
-def open_lab(options: Options, worker: int = 0, progress: Progress = lambda done, total: None) -> Lab:
+def open_lab(options: Options, store: Store, worker: int = 0, **hooks: Any) -> Lab:
+    """`hooks` are the lab's `progress` and `agree`."""
     study, files = _find_study(options.study)
     study = _with_options(study, options)
     _limit_threads(study.threads)
     device = choose_device(options.device, worker)
     if device.type == "cuda":
         torch.cuda.set_device(device)  # for a model that says .cuda()
-    return Lab(study, Store(options.store), device, files, progress)
+    return Lab(study, store, device, files, **hooks)
 
 
 def choose_device(name: str | None, worker: int) -> torch.device:
@@ -49,7 +49,9 @@ def require_writable(folder: Path, what: str) -> None:
         with tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())):
             pass
     except OSError as error:
-        raise BadInput(f"The {what} {folder} can't be written to: {error.strerror}. Name another folder.") from error
+        raise BadInput(
+            f"The {what} {folder} can't be written to: {error.strerror}. Make it writable, or name another."
+        ) from error
 
 
 def _find_study(reference: str) -> tuple[Study, list[str]]:

@@ -92,7 +92,17 @@ def _settings(holder: Study | Digits) -> dict[str, Any]:
     described = {}
     for field in fields(holder):
         value = getattr(holder, field.name)
-        if field.name in ("name", "variants", "criteria", "baseline", "digits", "accepted", "networks", "methods"):
+        if field.name in (
+            "name",
+            "variants",
+            "criteria",
+            "baseline",
+            "digits",
+            "accepted",
+            "networks",
+            "methods",
+            "key",
+        ):
             continue
         if isinstance(value, str | Path):
             value = Path(value).name

@@ -1,4 +1,4 @@
-"""The command-line options, each of which is also an ini setting."""
+"""The command-line options, nearly all of which are also ini settings."""
 
 from argparse import Namespace
 from dataclasses import dataclass, field, fields
@@ -10,6 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parent.parent
 CRITERIA = sorted(file.stem.removeprefix("test_") for file in PACKAGE.glob("test_*.py"))
 PATHS = ("FILE", "DIR", "PATH")
+COMMANDS = ("list_store", "prune")  # these run no tests, so an ini file that set them would turn every gate green
 
 
 def _option(metavar: str, description: str, default: Any = None) -> Any:
@@ -32,6 +33,11 @@ class Options:
     encoder_weights: str | None = _option("SOURCE", "for the paper scale: imagenet, random, or a SqueezeNet 1.1 file")
     cluster: str | None = _option("KIND", "train through submitit: slurm, or local")
     cluster_option: tuple[str, ...] = _option("KEY=VALUE", "a submitit parameter; repeatable", ())
+    migrate_from: Path | None = _option("PATH", "adopt a v1 store's trainings; PATH is a checkout of ae7e843")
+    list_store: bool = _option("", "list the store, with sizes and last use, and stop", False)
+    prune: tuple[str, ...] = _option(
+        "LIMIT", "prune the store to an age (30d) or a size (2GB), and stop; repeatable", ()
+    )
     dry_run: bool = _option("", "list what would be trained, with a time estimate, and stop", False)
 
 
@@ -40,14 +46,15 @@ def declare(parser: pytest.Parser) -> None:
     for option in fields(Options):
         name, description = f"faithfulness_{option.name}", option.metadata["help"]
         flag = "--" + name.replace("_", "-")
+        kind: Any = "bool"
         if option.default is False:
             group.addoption(flag, action="store_true", default=None, help=description)
-            parser.addini(name, description, type="bool")
         else:
             repeatable = option.default == ()
             action = "append" if repeatable else "store"
             group.addoption(flag, action=action, metavar=option.metadata["metavar"], help=description)
-            kind: Any = "linelist" if repeatable else "string"
+            kind = "linelist" if repeatable else "string"
+        if option.name not in COMMANDS:
             parser.addini(name, description, type=kind)
 
 
@@ -66,7 +73,7 @@ def value(config: pytest.Config, name: str, arguments: Namespace) -> Any:
     """A path on the command line is relative to the working folder, and one in an ini file to that file."""
     option, key = Options.__dataclass_fields__[name], f"faithfulness_{name}"
     given, base = getattr(arguments, key, None), config.invocation_params.dir
-    if not given and config.getini(key):
+    if not given and name not in COMMANDS and config.getini(key):
         given, base = config.getini(key), config.inipath.parent if config.inipath else base
     given = given or option.default
     if given is not None and option.metadata["metavar"] in PATHS:

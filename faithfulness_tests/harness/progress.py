@@ -6,6 +6,7 @@ import time
 
 from faithfulness_tests.harness.board import Board
 from faithfulness_tests.lab.jobs import MODEL, Job
+from faithfulness_tests.report.escaping import one_line
 
 PLAIN_INTERVAL, TERMINAL_INTERVAL = 15.0, 0.5  # seconds between lines
 
@@ -15,6 +16,18 @@ class Progress:
         self.board = board
         self.jobs: list[Job] = []
         self.on_terminal = False
+        self._said: set[str] = set()
+
+    def say(self, line: str) -> None:
+        """Once in a run, however many workers have it to say."""
+
+        def show() -> None:
+            self._clear()
+            print(f"faithfulness: {one_line(line)}.", file=sys.stderr, flush=True)
+
+        if line not in self._said:
+            self._said.add(line)
+            self.board.once(f"said {line}", show)
 
     def decoding(self, done: int, total: int) -> None:
         if done == total:

@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any
 
 from filelock import Timeout
@@ -28,7 +29,7 @@ class Scheduler:
         self._intact: set[str] = set()
 
     def stored(self, job: Job) -> bool:
-        if job.key not in self._intact and self.store.read(job.kind, job.key) is not None:
+        if job.key not in self._intact and self.store.holds(job.kind, job.key):
             self._intact.add(job.key)
         return job.key in self._intact
 
@@ -40,6 +41,8 @@ class Scheduler:
         while pending:
             waiting = [job for job in pending if not self._attempt(job)]
             if len(waiting) == len(pending):
+                for job in waiting:
+                    self.store.locks.announce_wait(job.key)
                 time.sleep(POLL)
             pending = waiting
 
@@ -60,11 +63,15 @@ class Scheduler:
             return True
         if not all(map(self.settled, job.needs)):
             return False
-        try:
-            claim = self.store.lock(job.key).acquire(blocking=False)
-        except Timeout:
-            return False
-        with claim:
+        with ExitStack() as claim:
+            try:
+                claim.enter_context(self.store.locks.holding(job.key, job.label, wait=False))
+            except Timeout:
+                return False
+            except OSError as error:
+                self.fail(
+                    job, f"{job.label}: the store's folder {self.store.locks.folder} can't be written to: {error}"
+                )
             if not self.settled(job):
                 self._run(job)
                 self.progress.advance(job, 1)
@@ -93,15 +100,17 @@ def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda s
     """Compute a job and store its result. The caller holds its lock."""
     result = job.compute(_Epochs(store, job, on_epoch))
     if job.kind == MODEL:
-        store.write_state(MODEL, job.key, result)
+        store.write_state(MODEL, job.key, result, job.record)
         store.path("epoch", job.key).unlink(missing_ok=True)
     else:
-        store.write_arrays(job.key, result)
+        store.write_arrays(job.key, result, job.record)
 
 
 def describe(job: Job, error: BaseException) -> str:
     """A summary line, and then the traceback."""
-    summary = " ".join(f"{job.label}: {type(error).__name__}: {error}".split())
+    out_of_memory = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+    cause = "it ran out of memory; use fewer workers, or a lower `batch_size`. " if out_of_memory else ""
+    summary = " ".join(f"{job.label}: {cause}{type(error).__name__}: {error}".split())
     return f"{summary}\n\n{''.join(traceback.format_exception(error, limit=-8, chain=False))}"
 
 
@@ -113,5 +122,5 @@ class _Epochs:
         return self.store.read_state("epoch", self.job.key)
 
     def save(self, state: dict[str, Any]) -> None:
-        self.store.write_state("epoch", self.job.key, state)
+        self.store.write_state("epoch", self.job.key, state, self.job.record)
         self.on_epoch(len(state["losses"]) / (self.job.epochs + 1))

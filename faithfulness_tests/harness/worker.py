@@ -14,18 +14,19 @@ from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.board import BOARD
 from faithfulness_tests.harness.cluster import Cluster
 from faithfulness_tests.harness.dry_run import dry_run
-from faithfulness_tests.harness.loading import open_lab, require_writable
+from faithfulness_tests.harness.loading import open_lab
 from faithfulness_tests.harness.manifest import describe_run, fold_members
+from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
-from faithfulness_tests.harness.scheduler import JobFailed, Scheduler, describe
+from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
 from faithfulness_tests.judge import Case, Judge
-from faithfulness_tests.lab.jobs import Job, with_needs
+from faithfulness_tests.lab.jobs import Job
+from faithfulness_tests.lab.store import Store
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.probes.checkpoints import OtherFolds, is_one_checkpoint
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.trained import TrainedModel
-from faithfulness_tests.report.findings import read_findings
 from faithfulness_tests.report.writing import write_folds
 from tcc_models.problems import BadInput
 
@@ -40,7 +41,9 @@ class Worker:
         self.board.write("collected", True)
         try:
             self.options = options.read(config)
-            self.lab = open_lab(self.options, self.number, self.progress.decoding)
+            store = Store(self.options.store, self.board.folder.name, self.progress.say)
+            config.add_cleanup(store.locks.release)
+            self.lab = open_lab(self.options, store, self.number, progress=self.progress.decoding, agree=self._agree)
             self.selection = Selection(self.lab.study, self.options, config)
             self.accepted = self._read_accepted()
             self.scheduler = Scheduler(self.lab.store, self.board, self.progress)
@@ -69,10 +72,11 @@ class Worker:
             self.prerequisites = self.selection.add_prerequisites(items)
             if not intent.only_lists(self.config.option) and any(map(case_of, items)):
                 self._plan(items)
-        except (BadInput, OSError) as problem:  # such as a disk that fills while frames are decoded
+        except (BadInput, OSError, MemoryError) as problem:  # such as a disk that fills while frames are decoded
             if isinstance(problem, OtherFolds):
                 write_folds(self.options.report, self.lab.folds_id, fold_members(self.lab))
-            self.board.write("usage-error", str(problem))
+            memory = "Memory ran out before training. Lower `frame_size`, or use fewer workers. "
+            self.board.write("usage-error", f"{memory}{problem}" if isinstance(problem, MemoryError) else str(problem))
             self.jobs = []
             items.clear()
 
@@ -122,12 +126,12 @@ class Worker:
         return report
 
     def _plan(self, items: list[pytest.Item]) -> None:
-        self._check_outputs()
+        check_outputs(self.options, self.lab.store)
         judges = [self._judge(item) for item in items if spec_of(item)]
         roots = [job for judge in judges for jobs in (judge.jobs(), *judge.family_jobs().values()) for job in jobs]
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
-        jobs = with_needs(roots + [self._training(case) for case in models if case])
-        raised = {job: error for job in jobs if not self.scheduler.stored(job) and (error := _check(job))}
+        roots += [self._training(case) for case in models if case]
+        jobs, raised = plan(roots, self.lab, self.options, self.scheduler)
         if self.options.dry_run:
             items.clear()
             if not self.number:
@@ -155,16 +159,8 @@ class Worker:
         to_be_created = target and target.resolve() == path.resolve() and not path.exists()
         return {} if to_be_created else read_accepted(path)
 
-    def _check_outputs(self) -> None:
-        require_writable(self.options.store, "store")
-        require_writable(self.options.report, "report folder")
-        if target := self.options.write_accepted:
-            require_writable(target.parent, "folder of the accepted file")
-            if target.exists():
-                read_accepted(target)
-        if self.options.compare:
-            read_findings(self.options.compare)
-        self.lab.store.create()
+    def _agree(self, name: str, value: Any) -> Any:
+        return self.board.once(name, lambda: value)
 
     def _judge(self, item: pytest.Item) -> Judge:
         spec, case = spec_of(item), case_of(item)
@@ -189,14 +185,3 @@ class Worker:
 
 def _is_ours(item: pytest.Item) -> bool:
     return "faithfulness_case" in getattr(item, "fixturenames", ())
-
-
-def _check(job: Job) -> str | None:
-    """Only bad input stops the run. A model that raises is an error for its variant, when its turn comes."""
-    try:
-        job.check()
-    except BadInput as problem:
-        raise BadInput(f"{job.label}: {problem}") from problem
-    except (Exception, SystemExit) as error:
-        return describe(job, error)
-    return None

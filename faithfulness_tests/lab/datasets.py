@@ -5,11 +5,13 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import fields
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.lab.capacity import require_room
 from faithfulness_tests.lab.store import Store, file_digest
 from faithfulness_tests.study import Study
 from tcc_models import data as readers
@@ -18,6 +20,8 @@ from tcc_models.data.sequences import Catalogue, Sequences
 from tcc_models.problems import BadInput
 
 Progress = Callable[[int, int], None]
+# Decoding again is cheap beside training, which is keyed by the decoded frames. So any change here redoes it.
+CODECS = ("av", "imagecodecs", "pillow", "tifffile", "torch")
 
 
 def prepare(study: Study, store: Store, progress: Progress) -> str:
@@ -35,14 +39,19 @@ def prepare(study: Study, store: Store, progress: Progress) -> str:
     # An archive is its own only file, and listing its clips would load it.
     files = [] if path is None else [path] if layouts.is_archive(path) else catalogue().files
     sources = [file.read_text("utf-8") for file in sorted(Path(readers.__file__).parent.glob("*.py"))]
+    sources += [version(name) for name in CODECS]
     recipe = (sources, study.frame_size, study.seed if path is None else encoding, [_stamp(file) for file in files])
     key = hashlib.sha256(repr(recipe).encode()).hexdigest()
+    store.locks.keep([key])
     if not _intact(store, key):
-        with store.lock(key):
+        with store.locks.holding(key, f"decoding {path.name if path else 'the rendered scenes'}"):
             if not _intact(store, key):
-                with store.writing(store.path("frames", key)) as file:
-                    index = decoding.decode(catalogue(), study.frame_size, file, os.cpu_count() or 1, progress)
-                store.write("index", key, json.dumps(index | {"frame_size": study.frame_size}).encode())
+                found, threads = catalogue(), os.cpu_count() or 1
+                require_room([decoding.length_of(clip) for clip in found.clips], study, store.root, threads)
+                with store.replacing(store.path("frames", key)) as file:
+                    index = decoding.decode(found, study.frame_size, file, threads, progress)
+                content = json.dumps(index | {"frame_size": int(study.frame_size)}).encode()
+                store.write("index", key, content, {"variant": found.title, "what": f"frames of {study.frame_size} px"})
     return key
 
 

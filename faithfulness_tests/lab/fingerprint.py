@@ -1,153 +1,196 @@
-"""A digest of everything that an object's behaviour is made from: its values, its code, and what that code uses.
+"""What an object's behaviour is made from: its values, the user's source files, and the packages that they use.
 
-The walk follows references, not imports, so two models listed in one study don't depend on each other. Each
-source file that it reaches is hashed whole, which also catches what a module does as it is imported.
+The walk follows references, not imports, so two models listed in one study don't depend on each other. Each of the
+user's files that it reaches counts whole, which also catches what a module does as it is imported. It never enters
+the code of an installed package, and imports nothing.
 """
 
 import dis
 import functools
 import hashlib
-import importlib
-import importlib.metadata
 import importlib.util
-import re
+import random
 import sys
-import sysconfig
 import types
-from argparse import Namespace
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-# These stand for their version, and are not read. Any other installed package may be the user's own.
-LIBRARIES = {
-    name: name
-    for name in ("torch", "torchvision", "numpy", "scipy", "pandas", "captum", "zennit", "av", "imagecodecs", "mlxtend")
-} | {"sklearn": "scikit-learn", "skimage": "scikit-image", "PIL": "pillow", "tifffile": "tifffile", "_pytest": "pytest"}
-ATOMS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-# Bookkeeping that Python changes by itself, or that holds a path or a line number.
-NOISE = {
-    "__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl",
-    "__annotate_func__", "__annotations_cache__", "__dataclass_fields__", "__orig_bases__", "__builtins__",
-    "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__warningregistry__",
-}  # fmt: skip
+from faithfulness_tests.lab import states
+from faithfulness_tests.lab.imports import imported_by, locate
+from faithfulness_tests.lab.packages import Owner, owner_of
+from faithfulness_tests.lab.revisions import NETWORKS, revisions
+
+ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
+# What a framework's closure may hold of the user's. The rest is the framework's own, and may never be the same twice.
+ARGUMENTS = (
+    *ATOMS,
+    tuple,
+    type,
+    types.FunctionType,
+    types.MethodType,
+    functools.partial,
+    torch.nn.Module,
+    torch.Tensor,
+)
 
 
-def fingerprint(*objects: Any, settings_files: Collection[str] = ()) -> str:
-    """`settings_files` are not hashed whole, so that a threshold or another variant in them counts for nothing.
+@dataclass
+class Fingerprint:
+    values: str = ""
+    sources: dict[str, Any] = field(
+        default_factory=dict
+    )  # "file a.py" and "package b", each with its digest or version
+    unreadable: list[str] = field(default_factory=list)  # what the values leave out
+    unseen_by_v1: bool = False  # holds state that the keys of store v1 left out
 
-    An object with a `__fingerprint__` attribute stands for that value.
-    """
-    digest = hashlib.sha256()
-    seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is used twice
-    files: set[str] = set()
-    queue = deque(objects)
-    while queue:
-        item = queue.popleft()
-        if type(item) in ATOMS:
-            digest.update(repr(item).encode("utf-8", "backslashreplace") + b"\0")
-        elif id(item) in seen and type(item) not in (tuple, frozenset):  # equal constants may or may not be shared
-            digest.update(b"@%d\0" % seen[id(item)][0])
+
+class Fingerprinter:
+    def __init__(self, settings_files: Collection[str] = ()) -> None:
+        """`settings_files` don't count whole, so that a threshold or another variant in them counts for nothing."""
+        self.settings_files = settings_files
+        # What is loaded later depends on which models happened to run, and must not change a key.
+        self.loaded = frozenset(sys.modules)
+
+    def __call__(self, *objects: Any) -> Fingerprint:
+        """An object whose class has a `__fingerprint__` attribute stands for that value."""
+        return _Walk(self).over(objects)
+
+
+class _Walk:
+    def __init__(self, fingerprinter: Fingerprinter) -> None:
+        self.settings_files, self.loaded = fingerprinter.settings_files, fingerprinter.loaded
+        self.result = Fingerprint()
+        self.scanned: set[str] = set()
+
+    def over(self, objects: tuple[Any, ...]) -> Fingerprint:
+        digest, queue, name = hashlib.sha256(), deque(objects), ""
+        seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is used twice
+        while queue:
+            item = queue.popleft()
+            if type(item) in ATOMS:
+                digest.update(repr(item).encode("utf-8", "backslashreplace") + b"\0")
+            elif id(item) in seen:
+                digest.update(b"@%d\0" % seen[id(item)][0])
+            else:
+                if type(item) not in (tuple, frozenset):  # equal constants may or may not be shared
+                    seen[id(item)] = len(seen), item
+                parts = self._readable_parts(item, name)
+                digest.update(b"(%d\0" % len(parts))
+                queue.extend(parts)
+            name = item if type(item) is str else ""  # an attribute's name comes just before its value
+        self.result.values = digest.hexdigest()
+        return self.result
+
+    def _readable_parts(self, item: Any, name: str) -> list[Any]:
+        try:
+            return list(self._parts(item))
+        except Exception:  # any object's own methods may be asked, and raise anything
+            where = f" in `{name}`" if name.isidentifier() else ""
+            self.result.unreadable.append(f"a {type(item).__name__}{where}")
+            return [type(item)]
+
+    def _parts(self, item: Any) -> Iterator[Any]:
+        if isinstance(item, types.ModuleType):
+            owner = self._reach(item.__name__, vars(item).get("__file__"))
+            yield item.__name__
+            yield from states.attributes(vars(item)) if owner.kind == "user" else ()
+        elif isinstance(item, type):
+            yield from self._class(item)
+        elif isinstance(item, types.FunctionType):
+            yield from self._function(item)
+        elif isinstance(item, types.CodeType):
+            yield from (item.co_code, item.co_names, item.co_varnames, *item.co_consts)
+        elif isinstance(item, torch.Tensor):
+            yield from (type(item), states.tensor_digest(item), item.requires_grad)
         else:
-            if type(item) not in (tuple, frozenset):
-                seen[id(item)] = len(seen), item
-            parts = list(_parts(item, files))
-            digest.update(b"(%d\0" % len(parts))
-            queue.extend(parts)
-    digest.update(repr(sorted(_source(file) for file in files if file not in settings_files)).encode())
-    return digest.hexdigest()
+            self.result.unseen_by_v1 |= _unseen_by_v1(item)
+            yield from (type(item), *states.state_of(item))
 
+    def _class(self, item: type) -> Iterator[Any]:
+        owner = self._reach(str(item.__module__))
+        yield from (item.__qualname__, *item.__bases__)
+        yield None if owner.kind == "suite" else item.__module__  # the suite may move its files
+        if owner.kind == "user":
+            yield from states.attributes(vars(item))
+        elif owner.kind != "python":  # a method that the user has patched in
+            functions = {name: value for name, value in vars(item).items() if isinstance(value, types.FunctionType)}
+            yield from states.attributes({name: f for name, f in functions.items() if _is_users(f)})
 
-def _parts(item: Any, files: set[str]) -> Iterator[Any]:
-    if isinstance(item, types.ModuleType):
-        yield item.__name__
-        if (version := _library(item.__name__)) is not None:
-            yield version
-        else:
-            files.add(getattr(item, "__file__", None) or "")
-            yield from _attributes(vars(item))
-    elif isinstance(item, type):
-        yield from (item.__module__, item.__qualname__)
-        if (version := _library(str(item.__module__))) is not None:
-            yield version
-        else:
-            files.add(getattr(sys.modules.get(str(item.__module__)), "__file__", None) or "")
-            yield from item.__bases__
-            yield from _attributes(vars(item))
-    elif isinstance(item, types.FunctionType):
-        yield from _function(item, files)
-    elif isinstance(item, types.CodeType):
-        yield from (item.co_code, item.co_names, item.co_varnames, *item.co_consts)
-    else:
-        yield type(item)
-        yield from _state(item)
+    def _function(self, function: types.FunctionType) -> Iterator[Any]:
+        # A decorator copies __module__ from what it wraps, but not the globals.
+        namespace = function.__globals__
+        owner = self._reach(namespace.get("__name__") or "", namespace.get("__file__"))
+        cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
+        yield function.__qualname__
+        if owner.kind not in ("user", "installed"):
+            yield from (vars(function).get("__wrapped__"), *(cell for cell in cells if isinstance(cell, ARGUMENTS)))
+            return
+        yield from (function.__defaults__, function.__kwdefaults__, *cells, *states.attributes(vars(function)))
+        if owner.kind == "user":
+            yield function.__code__
+            for kind, name, members in _references(function.__code__):
+                if kind == "import":
+                    yield self._import(importlib.util.resolve_name(name, namespace.get("__package__")), members)
+                elif name in ("globals", "eval"):  # any name of the module may be looked up
+                    yield from states.attributes(namespace)
+                elif name not in states.NOISE:
+                    yield self._member(namespace.get(name), members)
 
+    def _import(self, module: str, members: list[str]) -> Any:
+        """For an import inside a function, which may not have run yet, and may never."""
+        if module in self.loaded and all(member in vars(sys.modules[module]) for member in members):
+            value = self._member(sys.modules[module], members)
+            if not isinstance(value, types.ModuleType) or value.__name__ in self.loaded:
+                return value
+        self._scan([module, *(f"{module}.{member}" for member in members)])
+        return None
 
-def _state(item: Any) -> Iterator[Any]:
-    if hasattr(type(item), "__fingerprint__"):
-        yield item.__fingerprint__
-    elif isinstance(item, torch.utils.hooks.RemovableHandle):  # only a hook's number
-        return
-    elif isinstance(item, torch.Tensor):
-        if not torch.nn.parameter.is_lazy(item):
-            raw = item.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8).numpy()
-            yield from (str(item.dtype), tuple(item.shape), item.requires_grad, hashlib.sha256(raw.data).digest())
-    elif isinstance(item, np.ndarray):
-        yield from (str(item.dtype), item.shape)
-        yield item.tolist() if item.dtype == object else hashlib.sha256(item.tobytes()).digest()
-    elif isinstance(item, functools.partial | functools.partialmethod):
-        yield from (item.func, item.args, item.keywords)
-    elif isinstance(item, types.MethodType):
-        yield from (item.__func__, item.__self__)
-    elif isinstance(item, property):
-        yield from (item.fget, item.fset)
-    elif isinstance(item, functools.cached_property):
-        yield item.func
-    elif isinstance(item, dict | types.MappingProxyType):
-        yield from (part for pair in item.items() for part in pair)
-    elif isinstance(item, list | tuple | deque):
-        yield from item
-    elif isinstance(item, set | frozenset):
-        yield from sorted(item, key=_plain_repr)
-    elif _library(str(type(item).__module__)) == "" and not isinstance(item, types.SimpleNamespace | Namespace):
-        # Inside a logger or a lock lies state that differs from run to run.
-        yield getattr(item, "__wrapped__", None) or _plain_repr(item)
-    elif hasattr(item, "__dict__"):
-        yield from _attributes(vars(item))
-    else:
-        slots = [name for owner in type(item).__mro__ for name in getattr(owner, "__slots__", ())]
-        yield from (_plain_repr(item), *(getattr(item, name, None) for name in slots))
+    def _member(self, value: Any, members: list[str]) -> Any:
+        """What `module.a.b` names. Of a framework, the version is enough."""
+        for member in members:
+            if not isinstance(value, types.ModuleType):
+                break
+            if self._reach(value.__name__, vars(value).get("__file__")).kind not in ("user", "installed"):
+                break
+            value = vars(value).get(member)
+        return value
 
+    def _reach(self, module: str, file: str | None = None) -> Owner:
+        file = file or getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+        owner = self._count(module, file)
+        if owner.kind == "installed":  # its RECORD says nothing of the other packages that it uses
+            self._scan([module], within=owner.name)
+        return owner
 
-def _function(function: types.FunctionType, files: set[str]) -> Iterator[Any]:
-    yield function.__qualname__
-    cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
-    # A decorator copies __module__ from what it wraps, but not the globals.
-    if (version := _library(function.__globals__.get("__name__", ""))) is not None:
-        yield from (version, getattr(function, "__wrapped__", None))
-        yield from (cell for cell in cells if isinstance(cell, types.FunctionType | type))
-        return
-    files.add(function.__globals__.get("__file__") or "")
-    yield from (function.__code__, function.__defaults__, function.__kwdefaults__, *cells)
-    yield from _attributes(vars(function))
-    for kind, name, attributes in _references(function.__code__):
-        if kind == "global":
-            value = function.__globals__.get(name)
-            if name in ("globals", "eval"):  # any name of the module may be looked up
-                yield from _attributes(function.__globals__)
-        else:
-            name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
-            value = _library(name)
-            value = _imported(name, attributes) if value is None else value
-        for attribute in attributes:
-            if isinstance(value, types.ModuleType) and _library(value.__name__) is None:
-                files.add(getattr(value, "__file__", None) or "")
-                value = getattr(value, attribute, None)
-        yield None if name in NOISE else value
+    def _count(self, module: str, file: str | None) -> Owner:
+        owner, sources = owner_of(module, file), self.result.sources
+        if owner.kind == "suite":
+            sources |= revisions(*NETWORKS) if module.startswith("tcc_models") else {}
+        elif owner.name:
+            sources[f"package {owner.name}"] = owner.version
+        if owner.kind in ("user", "installed") and file and file not in self.settings_files:
+            # An installed file too: an edit in place leaves the RECORD as it was.
+            name = f"file {_shown_path(module, file)}"
+            sources[name] = sources.get(name) or _source(file)
+        return owner
+
+    def _scan(self, modules: list[str], within: str = "") -> None:
+        """Count these modules, and those they import in turn. It stops at third parties' packages."""
+        while modules:
+            module = modules.pop()
+            if module in self.scanned or not (spec := locate(module)):
+                continue
+            self.scanned.add(module)
+            file = spec.origin if spec.has_location else None
+            owner = self._count(module, file)
+            if file and (owner.kind == "user" or owner.direct or (owner.kind == "installed" and owner.name == within)):
+                modules += imported_by(module, file)
 
 
 @functools.cache
@@ -171,36 +214,24 @@ def _references(code: types.CodeType) -> list[tuple[str, str, list[str]]]:
     ]
 
 
-def _imported(module: str, names: list[str]) -> types.ModuleType | None:
-    try:
-        __import__(module, fromlist=names)
-    except ImportError:  # an optional import that the code itself handles
-        return None
-    return sys.modules[module]
+def _is_users(function: types.FunctionType) -> bool:
+    file = function.__globals__.get("__file__")
+    return bool(file) and owner_of(function.__globals__.get("__name__") or "", file).kind == "user"
 
 
-@functools.cache
-def _library(module: str) -> str | None:
-    """A library's version, "" for Python's own modules, and None for code that may be the user's."""
-    top = module.partition(".")[0]
-    if top in LIBRARIES:
-        return importlib.metadata.version(LIBRARIES[top])
-    if top not in sys.stdlib_module_names:
-        return None
-    # The user's code.py or random.py may shadow Python's.
-    file = getattr(sys.modules.get(top), "__file__", None)
-    return "" if not file or file.startswith((sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))) else None
+def _unseen_by_v1(item: Any) -> bool:
+    if isinstance(item, states.CONTAINERS):
+        held = getattr(item, "__dict__", None)
+        return bool(held) and held is not item
+    return isinstance(
+        item, (*states.SCRIPTED, random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+    )
 
 
-def _attributes(namespace: Mapping[str, Any]) -> Iterator[Any]:
-    for name, value in sorted(namespace.items()):
-        if name not in NOISE and not name.startswith("@"):  # pytest adds "@" names to the modules it rewrites
-            is_hooks = name.startswith("_") and "_hooks" in name and isinstance(value, dict)
-            yield from (name, tuple(value.values()) if is_hooks else value)  # torch numbers hooks across all models
-
-
-def _plain_repr(item: Any) -> str:
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(item))
+def _shown_path(module: str, file: str) -> str:
+    """From the top of its package, so that it is the same in any checkout."""
+    parts = Path(file).parts
+    return "/".join(parts[-(module.count(".") + 1 + (Path(file).stem == "__init__")) :])
 
 
 def _source(file: str) -> str:

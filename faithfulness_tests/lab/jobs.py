@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from faithfulness_tests.lab.recipes import Recipe, key_of
 from tcc_models.training import Checkpoint
 
 MODEL, MEASUREMENT = "model", "measurement"
@@ -15,7 +17,7 @@ class Job:
     fold: int
     what: str
     kind: str
-    key: str  # a digest of all that the result depends on
+    recipe: Recipe
     needs: tuple["Job", ...]
     compute: Callable[[Checkpoint], Any]
     open: Callable[[Any], Any] = lambda stored: stored  # from the stored form to what other jobs are given
@@ -24,7 +26,22 @@ class Job:
     cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
     rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps
     repeat: int = 0
-    checkpoint: str = ""  # the SHA-256 of a model that was trained elsewhere
+    unseen_by_v1: bool = False  # its model holds state that the keys of store v1 left out
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.recipe)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What its entry says of itself."""
+        return {
+            "variant": self.subject,
+            "fold": self.fold,
+            "repeat": self.repeat,
+            "what": self.what,
+            "recipe": self.recipe,
+        }
 
     @property
     def label(self) -> str:

@@ -3,10 +3,9 @@
 import hashlib
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,16 @@ import torch
 from torch import nn
 
 from faithfulness_tests.lab import datasets
-from faithfulness_tests.lab.fingerprint import fingerprint
-from faithfulness_tests.lab.fitting import Build, fit, read_checkpoint, restore
+from faithfulness_tests.lab.checkpoint_files import read_checkpoint
+from faithfulness_tests.lab.fingerprint import Fingerprinter
+from faithfulness_tests.lab.fitting import Build, fit, restore
 from faithfulness_tests.lab.jobs import MEASUREMENT, MODEL, Job
+from faithfulness_tests.lab.packages import frameworks
+from faithfulness_tests.lab.recipes import Recipe, describe_function, describe_model, is_suites
+from faithfulness_tests.lab.revisions import revisions
 from faithfulness_tests.lab.splits import DigitSplit, SequenceSplit, Split, entropy
 from faithfulness_tests.lab.store import Store, file_digest
+from faithfulness_tests.lab.users_code import Agree, UsersCode
 from faithfulness_tests.study import Study, Variant
 from tcc_models.data.copies import first_identical
 from tcc_models.data.folds import cut_folds
@@ -30,6 +34,7 @@ from tcc_models.training import Checkpoint, Loss, Training, seed_everything
 Probe = Callable[["Subject"], Job]
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
+MEASURING_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
 
 
 class Lab:
@@ -40,14 +45,13 @@ class Lab:
         device: torch.device,
         settings_files: Collection[str] = (),
         progress: datasets.Progress = lambda done, total: None,
+        agree: Agree = lambda name, value: value,
     ) -> None:
         self.study, self.store, self.device, self.progress = study, store, device, progress
-        self.fingerprint = partial(fingerprint, settings_files=settings_files)
+        self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, agree)
         self.origins: dict[tuple[Probe, str, int, int], Job] = {}
-        self.code = cache(self.fingerprint)
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
         self.file_digest = cache(file_digest)
-        self._models: dict[int, tuple[Build, str]] = {}  # by identity: a user's callable may not be hashable
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property
@@ -117,22 +121,6 @@ class Lab:
         folds = range(self.study.folds) if fold is None else [fold]
         return [(each, repeat) for each in folds for repeat in range(self.study.repeats)]
 
-    def model_fingerprint(self, build: Build) -> str:
-        if id(build) not in self._models:
-            self._models[id(build)] = build, self._model_fingerprint(build)
-        return self._models[id(build)][1]
-
-    def _model_fingerprint(self, build: Build) -> str:
-        """A fresh model shows what its source doesn't: classes chosen by name, and values read from files."""
-        seed_everything(0)
-        try:
-            model: object = build()
-        except BadInput:
-            raise
-        except (Exception, SystemExit) as error:  # training will report it, as that variant's error
-            model = repr(error)
-        return self.fingerprint(build, model)
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -165,7 +153,7 @@ class Subject:
         return self.lab.job(probe, self.name, self.fold, self.repeat)
 
     def measure(self, what: str, function: Callable[..., Any], cost: float = 1.0, **inputs: Any) -> Job:
-        """A job that stores the arrays which `function(**inputs)` returns."""
+        """A job that stores the arrays which `function(**inputs)` returns. `what` names its revision."""
         seeds = entropy(self.study.seed, self.fold, self.repeat)
 
         def compute(_: Checkpoint) -> Any:
@@ -173,8 +161,15 @@ class Subject:
             seed_everything(*seeds)
             return function(**given)
 
-        key = self._key(self.lab.code(function), seeds, inputs=inputs)
-        return Job(self.name, self.fold, what, MEASUREMENT, key, _jobs(inputs), compute, cost=cost, repeat=self.repeat)
+        code = revisions(what) if is_suites(function) else {}
+        recipe = (
+            code
+            | frameworks(*MEASURING_LIBRARIES)
+            | self._recipe(what, {"function": function, "seeds": seeds} | inputs)
+        )
+        return Job(
+            self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs), compute, cost=cost, repeat=self.repeat
+        )
 
     def train(
         self,
@@ -199,10 +194,11 @@ class Subject:
             run(replace(split, train=typical), replace(settings, epochs=2), clock, lambda job: job.open(None))
             return (clock.ends[1] - clock.ends[0]) * len(split.train) / few * settings.epochs if clock.ends else 0.0
 
-        code = self.lab.code(fit, objective)
         job = self._model(what, build, view, split, partial(run, split, settings, load=self.lab.load))
-        key = self._key(job.key, code, self.lab.code(settings), inputs=inputs)
-        return replace(job, key=key, needs=_jobs(inputs), epochs=settings.epochs, cost=TRAINING_COST, rehearse=rehearse)
+        recipe = job.recipe | revisions("training", objective.__name__) | self._recipe(what, asdict(settings) | inputs)
+        return replace(
+            job, recipe=recipe, needs=_jobs(inputs), epochs=settings.epochs, cost=TRAINING_COST, rehearse=rehearse
+        )
 
     def adopt(self, build: Build, view: partial[Any], split: Split, path: Path) -> Job:
         """A job whose model was trained elsewhere."""
@@ -216,10 +212,7 @@ class Subject:
 
         job = self._model("checkpoint", build, view, split, read)
         return replace(
-            job,
-            key=self._key(job.key, self.lab.code(read_checkpoint), sha256, inputs={}),
-            check=read,
-            checkpoint=sha256,
+            job, recipe=job.recipe | revisions("checkpoint", "training") | {"checkpoint": sha256}, check=read
         )
 
     def _model(self, what: str, build: Build, view: partial[Any], split: Split, compute: Callable[..., Any]) -> Job:
@@ -227,24 +220,31 @@ class Subject:
             model: nn.Module = restore(build, split, stored)
             return view(model, split, losses=stored["losses"] if stored else [])
 
-        lab = self.lab
-        made_from = lab.model_fingerprint(build), lab.code(restore, view.func), lab.code(split)
-        return Job(
-            self.name,
-            self.fold,
-            what,
-            MODEL,
-            self._key(*made_from, inputs=view.keywords),
-            (),
-            compute,
-            open_model,
-            repeat=self.repeat,
-        )
+        network = self.lab.users_code.described(build, describe_model, self._users_key, self.name, what)
+        recipe = network.recipe | frameworks("torch") | split.recipe | self._recipe(what, view.keywords)
+        job = Job(self.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
+        return replace(job, unseen_by_v1=network.unseen_by_v1)
 
-    def _key(self, *parts: object, inputs: dict[str, Any]) -> str:
-        jobs = {name: value.key for name, value in inputs.items() if isinstance(value, Job)}
-        values = {n: self.lab.code(v) if isinstance(v, FunctionType) else v for n, v in inputs.items() if n not in jobs}
-        return self.lab.fingerprint(parts, self.study.threads, jobs, values)
+    @property
+    def _users_key(self) -> Any:
+        study = self.study
+        variant = study.judged.get(self.name) or study.baseline_variant
+        return variant.key if variant and variant.name == self.name else study.digits and study.digits.key
+
+    def _recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
+        recipe: Recipe = {"threads": int(self.study.threads)}
+        for name, value in inputs.items():
+            if isinstance(value, Job):
+                recipe.setdefault("needs", {})[name] = value.key
+            elif callable(value) and is_suites(value):
+                recipe[name] = value.__name__
+            elif callable(value):
+                role = f"{what}: {name}"
+                found = self.lab.users_code.described(value, describe_function, self._users_key, self.name, role).recipe
+                recipe |= {name if part == "code" else part: digest for part, digest in found.items()}
+            else:
+                recipe[name] = _plain(value)
+        return recipe
 
 
 class _EpochClock:
@@ -264,3 +264,16 @@ def _jobs(inputs: dict[str, Any]) -> tuple[Job, ...]:
 
 def _resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, Any]:
     return {name: load(value) if isinstance(value, Job) else value for name, value in inputs.items()}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON gives it back, so that a recipe equals its stored record. An array stands for its digest."""
+    if isinstance(value, Split):
+        return value.recipe
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
+    return value.item() if isinstance(value, np.generic) else value

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.lab.recipes import Recipe, samples_digest
 from tcc_models.data.sequences import WHITE, Sequences
 from tcc_models.training import equal_length_batches
 
@@ -54,8 +55,15 @@ class Split:
         return np.ones(len(self.train), dtype=int)
 
     @property
-    def __fingerprint__(self) -> tuple[object, ...]:
-        return self.content, self.entropy, self.train, self.test
+    def recipe(self) -> Recipe:
+        samples = samples_digest(self.train, self.test)
+        return {
+            "data": self.content,
+            "samples": samples,
+            "seed": int(self.seed),
+            "fold": self.fold,
+            "repeat": self.repeat,
+        }
 
 
 @dataclass(frozen=True, eq=False)

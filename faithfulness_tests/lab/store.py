@@ -1,96 +1,181 @@
-"""Files addressed by content: written atomically, and checked on every read."""
+"""Files addressed by what they were made from: streamed, written atomically, and checked on every read."""
 
 import hashlib
-import io
+import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from filelock import BaseFileLock, FileLock
 
-FORMAT = 1
+from faithfulness_tests.lab.locks import Locks
+
+FORMAT = 2
+CHECKSUM, LENGTH = 32, 4  # bytes
 Arrays = Mapping[str, np.ndarray]
+Record = Mapping[str, Any]  # what an entry is, as JSON
 
 
 class Store:
-    """An entry is the SHA-256 of its name and content, then the content. A damaged entry reads as absent.
+    """An entry is a SHA-256 of its name and the rest; its record's length; the record; and then the content.
 
-    Write an entry only while holding its key's lock.
+    A damaged entry reads as absent. A file's modification time is its last use. Write an entry only while holding
+    its key's lock.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, run: str = "", say: Callable[[str], None] = lambda line: None) -> None:
         self.folder = folder
         self.root = folder / f"v{FORMAT}"
+        self.locks = Locks(self.root / "locks", run, say)
 
     def create(self) -> None:
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
-        if not (self.root / ".gitignore").exists():
-            (self.root / ".gitignore").write_text("*\n")
+        with _naming_the_folder(self.root):
+            self.locks.folder.mkdir(parents=True, exist_ok=True)
+            if not (self.root / ".gitignore").exists():
+                (self.root / ".gitignore").write_text("*\n")
 
     def path(self, kind: str, key: str) -> Path:
         return self.root / f"{key}.{kind}"
 
-    def lock(self, key: str) -> BaseFileLock:
-        """The operating system releases it when its holder dies."""
-        return FileLock(self.root / "locks" / key)
-
-    def read(self, kind: str, key: str) -> bytes | None:
-        path = self.path(kind, key)
-        try:
-            entry = path.read_bytes()
-        except FileNotFoundError:
-            return None
-        return entry[32:] if entry[:32] == _checksum(path, entry[32:]) else None
-
-    def write(self, kind: str, key: str, content: bytes) -> None:
-        path = self.path(kind, key)
-        with self.writing(path) as file:
-            file.write(_checksum(path, content))
-            file.write(content)
+    def holds(self, kind: str, key: str) -> bool:
+        with self.reading(kind, key) as file:
+            return file is not None
 
     @contextmanager
-    def writing(self, path: Path) -> Iterator[BinaryIO]:
+    def reading(self, kind: str, key: str) -> Iterator[BinaryIO | None]:
+        """The file at the start of its content, if it is whole."""
+        path = self.path(kind, key)
+        if not path.exists():
+            yield None
+            return
+        with path.open("rb") as file:
+            if not is_whole(file, path.name):
+                yield None
+                return
+            file.seek(CHECKSUM)
+            file.seek(int.from_bytes(file.read(LENGTH)), os.SEEK_CUR)
+            mark_used(path)
+            yield file
+
+    @contextmanager
+    def writing(self, kind: str, key: str, record: Record) -> Iterator["Sink"]:
+        path, described = self.path(kind, key), json.dumps(record).encode()
+        with self.replacing(path) as sink:
+            sink.write(bytes(CHECKSUM))
+            sink.digest = hashlib.sha256(path.name.encode())
+            sink.write(len(described).to_bytes(LENGTH) + described)
+            yield sink
+            with _naming_the_folder(self.root):
+                sink.file.seek(0)
+                sink.file.write(sink.digest.digest())
+
+    @contextmanager
+    def replacing(self, path: Path) -> Iterator["Sink"]:
         """A file that replaces `path` only once it is whole. The next writer reuses what a killed one left."""
         partial = path.with_name(path.name + ".partial")
+        with _naming_the_folder(self.root):
+            file = partial.open("wb")
+        sink = Sink(file, self.root)
         try:
-            with partial.open("wb") as file:
-                yield file
-            os.replace(partial, path)
+            yield sink
+            with _naming_the_folder(self.root):
+                file.close()
+                os.replace(partial, path)
+        except RuntimeError as error:  # torch.save reports any failed write as an "unexpected pos"
+            raise sink.failure or error from None
         finally:
+            with suppress(OSError):
+                file.close()
             partial.unlink(missing_ok=True)
 
-    def read_arrays(self, key: str) -> Arrays | None:
-        content = self.read("measurement", key)
-        return None if content is None else dict(np.load(io.BytesIO(content), allow_pickle=False))
+    def read(self, kind: str, key: str) -> bytes | None:
+        with self.reading(kind, key) as file:
+            return file.read() if file else None
 
-    def write_arrays(self, key: str, arrays: Mapping[str, Any]) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, **arrays)
-        self.write("measurement", key, buffer.getvalue())
+    def write(self, kind: str, key: str, content: bytes, record: Record | None = None) -> None:
+        with self.writing(kind, key, record or {}) as file:
+            file.write(content)
+
+    def read_arrays(self, key: str) -> Arrays | None:
+        with self.reading("measurement", key) as file:
+            if file is None:
+                return None
+            names = json.loads(file.readline())
+            return {name: np.lib.format.read_array(file, allow_pickle=False) for name in names}
+
+    def write_arrays(self, key: str, arrays: Mapping[str, Any], record: Record) -> None:
+        """A line that lists the names, and then each array as in an .npy file."""
+        with self.writing("measurement", key, record) as file:
+            file.write(json.dumps(list(arrays)).encode() + b"\n")
+            for values in arrays.values():
+                np.lib.format.write_array(file, np.asarray(values), allow_pickle=False)
 
     def read_state(self, kind: str, key: str) -> dict[str, Any] | None:
         import torch  # the report reads the store without it
 
-        content = self.read(kind, key)
-        return None if content is None else torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        with self.reading(kind, key) as file:
+            return torch.load(file, map_location="cpu", weights_only=True) if file else None
 
-    def write_state(self, kind: str, key: str, state: dict[str, Any]) -> None:
+    def write_state(self, kind: str, key: str, state: dict[str, Any], record: Record) -> None:
         import torch
 
-        buffer = io.BytesIO()
-        torch.save(state, buffer)
-        self.write(kind, key, buffer.getvalue())
+        with self.writing(kind, key, record) as file:
+            torch.save(state, file)  # type: ignore[arg-type]
 
 
-def _checksum(path: Path, content: bytes) -> bytes:
-    digest = hashlib.sha256(path.name.encode())
-    digest.update(content)
-    return digest.digest()
+class Sink:
+    """A file being written, with the digest of what went in."""
+
+    def __init__(self, file: BinaryIO, folder: Path) -> None:
+        self.file, self.folder, self.digest = file, folder, hashlib.sha256()
+        self.failure: BaseException | None = None
+
+    def write(self, content: Any) -> int:
+        try:
+            with _naming_the_folder(self.folder):
+                self.digest.update(content)
+                return self.file.write(content)
+        except BaseException as error:
+            self.failure = self.failure or error
+            raise
+
+    def flush(self) -> None:
+        """Closing does."""
+
+
+def is_whole(file: BufferedReader, name: str) -> bool:
+    """Entries of store v1 begin with the same checksum."""
+    checksum = file.read(CHECKSUM)
+    return hashlib.file_digest(file, lambda: hashlib.sha256(name.encode())).digest() == checksum
+
+
+def read_record(path: Path) -> Record:
+    """Without checking the entry, so it may describe a damaged one. Empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            file.seek(CHECKSUM)
+            record = json.loads(file.read(min(int.from_bytes(file.read(LENGTH)), 2**24)))
+    except (OSError, ValueError):
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def mark_used(path: Path) -> None:
+    with suppress(OSError):  # as for another user's file in a shared store
+        os.utime(path)
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _naming_the_folder(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"The store's folder {folder} can't be written to: {error.strerror}") from error

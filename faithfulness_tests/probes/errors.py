@@ -15,7 +15,7 @@ from tcc_models.errors import angular_error
 
 def errors(subject: Subject) -> Job:
     model = subject.job(trained)
-    identity = subject.split.identity(model.checkpoint)
+    identity = subject.split.identity(model.recipe.get("checkpoint", ""))
     return subject.measure("errors", measure_errors, cost=0.3, model=model, identity=identity)
 
 

@@ -68,7 +68,7 @@ def training_frames(split: SequenceSplit, batch: np.ndarray, augmented: bool) ->
 def _checked(job: Job, subject: Subject, build: Build) -> Job:
     def check() -> None:
         job.check()
-        if subject.lab.first_time(subject.lab.model_fingerprint(build), subject.name):
+        if subject.lab.first_time(job.recipe["model"], subject.name):
             require_fresh(build)
             check_sites(job.open(None))
 

@@ -21,8 +21,8 @@ def remembered(store: Store, inputs: Any, compute: Callable[[], Result]) -> Resu
     if (content := store.read("rendered", key)) is not None:
         return json.loads(content)
     result = compute()
-    with suppress(OSError), store.lock(key):  # a full store must not cost the report
-        store.write("rendered", key, json.dumps(result).encode())
+    with suppress(OSError), store.locks.holding(key, "a figure"):  # a full store must not cost the report
+        store.write("rendered", key, json.dumps(result).encode(), {"what": "figure"})
     return result
 
 

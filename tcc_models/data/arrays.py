@@ -1,5 +1,6 @@
 """NumPy files: one .npz, or the TCC benchmark as Rizzo et al. preprocess it."""
 
+import errno
 import tempfile
 import zipfile
 import zlib
@@ -16,6 +17,7 @@ from tcc_models.data.sequences import Catalogue, Clip
 from tcc_models.problems import BadInput, listing
 
 UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
+WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOENT)
 
 
 def read_npz(path: Path, encoding: Encoding) -> Catalogue:
@@ -24,9 +26,7 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
             key = _pixels_key(path, archive.files)
             _check_frames(_header_shape(archive, key), key, f"{path}: `{key}`", encoding)
             arrays = {name: archive[name] for name in ("illuminants", "names", *GROUP_COLUMNS) if name in archive}
-            # Unpacked and mapped, so that a large archive takes no more private memory than a small one.
-            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                arrays[key] = np.load(archive.zip.extract(f"{key}.npy", folder), mmap_mode="r", allow_pickle=False)
+            arrays[key] = _unpacked(archive, key, path)
     except BadInput:
         raise
     except UNREADABLE as error:
@@ -47,12 +47,13 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
     groups = arrays["groups"].astype(str).tolist() if "groups" in arrays else names
     columns = {name: arrays[name].astype(str).tolist() for name in GROUP_COLUMNS if name in arrays}
     photo = key == "images"
+    length = 1 if photo else len(encoding.sample(arrays[key].shape[1], str(path)))
     clips = []
     for row, pixels in enumerate(arrays[key]):
         origin = f"{path}, row {row}"
         frames = partial(_frames, pixels[None] if photo else pixels, origin, encoding)
         stated = stated_groups({name: cells[row] for name, cells in columns.items()})
-        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, photo, stated))
+        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, length, photo, stated))
     return Catalogue(path.name, clips, [encoding.describe()], [path])
 
 
@@ -66,9 +67,26 @@ def read_preprocessed(sequences: Path, labels: Path, encoding: Encoding) -> Cata
         light = _numbers(_mapped(label_files[name]), str(label_files[name])).ravel()
         if light.shape != (3,):
             raise BadInput(f"{label_files[name]} holds {light.size} numbers. A label is r, g and b.")
-        clips.append(Clip(name, light, name, str(label_files[name]), partial(_bgr_frames, file, encoding)))
+        length = len(encoding.sample(len(_mapped(file)), str(file)))
+        clips.append(Clip(name, light, name, str(label_files[name]), partial(_bgr_frames, file, encoding), length))
     title = f"{sequences.resolve().parent.name} (preprocessed TCC layout)"
     return Catalogue(title, clips, [encoding.describe()], [*frame_files.values(), *label_files.values()])
+
+
+def _unpacked(archive: np.lib.npyio.NpzFile, key: str, path: Path) -> np.ndarray:
+    """Mapped, so that a large archive takes no more private memory than a small one."""
+    assert archive.zip is not None
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            return np.load(archive.zip.extract(f"{key}.npy", folder), mmap_mode="r", allow_pickle=False)
+    except OSError as error:
+        if error.errno not in WRITE_ERRORS:
+            raise
+        size = archive.zip.getinfo(f"{key}.npy").file_size
+        raise BadInput(
+            f"The temporary folder {tempfile.gettempdir()} can't be written to: {error.strerror}. {path.name} is "
+            f"unpacked there, which takes {size / 1e6:,.1f} MB. Make room, or set TMPDIR."
+        ) from error
 
 
 def _pixels_key(path: Path, keys: list[str]) -> str:

@@ -30,7 +30,9 @@ def read_tcc(root: Path, splits: list[Path], encoding: Encoding) -> Catalogue:
     for name, label in labels.items():
         kept = images.checked(frames[name], str(folders[name]), encoding)
         clips.append(
-            Clip(name, read_ground_truth(label), name, str(label), partial(images.read_images, kept, encoding))
+            Clip(
+                name, read_ground_truth(label), name, str(label), partial(images.read_images, kept, encoding), len(kept)
+            )
         )
     files = [*labels.values(), *(file for files in frames.values() for file in files)]
     return Catalogue(f"{root.resolve().name} (TCC layout)", clips, [encoding.describe(), POOLED], files)
@@ -49,7 +51,7 @@ def read_simple_cube(root: Path, splits: list[Path], encoding: Encoding) -> Cata
         for name, label in zip(names, labels, strict=True):
             frames = partial(images.read_images, images.checked([photos[name]], name, encoding), encoding)
             clips.append(
-                Clip(name, label.illuminant, label.group or name, label.origin, frames, True, label.stated_groups)
+                Clip(name, label.illuminant, label.group or name, label.origin, frames, 1, True, label.stated_groups)
             )
         files += [*photos.values(), *([table] if table else [])]
     notes = [encoding.describe(), POOLED, "SimpleCube++ is by Ershov et al., under CC BY 4.0."]

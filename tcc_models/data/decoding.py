@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,12 +15,19 @@ from tcc_models.data.folds import linked_groups
 from tcc_models.data.sequences import WHITE, Catalogue, Clip
 from tcc_models.problems import BadInput
 
+if TYPE_CHECKING:
+    from _typeshed import SupportsWrite
+
 PAN_FRAMES = 4
 PAN_CROP = 0.5  # of the photo's shorter side
 
 
 def decode(
-    catalogue: Catalogue, size: int, file: BinaryIO, threads: int, progress: Callable[[int, int], None]
+    catalogue: Catalogue,
+    size: int,
+    file: "SupportsWrite[memoryview]",
+    threads: int,
+    progress: Callable[[int, int], None],
 ) -> dict[str, Any]:
     """Write uint16 frames [3, size, size] to `file`, and return the other fields of `Sequences`, as JSON."""
     clips = catalogue.clips
@@ -59,6 +66,10 @@ def decode(
         "lengths": lengths,
         "grey_world": grey_world,
     }
+
+
+def length_of(clip: Clip) -> int:
+    return PAN_FRAMES if clip.photo else clip.length
 
 
 def pan(photo: np.ndarray) -> Iterator[np.ndarray]:

@@ -26,14 +26,14 @@ def read_listed(table: Path, encoding: Encoding) -> Catalogue:
         photo = path.is_file() and path.suffix.lower() in images.SUFFIXES
         if path.is_dir() or photo:
             sources = [path] if photo else images.frames_in(path)
-            frames = partial(
-                images.read_images, images.checked(sources, f"{path} ({label.origin})", encoding), encoding
-            )
+            kept = images.checked(sources, f"{path} ({label.origin})", encoding)
+            frames, length = partial(images.read_images, kept, encoding), len(kept)
         else:
-            sources, frames = [path], partial(video.read_video, path, video.count_frames(path, encoding), encoding)
+            sources, count = [path], video.count_frames(path, encoding)
+            frames, length = partial(video.read_video, path, count, encoding), len(encoding.sample(count, str(path)))
         name = path.relative_to(root).as_posix()
         group = f"group {label.group}" if label.group else name
-        clips.append(Clip(name, label.illuminant, group, label.origin, frames, photo, label.stated_groups))
+        clips.append(Clip(name, label.illuminant, group, label.origin, frames, length, photo, label.stated_groups))
         files += sources
     return Catalogue(table.name, clips, [encoding.describe()], files)
 

@@ -27,7 +27,7 @@ def render_scenes(seed: int, count: int = SEQUENCES) -> Catalogue:
         name = f"scene {index}"
         light = _light(np.random.default_rng([seed, index, 0]))
         frames = partial(_frames, [seed, index, 1], light)
-        clips.append(Clip(name, light, group=name, origin=name, frames=frames))
+        clips.append(Clip(name, light, group=name, origin=name, frames=frames, length=FRAMES))
     note = "The scenes are rendered, and designed so that saliency can matter. They are not the TCC benchmark."
     return Catalogue("rendered scenes", clips, [note], simulated=True)
 

@@ -19,6 +19,7 @@ class Clip:
     group: str  # as ae7e843 read it, or else the name: kept to tell whether the folds are still that release's
     origin: str  # the file or row, for messages
     frames: Callable[[], Iterator[np.ndarray]]  # each [H, W, 3], linear, in [0, 1]
+    length: int  # of `frames`, known without decoding them
     photo: bool = False  # one image, across which a crop is panned
     stated_groups: tuple[str, ...] = ()
 

@@ -9,6 +9,7 @@ import pytest
 
 from faithfulness_tests.harness import accepted, loading
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE
+from faithfulness_tests.lab.store import Store
 from tcc_models.problems import BadInput
 
 GOOD, IDLE = "variant('good', 'spatial', after_dark)", "variant('idle', 'spatial', after_dark, 'ignored')"
@@ -135,6 +136,9 @@ def test_a_changed_model_retrains_and_a_changed_threshold_does_not(project):
     project.write("b.py", "from unit_tests.planted import EdgeDetector as build_b")
     edited = project.run()
     assert (edited.trained, edited.verdict("a", "wp1"), edited.verdict("b", "wp1")) == (4, "pass", "fail")
+    assert [line for line in edited.output.splitlines() if "retraining" in line] == [
+        "faithfulness: retraining b: b.py changed."
+    ]
 
 
 def test_the_published_rule_judges_the_whole_family_whatever_is_selected(project):
@@ -183,6 +187,8 @@ def test_accuracy_blocks_only_when_it_fails(project):
         ("--faithfulness-report=data.npz/report", "can't be written to"),
         ("--faithfulness-accepted=study.py", "TOML"),
         ("--faithfulness-compare=study.py", "can't be read"),
+        ("--faithfulness-migrate-from=.", "not a checkout"),
+        ("--faithfulness-prune=30d", "runs no tests"),
         ("--faithfulness-cluster=slurn", "Nearest: slurm"),
     ],
 )
@@ -226,7 +232,7 @@ def test_a_bad_accepted_file(tmp_path, text, message):
 
 def test_the_built_in_accepted_file_is_only_for_the_quick_study_on_its_own_data(tmp_path):
     def file(**options):
-        return loading.open_lab(loading.Options(**options)).study.accepted
+        return loading.open_lab(loading.Options(**options), Store(tmp_path)).study.accepted
 
     assert accepted.read_accepted(file())
     assert file(data=tmp_path) is file(study="paper") is None

@@ -20,7 +20,7 @@ class Pausing(Planted):
         self.steps = 0
     def forward(self, frames):
         self.steps += self.training
-        if self.steps == 9 and len(list(pathlib.Path(".faithfulness/v1").glob("*.model"))) and os.path.exists("hold"):
+        if self.steps == 9 and len(list(pathlib.Path(".faithfulness/v2").glob("*.model"))) and os.path.exists("hold"):
             pathlib.Path(f"paused-{os.getpid()}").touch()
             while os.path.exists("hold"):
                 time.sleep(0.05)
@@ -100,10 +100,11 @@ def test_damaged_files_are_redone(project, unbroken):
     for kind in ("model", "measurement", "index", "rendered"):
         project.stored(kind)[0].write_bytes(b"damaged")
     run = project.run()
+    assert "retraining mine: a stored model was damaged" in run.output
     assert (run.trained, run.document["run"]["measured"], run.document["findings"]) == (1, 1, unbroken[1]["findings"])
 
 
-def test_two_runs_share_a_store(project, unbroken):
+def test_two_runs_share_a_store_and_pruning_spares_both(project, unbroken):
     pausing_study(project)
     project.write("hold", "")
     first = project.start(report="first")
@@ -112,6 +113,10 @@ def test_two_runs_share_a_store(project, unbroken):
     while not project.stored("measurement"):  # it measures the first fold, while the first run holds the second
         assert second.poll() is None, second.stdout.read()
         time.sleep(0.1)
+    assert project.run("--faithfulness-prune=0B", tests=[]).output.startswith("Removed 0 entries")
+    waiting = next(line for line in second.stdout if "waiting" in line)
+    assert f"another run, process {first.pid} of" in waiting
+    assert "the lock on mine, fold 1: model" in waiting
     (project.folder / "hold").unlink()
     runs = project.finish(first, "first"), project.finish(second, "second")
     assert [run.trained for run in runs] == [2, 0]

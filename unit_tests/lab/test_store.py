@@ -2,7 +2,10 @@ import errno
 import io
 import resource
 import signal
+import tracemalloc
+from contextlib import contextmanager
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +20,17 @@ from faithfulness_tests.probes.twins import twins
 from tcc_models.problems import BadInput
 from unit_tests import planted
 from unit_tests.labs import make_lab, result
+
+
+@contextmanager
+def files_limited_to(size):
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
 
 
 @pytest.fixture
@@ -45,18 +59,51 @@ def test_an_entry_under_another_name_reads_as_absent(store):
     assert store.read("model", "b") is None
 
 
-def test_a_write_that_runs_out_of_room_leaves_the_store_valid(store):
+def test_a_write_that_runs_out_of_room_says_so_and_leaves_the_store_valid(store):
     store.write("model", "k", b"before")
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
-    try:
-        with pytest.raises(OSError, match="too large"):
-            store.write("model", "k", bytes(10000))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
+    with (
+        files_limited_to(4096),
+        pytest.raises(OSError, match=r"store's folder .*v2 can't be written to: File too large"),
+    ):
+        store.write_state("model", "k", {"weights": torch.zeros(10000)}, {})
     assert store.read("model", "k") == b"before"
     assert not list(store.root.glob("*.partial"))
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_data(tmp_path, data):
+    with files_limited_to(4096), pytest.raises(BadInput, match=r"^The temporary folder .* set TMPDIR"):
+        make_lab(tmp_path, data=data).data_key  # noqa: B018
+
+
+def test_states_stream_without_a_copy(store):
+    state = {"weights": torch.arange(5e6)}
+    tracemalloc.start()
+    store.write_state("model", "k", state, {})
+    loaded = store.read_state("model", "k")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (torch.equal(loaded["weights"], state["weights"]), peak < 2e6) == (True, True)
+
+
+def test_a_large_model_trains_to_the_same_weights_with_less_memory(tmp_path, data, monkeypatch):
+    def weights(name):
+        return result(make_lab(tmp_path / name, data=data, epochs=2), trained, "A-S").model.state_dict()
+
+    small = weights("small")
+    monkeypatch.setattr("tcc_models.training.LARGE_MODEL", 0)
+    torch.testing.assert_close(weights("large"), small, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("free", "size", "message"),
+    [(80e9, 4096, "2,400 frames need 242 GB of disk"), (1e15, 40000, "at least 3.1 TB of memory")],
+)
+def test_data_that_cannot_fit_is_refused_before_any_is_written(tmp_path, monkeypatch, free, size, message):
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=free))
+    lab = make_lab(tmp_path, frame_size=size)
+    with pytest.raises(BadInput, match=message):
+        lab.data_key  # noqa: B018
+    assert not list(lab.store.root.glob("*.frames*"))
 
 
 @pytest.mark.parametrize("role", ["model", "guided twin"])

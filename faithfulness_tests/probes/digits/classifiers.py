@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.revisions import revisions
 from faithfulness_tests.lab.splits import DigitSplit
 from faithfulness_tests.probes.digits.attributions import METHODS, Method
 from faithfulness_tests.probes.digits.relevance import NotApplicable
@@ -107,7 +108,7 @@ def measure_method(subject: Subject, what: str, function: Callable[..., Any], co
         if not isinstance(entry, str) and subject.lab.first_time("method", subject.name):
             trained.open(None).explain(method, subject.lab.digit_splits[0].train[:2])
 
-    return replace(job, check=check)
+    return replace(job, recipe=job.recipe | revisions("attributions"), check=check)
 
 
 def for_network(subject: Subject, probe: Callable[[Subject], Job]) -> Job:

@@ -1,0 +1,63 @@
+"""Before any work: check all input, and find the jobs that the selected tests need."""
+
+from faithfulness_tests.harness.accepted import read_accepted
+from faithfulness_tests.harness.loading import require_writable
+from faithfulness_tests.harness.migration import migrate, unadopted_notice
+from faithfulness_tests.harness.options import Options
+from faithfulness_tests.harness.retraining import reasons_to_retrain
+from faithfulness_tests.harness.scheduler import Scheduler, describe
+from faithfulness_tests.lab.jobs import Job, with_needs
+from faithfulness_tests.lab.lab import Lab
+from faithfulness_tests.lab.store import Store
+from faithfulness_tests.report.findings import read_findings
+from tcc_models.problems import BadInput
+
+
+def check_outputs(options: Options, store: Store) -> None:
+    require_writable(options.store, "store")
+    for folder in (store.root, store.locks.folder):
+        require_writable(folder, "store's folder")
+    require_writable(options.report, "report folder")
+    if target := options.write_accepted:
+        require_writable(target.parent, "folder of the accepted file")
+        if target.exists():
+            read_accepted(target)
+    if options.compare:
+        read_findings(options.compare)
+    store.create()
+
+
+def plan(roots: list[Job], lab: Lab, options: Options, scheduler: Scheduler) -> tuple[list[Job], dict[Job, str]]:
+    """All jobs, kept from pruning, and the errors of the models that raised when they were checked."""
+    jobs, board, say = with_needs(roots), scheduler.board, scheduler.progress.say
+    lab.store.locks.keep(job.key for job in jobs)
+    if options.migrate_from:
+        say(board.once("migration", lambda: migrate(lab, options)))
+    pending = [job for job in jobs if not scheduler.stored(job)]
+    raised = {job: error for job in pending if (error := _check(job))}
+
+    def notices() -> list[str]:
+        """By the first worker, before which nothing was trained."""
+        lines = list(reasons_to_retrain(pending, lab.store))
+        if (
+            not options.migrate_from
+            and any(job.rehearse for job in pending)
+            and (notice := unadopted_notice(lab.store))
+        ):
+            lines.append(notice)
+        return lines
+
+    for line in board.once("notices", notices):
+        say(line)
+    return jobs, raised
+
+
+def _check(job: Job) -> str | None:
+    """Only bad input stops the run. A model that raises is an error for its variant, when its turn comes."""
+    try:
+        job.check()
+    except BadInput as problem:
+        raise BadInput(f"{job.label}: {problem}") from problem
+    except (Exception, SystemExit) as error:
+        return describe(job, error)
+    return None

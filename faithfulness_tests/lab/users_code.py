@@ -1,0 +1,45 @@
+"""The user's part of a run's recipes: worked out once for each model and function, and the same in every worker."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from faithfulness_tests.lab.fingerprint import Fingerprinter
+from faithfulness_tests.lab.recipes import UNKEYED, Described, describe_key
+from tcc_models.problems import listing
+
+Describe = Callable[[Any, Fingerprinter], Described]
+Agree = Callable[[str, Any], Any]  # from a name and this process's value to the first value that any process gave
+
+
+class UsersCode:
+    def __init__(self, fingerprint: Fingerprinter, run: str, say: Callable[[str], None], agree: Agree) -> None:
+        self.fingerprint, self.run, self.say, self.agree = fingerprint, run, say, agree
+        # By identity, as a user's callable may not be hashable. Each is held, so that no id is used twice.
+        self._by_identity: dict[tuple[int, int], tuple[Any, Described]] = {}
+        self._by_role: dict[tuple[str, str], Described] = {}
+
+    def described(self, code: Any, describe: Describe, key: Any, variant: str, role: str) -> Described:
+        """`key` is what the user adds, and `role` is what the code is to the variant, such as "own twin"."""
+        if (variant, role) not in self._by_role:
+            if (id(code), id(key)) not in self._by_identity:
+                self._by_identity[id(code), id(key)] = (
+                    code,
+                    self._with_key(describe(code, self.fingerprint), key, variant),
+                )
+            # An unseeded generator, or a time, differs between workers, which must still share one training.
+            agreed = self.agree(repr((variant, role)), asdict(self._by_identity[id(code), id(key)][1]))
+            self._by_role[variant, role] = Described(**agreed)
+        return self._by_role[variant, role]
+
+    def _with_key(self, found: Described, key: Any, variant: str) -> Described:
+        if key is not None:  # the user vouches that it covers whatever can't be read
+            return replace(found, recipe=found.recipe | describe_key(key, self.fingerprint))
+        if not found.unreadable:
+            return found
+        self.say(
+            f"{variant} can't be keyed, so every run redoes it: it holds {listing(sorted(set(found.unreadable)))}, "
+            "whose state can't be read. To keep it in the store, add key=1 to its Variant or Digits, and change that "
+            "whenever this state changes"
+        )
+        return replace(found, recipe=found.recipe | {UNKEYED: self.run})

@@ -1,0 +1,121 @@
+"""Stores that the real ae7e843 writes are adopted."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from importlib.metadata import version
+
+import numpy as np
+import pytest
+
+from unit_tests.project import ROOT, Project
+
+STUDY = """
+from dataclasses import replace
+import random
+from model import MyNet
+from networks import Net, classifier
+from faithfulness_tests import QUICK, Digits, Study, Variant
+
+def drawing():
+    model = Net()
+    model.generator = random.Random(1)
+    return model
+
+variants = [Variant("mine", MyNet, {"spatial": "head.attention"}), Variant("drawing", drawing, {"spatial": "gate"}), "C-S"]
+digits = Digits(networks=[("linear", classifier)], methods=["gradients"], pairs=[(1, 7)], epochs=1, per_class=2)
+criteria = ["wp1", "wp2", "adversarial", "label_randomisation"]
+study = replace(QUICK, variants=variants, data="data.npz", frame_size=8, folds=2, epochs=1, digits=digits, criteria=criteria)
+"""
+ADOPTABLE = ["--faithfulness-variant=mine", "--faithfulness-variant=C-S", "--faithfulness-variant=digits"]
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    archive = subprocess.run(["git", "archive", "ae7e843"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this clone lacks the commit ae7e843")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def run_release(checkout, project, *arguments):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    command = [sys.executable, "-B", "-m", "pytest", *project.arguments(*arguments, report="old")]
+    subprocess.run(command, cwd=project.folder, env=environment | {"PYTHONPATH": str(checkout)}, capture_output=True)
+    return json.loads((project.folder / "old" / "findings.json").read_bytes())
+
+
+def v1_files(project, store=".faithfulness"):
+    files = [file for file in (project.folder / store / "v1").rglob("*") if file.is_file()]
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}
+
+
+@pytest.fixture(scope="module")
+def written(checkout, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("written"))
+    for file in ("examples/gate/model.py", "unit_tests/released/program/networks.py"):
+        shutil.copy(ROOT / file, project.folder)
+    project.write("study.py", STUDY)
+    assert run_release(checkout, project)["complete"]
+    return project
+
+
+@pytest.fixture
+def project(written, tmp_path):
+    project = Project(tmp_path)
+    shutil.copytree(written.folder, tmp_path, dirs_exist_ok=True)
+    return project
+
+
+def test_trainings_are_adopted_and_v1_is_left_as_it_was(project, checkout):
+    before, old = v1_files(project), json.loads((project.folder / "old" / "findings.json").read_bytes())
+    assert "46 training(s) from release 0.1 that have not been adopted" in project.run("--faithfulness-dry-run").output
+    project.write(
+        "study.py", STUDY.replace("criteria=criteria", "criteria=[*criteria, 'placement'], search_sequences=9")
+    )
+    migrated = project.run(
+        f"--faithfulness-migrate-from={checkout}", "--faithfulness-dry-run", "-k", "fold0", "-n", "2"
+    )
+    assert "adopted 34 training(s) from store v1; left 12, as their models hold state" in migrated.output
+    run = project.run(*ADOPTABLE)
+    assert (run.trained, run.document["complete"], v1_files(project) == before) == (0, True, True), run.output
+    old_losses = [row["losses"] for row in old["losses"] if row["variant"] != "drawing"]
+    assert sorted(row["losses"] for row in run.document["losses"]) == sorted(old_losses)
+
+
+def test_an_edited_model_or_a_damaged_entry_is_not_adopted(project, checkout):
+    project.write("model.py", (project.folder / "model.py").read_text().replace("- 3)", "- 2)"))
+    for file in project.folder.glob(".faithfulness/v1/*.model"):
+        if b"lstm" in file.read_bytes():
+            file.write_bytes(file.read_bytes()[:-1])
+    run = project.run(f"--faithfulness-migrate-from={checkout}", *ADOPTABLE[:2], "-m", "wp1")
+    assert (run.trained, "they are damaged" in run.output, "other code" in run.output) == (4, True, True), run.output
+
+
+def test_a_training_is_adopted_only_for_the_samples_it_was_trained_on(project, checkout):
+    with np.load(project.folder / "data.npz") as data:
+        np.savez(
+            project.folder / "copies.npz",
+            frames=np.tile(data["frames"][:60], (2, 1, 1, 1, 1)),
+            illuminants=data["illuminants"],
+        )
+    selection = ["--faithfulness-data=copies.npz", "--faithfulness-variant=mine", "--faithfulness-criterion=wp1"]
+    assert run_release(checkout, project, *selection)["run"]["trained"] == 2
+    run = project.run(f"--faithfulness-migrate-from={checkout}", *selection)
+    assert (run.trained, "left 2, as they were trained on other samples" in run.output) == (2, True), run.output
+
+
+def test_the_pinned_store_is_adopted(released, checkout):
+    written_with = json.loads((released.folder / "findings.json").read_bytes())["run"]["versions"]
+    here = {"torch": version("torch"), "numpy": version("numpy"), "python": sys.version.split()[0]}
+    if not here.items() <= written_with.items():
+        pytest.skip("v1 keys hold the exact versions of Python, torch and NumPy")
+    run = released.run("--faithfulness-store=store", f"--faithfulness-migrate-from={checkout}", study="studies:small")
+    assert (run.trained, run.document["complete"]) == (0, True), run.output
