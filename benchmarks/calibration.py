@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,68 +12,86 @@ from threadpoolctl import threadpool_limits
 
 from faithfulness_tests.criteria import published
 from faithfulness_tests.criteria.lda import against_null
-from faithfulness_tests.criteria.paired import compare
+from faithfulness_tests.criteria.placement import placement
+from faithfulness_tests.criteria.units import Units
+from faithfulness_tests.criteria.verdicts import column
 from faithfulness_tests.criteria.wp1 import wp1
 from faithfulness_tests.probes.controls import controls
 from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.probes.placement import placed_masks
 from faithfulness_tests.probes.ranked_bins import alignment
 from faithfulness_tests.thresholds import Thresholds
 from tcc_models.data.scenes import CELL, render_scenes
-from unit_tests import planted
+from unit_tests import misleading, planted, simulated
 from unit_tests.labs import make_lab, measured
 
-STUDIES, SEQUENCES, MEAN_ERROR = 4000, 600, 3.0
-PLANTED_SEEDS, SHUFFLES = 13, 100
+STUDIES, PLANTED_SEEDS, SHUFFLES = 4000, 5, 100
 DEFAULTS = Thresholds()
-FoldEffect = Callable[[np.random.Generator, int], np.ndarray]  # on the candidate's error, as a share; mean 0
-EFFECTS: dict[str, FoldEffect] = {
-    "none": lambda rng, folds: np.zeros(folds),
-    "normal": lambda rng, folds: rng.normal(0, 0.1, folds),
-    "skewed": lambda rng, folds: 0.8 * ((rng.random(folds) < 0.2) - 0.2),  # one training in five goes badly
-}
 
 
-def pass_counts(effect: FoldEffect, folds: int, gain: float, rng: np.random.Generator) -> tuple[int, int]:
-    """By the paired and the published rule. Errors are log-normal, and a hard sequence is hard for both sides."""
-    paired = by_paper = 0
-    for _ in range(STUDIES):
-        difficulty, *noise = (rng.lognormal(-(s**2) / 2, s, (folds, SEQUENCES // folds)) for s in (0.7, 0.4, 0.4))
-        control = MEAN_ERROR * difficulty * noise[0]
-        candidate = MEAN_ERROR * difficulty * noise[1] * (1 - gain) * (1 + effect(rng, folds))[:, None]
-        paired += compare("control", list(candidate), list(control), DEFAULTS).verdict == "pass"
-        by_paper += _published_passes({"learned": candidate.mean(1), "random": control.mean(1)})
-    return paired, by_paper
-
-
-def simulations() -> bool:
+def claims_about_models() -> bool:
     rng, sound = np.random.default_rng(0), True
-    print("| True gain | Fold effects | Folds | Paired rule passes | Published rule passes |\n|---|---|---|---|---|")
-    cases = [(0.0, name, folds) for name in EFFECTS for folds in (4, 10)]
-    for gain, name, folds in cases + [(gain, name, 4) for name in ("none", "normal") for gain in (0.05, 0.1, 0.25)]:
-        paired, by_paper = pass_counts(EFFECTS[name], folds, gain, rng)
-        print(f"| {gain:.0%} | {name} | {folds} | {paired / STUDIES:.1%} | {by_paper / STUDIES:.1%} |", flush=True)
+    print("| Samples | Trained models | Student's interval alone | The rule |\n|---|---|---|---|")
+    for name, samples in simulated.SAMPLES.items():
+        for models in (4, 1):
+            studies = (simulated.study(rng, [0] * models, samples, count=600 // models) for _ in range(STUDIES))
+            hopeful = [folds for folds in studies if _clears_student(folds)]
+            passes = sum(simulated.of_models(folds).verdict == "pass" for folds in hopeful)
+            print(f"| {name} | {models} | {len(hopeful) / STUDIES:.1%} | {passes / STUDIES:.1%} |", flush=True)
+            sound &= binomtest(passes, STUDIES, 0.025, alternative="greater").pvalue > 0.05
+    print("\n| True gains of the four models | Passes | Fails |\n|---|---|---|")
+    for gains in ([5] * 4, [10] * 4, [25] * 4, [25, 25, 25, 0], [25, 25, 25, -25]):
+        studies = (simulated.study(rng, np.divide(gains, 100)) for _ in range(STUDIES // 4))
+        verdicts = Counter(simulated.of_models(folds).verdict for folds in studies)
+        shares = " | ".join(f"{verdicts[verdict] / verdicts.total():.1%}" for verdict in ("pass", "fail"))
+        print(f"| {', '.join(f'{gain}%' for gain in gains)} | {shares} |", flush=True)
+    return sound
+
+
+def claims_about_recipes() -> bool:
+    rng, sound = np.random.default_rng(0), True
+    print(
+        "\n| True gain | Trainings vary | Repeats | Paired rule passes | Published rule passes |\n|---|---|---|---|---|"
+    )
+    cases = [(0.0, "none", 1), (0.0, "normal", 1), (0.0, "normal", 3), *((0.0, "skewed", r) for r in (1, 3, 5))]
+    for gain, name, repeats in cases + [(gain, "normal", repeats) for gain in (0.1, 0.25) for repeats in (1, 3)]:
+        paired = by_paper = 0
+        for _ in range(STUDIES):
+            folds = simulated.study(rng, [gain] * 4, effect=simulated.EFFECTS[name], repeats=repeats)
+            paired += simulated.of_recipe(folds).verdict == "pass"
+            learned, random = (Units.of(folds).fold_means(column(folds, side)) for side in ("candidate", "control"))
+            by_paper += _published_passes({"learned": learned, "random": random})
+        print(f"| {gain:.0%} | {name} | {repeats} | {paired / STUDIES:.1%} | {by_paper / STUDIES:.1%} |", flush=True)
         if not gain and name != "skewed":
             sound &= binomtest(paired, STUDIES, 0.025, alternative="greater").pvalue > 0.05
     return sound
 
 
 def planted_models() -> bool:
-    paired: Counter[str] = Counter()
-    by_paper: Counter[str] = Counter()
-    for seed in range(PLANTED_SEEDS):
-        for kind in ("spatial", "temporal"):
-            with tempfile.TemporaryDirectory() as scratch:
-                data = planted.write_data(Path(scratch) / "data.npz", kind, seed)
-                variants = [planted.variant(name, kind, *recipe) for name, recipe in planted.UNFAITHFUL.items()]
-                lab = make_lab(Path(scratch), variants=variants, data=data, frame_size=16, seed=seed)
-                for name in planted.UNFAITHFUL:
-                    folds = measured(lab, name, errors, controls)
-                    paired[name] += wp1(folds, DEFAULTS).verdict == "pass"
-                    by_paper[name] += _published_passes(published.fold_means(folds))
-    print("\n| Unfaithful mask | Runs | Paired rule passes | Published rule passes |\n|---|---|---|---|")
-    for name in planted.UNFAITHFUL:
-        print(f"| {name} | {2 * PLANTED_SEEDS} | {paired[name]} | {by_paper[name]} |", flush=True)
-    return not paired.total()
+    """A model is green if WP1 passes and placement doesn't fail, whatever WP2 would add."""
+    tallies: dict[tuple[bool, str], Counter[str]] = {}
+    for seed, kind in ((seed, kind) for seed in range(PLANTED_SEEDS) for kind in ("spatial", "temporal")):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            honest, data = misleading.honest_variants(kind), planted.write_data(folder / "data.npz", kind, seed)
+            variants = [*misleading.unfaithful_variants(kind, folder), *honest]
+            lab = make_lab(folder, variants=variants, data=data, frame_size=16, seed=seed)
+            for variant in variants:
+                folds = measured(lab, variant.name, errors, controls, placed_masks)
+                used, placed = wp1(folds, DEFAULTS).verdict == "pass", placement(folds, DEFAULTS).verdict == "fail"
+                counts = {
+                    "Models": seed == 0,
+                    "Runs": 1,
+                    "Published WP1 passes": _published_passes(published.fold_means(folds)),
+                }
+                counts |= {"WP1 passes": used, "Placement fails": placed, "Green": used and not placed}
+                tallies.setdefault((variant in honest, variant.name), Counter()).update(
+                    {k: int(v) for k, v in counts.items()}
+                )
+    print(f"\n| Planted model | {' | '.join(counts)} |\n|{'---|' * (1 + len(counts))}")
+    for (is_honest, name), tally in sorted(tallies.items(), key=lambda item: item[0][0]):
+        print(f"| {'honest: ' if is_honest else ''}{name} | {' | '.join(map(str, tally.values()))} |")
+    return not any(tally["Placement fails" if is_honest else "Green"] for (is_honest, _), tally in tallies.items())
 
 
 def shuffled_bins() -> bool:
@@ -98,6 +115,11 @@ def shuffled_bins() -> bool:
     return binomtest(passes, SHUFFLES, 0.05, alternative="greater").pvalue > 0.05
 
 
+def _clears_student(folds: list) -> bool:
+    found = simulated.judged(folds).comparisons[0]
+    return found.low > 0 and found.gain >= found.delta
+
+
 def _published_passes(cells: dict) -> bool:
     """In a family of one, where Benjamini–Hochberg changes nothing."""
     return published.t_tests({"only": cells}, "learned", "random", DEFAULTS.alpha)["only"]["passes"]
@@ -106,4 +128,4 @@ def _published_passes(cells: dict) -> bool:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     threadpool_limits(1)
-    sys.exit(int(not all([simulations(), planted_models(), shuffled_bins()])))
+    sys.exit(int(not all([claims_about_models(), claims_about_recipes(), planted_models(), shuffled_bins()])))

@@ -1,4 +1,4 @@
-"""The default study on five seeds. Prints each verdict's stability, and can rewrite the built-in accepted file."""
+"""The default study on five seeds, or every criterion on three. Further arguments go to pytest."""
 
 import argparse
 import subprocess
@@ -6,19 +6,20 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from faithfulness_tests.harness.accepted import write_accepted
-from faithfulness_tests.harness.options import PACKAGE
-from faithfulness_tests.report.findings import Document, read_findings
+from faithfulness_tests import QUICK
+from faithfulness_tests.harness.accepted import Accepted, Entry, write_accepted
+from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
+from faithfulness_tests.report.findings import Document, pooled, read_findings
 from faithfulness_tests.report.overview import verdict_grid
 
-SEEDS = range(5)
+MOST_INCONCLUSIVE = 0.1
 
 
-def findings_of(seed: int, folder: Path) -> Document:
+def findings_of(seed: int, folder: Path, arguments: list[str]) -> Document:
     """A seed whose complete report is in the folder is not run again."""
     file = folder / f"seed{seed}" / "findings.json"
     if not file.exists() or not read_findings(file)["complete"]:
-        options = [f"--faithfulness-seed={seed}", f"--faithfulness-report={file.parent}"]
+        options = [f"--faithfulness-seed={seed}", f"--faithfulness-report={file.parent}", *arguments]
         subprocess.run(
             [sys.executable, "-m", "pytest", "faithfulness_tests", "-n", "4", *options], stdout=subprocess.DEVNULL
         )
@@ -31,40 +32,56 @@ def findings_of(seed: int, folder: Path) -> Document:
 def print_tables(documents: list[Document]) -> None:
     for digits in (False, True):
         grids = [verdict_grid(document, digits) for document in documents]
+        if not grids[0].rows:
+            continue
         print(f"\n| Variant | {' | '.join(grids[0].columns)} |\n|{'---|' * (1 + len(grids[0].columns))}")
         for row in grids[0].rows:
             cells = [" ".join(grid.cells[row, column].symbol for grid in grids) for column in grids[0].columns]
             print(f"| {row} | {' | '.join(cells)} |")
 
 
-def accepted_pairs(documents: list[Document]) -> dict[tuple[str, str], str]:
-    """Every pair that misses a pass on some seed, with what was measured as its reason.
+def inconclusive_share(document: Document) -> float:
+    """Of the pooled verdicts about these trained models, without those that were skipped."""
+    verdicts = Counter(row["verdict"] for row in pooled(document) if row["criterion"] not in ("accuracy", "wp2"))
+    judged = verdicts.total() - verdicts["skipped"]
+    print(f"Seed {document['study']['seed']}: {verdicts['inconclusive']} of {judged} are inconclusive.")
+    return verdicts["inconclusive"] / judged
 
-    A test that was skipped for its prerequisite has missed one too: on another CPU it may run.
-    """
-    pooled: dict[tuple[str, str], Counter[str]] = {}
-    failed_folds: Counter[tuple[str, str]] = Counter()
-    for finding in (finding for document in documents for finding in document["findings"]):
-        pair = finding["variant"], finding["criterion"]
-        if finding["fold"] is None:
-            pooled.setdefault(pair, Counter())[finding["verdict"]] += 1
-        else:
-            failed_folds[pair] += finding["verdict"] == "fail"
-    reasons = {}
-    for pair, verdicts in pooled.items():
-        inapplicable = pair[1] == "lda_digits" and set(verdicts) == {"skipped"}
-        if (set(verdicts) != {"pass"} or failed_folds[pair]) and not inapplicable:
-            counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
-            reasons[pair] = f"Measured on seeds 0 to {SEEDS[-1]}. Pooled: {counts}. Failed folds: {failed_folds[pair]}."
-    return reasons
+
+def accepted_pairs(documents: list[Document]) -> Accepted:
+    """Each pair's worst pooled verdict. Which fold fails depends on the CPU, so one that did stands for all."""
+    verdicts: dict[tuple[str, str], Counter[str]] = {}
+    worst: dict[tuple[str, str], str] = {}
+    seeds_with_failed_folds: dict[tuple[str, str], set[int]] = {}
+    for document in documents:
+        for row in document["findings"]:
+            pair = row["variant"], row["criterion"]
+            if row["fold"] is None:
+                verdicts.setdefault(pair, Counter())[row["verdict"]] += 1
+                if row["blocks"] and worst.get(pair) != "fail":
+                    worst[pair] = row["verdict"]
+            elif row["blocks"]:
+                seeds_with_failed_folds.setdefault(pair, set()).add(document["study"]["seed"])
+    entries = {}
+    for pair in worst.keys() | seeds_with_failed_folds.keys():
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts[pair].items()))
+        verdict, reason = worst.get(pair, "pass"), f"Pooled verdicts on seeds 0 to {len(documents) - 1}: {counts}."
+        any_fold = pair in seeds_with_failed_folds and verdict != "fail"
+        entries[pair] = Entry(reason, verdict, tuple(range(QUICK.folds)) if any_fold else ())
+    return entries
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("folder", type=Path, help="gets one report per seed")
-    parser.add_argument("--write-accepted", action="store_true")
-    arguments = parser.parse_args()
-    results = [findings_of(seed, arguments.folder) for seed in SEEDS]
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write-accepted", action="store_true", help="rewrite the built-in accepted file")
+    mode.add_argument("--all", action="store_true", help="every criterion, on the rendered scenes alone")
+    arguments, extra = parser.parse_known_args()
+    if arguments.all:
+        extra += ["--faithfulness-criterion=all", *(f"--faithfulness-variant={name}" for name in QUICK.judged)]
+    results = [findings_of(seed, arguments.folder, extra) for seed in range(3 if arguments.all else 5)]
     print_tables(results)
     if arguments.write_accepted:
-        write_accepted(PACKAGE / "accepted.toml", accepted_pairs(results))
+        write_accepted(BUILT_IN_ACCEPTED, accepted_pairs(results))
+    sys.exit(int(max(map(inconclusive_share, results)) > MOST_INCONCLUSIVE))

@@ -128,7 +128,10 @@ def _moved(mask: Mask, generator: torch.Generator) -> Mask:
 def _following(moved: np.ndarray, after: np.ndarray, before: np.ndarray) -> np.ndarray:
     """The moved mask against the relative change in reliance, within frames. NaN where hardly anything changes."""
     within = (2, 3) if moved.ndim == 4 else (1,)
-    live = after + before > 0
+    live, middle = after + before > 0, np.median(moved, within, keepdims=True)
+    moved = (moved - middle) / (
+        moved + middle + 1e-300
+    )  # on the change's scale, or only a sharp mask's peak would count
     with np.errstate(invalid="ignore"):
         sides = [np.ma.array(side, mask=~live) for side in (moved, (after - before) / (after + before))]
     moved, change = ((side - side.mean(within, keepdims=True)).filled(0) for side in sides)

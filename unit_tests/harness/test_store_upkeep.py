@@ -22,7 +22,8 @@ class Backboned(nn.Module):
     def __init__(self, source):
         super().__init__()
         self.source, self.head, self.gate = source, nn.LazyConv2d(4, 1), nn.Sigmoid()
-        tiny = dict(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8, image_size=16, patch_size=4)
+        tiny = dict(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
+        tiny |= dict(image_size=16, patch_size=4)
         self.backbone = (
             timm.create_model("test_resnet", features_only=True, out_indices=(1,))
             if source == "timm" else transformers.ViTModel(transformers.ViTConfig(**tiny))
@@ -39,7 +40,8 @@ def retraining(run):
 
 
 def holding(state, key=""):
-    return f"[Variant('mine', lambda: Planted('spatial', partial(lambda _, units: in_band(units), {state})), {{'spatial': 'site'}}{key})]"
+    build = f"lambda: Planted('spatial', partial(lambda _, units: in_band(units), {state}))"
+    return f"[Variant('mine', {build}, {{'spatial': 'site'}}{key})]"
 
 
 def test_timm_and_transformers_backbones_get_verdicts(project):
@@ -54,10 +56,8 @@ def test_an_edit_to_the_suite_retrains_only_with_a_new_revision(project):
         command = [sys.executable, "-B", "-m", "pytest", *project.arguments()]  # from the copy in the working folder
         return subprocess.run(command, cwd=project.folder, capture_output=True, text=True).stderr
 
-    project.write(
-        "study.py",
-        "from faithfulness_tests import Study\nstudy = Study(variants=['C-S'], data='data.npz', criteria=['wp1', 'wp2'], folds=2, epochs=1)",
-    )
+    settings = "variants=['C-S'], data='data.npz', criteria=['wp1', 'wp2'], folds=2, epochs=1"
+    project.write("study.py", f"from faithfulness_tests import Study\nstudy = Study({settings})")
     project.run()
     before = project.stored("model") + project.stored("measurement")
     for package in ("faithfulness_tests", "tcc_models"):

@@ -1,4 +1,7 @@
-"""What each revised part of the suite gives on fixed inputs. `python -m unit_tests.lab.goldens` records raised revisions."""
+"""What each revised part of the suite gives on fixed inputs.
+
+`python -m unit_tests.lab.goldens` records the outputs of those whose revision was raised.
+"""
 
 import json
 import tempfile

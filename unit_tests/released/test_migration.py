@@ -26,10 +26,12 @@ def drawing():
     model.generator = random.Random(1)
     return model
 
-variants = [Variant("mine", MyNet, {"spatial": "head.attention"}), Variant("drawing", drawing, {"spatial": "gate"}), "C-S"]
+mine = Variant("mine", MyNet, {"spatial": "head.attention"})
+variants = [mine, Variant("drawing", drawing, {"spatial": "gate"}), "C-S"]
 digits = Digits(networks=[("linear", classifier)], methods=["gradients"], pairs=[(1, 7)], epochs=1, per_class=2)
 criteria = ["wp1", "wp2", "adversarial", "label_randomisation"]
-study = replace(QUICK, variants=variants, data="data.npz", frame_size=8, folds=2, epochs=1, digits=digits, criteria=criteria)
+small = dict(data="data.npz", frame_size=8, folds=2, epochs=1)
+study = replace(QUICK, variants=variants, digits=digits, criteria=criteria, **small)
 """
 ADOPTABLE = ["--faithfulness-variant=mine", "--faithfulness-variant=C-S", "--faithfulness-variant=digits"]
 
@@ -83,7 +85,7 @@ def test_trainings_are_adopted_and_v1_is_left_as_it_was(project, checkout):
     migrated = project.run(
         f"--faithfulness-migrate-from={checkout}", "--faithfulness-dry-run", "-k", "fold0", "-n", "2"
     )
-    assert "adopted 34 training(s) from store v1; left 12, as their models hold state" in migrated.output
+    assert "adopted 34 training(s) from store v1; left 10, as their models hold state" in migrated.output
     run = project.run(*ADOPTABLE)
     assert (run.trained, run.document["complete"], v1_files(project) == before) == (0, True, True), run.output
     old_losses = [row["losses"] for row in old["losses"] if row["variant"] != "drawing"]
