@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Generator
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -77,8 +79,12 @@ def pytest_pycollect_makeitem(collector: pytest.Collector) -> Generator[None, An
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection(session: pytest.Session) -> Generator[None, Any, Any]:
+    config = session.config
+    collects = not config.pluginmanager.has_plugin("dsession")
+    if collects and intent.names_the_suite(config):
+        _load_torch()
     collected = yield
-    if not hasattr(session.config, "workerinput") and not session.config.pluginmanager.has_plugin("dsession"):
+    if collects and not hasattr(config, "workerinput"):
         _start_controller(session)
     return collected
 
@@ -128,6 +134,16 @@ def judge(request: pytest.FixtureRequest, faithfulness_case: Case) -> Judge:
 def trained_model(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModel:
     """Each variant of the study, trained on each fold."""
     return _worker(request.config).trained_model(faithfulness_case)
+
+
+def _load_torch() -> None:
+    """Its objects live to the end. Collecting among them, now and at exit, is a sixth of a warm run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    import_module("torch")
+    gc.freeze()
+    if was_enabled:
+        gc.enable()
 
 
 def _worker(config: pytest.Config) -> Worker:

@@ -22,8 +22,8 @@ def placement(folds: Folds, thresholds: Thresholds) -> Judgement:
     comparisons, scores = [], {}
     for kind in masks_in(folds, "placement"):
         own, misplaced = _own_score(kind, folds, thresholds), _best_mistake(kind, folds, thresholds)
-        # Beside an inverted mask anything scores higher, and that would point to no mistake.
-        points_to_mistake = own.verdict != "fail" or misplaced.control_mean > max(abs(own.gain), own.delta)
+        # Beside an inverted or aimless mask something always scores higher, which points to no mistake.
+        points_to_mistake = own.verdict != "fail" or misplaced.control_mean > abs(own.gain) + 2 * own.delta
         comparisons += [own, replace(misplaced, decides=misplaced.decides and points_to_mistake)]
         comparisons += _following(kind, folds, thresholds) if own.verdict != "fail" else []
         scores[kind] = {"r": own.gain, "misplaced": misplaced.control_mean}

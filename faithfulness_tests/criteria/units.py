@@ -79,6 +79,8 @@ class Units:
         return [self.stratum(values, trainings) for trainings in members.values()]
 
     def stratum(self, values: Values, trainings: Sequence[int]) -> Stratum:
+        if len(trainings) == 1 and self._distinct[trainings[0]] and not np.ma.is_masked(values[trainings[0]]):
+            return Stratum(np.asarray(values[trainings[0]], dtype=float), self.groups[trainings[0]])
         kept = ~np.concatenate([np.ma.getmaskarray(values[training]) for training in trainings])
         numbers, samples, groups = (
             np.concatenate([np.ma.getdata(column[training]) for training in trainings])[kept]
@@ -86,6 +88,10 @@ class Units:
         )
         _, first, sample = np.unique(samples, return_index=True, return_inverse=True)
         return Stratum(np.bincount(sample, numbers) / np.bincount(sample), groups[first])
+
+    @cached_property
+    def _distinct(self) -> list[bool]:
+        return [len(np.unique(samples)) == len(samples) for samples in self.samples]
 
     def mean(self, values: Values) -> float:
         return float(np.mean([stratum.values.mean() for stratum in self.strata(values)]))

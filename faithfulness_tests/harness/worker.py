@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from faithfulness_tests.criteria.verdicts import Judgement
 from faithfulness_tests.harness import gate, intent, options
 from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.board import BOARD
@@ -37,6 +36,7 @@ class Worker:
         self.number = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:])
         self.progress = Progress(self.board)
         self.jobs: list[Job] = []
+        self.verdicts: dict[pytest.Item, str] = {}  # of prerequisites
         self.problem: BadInput | None = None
         self.board.write("collected", True)
         try:
@@ -82,17 +82,11 @@ class Worker:
 
     def judge(self, item: pytest.Item) -> Judge:
         judge = self._measured(self._judge(item))
-        if prerequisite := self.prerequisites.get(item):
-            earlier: list[Judgement] = []
-            first = self._measured(self._judge(prerequisite))
-            first.conclude = earlier.append
-            prerequisite.function(judge=first)  # type: ignore[attr-defined]
-            if earlier[0].verdict != "pass":
-                reason = f"Not judged: the pooled {first.spec.name} verdict is {earlier[0].verdict}, not pass."
-                conclude = judge.conclude
-                judge.conclude = lambda found: conclude(
-                    replace(found, verdict="skipped", reason=reason, comparisons=())
-                )
+        prerequisite = self.prerequisites.get(item)
+        if prerequisite and (verdict := self._verdict_of(prerequisite)) != "pass":
+            reason = f"Not judged: the pooled {judge.spec.after} verdict is {verdict}, not pass."
+            conclude = judge.conclude
+            judge.conclude = lambda found: conclude(replace(found, verdict="skipped", reason=reason, comparisons=()))
         return judge
 
     def trained_model(self, case: Case) -> TrainedModel:
@@ -172,6 +166,14 @@ class Worker:
     def _is_one_model(self, case: Case) -> bool:
         variant = self.lab.study.judged[case.variant]
         return variant.weights is not None and is_one_checkpoint(self.lab, variant)
+
+    def _verdict_of(self, item: pytest.Item) -> str:
+        """Another worker may run that test, so its rule is applied here too."""
+        if item not in self.verdicts:
+            judge = self._measured(self._judge(item))
+            judge.conclude = lambda judgement: self.verdicts.update({item: judgement.verdict})
+            item.function(judge=judge)  # type: ignore[attr-defined]
+        return self.verdicts[item]
 
     def _measured(self, judge: Judge) -> Judge:
         self.scheduler.require(judge.jobs())

@@ -176,7 +176,7 @@ class _Walk:
             sources[f"package {owner.name}"] = owner.version
         if owner.kind in ("user", "installed") and file and file not in self.settings_files:
             # An installed file too: an edit in place leaves the RECORD as it was.
-            name = f"file {_shown_path(module, file)}"
+            name = f"{'file' if owner.kind == 'user' else 'installed'} {_shown_path(module, file)}"
             sources[name] = sources.get(name) or _source(file)
         return owner
 

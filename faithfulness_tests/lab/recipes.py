@@ -82,7 +82,11 @@ def differences(before: Recipe, now: Recipe) -> list[str]:
     """In words, and without those that only follow from another."""
     changed = [name for name in dict.fromkeys([*now, *before]) if before.get(name) != now.get(name)]
     kinds = {name.partition(" ")[0] for name in changed}
-    follows = {"model": {"file", "package", "revision"}, "samples": {"data", "seed"}, "file": {"package"}}
+    follows = {
+        "model": {"file", "installed", "package", "revision"},
+        "samples": {"data", "seed"},
+        "installed": {"package"},
+    }
     causes = [name for name in changed if not kinds & follows.get(name.partition(" ")[0], set())]
     return [_phrase(name, before.get(name), now.get(name)) for name in causes]
 
@@ -91,9 +95,11 @@ def _phrase(name: str, before: Any, now: Any) -> str:
     kind, _, what = name.partition(" ")
     if name in PHRASES:
         return PHRASES[name]
-    if kind == "revision":
+    if kind == "revision" and None not in (before, now):
         return f"this release of the suite changed its {what.replace('_', ' ')} (revision {before} → {now})"
-    plain = None not in (before, now) and len(f"{before}{now}") < 40
+    if what and None in (before, now):
+        return f"it {'now' if before is None else 'no longer'} uses {what}"
+    plain = len(f"{before}{now}") < 40
     return (what or f"`{name}`") + (f" changed from {before} to {now}" if plain else " changed")
 
 

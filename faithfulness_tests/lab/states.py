@@ -140,8 +140,8 @@ def _as_pickled(item: Any) -> Iterator[Any]:
         yield reduced
     else:
         arguments, state = (*reduced, None)[1:3]
-        is_attributes = isinstance(state, dict) and all(isinstance(name, str) for name in state)
-        yield from (arguments, *(attributes(state) if is_attributes else [state]))
+        yield arguments
+        yield from attributes(state) if isinstance(state, dict) and all(type(key) is str for key in state) else [state]
         yield from (list(items) for items in reduced[3:5] if items is not None)
 
 

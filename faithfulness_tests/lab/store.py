@@ -45,7 +45,7 @@ class Store:
             return file is not None
 
     @contextmanager
-    def reading(self, kind: str, key: str) -> Iterator[BinaryIO | None]:
+    def reading(self, kind: str, key: str) -> Iterator[BufferedReader | None]:
         """The file at the start of its content, if it is whole."""
         path = self.path(kind, key)
         if not path.exists():
@@ -103,15 +103,21 @@ class Store:
         with self.reading("measurement", key) as file:
             if file is None:
                 return None
-            names = json.loads(file.readline())
-            return {name: np.lib.format.read_array(file, allow_pickle=False) for name in names}
+            arrays = {name: np.empty(shape, dtype) for name, dtype, shape in json.loads(file.readline())}
+            for array in arrays.values():
+                file.readinto(array.reshape(-1).view(np.uint8).data)
+            return arrays
 
     def write_arrays(self, key: str, arrays: Mapping[str, Any], record: Record) -> None:
-        """A line that lists the names, and then each array as in an .npy file."""
+        """A line that lists each array's name, type and shape, and then their bytes. An .npz reads ten times slower."""
+        plain = {name: np.asarray(values) for name, values in arrays.items()}
+        if objects := [name for name, array in plain.items() if array.dtype.hasobject]:
+            raise TypeError(f"The measurement {objects[0]!r} holds objects, not numbers or text.")
         with self.writing("measurement", key, record) as file:
-            file.write(json.dumps(list(arrays)).encode() + b"\n")
-            for values in arrays.values():
-                np.lib.format.write_array(file, np.asarray(values), allow_pickle=False)
+            layout = [(name, array.dtype.str, array.shape) for name, array in plain.items()]
+            file.write(json.dumps(layout).encode() + b"\n")
+            for array in plain.values():
+                file.write(array.tobytes())
 
     def read_state(self, kind: str, key: str) -> dict[str, Any] | None:
         import torch  # the report reads the store without it

@@ -199,3 +199,17 @@ def test_a_changed_site_or_twin_is_noticed(tmp_path, data):
     assert not set(keys("site.score")) & set(original)
     assert with_twin[0] == original[0]
     assert with_twin[1] != original[1]
+
+
+def test_arrays_of_every_kind_come_back(store):
+    arrays = {
+        "text": "δ",
+        "none": np.array([], str),
+        "blank": "",
+        "number": 3,
+        "turned": np.eye(2, 3).T,
+        "flags": [True],
+    }
+    store.write_arrays("k", arrays, {})
+    for name, array in store.read_arrays("k").items():
+        np.testing.assert_array_equal(array, np.asarray(arrays[name]), strict=True)
