@@ -49,6 +49,14 @@ def test_the_other_studies(project, module, selection, findings):
     assert (run.document["complete"], len(run.document["findings"])) == (True, findings), run.output
 
 
+def test_a_key_of_ones_own(project):
+    trained = []
+    for text in ("1", "1", "2"):
+        project.write("tables/lookup.txt", text)
+        trained.append(project.run("-k", "wp1 and fold0", study="keyed:study").trained)
+    assert trained == [1, 0, 1]
+
+
 def test_checkpoints_are_not_trained_and_are_flagged(project):
     run = project.run("-k", "wp1 and released", study="checkpoints:study")
     assert run.verdict("released", "wp1") == "inconclusive"

@@ -23,6 +23,8 @@ faithfulness:
     - if [ -f main-findings.json ]; then compare=--faithfulness-compare=main-findings.json; fi
     - pytest --pyargs faithfulness_tests -n 4 --junitxml=reports/junit.xml $compare
     - cp reports/latest/findings.json main-findings.json
+  after_script:
+    - pytest --faithfulness-prune=30d --faithfulness-prune=2GB
   artifacts:
     when: always
     paths: [reports]

@@ -1,7 +1,6 @@
 """Sending trainings out through submitit. They write to the shared store, and pytest judges what comes back."""
 
 import os
-import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -67,8 +66,6 @@ class Cluster:
         require_known("cluster", options.cluster, ("slurm", "local"))
         self.options, self.queue = options, Queue() if options.cluster == "slurm" else None
         parameters: dict[str, Any] = DEFAULTS | dict(map(cluster_parameter, options.cluster_option))
-        if self.queue and not shutil.which("squeue"):
-            raise BadInput("The slurm cluster can't be used: `squeue` is not on the PATH.")
         self.shares_gpus = options.cluster == "local" and not any(name.endswith("gpus_per_node") for name in parameters)
         gpus = 0 if options.device == "cpu" else torch.cuda.device_count()
         self.most_at_once = parameters.pop("max_jobs", 1000 if self.queue else gpus or os.cpu_count() or 1)
@@ -119,7 +116,7 @@ class Cluster:
             return {}
 
     def _collect(self, running: dict[int, tuple[Job, Any]], scheduler: Scheduler) -> None:
-        ended = self.queue.ended([remote.job_id for _, remote in running.values()]) if self.queue else {}
+        ended = self.queue.ended([remote for _, remote in running.values()]) if self.queue else {}
         for slot, (job, remote) in list(running.items()):
             answered = remote.paths.result_pickle.exists() if self.queue else remote.done()
             if not (answered or remote.job_id in ended or scheduler.stored(job)):

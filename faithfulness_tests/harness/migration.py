@@ -38,8 +38,8 @@ def migrate(lab: Lab, options: Options) -> str:
             "with: git worktree add ../release-0.1 ae7e843"
         )
     with store.locks.holding("migration", "the migration"):
-        if not (waiting := _unadopted(store)):
-            return f"{store.folder / 'v1'} holds no training that is still to be adopted"
+        if not _v1_keys(store):
+            return f"{store.folder / 'v1'} holds no training to adopt"
         roots = _roots(lab)
         named = _ask_release(checkout, roots, lab, options)
         jobs = with_needs(lab.job(PROBES[probe], name, fold) for probe, name, fold in named["roots"])
@@ -49,8 +49,8 @@ def migrate(lab: Lab, options: Options) -> str:
         for job in jobs:
             if job.kind == MODEL and (row := old.get((job.subject, job.fold, job.what))):
                 outcomes[_refusal(job, row, ledger) or _copied(job, row["key"], ledger, store)] += 1
-        strangers = len(waiting - {row["key"] for row in named["trainings"]})
-    return _summary(outcomes, strangers)
+        strangers = len(_unadopted(store) - {row["key"] for row in named["trainings"]})
+    return _summary(outcomes, strangers, named["errors"])
 
 
 def unadopted_notice(store: Store) -> str | None:
@@ -63,9 +63,11 @@ def unadopted_notice(store: Store) -> str | None:
 
 
 def _unadopted(store: Store) -> set[str]:
-    return {file.stem for kind in (MODEL, "epoch") for file in store.folder.glob(f"v1/*.{kind}")} - _ledger(
-        store
-    ).keys()
+    return _v1_keys(store) - _ledger(store).keys()
+
+
+def _v1_keys(store: Store) -> set[str]:
+    return {file.stem for kind in (MODEL, "epoch") for file in store.folder.glob(f"v1/*.{kind}")}
 
 
 def _ledger(store: Store) -> dict[str, str]:
@@ -143,9 +145,9 @@ def _copied(job: Job, old_key: str, ledger: dict[str, str], store: Store) -> str
     return "they are damaged"
 
 
-def _summary(outcomes: Counter[str], strangers: int) -> str:
+def _summary(outcomes: Counter[str], strangers: int, errors: dict[str, str]) -> str:
     parts = [f"adopted {outcomes.pop('adopted', 0)} training(s) from store v1"]
     parts += [f"left {count}, as {why}" for why, count in outcomes.items()]
     if strangers:
         parts.append(f"{strangers} belong to another study, or to other code, settings or library versions")
-    return "; ".join(parts)
+    return "; ".join(parts + [f"that release can't key {name}: {error}" for name, error in errors.items()])

@@ -3,6 +3,7 @@
 import subprocess
 import time
 from collections.abc import Collection
+from typing import Any
 
 INTERVAL = 10.0  # seconds between questions to the scheduler
 ENDED = {
@@ -23,23 +24,26 @@ class Queue:
         self._asked = -INTERVAL
         self._suspects: set[str] = set()
 
-    def ended(self, ids: Collection[str]) -> dict[str, str]:
-        """Each with its last state. A job that is being requeued can look ended once, so it must do so twice."""
-        if not ids or time.monotonic() - self._asked < INTERVAL:
+    def ended(self, jobs: Collection[Any]) -> dict[str, str]:
+        """submitit's jobs by id, each with its last state. One that is being requeued can look ended once, not twice."""
+        if not jobs or time.monotonic() - self._asked < INTERVAL:
             return {}
-        self._asked, states = time.monotonic(), _states(ids)
-        if states is None:
-            return {}
+        self._asked, ids = time.monotonic(), [job.job_id for job in jobs]
+        if (states := _queued(ids)) is None:
+            states = {job.job_id: job.state.partition(" ")[0] for job in jobs}  # the accounting's, or UNKNOWN
         over = {job: states.get(job, "gone from the queue") for job in ids if states.get(job, "FAILED") in ENDED}
         confirmed = {job: state for job, state in over.items() if job in self._suspects}
         self._suspects = set(over)
         return confirmed
 
 
-def _states(ids: Collection[str]) -> dict[str, str] | None:
+def _queued(ids: Collection[str]) -> dict[str, str] | None:
     """None if the scheduler doesn't answer, which says nothing about any job."""
     command = ["squeue", "--noheader", "--states=all", "--format=%i %T", f"--jobs={','.join(ids)}"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    try:
+        done = subprocess.run(command, capture_output=True, text=True)
+    except OSError:
+        return None
     if done.returncode and "Invalid job id" not in done.stderr:
         return None
     return {row[0]: row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1}

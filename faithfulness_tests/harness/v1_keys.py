@@ -35,14 +35,18 @@ def main(request: dict[str, Any], scratch: Path) -> None:
     loading, jobs = (import_module(f"faithfulness_tests.{name}") for name in ("harness.loading", "lab.jobs"))
     criterion = ("lda_digits",) if request["digits"] else ("wp1",)
     lab = loading.open_lab(loading.Options(**request["options"], store=scratch, device="cpu", criterion=criterion))
-    roots, trainings = [], {}
+    roots, trainings, errors = [], {}, {}
     for probe, name, fold in request["roots"]:
         function = getattr(import_module(f"faithfulness_tests.probes.{PROBES[probe]}"), probe)
-        for job in jobs.with_needs([lab.job(function, name, fold)]):
+        try:
+            needed = [] if name in errors else jobs.with_needs([lab.job(function, name, fold)])
+        except (Exception, SystemExit) as error:  # as for a timm model; the other variants can still be adopted
+            needed, errors[name] = [], repr(error)
+        for job in needed:
             if any((old / f"{job.key}.{kind}").exists() for kind in ("model", "epoch")):
                 roots.append((probe, name, fold))
                 trainings[job.subject, job.fold, job.what] = job
-    answer = {"roots": roots, "trainings": [_described(job) for job in trainings.values()]}
+    answer = {"roots": roots, "trainings": [_described(job) for job in trainings.values()], "errors": errors}
     (scratch / "answer.json").write_text(json.dumps(answer))
 
 

@@ -10,7 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-SUITE = ("faithfulness_tests", "tcc_models")
+# Revisions stand for these. A file that someone adds to tcc_models in their clone is theirs.
+NETWORK_MODULES = {"tcc_models"} | {
+    f"tcc_models.{name}"
+    for name in ("variants", "network", "encoders", "convlstm", "convolution", "saliency", "digits")
+}
 # By import name. These count by their minor version, except timm, whose releases differ only in the third number.
 FRAMEWORKS = {
     name: name
@@ -31,6 +35,8 @@ class Owner:
 
 def owner_of(module: str, file: str | None = None) -> Owner:
     """`file` is that of the loaded module, unless it is given."""
+    if module in NETWORK_MODULES or module.partition(".")[0] == "faithfulness_tests":
+        return Owner("suite")
     loaded = sys.modules.get(module)
     return _owner(module.partition(".")[0], file or (vars(loaded).get("__file__") if loaded else None))
 
@@ -46,8 +52,6 @@ def frameworks(*distributions: str) -> dict[str, str]:
 
 @cache
 def _owner(top: str, file: str | None) -> Owner:
-    if top in SUITE:
-        return Owner("suite")
     # The user's code.py or random.py may shadow Python's, and their own copy of timm the installed one.
     standard = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
     if top in sys.stdlib_module_names and (not file or file.startswith(standard)):

@@ -48,10 +48,12 @@ class Store:
     def reading(self, kind: str, key: str) -> Iterator[BufferedReader | None]:
         """The file at the start of its content, if it is whole."""
         path = self.path(kind, key)
-        if not path.exists():
+        try:
+            file = path.open("rb")
+        except FileNotFoundError:
             yield None
             return
-        with path.open("rb") as file:
+        with file:
             if not is_whole(file, path.name):
                 yield None
                 return

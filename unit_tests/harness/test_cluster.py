@@ -1,6 +1,7 @@
 """Slurm's answers, from scripts that stand in for its commands, and what a local job is given."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -42,8 +43,16 @@ def command(tmp_path, monkeypatch):
 def test_a_job_has_ended_only_if_the_queue_says_so_twice(command, monkeypatch, answer, ended):
     monkeypatch.setattr(slurm, "INTERVAL", 0)
     command("squeue", answer)
-    queue = slurm.Queue()
-    assert [queue.ended(["7"]), queue.ended(["7"])] == [{}, ended]
+    queue, jobs = slurm.Queue(), [SimpleNamespace(job_id="7", state="UNKNOWN")]
+    assert [queue.ended(jobs), queue.ended(jobs)] == [{}, ended]
+
+
+@pytest.mark.parametrize(("state", "ended"), [("SUSPENDED", {}), ("CANCELLED by 0", {"7": "CANCELLED"})])
+def test_the_accounting_answers_when_the_queue_does_not(command, monkeypatch, state, ended):
+    monkeypatch.setattr(slurm, "INTERVAL", 0)
+    command("squeue", "exit 1")
+    queue, jobs = slurm.Queue(), [SimpleNamespace(job_id="7", state=state)]
+    assert [queue.ended(jobs), queue.ended(jobs)] == [{}, ended]
 
 
 def test_a_lost_job_ends_the_run_without_accounting(project, command, monkeypatch):

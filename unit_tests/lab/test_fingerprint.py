@@ -254,3 +254,7 @@ def test_published_models_get_one_key_in_every_process_and_import_nothing_more()
     runs = [subprocess.Popen([sys.executable, "-c", PUBLISHED], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     first, second = (run.communicate()[0].split() for run in runs)
     assert (len(set(first)), first) == (4, second)
+
+
+def test_a_file_added_to_the_built_in_models_is_the_users(tmp_path):
+    assert packages.owner_of("tcc_models.mine", str(tmp_path / "tcc_models" / "mine.py")).kind == "user"

@@ -40,6 +40,8 @@ jobs:
           path: main-findings.json
           key: main-findings-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
+        run: pytest --faithfulness-prune=30d --faithfulness-prune=2GB
+      - if: always()
         uses: actions/cache/save@v4
         with:
           path: .faithfulness
