@@ -25,7 +25,7 @@ class Queue:
         self._suspects: set[str] = set()
 
     def ended(self, jobs: Collection[Any]) -> dict[str, str]:
-        """submitit's jobs by id, each with its last state. One that is being requeued can look ended once, not twice."""
+        """submitit's jobs by id, each with its last state. One being requeued can look ended, but only once."""
         if not jobs or time.monotonic() - self._asked < INTERVAL:
             return {}
         self._asked, ids = time.monotonic(), [job.job_id for job in jobs]

@@ -48,8 +48,7 @@ def _search(
     best = torch.full((3, len(start)), torch.inf, device=start.device)  # objective, change and distance
     earlier, steers = best[0], torch.zeros_like(best[0], dtype=torch.bool)
     not_finite = torch.zeros_like(steers)
-    # cuDNN's recurrent layers give no gradient in eval mode.
-    with encoder_replayed(model, batch), torch.backends.cudnn.flags(enabled=False):
+    with encoder_replayed(model, batch):
         for step in range(steps):
             mask = learned.holding(logits.masked_fill(~learned.visible, -torch.inf).softmax(2) * sums)
             change = angular_loss(model.run(batch.frames, batch.masks | {kind: mask})[0], batch.estimates.float())

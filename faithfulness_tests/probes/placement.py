@@ -88,12 +88,11 @@ def _reliance(model: TrainedModel, inputs: Tensor, masks: dict[str, Mask]) -> tu
     held = {kind: mask.holding(mask.values.clone().requires_grad_()) for kind, mask in masks.items()}
     leaves = [frames, *(mask.values for mask in held.values())]
     try:
-        with torch.backends.cudnn.flags(enabled=False):  # cuDNN's recurrent layers give no gradient in eval mode
-            estimates = F.normalize(model.run(frames, held)[0].float(), dim=1, eps=1e-30)
-            by_colour = [
-                torch.autograd.grad(colour.sum(), leaves, retain_graph=True, materialize_grads=True)
-                for colour in estimates.unbind(1)
-            ]
+        estimates = F.normalize(model.run(frames, held)[0].float(), dim=1, eps=1e-30)
+        by_colour = [
+            torch.autograd.grad(colour.sum(), leaves, retain_graph=True, materialize_grads=True)
+            for colour in estimates.unbind(1)
+        ]
     except RuntimeError as error:
         if "memory" in str(error).partition("\n")[0]:
             raise

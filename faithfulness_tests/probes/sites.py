@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from faithfulness_tests.probes import attention
+from faithfulness_tests.probes.gradients import whole_graph
 from faithfulness_tests.probes.masks import Mask
 from tcc_models.problems import BadInput, require_known
 
@@ -45,6 +46,8 @@ def run(model: nn.Module, sites: list[Site], frames: Tensor, imposed: Masks) -> 
     """The estimates with `imposed` in place of the model's masks, and the masks of the other sites."""
     taps = [_Tap(site, len(frames), frames.shape[1], imposed.get(site.kind)) for site in sites]
     with ExitStack() as hooks:
+        if torch.is_grad_enabled():
+            hooks.enter_context(whole_graph(model))
         for tap in taps:
             hooks.enter_context(tap.site.module.register_forward_hook(tap, with_kwargs=True))
         estimates = model(frames.clone())  # the model may change its input in place

@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from faithfulness_tests import Variant
 from faithfulness_tests.criteria.wp1 import wp1
@@ -102,12 +105,12 @@ def test_every_layout_is_read_and_replaced(layout, count):
     (kind, pieces), frames = LAYOUTS[layout], FRAMES[:count]
     model = Shaped(pieces)
     found = [sites.Site.find(model, kind, "site")]
-    mask = sites.run(model, found, frames, {})[1][kind]
+    mask = sites.sites.run(model, found, frames, {})[1][kind]
     assert mask.values.shape[2] == (60 if kind == "spatial" else 4)
     assert mask.visible.all() == (layout not in ("causal", "growing rows"))
     if kind == "spatial":
         assert torch.equal(mask.values, frames[:, :, 0].flatten(2))
-    sites.run(model, found, frames, {kind: mask.holding(2 * mask.values)})
+    sites.sites.run(model, found, frames, {kind: mask.holding(2 * mask.values)})
     assert all(torch.equal(seen, 2 * piece) for seen, piece in zip(model.seen, pieces(frames), strict=True))
 
 
@@ -132,14 +135,14 @@ def test_attention_is_recomputed_head_by_head(options):
     torch.manual_seed(0)
     model = Attending(**options).eval()
     found = [sites.Site.find(model, "temporal", "site")]
-    output, masks = sites.run(model, found, FRAMES, {})
+    output, masks = sites.sites.run(model, found, FRAMES, {})
     mask = masks["temporal"]
     assert mask.values.shape == (2, 8, 4)
-    torch.testing.assert_close(sites.run(model, found, FRAMES, masks)[0], output, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(sites.sites.run(model, found, FRAMES, masks)[0], output, atol=1e-5, rtol=1e-5)
 
     # Flattening the first head's weights is the same as zeroing its queries.
     flat = torch.cat([constant(mask, None).values[:, :4], mask.values[:, 4:]], dim=1)
-    replaced = sites.run(model, found, FRAMES, {"temporal": mask.holding(flat)})[0]
+    replaced = sites.sites.run(model, found, FRAMES, {"temporal": mask.holding(flat)})[0]
     for queries in (model.site.in_proj_weight, model.site.q_proj_weight, model.site.in_proj_bias):
         if queries is not None:
             queries.data[:3] = 0
@@ -208,3 +211,30 @@ def test_the_probes_run_on_a_gpu(tmp_path, lab):
     own = make_lab(tmp_path, "cuda", data=lab.study.data, epochs=2, augment=True, precision="auto")
     for probe in (errors, controls, twins):
         assert all(np.isfinite(a).all() for a in result(own, probe, "A-ST").values() if a.dtype.kind == "f")
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing_does_not_change_the_gradient_in_an_imposed_mask(reentrant):
+    class Net(nn.Module):
+        def __init__(self, call):
+            super().__init__()
+            self.call, self.site = call, nn.Sigmoid()
+
+        def block(self, frames):
+            return (self.site(frames[:, :, :1]) * frames).square().sum((1, 3, 4))
+
+        def forward(self, frames):
+            return self.call(self.block, frames)
+
+    def gradients(call):
+        model, frames = Net(call).eval(), torch.linspace(0, 1, 72).view(3, 2, 3, 2, 2).requires_grad_()
+        found = [sites.Site.find(model, "spatial", "site")]
+        mask = sites.run(model, found, frames.detach(), {})[1]["spatial"]
+        values = mask.values.flip(2).requires_grad_()
+        return torch.autograd.grad(
+            sites.run(model, found, frames, {"spatial": mask.holding(values)})[0].sum(), [values, frames]
+        )
+
+    original = torch.utils.checkpoint.CheckpointFunction
+    torch.testing.assert_close(gradients(partial(checkpoint, use_reentrant=reentrant)), gradients(lambda f, x: f(x)))
+    assert torch.utils.checkpoint.CheckpointFunction is original

@@ -1,0 +1,41 @@
+"""Gradients that can be trusted, in networks that were only ever meant to be differentiated while training."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils import checkpoint
+
+NON_REENTRANT = "_checkpoint_without_reentrant_generator"  # some releases of torch add a suffix
+
+
+@contextmanager
+def whole_graph(model: nn.Module) -> Iterator[None]:
+    """Run the forward pass within it.
+
+    Activation checkpointing would run parts again during the backward pass, when no hook is there to impose a mask.
+    cuDNN's recurrent layers give no gradient in eval mode.
+    """
+    stand_ins: dict[str, Any] = {name: _no_effect for name in vars(checkpoint) if name.startswith(NON_REENTRANT)}
+    stand_ins["CheckpointFunction"] = SimpleNamespace(apply=_just_call)
+    with ExitStack() as restore:
+        for name, stand_in in stand_ins.items():
+            restore.callback(setattr, checkpoint, name, getattr(checkpoint, name))
+            setattr(checkpoint, name, stand_in)
+        if any(
+            isinstance(module, nn.RNNBase | torch.jit.ScriptModule) and not module.training
+            for module in model.modules()
+        ):
+            restore.enter_context(torch.backends.cudnn.flags(enabled=False))
+        yield
+
+
+def _just_call(function: Callable[..., Any], _: bool, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _no_effect(*_: Any, **__: Any) -> Iterator[None]:
+    yield
