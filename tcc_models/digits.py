@@ -78,7 +78,7 @@ def _torchvision(name: str) -> nn.Module:
     network = kinds[name](num_classes=CLASSES)
     first = next(module for module in network.modules() if isinstance(module, nn.Conv2d))
     first.in_channels, first.weight = 1, nn.Parameter(first.weight.detach().sum(1, keepdim=True))
-    if name == "densenet":  # its last ReLU is a function, which would hide the last feature map from CAM
+    if name == "densenet":  # stored weights have the names of this layout
         network = nn.Sequential(network.features, _relu(), *_pooled_head(network.classifier.in_features))
     return nn.Sequential(nn.Upsample(PAPER_SIDE), network)
 

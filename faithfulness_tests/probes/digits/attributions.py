@@ -1,19 +1,20 @@
 """The seven attribution methods. Each takes (model, images, labels) and returns a signed map per image.
 
-Each works on a copy of the model, so no hook can stay on it. Captum and zennit load only when a method runs.
+Each leaves the model as it found it. Captum and zennit load only when a method runs.
 """
 
-import copy
-import itertools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from faithfulness_tests.probes.digits.borrowing import borrowed
+from faithfulness_tests.probes.digits.feature_maps import tapped
 from faithfulness_tests.probes.digits.relevance import NotApplicable, propagate
+from faithfulness_tests.probes.gradients import whole_graph
 
 Method = Callable[[nn.Module, Tensor, Tensor], Any]
 PATCH = 4  # SHAP and LIME switch squares of this side on and off
@@ -26,18 +27,18 @@ FORWARD_BATCH = 160
 def grad_cam(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from captum.attr import LayerGradCam
 
-    model = _copy(model)
-    tap = _tap_last_map(model, images)
-    return _enlarged(LayerGradCam(model, tap).attribute(_watched(images), labels, relu_attributions=True), images)
+    with _prepared(model):
+        maps = LayerGradCam(*tapped(model, images)).attribute(_watched(images), labels, relu_attributions=True)
+    return _enlarged(maps, images)
 
 
 def cam(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """Rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
     from captum.attr import LayerActivation
 
-    model = _copy(model)
-    maps = LayerActivation(model, _tap_last_map(model, images)).attribute(images)
-    with torch.no_grad():
+    with _prepared(model):
+        maps = LayerActivation(*tapped(model, images)).attribute(_watched(images))
+    with torch.no_grad(), _prepared(model):
         logits, pooled = model(images), maps.mean((2, 3))
         for head in model.modules():
             fits = isinstance(head, nn.Linear) and head.weight.shape == (logits.shape[1], pooled.shape[1])
@@ -49,7 +50,8 @@ def cam(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
 def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from captum.attr import Saliency
 
-    return Saliency(_copy(model)).attribute(_watched(images), labels, abs=False)
+    with _prepared(model):
+        return Saliency(model).attribute(_watched(images), labels, abs=False)
 
 
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
@@ -57,15 +59,16 @@ def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps
     from captum.attr import IntegratedGradients
 
     batch = max(FORWARD_BATCH, len(images))
-    return IntegratedGradients(_copy(model)).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
+    with _prepared(model):
+        return IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
 
 
 def shap(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """Shapley values of the patches against black, from sampled orders that all images share."""
     from captum.attr import ShapleyValueSampling
 
-    with _fixed_draws():
-        return ShapleyValueSampling(_copy(model)).attribute(
+    with _fixed_draws(), _prepared(model):
+        return ShapleyValueSampling(model).attribute(
             images,
             target=labels,
             feature_mask=_patches(images),
@@ -82,18 +85,20 @@ def lime(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """
     from sklearn.linear_model import Ridge
 
-    model, patches = _copy(model), _patches(images)[0]
+    patches = _patches(images)[0]
     with _fixed_draws():
         kept = torch.randint(2, (LIME_SAMPLES, int(patches.max()) + 1))
     switches = kept.to(images)[:, patches]  # [samples, 1, H, W]
-    logits = torch.stack([model(image * switches)[:, label] for image, label in zip(images, labels, strict=True)], 1)
+    with _prepared(model):
+        logits = torch.stack([model(x * switches)[:, label] for x, label in zip(images, labels, strict=True)], 1)
     nearness = torch.exp(-((1 - kept.double().mean(1)) ** 2) / 0.5)
     ridge = Ridge(alpha=0.01).fit(kept.double().numpy(), logits.double().cpu().numpy(), nearness.numpy())
     return torch.from_numpy(ridge.coef_).to(images).reshape(len(images), -1)[:, patches]
 
 
 def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    return propagate(_copy(model), images, labels)
+    with _prepared(model):
+        return propagate(model, images, labels)
 
 
 METHODS: dict[str, Method] = {
@@ -107,33 +112,14 @@ METHODS: dict[str, Method] = {
 }
 
 
-def _copy(model: nn.Module) -> nn.Module:
+@contextmanager
+def _prepared(model: nn.Module) -> Iterator[None]:
     """In eval mode, and without in-place modules, which would overwrite what a hook has just seen."""
-    model = copy.deepcopy(model).eval()
-    for module in model.modules():
-        if hasattr(module, "inplace"):
-            module.inplace = False  # type: ignore[assignment]
-    return model
-
-
-def _tap_last_map(model: nn.Module, images: Tensor) -> nn.Module:
-    """A module through which only the last feature map flows, even if the module that makes it runs twice."""
-    calls: list[tuple[nn.Module, bool]] = []
-
-    def record(module: nn.Module, _: Any, output: Any) -> None:
-        calls.append((module, isinstance(output, Tensor) and output.ndim == 4 and min(output.shape[2:]) > 1))
-
-    with ExitStack() as hooks, torch.no_grad():
+    with borrowed(model), whole_graph(model.eval()):
         for module in model.modules():
-            hooks.enter_context(module.register_forward_hook(record))
-        model(images[:1])
-    last = max((position for position, (_, is_map) in enumerate(calls) if is_map), default=None)
-    if last is None:
-        raise NotApplicable("The network has no feature map for a class activation map.")
-    source, tap = calls[last][0], nn.Identity()
-    turns = itertools.cycle([position == last for position, (module, _) in enumerate(calls) if module is source])
-    source.register_forward_hook(lambda _, __, output: tap(output) if next(turns) else None)
-    return tap
+            if hasattr(module, "inplace"):
+                module.inplace = False  # type: ignore[assignment]
+        yield
 
 
 def _watched(images: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.lab.revisions import revisions
 from faithfulness_tests.lab.splits import DigitSplit
 from faithfulness_tests.probes.digits.attributions import METHODS, Method
+from faithfulness_tests.probes.digits.borrowing import borrowed
 from faithfulness_tests.probes.digits.relevance import NotApplicable
 from faithfulness_tests.probes.repeatable import require_repeatable, same_draws
 from faithfulness_tests.probes.trained import as_array
@@ -57,7 +58,8 @@ class Classifier:
         """The magnitude of each digit's map for its true class, [N, 784]."""
         maps = []
         for images, labels in map(self.split.tensors, _batches(indices)):
-            with same_draws(self.split.draw_seed, images.device):  # or noise would pass as a change in the map
+            # With other draws each time, noise would pass as a change in the map.
+            with same_draws(self.split.draw_seed, images.device), borrowed(self.model):
                 result = method(self.model, images.clone(), labels)
             shape = tuple(result.shape) if isinstance(result, Tensor | np.ndarray) else type(result).__name__
             if shape not in (images.shape, images[:, 0].shape):

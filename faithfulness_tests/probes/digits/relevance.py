@@ -39,7 +39,7 @@ class _Step(nn.Module):
 
 
 def propagate(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    """The share of each image's true-class logit that falls on each pixel. It changes `model`: pass a copy."""
+    """The share of each image's true-class logit that falls on each pixel. It changes `model`: pass a borrowed one."""
     from zennit.attribution import Gradient
     from zennit.composites import LayerMapComposite
     from zennit.rules import Epsilon
@@ -58,7 +58,7 @@ def _rewritten(model: nn.Module) -> fx.GraphModule:
         if node.op == "call_module":
             module = traced.get_submodule(node.target)
             if isinstance(module, LINEAR_MODULES):
-                _replace(traced, node, copy.deepcopy(module), node.args[0])
+                _replace(traced, node, _copied(module), node.args[0])
             elif not isinstance(module, ROUTING_MODULES):
                 raise NotApplicable(f"LRP has no rule here for {type(module).__name__}.")
         elif node.op in ("call_function", "call_method"):
@@ -66,6 +66,12 @@ def _rewritten(model: nn.Module) -> fx.GraphModule:
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    """Pruning and weight_norm leave a computed weight, which can't be deep-copied. Their hooks compute it again."""
+    computed = [value for value in vars(module).values() if isinstance(value, Tensor) and not value.is_leaf]
+    return copy.deepcopy(module, {id(weight): weight.detach() for weight in computed})
 
 
 def _rewrite_call(traced: fx.GraphModule, node: Any) -> None:
