@@ -114,11 +114,17 @@ class Digits(Settings):
                 elif not (isinstance(entry, tuple) and len(entry) == 2 and callable(entry[1])):
                     raise BadInput(f"Digits' `{kind}` holds {entry!r}. Give a built-in name, or (name, function).")
             _require_distinct(f"digit {kind}", [_name(entry) for entry in entries])
+        _require_distinct("digit tests", [f"{_name(n)}/{_name(m)}" for n in self.networks for m in self.methods])
 
     @property
     def variants(self) -> dict[str, tuple[Any, Any]]:
         """Each network under each method, by a name like "resnet/grad-cam"."""
         return {f"{_name(net)}/{_name(method)}": (net, method) for net in self.networks for method in self.methods}
+
+    def parts_of(self, variant: str) -> tuple[str, str]:
+        """The network's name and the method's. Either may hold a slash, so a variant's name can't be split."""
+        network, method = self.variants[variant]
+        return _name(network), _name(method)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,6 +204,12 @@ class Study(Settings, Thresholds):
         if isinstance(self.baseline, str) and self.baseline in self.judged:
             return self.judged[self.baseline]
         return None if self.baseline is None else self._resolved(self.baseline)
+
+    def model_and_explainer(self, variant: str) -> dict[str, str | None]:
+        model, explainer = (
+            self.digits.parts_of(variant) if self.digits and variant not in self.judged else (variant, None)
+        )
+        return {"model": model, "explainer": explainer}
 
     @property
     def asked_criteria(self) -> list[str]:

@@ -9,18 +9,26 @@ from faithfulness_tests.criteria.verdicts import Judgement
 from faithfulness_tests.harness.accepted import Accepted
 from faithfulness_tests.judge import Case, Criterion
 from faithfulness_tests.outcomes import Inconclusive, NotPassed
+from faithfulness_tests.study import Study
 
 INFORMS = "One checkpoint is one model, so only its pooled test decides."
 
 
 def conclude(
-    item: pytest.Item, spec: Criterion, case: Case, accepted: Accepted, only_informs: bool, judgement: Judgement
+    item: pytest.Item,
+    study: Study,
+    spec: Criterion,
+    case: Case,
+    accepted: Accepted,
+    only_informs: bool,
+    judgement: Judgement,
 ) -> None:
     failure = None if only_informs else _failure(spec, case, judgement)
     entry = accepted.get((case.variant, spec.name))
     excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
     finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
+    finding |= study.model_and_explainer(case.variant)
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [("finding", json.dumps(finding, allow_nan=False)), ("verdict", judgement.verdict)]
     for comparison in judgement.comparisons:

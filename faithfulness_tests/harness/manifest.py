@@ -48,6 +48,7 @@ def describe_run(
         "data_key": lab.data_key if uses_sequences else None,
         "tests": {
             nodeid: {"criterion": spec.name if spec else None, "variant": case.variant, "fold": case.fold}
+            | study.model_and_explainer(case.variant)
             for nodeid, (spec, case) in tests.items()
         },
         "partial": not selection.is_whole([(spec.name, case) for spec, case in tests.values() if spec]),

@@ -81,7 +81,7 @@ def _roots(lab: Lab) -> list[tuple[str, str, int]]:
         (probe, name) for name in study.judged for probe in ("trained", "twins", "adversaries", "shuffled_labels")
     ]
     wanted += [("trained", study.baseline_variant.name)] if study.baseline_variant else []
-    networks = dict.fromkeys(name.rpartition("/")[0] for name in (study.digits.variants if study.digits else ()))
+    networks = dict.fromkeys(study.digits.parts_of(name)[0] for name in study.digits.variants) if study.digits else {}
     wanted += [(probe, name) for name in networks for probe in ("classifier", "shuffled_classifier")]
     return [(probe, name, fold) for probe, name in wanted for fold in range(study.folds)]
 

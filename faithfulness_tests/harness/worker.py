@@ -161,7 +161,8 @@ class Worker:
         if not spec or not case:
             raise TypeError(f"{item.name} uses the `judge` fixture, so it needs the @criterion decorator.")
         only_informs = case.fold is not None and not (spec.of_recipe or spec.digits) and self._is_one_model(case)
-        return Judge(self.lab, spec, case, partial(gate.conclude, item, spec, case, self.accepted, only_informs))
+        conclude = partial(gate.conclude, item, self.lab.study, spec, case, self.accepted, only_informs)
+        return Judge(self.lab, spec, case, conclude)
 
     def _is_one_model(self, case: Case) -> bool:
         variant = self.lab.study.judged[case.variant]

@@ -13,8 +13,8 @@ def model_errors(document: dict[str, Any]) -> Errors:
             errors.setdefault((row["variant"], "°"), {})[row["fold"]] = row["mean"]
     for row in document["findings"]:
         if (accuracy := row.get("details", {}).get("classifier_accuracy")) is not None:
-            network = f"{row['variant'].rpartition('/')[0]} (digits)"
-            errors.setdefault((network, "%"), {})[row["fold"]] = 100 * (1 - accuracy)
+            network = row.get("model") or row["variant"].rpartition("/")[0]  # release 0.1 wrote no `model`
+            errors.setdefault((f"{network} (digits)", "%"), {})[row["fold"]] = 100 * (1 - accuracy)
     return errors
 
 

@@ -66,17 +66,10 @@ def verdict_grid(document: Document, digits: bool = False) -> Grid:
 def digit_grids(document: Document) -> dict[str, Grid]:
     """For each criterion, methods by networks."""
     whole = verdict_grid(document, digits=True)
-    networks, methods = ([*dict.fromkeys(name.rpartition("/")[part] for name in whole.rows)] for part in (0, 2))
+    parts = {row["variant"]: (row["explainer"], row["model"]) for row in (*document["findings"], *document["missing"])}
+    methods, networks = ([*dict.fromkeys(parts[name][side] for name in whole.rows)] for side in (0, 1))
     return {
-        criterion: Grid(
-            methods,
-            networks,
-            {
-                (v.rpartition("/")[2], v.rpartition("/")[0]): cell
-                for (v, c), cell in whole.cells.items()
-                if c == criterion
-            },
-        )
+        criterion: Grid(methods, networks, {parts[v]: cell for (v, c), cell in whole.cells.items() if c == criterion})
         for criterion in whole.columns
     }
 

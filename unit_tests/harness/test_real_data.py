@@ -57,3 +57,20 @@ def test_the_digit_study_runs_on_idx_files_and_only_when_asked(project, shared):
     page = (run.report / "index.html").read_text("utf-8")
     assert all(f"{name}.svg" in page for name in ("lda-methods", "lda-networks", "lda-boxes"))
     assert str(shared) not in page
+
+
+def test_any_character_may_be_in_a_name_and_no_method_affects_another(project):
+    methods = """
+    def net():
+        return nn.Sequential(nn.Flatten(), nn.BatchNorm1d(784), nn.Dropout(), nn.Linear(784, 10))
+    def training(model, images, labels):
+        model.train()(images + 1)
+        return images
+    """
+    named = "networks=[('a/b [c]', net)], methods=[('ink w/o blur', lambda m, x, y: x), ('@ 模型::', training)]"
+    project.study([], methods, digits=f"Digits({named}, pairs=[(1, 7)], epochs=1, per_class=2)", folds=2)
+    run = project.run("--faithfulness-criterion=lda_digits")
+    first, second = (run.finding(f"a/b [c]/{method}", "lda_digits") for method in ("ink w/o blur", "@ 模型::"))
+    assert (run.document["complete"], first["model"], first["explainer"]) == (True, "a/b [c]", "ink w/o blur")
+    assert first["details"] == second["details"]
+    assert '<th scope="row">ink w/o blur</th>' in (run.report / "index.html").read_text("utf-8")

@@ -115,7 +115,8 @@ def measure_method(subject: Subject, what: str, function: Callable[..., Any], co
 
 def for_network(subject: Subject, probe: Callable[[Subject], Job]) -> Job:
     """All methods share their network's job."""
-    return subject.lab.job(probe, subject.name.rpartition("/")[0], subject.fold, subject.repeat)
+    assert subject.study.digits
+    return subject.lab.job(probe, subject.study.digits.parts_of(subject.name)[0], subject.fold, subject.repeat)
 
 
 def cross_entropy(classifier: Classifier, shuffled: bool) -> Loss:

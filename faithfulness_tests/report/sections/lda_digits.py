@@ -11,7 +11,7 @@ def _blocks(context: Context) -> list[Block]:
         return []
     by_network: dict[str, dict[str, Row]] = {}
     for finding in findings:
-        network, _, method = finding["variant"].rpartition("/")
+        network, method = finding["model"], finding["explainer"]
         by_network.setdefault(network, {})[method] = finding
     network = max(by_network, key=lambda name: len(by_network[name]))  # the first that has the most methods
     methods = by_network[network]

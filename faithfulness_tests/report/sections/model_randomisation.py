@@ -17,7 +17,7 @@ def _blocks(context: Context) -> list[Block]:
 def _digit_curves(context: Context) -> list[Block]:
     by_method: dict[str, Row] = {}
     for finding in context.findings("model_randomisation", digits=True):
-        network, _, method = finding["variant"].rpartition("/")
+        network, method = finding["model"], finding["explainer"]
         for curve in finding["details"].get("curves", {}).values():
             by_method.setdefault(method, {})[network] = _by_stage(curve)
     if not by_method:
