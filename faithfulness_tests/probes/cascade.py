@@ -49,7 +49,12 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
 
 
 def rank_similarity(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """|Spearman's ρ| along the last axis: a map that is only inverted has not changed.
+    """|Spearman's ρ| along the last axis: a map that is only inverted has not changed."""
+    return np.abs(rank_correlation(learned, other))
+
+
+def rank_correlation(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Spearman's ρ along the last axis.
 
     A learned map that is flat has nothing to lose, so it counts as unchanged. Against another that is flat, the
     result is NaN: a gain that fell to zero hides the pattern, and doesn't show that the pattern was learned.
@@ -57,7 +62,7 @@ def rank_similarity(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
     from scipy.stats import rankdata
 
     first, second = (standardised(rankdata(np.nan_to_num(maps), axis=-1)) for maps in (learned, other))
-    similarity = np.where(second.any(axis=-1), np.abs((first * second).sum(axis=-1)), np.nan)
+    similarity = np.where(second.any(axis=-1), (first * second).sum(axis=-1), np.nan)
     return np.where(standardised(learned).any(axis=-1), similarity, 1.0)
 
 

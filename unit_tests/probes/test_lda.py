@@ -163,3 +163,21 @@ def test_folds_share_their_null_as_they_share_their_data(lab):
     bins = [alignment(cells[part], part, warm[part], cells[:9], 0)["null"] for part in parts]
     digits = [fold["null"] for fold in measured(lab, "alexnet/difference", digit_alignment)[:2]]
     assert min(stats.pearsonr(*nulls).statistic for nulls in (bins, digits)) > 0.2
+
+
+def test_a_shared_black_background_does_not_decide_the_similarity():
+    rng = np.random.default_rng(0)
+    ink, other_ink = np.arange(784) < 150, np.arange(784) >= 634
+    first, second = rng.random((2, 784))
+    pairs = {
+        "redrawn within the ink": (first * ink, second * ink, max(stats.spearmanr(first[ink], second[ink])[0], 0)),
+        "identical": (first * ink, first * ink, 1),
+        "identical and binary": (1.0 * ink, 1.0 * ink, 1),
+        "both blank": (0 * first, 0 * first, 1),
+        "inverted": (first, 1 - first, 1),
+        "elsewhere": (first * ink, second * other_ink, -stats.spearmanr(first * ink, second * other_ink)[0]),
+        "gone blank": (first * ink, 0 * second, np.nan),
+    }
+    learned, other, expected = map(np.array, zip(*pairs.values(), strict=True))
+    assert randomisation.similarity_where_marked(learned, other) == pytest.approx(expected, nan_ok=True)
+    assert stats.spearmanr(first * ink, second * ink)[0] > 0.9

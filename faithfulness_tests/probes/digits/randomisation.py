@@ -7,7 +7,7 @@ import torch
 
 from faithfulness_tests.lab.jobs import Job
 from faithfulness_tests.lab.lab import Subject
-from faithfulness_tests.probes.cascade import cascade, layers_top_down, rank_similarity
+from faithfulness_tests.probes.cascade import cascade, layers_top_down, rank_correlation, rank_similarity
 from faithfulness_tests.probes.digits.alignment import Pairs
 from faithfulness_tests.probes.digits.attributions import Method
 from faithfulness_tests.probes.digits.classifiers import (
@@ -38,7 +38,8 @@ def measure_layers(classifier: Classifier, method: Method, pairs: Pairs, count: 
     layers = layers_top_down(model, model, lambda: classifier.accuracy(indices[:1]))
     generator = torch.Generator().manual_seed(torch.initial_seed())  # its own: all methods meet the same networks
     stages = [
-        rank_similarity(learned, classifier.explain(method, indices)) for _ in cascade(model, layers, STAGES, generator)
+        similarity_where_marked(learned, classifier.explain(method, indices))
+        for _ in cascade(model, layers, STAGES, generator)
     ]
     return _chance(classifier, learned) | {"explained": indices, "similarity/attribution": np.stack(stages, axis=1)}
 
@@ -48,8 +49,21 @@ def measure_labels(
 ) -> dict[str, Any]:
     indices = _explained(classifier, pairs, count)
     learned = classifier.explain(method, indices)
-    similarity = rank_similarity(learned, other.explain(method, indices))
+    similarity = similarity_where_marked(learned, other.explain(method, indices))
     return _chance(classifier, learned) | {"explained": indices, "similarity/attribution": similarity[:, None]}
+
+
+def similarity_where_marked(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Each pair's rank similarity, without the pixels that are zero in both: many methods are on any black pixel.
+
+    Leaving those out makes unrelated sparse maps look opposed, so an inversion is read from the whole maps.
+    """
+    marked = (learned != 0) | (other != 0)
+    within = [
+        rank_correlation(a[kept], b[kept]) if kept.any() else 1.0
+        for a, b, kept in zip(learned, other, marked, strict=True)
+    ]
+    return np.maximum(np.maximum(within, -rank_correlation(learned, other)), 0)
 
 
 def _explained(classifier: Classifier, pairs: Pairs, count: int | None) -> np.ndarray:

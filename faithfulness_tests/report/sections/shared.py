@@ -16,8 +16,8 @@ RANDOMISATION_RULE = (
     "the gain is that fall."
 )
 BLACK_TIES = (
-    "On digits, the whole map is ranked. A method that multiplies by the image, or compares it with black, is zero on "
-    "the background for any network, and those ties keep |ρ| high even if the ranks within the ink change."
+    "On digits, pixels that are zero in both maps are left out. A method that multiplies by the image, or compares it "
+    "with black, is zero on the background for any network, and those ties would keep |ρ| high."
 )
 
 
