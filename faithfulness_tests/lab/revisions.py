@@ -17,7 +17,7 @@ TRAININGS = {
 MEASUREMENTS = {
     "errors": 1,
     "controls": 1,
-    "placement": 2,
+    "placement": 3,
     "twins": 1,
     "ranked bins": 1,
     "erasure": 1,

@@ -19,7 +19,7 @@ from faithfulness_tests.probes.trained import Batch, TrainedModel, as_array, joi
 
 STEPS = {(-1, 0): "up", (1, 0): "down", (0, -1): "left", (0, 1): "right"}
 MOST_MOVES = 12
-PLAINLY_FOLLOWS = 0.3  # a mean score after which more moves would only cost time
+PLAINLY_FOLLOWS = 0.1  # once the mean score lies clearly above it, more moves would only cost time
 LEAST_CHANGE = 1e-3  # in reliance, as a share; less is rounding
 
 
@@ -42,7 +42,8 @@ def measure_placement(model: TrainedModel) -> dict[str, Any]:
             moved = _moved(batch.masks[kind], generator)
             reliance = _reliance(model, batch.frames, batch.masks | {kind: moved})[0]
             draws.append(_following(*_by_feature(moved, rows_read, reliance), before))
-            if np.nan_to_num(draws).mean() > PLAINLY_FOLLOWS:
+            scores = np.nan_to_num(draws)
+            if scores.mean() - 3 * scores.std() / scores.size**0.5 > PLAINLY_FOLLOWS:
                 break
         return known_mean(draws, axis=0)
 

@@ -63,7 +63,7 @@ def similarity_where_marked(learned: np.ndarray, other: np.ndarray) -> np.ndarra
         rank_correlation(a[kept], b[kept]) if kept.any() else 1.0
         for a, b, kept in zip(learned, other, marked, strict=True)
     ]
-    return np.maximum(np.maximum(within, -rank_correlation(learned, other)), 0)
+    return np.maximum(np.maximum(np.array(within), -rank_correlation(learned, other)), 0)
 
 
 def _explained(classifier: Classifier, pairs: Pairs, count: int | None) -> np.ndarray:
