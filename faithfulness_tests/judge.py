@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from faithfulness_tests.criteria.units import Folds
     from faithfulness_tests.criteria.verdicts import Judgement
     from faithfulness_tests.lab.jobs import Job
-    from faithfulness_tests.lab.lab import Lab, Probe
+    from faithfulness_tests.lab.lab import Lab
+    from faithfulness_tests.lab.subjects import Probe
 
 Test = TypeVar("Test", bound=Callable[..., None])
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from faithfulness_tests.probes.trained import TrainedModel
 
 WORKER, CONTROLLER = "faithfulness-worker", "faithfulness-controller"
+MEANT = pytest.StashKey[bool]()  # whether the run was meant to judge, where its course shows more than its arguments
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -106,7 +107,14 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     config = session.config
     if hasattr(config, "workerinput") or not intent.writes_report(config.option):
         return
-    if session.exitstatus == pytest.ExitCode.INTERNAL_ERROR and config.stash[BOARD].has("collected"):
+    collected = config.stash[BOARD].has("collected")
+    if (
+        not collected
+        and not intent.typed_options(config)
+        and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    ):
+        config.stash[MEANT] = False  # the suite's name was only some option's value
+    if collected and session.exitstatus == pytest.ExitCode.INTERNAL_ERROR:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
     only_others_ran = intent.typed_options(config) and not config.pluginmanager.has_plugin(CONTROLLER)
     if session.exitstatus == pytest.ExitCode.OK and only_others_ran:
@@ -158,7 +166,7 @@ def _start_controller(session: pytest.Session) -> None:
     config = session.config
     board, typed = config.stash[BOARD], intent.typed_options(config)
     if problem := board.read("usage-error"):
-        board.usage_error = True
+        config.stash[MEANT] = True
         raise pytest.UsageError(problem)
     if typed and not board.has("collected") and not session.testsfailed and intent.writes_report(config.option):
         raise pytest.UsageError(
@@ -173,7 +181,7 @@ def _start_controller(session: pytest.Session) -> None:
 
 def _supersede_older_report(config: pytest.Config) -> None:
     """If this run was meant to judge, and ended before its controller could replace the report."""
-    meant = intent.names_the_suite(config) or (BOARD in config.stash and config.stash[BOARD].usage_error)
+    meant = config.stash.get(MEANT, intent.names_the_suite(config))
     arguments = config.known_args_namespace
     if not meant or hasattr(config, "workerinput") or config.pluginmanager.has_plugin(CONTROLLER):
         return

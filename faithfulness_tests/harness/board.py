@@ -19,7 +19,6 @@ class Board:
         self._folder = folder
         self.began = time.time()
         self.lost_workers = 0  # counted by xdist's controller
-        self.usage_error = False  # as the controller read it, for after the notes are gone
 
     @property
     def folder(self) -> Path:

@@ -15,8 +15,9 @@ from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler, execute
 from faithfulness_tests.harness.slurm import Queue
 from faithfulness_tests.lab.jobs import MODEL, Job, with_needs
-from faithfulness_tests.lab.lab import Lab, Probe
+from faithfulness_tests.lab.lab import Lab
 from faithfulness_tests.lab.store import Store
+from faithfulness_tests.lab.subjects import Probe
 from tcc_models.problems import BadInput, require_known
 
 POLL = 1.0  # seconds

@@ -38,6 +38,8 @@ ARGUMENTS = (
     torch.nn.Module,
     torch.Tensor,
 )
+# The global generators, which the suite seeds.
+SEEDED = (random.random.__self__, np.random.rand.__self__, torch.default_generator)  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -221,11 +223,10 @@ def _is_users(function: types.FunctionType) -> bool:
 
 def _unseen_by_v1(item: Any) -> bool:
     if isinstance(item, states.CONTAINERS):
-        held = getattr(item, "__dict__", None)
-        return bool(held) and held is not item
-    return isinstance(
-        item, (*states.SCRIPTED, random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
-    )
+        held = getattr(item, "__dict__", {})
+        return held is not item and bool(held.keys() - {"_metadata"})  # which every state dict has
+    generators = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
+    return isinstance(item, (*states.SCRIPTED, *generators)) and not any(item is seeded for seeded in SEEDED)
 
 
 def _shown_path(module: str, file: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.alternatives import floor_and_ceiling, target_distance
 from faithfulness_tests.probes.distances import js_distance
 from faithfulness_tests.probes.frozen import frozen_outputs

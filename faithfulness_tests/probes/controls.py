@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.distances import js_distance, with_noise
 from faithfulness_tests.probes.masks import CONTROLS, DRAWS, Mask
 from faithfulness_tests.probes.models import trained

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.distances import with_noise
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.removal import removal_curves

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.masks import Mask
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.removal import removal_curves

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.masks import permuted, random
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.repeatable import require_repeatable

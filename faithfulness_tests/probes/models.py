@@ -10,8 +10,8 @@ from torch import Tensor
 
 from faithfulness_tests.lab.fitting import Build
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.lab.splits import SequenceSplit
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.probes.preflight import check_sites, require_fresh
 from faithfulness_tests.probes.trained import TrainedModel

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.cascade import known_mean
 from faithfulness_tests.probes.discriminants import standardised
 from faithfulness_tests.probes.masks import Mask, permuted

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.cascade import cascade, known_mean, layers_top_down, rank_similarity
 from faithfulness_tests.probes.masks import DRAWS, Mask, permuted
 from faithfulness_tests.probes.models import supervised, train, trained

@@ -7,7 +7,7 @@ import numpy as np
 from torch.nn import functional as F
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.patch_twin import DEFAULT_GRID

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from faithfulness_tests.lab.fitting import Build
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Lab, Subject
+from faithfulness_tests.lab.lab import Lab
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.context import context_shift
 from faithfulness_tests.probes.distances import js_distance, published_measures, with_noise
 from faithfulness_tests.probes.frozen import frozen_outputs

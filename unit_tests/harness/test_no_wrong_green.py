@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -169,3 +171,11 @@ def test_an_internal_error_has_a_documented_status(project):
     project.write("breaking.py", "def pytest_runtest_logreport(): raise KeyError")
     run = project.run("-p", "breaking", "-o", "pythonpath=.")
     assert (run.status, run.document["complete"]) == (1, False)
+
+
+def test_other_tests_leave_the_report_alone_even_if_an_option_names_the_suite(project):
+    project.write("test_other.py", "def test_it(): pass")
+    project.write("reports/latest/findings.json", '{"complete": true}')
+    command = [sys.executable, "-m", "pytest", "--ignore", "faithfulness_tests"]
+    assert subprocess.run(command, cwd=project.folder, capture_output=True).returncode == 0
+    assert (project.folder / "reports/latest/findings.json").read_text() == '{"complete": true}'

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.lab.splits import DigitSplit
 from faithfulness_tests.lab.store import Arrays
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.digits.attributions import Method
 from faithfulness_tests.probes.digits.classifiers import Classifier, measure_method
 from faithfulness_tests.probes.discriminants import NULL_DRAWS, correlations, cosines, fit_lda, permuted_directions

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
 from faithfulness_tests.lab.revisions import revisions
 from faithfulness_tests.lab.splits import DigitSplit
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.digits.attributions import METHODS, Method
 from faithfulness_tests.probes.digits.borrowing import borrowed
 from faithfulness_tests.probes.digits.relevance import NotApplicable

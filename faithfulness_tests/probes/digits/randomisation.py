@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.lab import Subject
+from faithfulness_tests.lab.subjects import Subject
 from faithfulness_tests.probes.cascade import cascade, layers_top_down, rank_correlation, rank_similarity
 from faithfulness_tests.probes.digits.alignment import Pairs
 from faithfulness_tests.probes.digits.attributions import Method
