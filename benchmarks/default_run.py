@@ -16,7 +16,7 @@ def main(folder: Path, release: Path | None, everything: bool) -> int:
     if store.exists():
         raise SystemExit(f"{store} exists, so the first run would not be cold.")
     cold = timed_run(store, folder / "cold", *COMMAND)
-    warm = timed_run(store, folder / "warm", *COMMAND)
+    warm = sorted((timed_run(store, folder / "warm", *COMMAND) for _ in range(3)), key=lambda run: run.seconds)[1]
     run, study = cold.document["run"], cold.document["study"]
     variants = (study["baseline"], *study["variants"])
     digits = sum(seconds for name, seconds in run["cpu_seconds_by_variant"].items() if name not in variants)

@@ -1,6 +1,7 @@
 """Running pytest as a user would, while watching its time and memory."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -26,7 +27,8 @@ def timed_run(store: Path, report: Path, *arguments: str, cwd: Path | None = Non
     folders = [f"--faithfulness-store={store}", f"--faithfulness-report={report}"]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *arguments, *folders]
     began, resident, private = time.perf_counter(), 0, 0
-    process = psutil.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # Python's default, or every run compiles the suite
+    process = psutil.Popen(command, cwd=cwd, env=environment, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             for memory in (each.memory_info() for each in (process, *process.children())):

@@ -42,8 +42,9 @@ def compare(
     """Lower is better. Without a `divergence`, the two sides are taken to differ by construction."""
     gains = [worse - better for better, worse in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
-    gain, delta = interval.gain, thresholds.smallest_gain * units.mean(control)
-    found = replace(_measured(name, mask, candidate, control, gains, interval), delta=delta, unit=unit, decides=decides)
+    found = _measured(name, mask, candidate, control, gains, interval)
+    gain, delta = interval.gain, thresholds.smallest_gain * found.control_mean
+    found = replace(found, delta=delta, unit=unit, decides=decides)
     if divergence:
         found = replace(found, divergence=divergence.distance, threshold=divergence.threshold)
     if interval.wary_low > 0 and gain >= delta:

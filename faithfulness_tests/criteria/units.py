@@ -18,14 +18,18 @@ class Stratum:
     groups: np.ndarray
 
     @cached_property
+    def members(self) -> np.ndarray:
+        """The groups, numbered from 0."""
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    @cached_property
     def sizes(self) -> np.ndarray:
-        return np.unique(self.groups, return_counts=True)[1]
+        return np.bincount(self.members)
 
     @cached_property
     def pulls(self) -> np.ndarray:
         """How far each group draws the mean to its side."""
-        sums = np.bincount(np.unique(self.groups, return_inverse=True)[1], self.values - self.values.mean())
-        return sums / len(self.values)
+        return np.bincount(self.members, self.values - self.values.mean()) / len(self.values)
 
     @property
     def variance(self) -> float:
@@ -58,10 +62,7 @@ class Units:
     @classmethod
     def of(cls, folds: Folds, *, of_recipe: bool = False, among: str = "samples", cap: str | None = None) -> "Units":
         """`among` names the array of the samples that were measured, if only some were."""
-        groups = []
-        for fold in folds:
-            order = np.argsort(fold["samples"])
-            groups.append(fold["groups"][order[np.searchsorted(fold["samples"], fold[among], sorter=order)]])
+        groups = [fold["groups"] if among == "samples" else _groups_of(fold, fold[among]) for fold in folds]
         numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
         return cls(numbers, [fold[among] for fold in folds], groups, checkpoints, of_recipe, cap)
 
@@ -91,7 +92,7 @@ class Units:
 
     @cached_property
     def _distinct(self) -> list[bool]:
-        return [len(np.unique(samples)) == len(samples) for samples in self.samples]
+        return [len(set(samples.tolist())) == len(samples) for samples in self.samples]
 
     def mean(self, values: Values) -> float:
         return float(np.mean([stratum.values.mean() for stratum in self.strata(values)]))
@@ -112,3 +113,8 @@ def by_model(folds: Folds) -> dict[str, Folds]:
         name = " and ".join(dict.fromkeys(f"fold {fold['fold']}" for fold in own))
         models[f"{name} repeat {own[0]['repeat']}" if repeated else name] = own
     return models
+
+
+def _groups_of(fold: Mapping[str, np.ndarray], samples: np.ndarray) -> np.ndarray:
+    order = np.argsort(fold["samples"])
+    return fold["groups"][order[np.searchsorted(fold["samples"], samples, sorter=order)]]

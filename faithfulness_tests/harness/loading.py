@@ -24,7 +24,7 @@ BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
 def open_lab(options: Options, store: Store, worker: int = 0, **hooks: Any) -> Lab:
-    """`hooks` are the lab's `progress` and `agree`."""
+    """`hooks` are the lab's `progress` and `once`."""
     study, files = _find_study(options.study)
     study = _with_options(study, options)
     _limit_threads(study.threads)

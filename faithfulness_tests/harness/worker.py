@@ -43,7 +43,7 @@ class Worker:
             self.options = options.read(config)
             store = Store(self.options.store, self.board.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
-            self.lab = open_lab(self.options, store, self.number, progress=self.progress.decoding, agree=self._agree)
+            self.lab = open_lab(self.options, store, self.number, progress=self.progress.decoding, once=self.board.once)
             self.selection = Selection(self.lab.study, self.options, config)
             self.accepted = self._read_accepted()
             self.scheduler = Scheduler(self.lab.store, self.board, self.progress)
@@ -152,9 +152,6 @@ class Worker:
         path, target = Path(self.lab.study.accepted), self.options.write_accepted
         to_be_created = target and target.resolve() == path.resolve() and not path.exists()
         return {} if to_be_created else read_accepted(path)
-
-    def _agree(self, name: str, value: Any) -> Any:
-        return self.board.once(name, lambda: value)
 
     def _judge(self, item: pytest.Item) -> Judge:
         spec, case = spec_of(item), case_of(item)

@@ -14,11 +14,11 @@ from faithfulness_tests.lab.jobs import MODEL, Job
 from faithfulness_tests.lab.splits import DigitSplit, SequenceSplit
 from faithfulness_tests.lab.store import Store, file_digest
 from faithfulness_tests.lab.subjects import Probe, Subject
-from faithfulness_tests.lab.users_code import Agree, UsersCode
+from faithfulness_tests.lab.users_code import Once, UsersCode
 from faithfulness_tests.study import Study
 from tcc_models.data.copies import first_identical
 from tcc_models.data.folds import cut_folds
-from tcc_models.data.mnist import read_digits, stratified_folds
+from tcc_models.data.mnist import stratified_folds
 from tcc_models.data.sequences import Sequences
 
 
@@ -30,10 +30,10 @@ class Lab:
         device: torch.device,
         settings_files: Collection[str] = (),
         progress: datasets.Progress = lambda done, total: None,
-        agree: Agree = lambda name, value: value,
+        once: Once = lambda name, compute: compute(),
     ) -> None:
         self.study, self.store, self.device, self.progress = study, store, device, progress
-        self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, agree)
+        self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, once)
         self.origins: dict[tuple[Probe, str, int, int], Job] = {}
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
         self.file_digest = cache(file_digest)
@@ -71,7 +71,7 @@ class Lab:
     def digit_splits(self) -> list[DigitSplit]:
         study = self.study
         assert study.digits
-        images, labels = read_digits(study.digits.images, study.digits.labels)
+        images, labels = datasets.digits(study.digits, self.store)
         originals = first_identical(images)
         folds = stratified_folds(labels, study.digits.pairs, study.folds, study.seed)[originals]
         digest = hashlib.sha256(images.tobytes() + labels.tobytes()).hexdigest()

@@ -9,27 +9,28 @@ from faithfulness_tests.lab.recipes import UNKEYED, Described, describe_key
 from tcc_models.problems import listing
 
 Describe = Callable[[Any, Fingerprinter], Described]
-Agree = Callable[[str, Any], Any]  # from a name and this process's value to the first value that any process gave
+Once = Callable[[str, Callable[[], Any]], Any]  # gives every process what the first to ask for that name computed
 
 
 class UsersCode:
-    def __init__(self, fingerprint: Fingerprinter, run: str, say: Callable[[str], None], agree: Agree) -> None:
-        self.fingerprint, self.run, self.say, self.agree = fingerprint, run, say, agree
+    def __init__(self, fingerprint: Fingerprinter, run: str, say: Callable[[str], None], once: Once) -> None:
+        self.fingerprint, self.run, self.say, self.once = fingerprint, run, say, once
         # By identity, as a user's callable may not be hashable. Each is held, so that no id is used twice.
         self._by_identity: dict[tuple[int, int], tuple[Any, Described]] = {}
         self._by_role: dict[tuple[str, str], Described] = {}
 
     def described(self, code: Any, describe: Describe, key: Any, variant: str, role: str) -> Described:
         """`key` is what the user adds, and `role` is what the code is to the variant, such as "own twin"."""
-        if (variant, role) not in self._by_role:
+
+        def compute() -> dict[str, Any]:
             if (id(code), id(key)) not in self._by_identity:
-                self._by_identity[id(code), id(key)] = (
-                    code,
-                    self._with_key(describe(code, self.fingerprint), key, variant),
-                )
-            # An unseeded generator, or a time, differs between workers, which must still share one training.
-            agreed = self.agree(repr((variant, role)), asdict(self._by_identity[id(code), id(key)][1]))
-            self._by_role[variant, role] = Described(**agreed)
+                found = self._with_key(describe(code, self.fingerprint), key, variant)
+                self._by_identity[id(code), id(key)] = code, found
+            return asdict(self._by_identity[id(code), id(key)][1])
+
+        if (variant, role) not in self._by_role:
+            # By one worker: an unseeded generator, or a time, differs between them, and they must share one training.
+            self._by_role[variant, role] = Described(**self.once(repr((variant, role)), compute))
         return self._by_role[variant, role]
 
     def _with_key(self, found: Described, key: Any, variant: str) -> Described:

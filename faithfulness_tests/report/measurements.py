@@ -1,7 +1,7 @@
 """A run's stored measurements, as the report reads them."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tcc_models.data.sequences import Sequences
 class Measurements:
     def __init__(self, store: Store, entries: Iterable[tuple[str, int, int, str]], data_key: str | None) -> None:
         self.store, self.data_key = store, data_key
+        self._arrays = cache(store.read_arrays)
         self.keys: dict[str, dict[tuple[int, int], list[str]]] = {}
         for variant, fold, repeat, key in entries:
             self.keys.setdefault(variant, {}).setdefault((fold, repeat), []).append(key)
@@ -20,7 +21,7 @@ class Measurements:
     def of(self, variant: str) -> dict[tuple[int, int], dict[str, np.ndarray]]:
         """The arrays of each fold and repeat. A crash or an interrupt may have left some out."""
         return {
-            training: {name: array for key in keys for name, array in (self.store.read_arrays(key) or {}).items()}
+            training: {name: array for key in keys for name, array in (self._arrays(key) or {}).items()}
             for training, keys in sorted(self.keys.get(variant, {}).items())
         }
 
