@@ -137,7 +137,7 @@ def test_a_changed_model_retrains_and_a_changed_threshold_does_not(project):
     edited = project.run()
     assert (edited.trained, edited.verdict("a", "wp1"), edited.verdict("b", "wp1")) == (4, "pass", "fail")
     assert [line for line in edited.output.splitlines() if "retraining" in line] == [
-        "faithfulness: retraining b: b.py changed."
+        "faithfulness: retraining b: it no longer uses b.py."
     ]
 
 

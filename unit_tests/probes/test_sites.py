@@ -105,12 +105,12 @@ def test_every_layout_is_read_and_replaced(layout, count):
     (kind, pieces), frames = LAYOUTS[layout], FRAMES[:count]
     model = Shaped(pieces)
     found = [sites.Site.find(model, kind, "site")]
-    mask = sites.sites.run(model, found, frames, {})[1][kind]
+    mask = sites.run(model, found, frames, {})[1][kind]
     assert mask.values.shape[2] == (60 if kind == "spatial" else 4)
     assert mask.visible.all() == (layout not in ("causal", "growing rows"))
     if kind == "spatial":
         assert torch.equal(mask.values, frames[:, :, 0].flatten(2))
-    sites.sites.run(model, found, frames, {kind: mask.holding(2 * mask.values)})
+    sites.run(model, found, frames, {kind: mask.holding(2 * mask.values)})
     assert all(torch.equal(seen, 2 * piece) for seen, piece in zip(model.seen, pieces(frames), strict=True))
 
 
@@ -135,14 +135,14 @@ def test_attention_is_recomputed_head_by_head(options):
     torch.manual_seed(0)
     model = Attending(**options).eval()
     found = [sites.Site.find(model, "temporal", "site")]
-    output, masks = sites.sites.run(model, found, FRAMES, {})
+    output, masks = sites.run(model, found, FRAMES, {})
     mask = masks["temporal"]
     assert mask.values.shape == (2, 8, 4)
-    torch.testing.assert_close(sites.sites.run(model, found, FRAMES, masks)[0], output, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(sites.run(model, found, FRAMES, masks)[0], output, atol=1e-5, rtol=1e-5)
 
     # Flattening the first head's weights is the same as zeroing its queries.
     flat = torch.cat([constant(mask, None).values[:, :4], mask.values[:, 4:]], dim=1)
-    replaced = sites.sites.run(model, found, FRAMES, {"temporal": mask.holding(flat)})[0]
+    replaced = sites.run(model, found, FRAMES, {"temporal": mask.holding(flat)})[0]
     for queries in (model.site.in_proj_weight, model.site.q_proj_weight, model.site.in_proj_bias):
         if queries is not None:
             queries.data[:3] = 0
