@@ -24,10 +24,8 @@ PLOTTED = 64  # sequences per mask that a finding keeps
 @of_these_models()
 @if_learned
 def counterfactual(folds: Folds, thresholds: Thresholds) -> Judgement:
-    units, longer = (
-        Units.of(folds, among="searched", cap="search_sequences"),
-        f"set `search_steps={4 * folds[0]['steps']}`",
-    )
+    units = Units.of(folds, among="searched", cap="search_sequences")
+    longer = f"set `search_steps={4 * folds[0]['steps']}`"
     comparisons, points, shares = [], {}, {}
     for kind in masks_in(folds, "change"):
         changes, distances = column(folds, f"change/{kind}"), column(folds, f"distance/{kind}")

@@ -66,7 +66,8 @@ def prune(store: Store, limits: Limits) -> tuple[list[Entry], list[Entry]]:
     with store.locks.needed() as needed:
         present = entries(store)
         size, now = sum(entry.size for entry in present), time.time()
-        for entry in reversed(present):
+        # Frames that could never fit go first, or every model used before them would go in vain.
+        for entry in sorted(reversed(present), key=lambda entry: entry.size <= limits.size):
             if size <= limits.size and now - entry.used <= limits.age:
                 break
             if entry.key in needed or store.locks.is_held(entry.key):

@@ -1,7 +1,9 @@
 import errno
 import io
+import os
 import resource
 import signal
+import time
 import tracemalloc
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ import torch
 from faithfulness_tests import Variant
 from faithfulness_tests.harness.scheduler import execute
 from faithfulness_tests.lab.store import Store
+from faithfulness_tests.lab.upkeep import Limits, prune
 from faithfulness_tests.probes.errors import errors
 from faithfulness_tests.probes.models import trained
 from faithfulness_tests.probes.twins import twins
@@ -213,3 +216,10 @@ def test_arrays_of_every_kind_come_back(store):
     store.write_arrays("k", arrays, {})
     for name, array in store.read_arrays("k").items():
         np.testing.assert_array_equal(array, np.asarray(arrays[name]), strict=True)
+
+
+def test_an_entry_that_can_never_fit_does_not_take_the_others_with_it(store):
+    for age, (name, size) in enumerate({"a": 5000, "b": 400, "c": 400, "d": 400}.items()):
+        store.write("model", name * 64, bytes(size))
+        os.utime(store.path("model", name * 64), (0, time.time() - age))
+    assert [entry.key[0] for entry in prune(store, Limits(size=1000))[0]] == ["a", "d"]
