@@ -67,7 +67,7 @@ def prune(store: Store, limits: Limits) -> tuple[list[Entry], list[Entry]]:
         present = entries(store)
         size, now = sum(entry.size for entry in present), time.time()
         # Frames that could never fit go first, or every model used before them would go in vain.
-        for entry in sorted(reversed(present), key=lambda entry: entry.size <= limits.size):
+        for entry in sorted(present, key=lambda entry: (entry.size <= limits.size, entry.used)):
             if size <= limits.size and now - entry.used <= limits.age:
                 break
             if entry.key in needed or store.locks.is_held(entry.key):
