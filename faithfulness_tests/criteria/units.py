@@ -66,12 +66,6 @@ class Units:
         numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
         return cls(numbers, [fold[among] for fold in folds], groups, checkpoints, of_recipe, cap)
 
-    @classmethod
-    def independent(cls, values: Values, *, of_recipe: bool = False) -> "Units":
-        """One training per fold, and no groups."""
-        samples = [np.arange(len(fold)) for fold in values]
-        return cls(range(len(values)), samples, samples, [""] * len(values), of_recipe)
-
     def strata(self, values: Values) -> list[Stratum]:
         """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""
         members: dict[Hashable, list[int]] = {}

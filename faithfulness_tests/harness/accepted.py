@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 
 from faithfulness_tests.harness.options import CRITERIA
+from faithfulness_tests.report.superseding import replace_file
 from tcc_models.problems import BadInput, require_known
 
 FORMAT = 2
@@ -68,10 +69,7 @@ def as_entries(accepted: Accepted) -> list[dict[str, Any]]:
 def write_accepted(path: Path, accepted: Accepted) -> None:
     entries = [entry | {"verdict": entry["verdict"] or "fail"} for entry in as_entries(accepted)]
     tables = [f"\n[[accepted]]\n{''.join(_line(*pair) for pair in entry.items() if pair[1])}" for entry in entries]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(path.name + ".partial")
-    draft.write_text(f"format = {FORMAT}\n{''.join(tables)}", "utf-8")
-    draft.replace(path)
+    replace_file(path, f"format = {FORMAT}\n{''.join(tables)}")
 
 
 def updated(accepted: Accepted, findings: list[Finding], folds: int) -> Accepted:

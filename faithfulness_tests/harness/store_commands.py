@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.lab.store import Store
 from faithfulness_tests.lab.upkeep import Entry, Limits, entries, prune, size_text
-from faithfulness_tests.report.escaping import one_line
+from faithfulness_tests.report.escaping import aligned, one_line
 from tcc_models.problems import BadInput
 
 
@@ -27,7 +27,7 @@ def store_lines(options: Options) -> Iterator[str]:
         yield f"Its folder v1 holds {size} more, from release 0.1. Pruning leaves that: migrate it, and then delete it."
 
 
-def _table(present: list[Entry]) -> Iterator[str]:
+def _table(present: list[Entry]) -> list[str]:
     """A row for each model and data set. A variant's measurements, and all figures, take one each."""
     rows: dict[tuple[str, ...], list[Entry]] = {}
     for entry in present:
@@ -43,8 +43,7 @@ def _table(present: list[Entry]) -> Iterator[str]:
     for names, own in sorted(rows.items(), key=lambda item: item[0][:3]):
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(max(entry.used for entry in own)))
         table.append([*map(one_line, names), size_text(sum(entry.size for entry in own)), used])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return aligned(table)
 
 
 def _tally(some: list[Entry]) -> str:

@@ -15,6 +15,12 @@ def one_line(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """A table's lines, for a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def markdown(text: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|#$~&@!]|:(?=\S)|^[-+=]", r"\\\g<0>", one_line(text))
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from faithfulness_tests.report import overview
-from faithfulness_tests.report.escaping import markdown, one_line
+from faithfulness_tests.report.escaping import aligned, markdown, one_line
 from faithfulness_tests.report.findings import Document
 from faithfulness_tests.report.model_errors import model_errors, overall
 from faithfulness_tests.report.next_steps import blocking, next_steps
@@ -18,8 +18,7 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     """`command` and `accepted_file` are as typed. The document's own have lost their folders."""
     lines = [one_line(overview.setting(document))]
     for rows in _tables(document, _starred, one_line):
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+        lines += ["", *aligned(rows)]
     lines += ["", one_line(overview.conclusion(document))]
     lines += [one_line(f"{head}{' (*)' * (head == 'Accepted')}: {text}") for head, text in overview.caveats(document)]
     lines += [one_line(f"{head}: {listing(entries, MOST_LISTED)}") for head, entries in _changes(document).items()]

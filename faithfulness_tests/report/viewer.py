@@ -7,6 +7,7 @@ import numpy as np
 
 from faithfulness_tests.report.blocks import Context, data_uri
 from faithfulness_tests.report.cache import remembered
+from tcc_models.data.encoding import srgb_encoded
 from tcc_models.data.sequences import Sequences
 from tcc_models.errors import angular_error
 
@@ -78,8 +79,7 @@ def _sequence(data: Sequences, fold: dict[str, np.ndarray], row: int) -> dict[st
 
 
 def _photo(linear: np.ndarray, white: float) -> str:
-    values = (linear / (white or 1)).clip(0, 1)
-    return _encoded(np.where(values <= 0.0031308, 12.92 * values, 1.055 * values ** (1 / 2.4) - 0.055))
+    return _encoded(srgb_encoded((linear / (white or 1)).clip(0, 1)))
 
 
 def _heat(values: np.ndarray) -> str:

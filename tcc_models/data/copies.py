@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tcc_models.data.encoding import srgb_encoded
+
 GRID = 8  # cells per side of a thumbnail
 MOST_FRAMES = 4
 NEIGHBOURS = 4
@@ -28,8 +30,7 @@ class Thumbnail:
         """From unsigned integers [T, 3, H, W]."""
         some = frames[np.unique(np.linspace(0, len(frames) - 1, MOST_FRAMES).astype(int))]
         linear = some / np.float32(np.iinfo(frames.dtype).max)
-        curved = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-        return cls(len(frames), _cell_means(linear), _cell_means(curved))
+        return cls(len(frames), _cell_means(linear), _cell_means(srgb_encoded(linear)))
 
 
 def find_originals(thumbnails: Sequence[Thumbnail]) -> np.ndarray:

@@ -63,6 +63,12 @@ class Encoding:
         return f"Black level: {self.black_level or 0:g}. White level: {white}. Transfer curve: {curve}.{step}"
 
 
+def srgb_encoded(linear: np.ndarray) -> np.ndarray:
+    import numpy as np
+
+    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
 def check_size(height: int, width: int, origin: str) -> None:
     if not 0 < height * width <= MAX_PIXELS:
         raise BadInput(f"{origin} is {width}×{height}. A frame must have between 1 pixel and 200 megapixels.")

@@ -19,7 +19,8 @@ errors = arrays(float, (4, 6), elements=st.floats(0, 20))
 
 def compare(name, candidate, control, thresholds, **options):
     """With trainings as the units. test_claims.py has the other kind of claim."""
-    return compare_units(name, candidate, control, Units.independent(control, of_recipe=True), thresholds, **options)
+    units = Units.of(identified([{"control": fold} for fold in control]), of_recipe=True)
+    return compare_units(name, candidate, control, units, thresholds, **options)
 
 
 def sample(mean, variance, count=100):

@@ -15,6 +15,7 @@ from faithfulness_tests.probes.digits.borrowing import borrowed
 from faithfulness_tests.probes.digits.feature_maps import tapped
 from faithfulness_tests.probes.digits.relevance import NotApplicable, propagate
 from faithfulness_tests.probes.gradients import whole_graph
+from faithfulness_tests.probes.repeatable import same_draws
 
 Method = Callable[[nn.Module, Tensor, Tensor], Any]
 PATCH = 4  # SHAP and LIME switch squares of this side on and off
@@ -22,6 +23,7 @@ INTEGRATION_STEPS = 32
 SHAP_ORDERS = 4
 LIME_SAMPLES = 160
 FORWARD_BATCH = 160
+DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 
 
 def grad_cam(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
@@ -67,7 +69,7 @@ def shap(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """Shapley values of the patches against black, from sampled orders that all images share."""
     from captum.attr import ShapleyValueSampling
 
-    with _fixed_draws(), _prepared(model):
+    with same_draws(DRAWS_SEED, images.device), _prepared(model):
         return ShapleyValueSampling(model).attribute(
             images,
             target=labels,
@@ -86,7 +88,7 @@ def lime(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from sklearn.linear_model import Ridge
 
     patches = _patches(images)[0]
-    with _fixed_draws():
+    with same_draws(DRAWS_SEED, images.device):
         kept = torch.randint(2, (LIME_SAMPLES, int(patches.max()) + 1))
     switches = kept.to(images)[:, patches]  # [samples, 1, H, W]
     with _prepared(model):
@@ -133,11 +135,3 @@ def _enlarged(maps: Tensor, images: Tensor) -> Tensor:
 def _patches(images: Tensor) -> Tensor:
     rows, columns = (torch.arange(side, device=images.device) // PATCH for side in images.shape[2:])
     return (rows[:, None] * (columns[-1] + 1) + columns)[None, None]
-
-
-@contextmanager
-def _fixed_draws() -> Iterator[None]:
-    """So that a map doesn't depend on what else was explained."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        yield
