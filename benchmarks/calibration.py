@@ -10,20 +10,20 @@ import torch
 from scipy.stats import binomtest
 from threadpoolctl import threadpool_limits
 
-from faithfulness_tests.criteria import published
-from faithfulness_tests.criteria.lda import against_null
-from faithfulness_tests.criteria.placement import placement
-from faithfulness_tests.criteria.units import Units
-from faithfulness_tests.criteria.verdicts import column
-from faithfulness_tests.criteria.wp1 import wp1
-from faithfulness_tests.probes.controls import controls
-from faithfulness_tests.probes.errors import errors
-from faithfulness_tests.probes.placement import placed_masks
-from faithfulness_tests.probes.ranked_bins import alignment
+from faithfulness_tests.measurements.controls import controls
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.measurements.placement import placed_masks
+from faithfulness_tests.statistics import published
+from faithfulness_tests.statistics.lda import against_null
+from faithfulness_tests.statistics.placement import placement
+from faithfulness_tests.statistics.units import Units
+from faithfulness_tests.statistics.verdicts import column
+from faithfulness_tests.statistics.wp1 import wp1
+from faithfulness_tests.tasks.colour_constancy.ranked_bins import alignment
 from faithfulness_tests.thresholds import Thresholds
 from tcc_models.data.scenes import CELL, render_scenes
 from unit_tests import misleading, planted, simulated
-from unit_tests.labs import make_lab, measured
+from unit_tests.experiments import make_experiment, measured
 
 STUDIES, PLANTED_SEEDS, SHUFFLES = 4000, 5, 100
 DEFAULTS = Thresholds()
@@ -75,9 +75,9 @@ def planted_models() -> bool:
             folder = Path(scratch)
             honest, data = misleading.honest_variants(kind), planted.write_data(folder / "data.npz", kind, seed)
             variants = [*misleading.unfaithful_variants(kind, folder), *honest]
-            lab = make_lab(folder, variants=variants, data=data, frame_size=16, seed=seed)
+            experiment = make_experiment(folder, variants=variants, data=data, frame_size=16, seed=seed)
             for variant in variants:
-                folds = measured(lab, variant.name, errors, controls, placed_masks)
+                folds = measured(experiment, variant.name, errors, controls, placed_masks)
                 used, placed = wp1(folds, DEFAULTS).verdict == "pass", placement(folds, DEFAULTS).verdict == "fail"
                 counts = {
                     "Models": seed == 0,

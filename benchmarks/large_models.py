@@ -74,8 +74,8 @@ def key_rows() -> list[tuple[str, float, float]]:
     import torchvision
     import transformers
 
-    from faithfulness_tests.lab.fingerprint import Fingerprinter
-    from faithfulness_tests.lab.recipes import describe_model
+    from faithfulness_tests.store.fingerprint import Fingerprinter
+    from faithfulness_tests.store.recipes import describe_model
 
     builds = {
         "timm's ViT-B": partial(timm.create_model, "vit_base_patch16_224"),

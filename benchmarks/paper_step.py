@@ -10,8 +10,8 @@ from functools import partial
 import torch
 
 from benchmarks.plain import plain_forward
+from faithfulness_tests.store.training import angular_loss, has_bfloat16
 from tcc_models import build
-from tcc_models.training import angular_loss, has_bfloat16
 
 TARGETS = {"float32": 1.5, "bfloat16": 3.0}
 STEPS_IN_STUDY = 100 * 500 * 450  # models, epochs and training sequences

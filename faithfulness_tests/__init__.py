@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faithfulness_tests.measurements.trained import TrainedModel
     from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
-    from faithfulness_tests.presets import PAPER, QUICK
-    from faithfulness_tests.probes.trained import TrainedModel
+    from faithfulness_tests.studies.presets import PAPER, QUICK
     from faithfulness_tests.study import Digits, Study, Variant
 
 __all__ = ["PAPER", "QUICK", "Digits", "Inaccurate", "Inconclusive", "Study", "TrainedModel", "Unfaithful", "Variant"]
 
 _HOMES = {
     "outcomes": ("Inaccurate", "Inconclusive", "Unfaithful"),
-    "presets": ("PAPER", "QUICK"),
-    "probes.trained": ("TrainedModel",),
+    "studies.presets": ("PAPER", "QUICK"),
+    "measurements.trained": ("TrainedModel",),
     "study": ("Digits", "Study", "Variant"),
 }
 

@@ -11,11 +11,11 @@ import pytest
 from faithfulness_tests.outcomes import NotPassed, Unfaithful
 
 if TYPE_CHECKING:
-    from faithfulness_tests.criteria.units import Folds
-    from faithfulness_tests.criteria.verdicts import Judgement
-    from faithfulness_tests.lab.jobs import Job
-    from faithfulness_tests.lab.lab import Lab
-    from faithfulness_tests.lab.subjects import Probe
+    from faithfulness_tests.statistics.units import Folds
+    from faithfulness_tests.statistics.verdicts import Judgement
+    from faithfulness_tests.store.experiment import Experiment
+    from faithfulness_tests.store.jobs import Job
+    from faithfulness_tests.store.trials import Measurement
 
 Test = TypeVar("Test", bound=Callable[..., None])
 
@@ -23,7 +23,7 @@ Test = TypeVar("Test", bound=Callable[..., None])
 @dataclass(frozen=True)
 class Criterion:
     name: str
-    probes: Sequence[Probe]
+    probes: Sequence[Measurement]
     after: str | None = None  # skipped unless this criterion's pooled test passes
     digits: bool = False  # judges the digit study's attribution methods, not the variants
     baseline: bool = False  # also measures the study's baseline
@@ -34,7 +34,7 @@ class Criterion:
     counts: bool = True  # whether its pass says anything about the model
 
 
-def criterion(name: str, *probes: Probe, **options: Any) -> Callable[[Test], Test]:
+def criterion(name: str, *probes: Measurement, **options: Any) -> Callable[[Test], Test]:
     """Make a test a criterion: it runs per variant and fold, and pooled, once its probes have been measured."""
     spec = Criterion(name, probes, **options)
     return lambda test: getattr(pytest.mark, name)(pytest.mark.faithfulness.with_args(spec)(test))
@@ -55,9 +55,11 @@ class Case:
 class Judge:
     """One test's measurements, and where its verdict goes."""
 
-    def __init__(self, lab: Lab, spec: Criterion, case: Case, conclude: Callable[[Judgement], None]) -> None:
-        self.lab, self.spec, self.case, self.conclude = lab, spec, case, conclude
-        self.study, self.variant = lab.study, case.variant
+    def __init__(
+        self, experiment: Experiment, spec: Criterion, case: Case, conclude: Callable[[Judgement], None]
+    ) -> None:
+        self.experiment, self.spec, self.case, self.conclude = experiment, spec, case, conclude
+        self.study, self.variant = experiment.study, case.variant
         self.crashed: set[str] = set()  # other variants, whose errors are theirs alone
 
     @property
@@ -86,8 +88,10 @@ class Judge:
         return {name: [job for fold in self._jobs(name, None) for job in fold] for name in names}
 
     def _jobs(self, name: str, fold: int | None) -> list[list[Job]]:
-        trainings = self.lab.trainings(fold)
-        return [[self.lab.job(probe, name, *training) for probe in self.spec.probes] for training in trainings]
+        trainings = self.experiment.trainings(fold)
+        return [[self.experiment.job(probe, name, *training) for probe in self.spec.probes] for training in trainings]
 
     def _measured(self, name: str, fold: int | None) -> Folds:
-        return [{k: v for job in jobs for k, v in self.lab.arrays(job).items()} for jobs in self._jobs(name, fold)]
+        return [
+            {k: v for job in jobs for k, v in self.experiment.arrays(job).items()} for jobs in self._jobs(name, fold)
+        ]

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from faithfulness_tests.harness import intent, options
-from faithfulness_tests.harness.board import BOARD, Board
+from faithfulness_tests.harness.run_state import RUN_STATE, RunState
 
 if TYPE_CHECKING:
     from faithfulness_tests.harness.worker import Worker
     from faithfulness_tests.judge import Case, Judge
-    from faithfulness_tests.probes.trained import TrainedModel
+    from faithfulness_tests.measurements.trained import TrainedModel
 
 WORKER, CONTROLLER = "faithfulness-worker", "faithfulness-controller"
 MEANT = pytest.StashKey[bool]()  # whether the run was meant to judge, where its course shows more than its arguments
@@ -37,7 +37,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if not intent.tends_store(config.option):
         return None
     from faithfulness_tests.harness.store_commands import store_lines
-    from tcc_models.problems import BadInput
+    from faithfulness_tests.problems import BadInput
 
     try:
         if config.args_source == config.ArgsSource.ARGS:
@@ -52,18 +52,18 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "faithfulness(criterion): a test that gives a verdict")
     for name in options.CRITERIA:
         config.addinivalue_line("markers", f"{name}: the faithfulness criterion of that name")
-    config.stash[BOARD] = Board(getattr(config, "workerinput", {}).get("faithfulness_board"))
+    config.stash[RUN_STATE] = RunState(getattr(config, "workerinput", {}).get("faithfulness_run_state"))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     if intent.names_the_suite(session.config) and not hasattr(session.config, "workerinput"):
-        session.config.stash[BOARD].write("begun", True)  # a worker could not report that the board is unwritable
+        session.config.stash[RUN_STATE].write("begun", True)  # a worker could not report that it is unwritable
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["faithfulness_board"] = str(node.config.stash[BOARD].folder)
+    node.workerinput["faithfulness_run_state"] = str(node.config.stash[RUN_STATE].folder)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -92,14 +92,14 @@ def pytest_collection(session: pytest.Session) -> Generator[None, Any, Any]:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_node_collection_finished(node: Any) -> None:
-    # xdist's controller collects nothing itself, so it learns from the board what its workers found.
+    # xdist's controller collects nothing itself, so it learns from the run's state what its workers found.
     _start_controller(node.config.pluginmanager.get_plugin("session"))
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any, error: object) -> None:
     if error:
-        node.config.stash[BOARD].lost_workers += 1
+        node.config.stash[RUN_STATE].lost_workers += 1
 
 
 @pytest.hookimpl(trylast=True)
@@ -107,7 +107,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     config = session.config
     if hasattr(config, "workerinput") or not intent.writes_report(config.option):
         return
-    collected = config.stash[BOARD].has("collected")
+    collected = config.stash[RUN_STATE].has("collected")
     if (
         not collected
         and not intent.typed_options(config)
@@ -122,8 +122,8 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
-    if BOARD in config.stash and not hasattr(config, "workerinput"):
-        config.stash[BOARD].remove()
+    if RUN_STATE in config.stash and not hasattr(config, "workerinput"):
+        config.stash[RUN_STATE].remove()
 
 
 @pytest.fixture
@@ -164,16 +164,16 @@ def _worker(config: pytest.Config) -> Worker:
 
 def _start_controller(session: pytest.Session) -> None:
     config = session.config
-    board, typed = config.stash[BOARD], intent.typed_options(config)
-    if problem := board.read("usage-error"):
+    run_state, typed = config.stash[RUN_STATE], intent.typed_options(config)
+    if problem := run_state.read("usage-error"):
         config.stash[MEANT] = True
         raise pytest.UsageError(problem)
-    if typed and not board.has("collected") and not session.testsfailed and intent.writes_report(config.option):
+    if typed and not run_state.has("collected") and not session.testsfailed and intent.writes_report(config.option):
         raise pytest.UsageError(
             f"{typed[0]} was given, but no faithfulness test was collected, so nothing would be judged. Name the "
             "suite's tests: pytest --pyargs faithfulness_tests."
         )
-    if not config.pluginmanager.has_plugin(CONTROLLER) and (board.has("manifest") or board.has("dry-run")):
+    if not config.pluginmanager.has_plugin(CONTROLLER) and (run_state.has("manifest") or run_state.has("dry-run")):
         from faithfulness_tests.harness.controller import start
 
         config.pluginmanager.register(start(config), CONTROLLER)

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import tcc_models
+from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.thresholds import Thresholds
 from tcc_models.data.encoding import CURVES
-from tcc_models.problems import BadInput, require_known
 from tcc_models.variants import DESIGNS, SCALES, same_network_as
 
 SALIENCY_VARIANTS = tuple(name for name, design in DESIGNS.items() if design.sites)

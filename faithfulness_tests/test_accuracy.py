@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.accuracy import accuracy
 from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.outcomes import Inaccurate
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.statistics.accuracy import accuracy
 
 
 @criterion("accuracy", errors, baseline=True, failure=Inaccurate, must_decide=False, of_recipe=True)

@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.alternatives import adversarial
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.adversarial import adversaries
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements.adversarial import adversaries
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.alternatives import adversarial
 
 
 @criterion("adversarial", errors, adversaries)

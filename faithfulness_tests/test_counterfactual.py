@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.alternatives import counterfactual
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.counterfactual import searched_masks
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements.counterfactual import searched_masks
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.alternatives import counterfactual
 
 
 @criterion("counterfactual", errors, searched_masks)

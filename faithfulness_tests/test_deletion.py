@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.removal import removal
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.deletion import deleted_input
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements.deletion import deleted_input
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.removal import removal
 
 
 @criterion("deletion", errors, deleted_input)

@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.divergence import divergence
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.controls import controls
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements.controls import controls
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.divergence import divergence
 
 
 @criterion("divergence", errors, controls, counts=False)

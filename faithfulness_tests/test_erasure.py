@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.removal import removal
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.erasure import erased_weights
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements.erasure import erased_weights
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.removal import removal
 
 
 @criterion("erasure", errors, erased_weights)

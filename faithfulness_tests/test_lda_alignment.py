@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.lda import lda_alignment
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.errors import errors
-from faithfulness_tests.probes.ranked_bins import ranked_bins
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.lda import lda_alignment
+from faithfulness_tests.tasks.colour_constancy.ranked_bins import ranked_bins
 
 
 @criterion("lda_alignment", errors, ranked_bins, after="wp1")

@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.lda import lda_digits
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.digits.alignment import digit_alignment
-from faithfulness_tests.probes.digits.classifiers import accuracy
+from faithfulness_tests.statistics.lda import lda_digits
+from faithfulness_tests.tasks.digits.alignment import digit_alignment
+from faithfulness_tests.tasks.digits.classifiers import accuracy
 
 
 @criterion("lda_digits", accuracy, digit_alignment, digits=True)

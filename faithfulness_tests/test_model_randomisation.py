@@ -1,9 +1,9 @@
-from faithfulness_tests.criteria.randomisation import attributions_change, masks_change
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes import randomisation
-from faithfulness_tests.probes.digits import randomisation as digits
-from faithfulness_tests.probes.digits.classifiers import accuracy
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements import randomisation
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.randomisation import attributions_change, masks_change
+from faithfulness_tests.tasks.digits import randomisation as digits
+from faithfulness_tests.tasks.digits.classifiers import accuracy
 
 
 @criterion("model_randomisation", errors, randomisation.randomised_layers)

@@ -1,7 +1,7 @@
-from faithfulness_tests.criteria.placement import placement
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.errors import errors
-from faithfulness_tests.probes.placement import placed_masks
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.measurements.placement import placed_masks
+from faithfulness_tests.statistics.placement import placement
 
 
 @criterion("placement", errors, placed_masks, must_decide=False)

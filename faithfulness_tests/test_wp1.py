@@ -1,8 +1,8 @@
-from faithfulness_tests.criteria.published import by_published_rule, published_wp1
-from faithfulness_tests.criteria.wp1 import wp1
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.controls import controls
-from faithfulness_tests.probes.errors import errors
+from faithfulness_tests.measurements.controls import controls
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.statistics.published import by_published_rule, published_wp1
+from faithfulness_tests.statistics.wp1 import wp1
 
 
 @criterion("wp1", errors, controls, published=True)

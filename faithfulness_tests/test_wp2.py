@@ -1,9 +1,9 @@
-from faithfulness_tests.criteria.published import by_published_rule, published_wp2
-from faithfulness_tests.criteria.wp2 import wp2
 from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.probes.controls import controls
-from faithfulness_tests.probes.errors import errors
-from faithfulness_tests.probes.twins import twins
+from faithfulness_tests.measurements.controls import controls
+from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.measurements.twins import twins
+from faithfulness_tests.statistics.published import by_published_rule, published_wp2
+from faithfulness_tests.statistics.wp2 import wp2
 
 
 @criterion("wp2", errors, controls, twins, after="wp1", published=True, of_recipe=True)

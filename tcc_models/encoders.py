@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from faithfulness_tests.problems import BadInput
 from tcc_models.convolution import SameConv
-from tcc_models.problems import BadInput
 from tcc_models.saliency import LOW_LOGIT
 
 PATCH = 4

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tcc_models.problems import require_known
+from faithfulness_tests.problems import require_known
 
 if TYPE_CHECKING:
     from tcc_models.network import Network

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from faithfulness_tests.criteria.claims import of_these_models
-from faithfulness_tests.criteria.paired import compare
-from faithfulness_tests.criteria.units import Units
-from faithfulness_tests.criteria.verdicts import column, combine
+from faithfulness_tests.statistics.claims import of_these_models
+from faithfulness_tests.statistics.paired import compare
+from faithfulness_tests.statistics.units import Units
+from faithfulness_tests.statistics.verdicts import column, combine
 from faithfulness_tests.thresholds import Thresholds
 
 MEAN_ERROR = 3.0

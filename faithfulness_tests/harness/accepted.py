@@ -9,8 +9,8 @@ from typing import Any
 import tomli_w
 
 from faithfulness_tests.harness.options import CRITERIA
+from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.report.superseding import replace_file
-from tcc_models.problems import BadInput, require_known
 
 FORMAT = 2
 TEXT_FIELDS = ("variant", "criterion", "reason")

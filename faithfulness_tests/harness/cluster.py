@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from faithfulness_tests.harness.loading import open_lab
+from faithfulness_tests.harness.loading import open_experiment
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler, execute
 from faithfulness_tests.harness.slurm import Queue
-from faithfulness_tests.lab.jobs import MODEL, Job, with_needs
-from faithfulness_tests.lab.lab import Lab
-from faithfulness_tests.lab.store import Store
-from faithfulness_tests.lab.subjects import Probe
-from tcc_models.problems import BadInput, require_known
+from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.store.experiment import Experiment
+from faithfulness_tests.store.jobs import MODEL, Job, with_needs
+from faithfulness_tests.store.store import Store
+from faithfulness_tests.store.trials import Measurement
 
 POLL = 1.0  # seconds
 DEFAULTS = {"name": "faithfulness", "timeout_min": 24 * 60}
@@ -33,7 +33,7 @@ class RemoteTraining:
     options: Options
     working_folder: Path
     run: str
-    origin: tuple[Probe, str, int, int]
+    origin: tuple[Measurement, str, int, int]
     key: str
     slot: int | None = None  # among the jobs on this machine, which take its GPUs in turn
     visible_gpus: str | None = None  # as pytest saw them; submitit's local executor hides them all
@@ -43,15 +43,15 @@ class RemoteTraining:
         if self.slot is not None:
             os.environ.pop(VISIBLE_GPUS, None)
             os.environ.update({} if self.visible_gpus is None else {VISIBLE_GPUS: self.visible_gpus})
-        lab = open_lab(self.options, Store(self.options.store, self.run), self.slot or 0)
-        job = next((job for job in with_needs([lab.job(*self.origin)]) if job.key == self.key), None)
+        experiment = open_experiment(self.options, Store(self.options.store, self.run), self.slot or 0)
+        job = next((job for job in with_needs([experiment.job(*self.origin)]) if job.key == self.key), None)
         if job is None:
             raise RuntimeError("This node sees other code, library versions or data than the run that sent the job.")
-        lab.store.locks.keep(need.key for need in with_needs([job]))
-        with lab.store.locks.holding(job.key, job.label):
-            if not lab.store.holds(MODEL, job.key):
-                execute(job, lab.store)
-        lab.store.locks.release()
+        experiment.store.locks.keep(need.key for need in with_needs([job]))
+        with experiment.store.locks.holding(job.key, job.label):
+            if not experiment.store.holds(MODEL, job.key):
+                execute(job, experiment.store)
+        experiment.store.locks.release()
 
     def checkpoint(self) -> Any:
         """submitit calls this on pre-emption. The last epoch is in the store already, so just go again."""
@@ -81,11 +81,11 @@ class Cluster:
         except (RuntimeError, NameError, ValueError, AssertionError, TypeError, OSError) as error:
             raise BadInput(f"The {options.cluster} cluster can't be used: {error}") from error
 
-    def train(self, jobs: list[Job], scheduler: Scheduler, lab: Lab) -> None:
+    def train(self, jobs: list[Job], scheduler: Scheduler, experiment: Experiment) -> None:
         """One worker submits each training as its guide arrives. The others wait here."""
-        origins = {job.key: origin for origin, root in lab.origins.items() for job in with_needs([root])}
+        origins = {job.key: origin for origin, root in experiment.origins.items() for job in with_needs([root])}
         running: dict[int, tuple[Job, Any]] = {}  # by slot
-        with FileLock(scheduler.board.folder / "cluster"):
+        with FileLock(scheduler.run_state.folder / "cluster"):
             waiting = [job for job in jobs if job.rehearse and not scheduler.settled(job)]
             try:
                 while waiting or running:
@@ -96,7 +96,7 @@ class Cluster:
                         waiting.remove(job)
                         if all(map(scheduler.stored, job.needs)):
                             remote = RemoteTraining(
-                                self.options, Path.cwd(), lab.store.locks.run, origins[job.key], job.key
+                                self.options, Path.cwd(), experiment.store.locks.run, origins[job.key], job.key
                             )
                             running |= self._submitted(job, slot, remote, scheduler)
                     time.sleep(POLL)

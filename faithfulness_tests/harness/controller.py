@@ -13,20 +13,20 @@ from typing import Any
 import pytest
 
 from faithfulness_tests.harness import accepted, options
-from faithfulness_tests.harness.board import BOARD
 from faithfulness_tests.harness.provenance import anonymous, provenance, typed_command
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report import findings as documents
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.summary import terminal_lines
 from faithfulness_tests.report.writing import write_findings, write_page, write_unfinished
+from faithfulness_tests.store.store import Store
 
 FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
 
 
 def start(config: pytest.Config) -> object:
-    board = config.stash[BOARD]
-    return DryRun(**board.read("dry-run")) if board.has("dry-run") else Controller(config)
+    run_state = config.stash[RUN_STATE]
+    return DryRun(**run_state.read("dry-run")) if run_state.has("dry-run") else Controller(config)
 
 
 class DryRun:
@@ -44,8 +44,8 @@ class DryRun:
 
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
-        self.config, self.board, self.options = config, config.stash[BOARD], options.read(config)
-        self.manifest = self.board.read("manifest")
+        self.config, self.run_state, self.options = config, config.stash[RUN_STATE], options.read(config)
+        self.manifest = self.run_state.read("manifest")
         # The report reads the store after the workers, who kept these entries so far, have gone.
         self.store = Store(self.options.store)
         self.store.locks.keep([self.manifest["data_key"], *(key for *_, key in self.manifest["measurements"])])
@@ -94,8 +94,8 @@ class Controller:
         troubles = []
         if session.exitstatus not in FINISHED:
             troubles.append("The run was interrupted, or stopped early.")
-        if self.board.lost_workers:
-            troubles.append(f"{self.board.lost_workers} worker process(es) died.")
+        if self.run_state.lost_workers:
+            troubles.append(f"{self.run_state.lost_workers} worker process(es) died.")
         measurements = Measurements(self.store, self.manifest["measurements"], self.manifest["data_key"])
         document = self._document(measurements, troubles)
         named = self.manifest["accepted_file"]
@@ -125,17 +125,17 @@ class Controller:
             if nodeid not in self.findings
             and (test["criterion"] or nodeid in self.problems or nodeid not in self.finished)
         ]
-        ran = list(self.board.read_all("ran-").values())
+        ran = list(self.run_state.read_all("ran-").values())
         named = self.manifest["accepted_file"]
         run = self.provenance | {
             "accepted_file": named and anonymous(_nearby(Path(named))),
-            "seconds": time.time() - self.board.began,
+            "seconds": time.time() - self.run_state.began,
             "trained": sum(job["kind"] == "model" for job in ran),
             "measured": sum(job["kind"] != "model" for job in ran),
             "cpu_seconds": sum(job["cpu_seconds"] for job in ran),
             "cpu_seconds_by_variant": {
-                name: sum(job["cpu_seconds"] for job in ran if job["subject"] == name)
-                for name in sorted({job["subject"] for job in ran})
+                name: sum(job["cpu_seconds"] for job in ran if job["variant"] == name)
+                for name in sorted({job["variant"] for job in ran})
             },
         }
         entries = accepted.review(self.manifest["accepted"], findings, self.manifest["study"])

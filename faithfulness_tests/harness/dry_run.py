@@ -2,25 +2,25 @@
 
 from faithfulness_tests.harness.progress import duration
 from faithfulness_tests.harness.scheduler import Scheduler, describe
-from faithfulness_tests.lab.jobs import MODEL, Job
+from faithfulness_tests.store.jobs import MODEL, Job
 
 
 def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> dict[str, list[str]]:
     """The lines to show, and the errors. `raised` holds those that the checks before training met."""
-    lines, total, missing, errors = [], 0.0, 0, {job.subject: message for job, message in raised.items()}
+    lines, total, missing, errors = [], 0.0, 0, {job.variant: message for job, message in raised.items()}
     timed: dict[tuple[str, str], float | str] = {}  # one rehearsal serves all folds
     models = [job for job in jobs if job.kind == MODEL]
     for job in models:
         if scheduler.stored(job) or not job.rehearse:
             lines.append(f"{'stored' if scheduler.stored(job) else 'load':8}{job.label}")
             continue
-        kind = job.subject, job.what
+        kind = job.variant, job.what
         if kind not in timed:
             try:
                 timed[kind] = job.rehearse()
             except (Exception, SystemExit) as error:
                 timed[kind] = f"it raises {error!r}"
-                errors.setdefault(job.subject, describe(job, error))
+                errors.setdefault(job.variant, describe(job, error))
         seconds, missing = timed[kind], missing + 1
         if isinstance(seconds, str):
             lines.append(f"{'train':8}{job.label} ({seconds})")

@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import pytest
 
-from faithfulness_tests.criteria.verdicts import Judgement
 from faithfulness_tests.harness.accepted import Accepted
 from faithfulness_tests.judge import Case, Criterion
 from faithfulness_tests.outcomes import Inconclusive, NotPassed
+from faithfulness_tests.statistics.verdicts import Judgement
 from faithfulness_tests.study import Study
 
 INFORMS = "One checkpoint is one model, so only its pooled test decides."

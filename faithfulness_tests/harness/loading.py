@@ -1,4 +1,4 @@
-"""From the options to a study, and a lab to run it in."""
+"""From the options to a study, and an experiment to run it in."""
 
 import importlib
 import os
@@ -13,25 +13,25 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
-from faithfulness_tests.lab.lab import Lab
-from faithfulness_tests.lab.store import Store
-from faithfulness_tests.presets import PAPER, QUICK
+from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.store.experiment import Experiment
+from faithfulness_tests.store.store import Store
+from faithfulness_tests.studies.presets import PAPER, QUICK
 from faithfulness_tests.study import Digits, Study
-from tcc_models.problems import BadInput, require_known
 
 BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
-def open_lab(options: Options, store: Store, worker: int = 0, **hooks: Any) -> Lab:
-    """`hooks` are the lab's `progress` and `once`."""
+def open_experiment(options: Options, store: Store, worker: int = 0, **hooks: Any) -> Experiment:
+    """`hooks` are the experiment's `progress` and `once`."""
     study, files = _find_study(options.study)
     study = _with_options(study, options)
     _limit_threads(study.threads)
     device = choose_device(options.device, worker)
     if device.type == "cuda":
         torch.cuda.set_device(device)  # for a model that says .cuda()
-    return Lab(study, store, device, files, **hooks)
+    return Experiment(study, store, device, files, **hooks)
 
 
 def choose_device(name: str | None, worker: int) -> torch.device:

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from faithfulness_tests.harness.options import Options
-from faithfulness_tests.lab.jobs import MODEL, Job, with_needs
-from faithfulness_tests.lab.lab import Lab
-from faithfulness_tests.lab.recipes import UNKEYED, samples_digest
-from faithfulness_tests.lab.store import CHECKSUM, Store, is_whole
-from faithfulness_tests.probes.adversarial import adversaries
-from faithfulness_tests.probes.digits.classifiers import classifier, shuffled_classifier
-from faithfulness_tests.probes.models import trained
-from faithfulness_tests.probes.randomisation import shuffled_labels
-from faithfulness_tests.probes.twins import twins
-from tcc_models.problems import BadInput
+from faithfulness_tests.measurements.adversarial import adversaries
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.randomisation import shuffled_labels
+from faithfulness_tests.measurements.twins import twins
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.experiment import Experiment
+from faithfulness_tests.store.jobs import MODEL, Job, with_needs
+from faithfulness_tests.store.recipes import UNKEYED, samples_digest
+from faithfulness_tests.store.store import CHECKSUM, Store, is_whole
+from faithfulness_tests.tasks.digits.classifiers import classifier, shuffled_classifier
 
 SCRIPT = Path(__file__).with_name("v1_keys.py")
 LEDGER = "adopted.json"  # from each adopted v1 key to its new one
@@ -28,9 +28,9 @@ PROBES = {
 }
 
 
-def migrate(lab: Lab, options: Options) -> str:
+def migrate(experiment: Experiment, options: Options) -> str:
     """Adopt the study's trainings, for all its variants and criteria. Returns what happened, in a line."""
-    checkout, store = Path(str(options.migrate_from)), lab.store
+    checkout, store = Path(str(options.migrate_from)), experiment.store
     layout = checkout / "faithfulness_tests" / "lab" / "store.py"
     if not layout.is_file() or "\nFORMAT = 1\n" not in layout.read_text("utf-8"):
         raise BadInput(
@@ -40,14 +40,14 @@ def migrate(lab: Lab, options: Options) -> str:
     with store.locks.holding("migration", "the migration"):
         if not _v1_keys(store):
             return f"{store.folder / 'v1'} holds no training to adopt"
-        roots = _roots(lab)
-        named = _ask_release(checkout, roots, lab, options)
-        jobs = with_needs(lab.job(PROBES[probe], name, fold) for probe, name, fold in named["roots"])
+        roots = _roots(experiment)
+        named = _ask_release(checkout, roots, experiment, options)
+        jobs = with_needs(experiment.job(PROBES[probe], name, fold) for probe, name, fold in named["roots"])
         store.locks.keep(job.key for job in jobs)
         old = {(row["subject"], row["fold"], row["what"]): row for row in named["trainings"]}
         ledger, outcomes = _ledger(store), Counter[str]()
         for job in jobs:
-            if job.kind == MODEL and (row := old.get((job.subject, job.fold, job.what))):
+            if job.kind == MODEL and (row := old.get((job.variant, job.fold, job.what))):
                 outcomes[_refusal(job, row, ledger) or _copied(job, row["key"], ledger, store)] += 1
         strangers = len(_unadopted(store) - {row["key"] for row in named["trainings"]})
     return _summary(outcomes, strangers, named["errors"])
@@ -75,8 +75,8 @@ def _ledger(store: Store) -> dict[str, str]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
-def _roots(lab: Lab) -> list[tuple[str, str, int]]:
-    study = lab.study
+def _roots(experiment: Experiment) -> list[tuple[str, str, int]]:
+    study = experiment.study
     wanted = [
         (probe, name) for name in study.judged for probe in ("trained", "twins", "adversaries", "shuffled_labels")
     ]
@@ -86,7 +86,9 @@ def _roots(lab: Lab) -> list[tuple[str, str, int]]:
     return [(probe, name, fold) for probe, name in wanted for fold in range(study.folds)]
 
 
-def _ask_release(checkout: Path, roots: list[tuple[str, str, int]], lab: Lab, options: Options) -> dict[str, Any]:
+def _ask_release(
+    checkout: Path, roots: list[tuple[str, str, int]], experiment: Experiment, options: Options
+) -> dict[str, Any]:
     data = options.data and str(options.data)
     request = {
         "checkout": str(checkout),
@@ -98,11 +100,11 @@ def _ask_release(checkout: Path, roots: list[tuple[str, str, int]], lab: Lab, op
             "encoder_weights": options.encoder_weights,
         },
         "roots": roots,
-        "digits": lab.study.digits is not None,
-        "v1": str(lab.store.folder / "v1"),
+        "digits": experiment.study.digits is not None,
+        "v1": str(experiment.store.folder / "v1"),
     }
     # In the store, where there is room for frames. The release may decode them again, but never into v1.
-    with tempfile.TemporaryDirectory(dir=lab.store.root) as scratch:
+    with tempfile.TemporaryDirectory(dir=experiment.store.root) as scratch:
         command = [sys.executable, "-B", "-P", str(SCRIPT), scratch]
         done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
         if done.returncode:

@@ -61,7 +61,7 @@ def declare(parser: pytest.Parser) -> None:
 def read(config: pytest.Config) -> Options:
     for option in fields(Options):
         if config.getoption(f"faithfulness_{option.name}") == "":
-            from tcc_models.problems import BadInput
+            from faithfulness_tests.problems import BadInput
 
             raise BadInput(
                 f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."

@@ -6,11 +6,11 @@ from faithfulness_tests.harness.migration import migrate, unadopted_notice
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.retraining import reasons_to_retrain
 from faithfulness_tests.harness.scheduler import Scheduler, describe
-from faithfulness_tests.lab.jobs import Job, with_needs
-from faithfulness_tests.lab.lab import Lab
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.findings import read_findings
-from tcc_models.problems import BadInput
+from faithfulness_tests.store.experiment import Experiment
+from faithfulness_tests.store.jobs import Job, with_needs
+from faithfulness_tests.store.store import Store
 
 
 def check_outputs(options: Options, store: Store) -> None:
@@ -27,27 +27,29 @@ def check_outputs(options: Options, store: Store) -> None:
     store.create()
 
 
-def plan(roots: list[Job], lab: Lab, options: Options, scheduler: Scheduler) -> tuple[list[Job], dict[Job, str]]:
+def plan(
+    roots: list[Job], experiment: Experiment, options: Options, scheduler: Scheduler
+) -> tuple[list[Job], dict[Job, str]]:
     """All jobs, kept from pruning, and the errors of the models that raised when they were checked."""
-    jobs, board, say = with_needs(roots), scheduler.board, scheduler.progress.say
-    lab.store.locks.keep(job.key for job in jobs)
+    jobs, run_state, say = with_needs(roots), scheduler.run_state, scheduler.progress.say
+    experiment.store.locks.keep(job.key for job in jobs)
     if options.migrate_from:
-        say(board.once("migration", lambda: migrate(lab, options)))
+        say(run_state.once("migration", lambda: migrate(experiment, options)))
     pending = [job for job in jobs if not scheduler.stored(job)]
     raised = {job: error for job in pending if (error := _check(job))}
 
     def notices() -> list[str]:
         """By the first worker, before which nothing was trained."""
-        lines = list(reasons_to_retrain(pending, lab.store))
+        lines = list(reasons_to_retrain(pending, experiment.store))
         if (
             not options.migrate_from
             and any(job.rehearse for job in pending)
-            and (notice := unadopted_notice(lab.store))
+            and (notice := unadopted_notice(experiment.store))
         ):
             lines.append(notice)
         return lines
 
-    for line in board.once("notices", notices):
+    for line in run_state.once("notices", notices):
         say(line)
     return jobs, raised
 

@@ -4,16 +4,16 @@ import shutil
 import sys
 import time
 
-from faithfulness_tests.harness.board import Board
-from faithfulness_tests.lab.jobs import MODEL, Job
+from faithfulness_tests.harness.run_state import RunState
 from faithfulness_tests.report.escaping import one_line
+from faithfulness_tests.store.jobs import MODEL, Job
 
 PLAIN_INTERVAL, TERMINAL_INTERVAL = 15.0, 0.5  # seconds between lines
 
 
 class Progress:
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, run_state: RunState) -> None:
+        self.run_state = run_state
         self.jobs: list[Job] = []
         self.on_terminal = False
         self._said: set[str] = set()
@@ -27,7 +27,7 @@ class Progress:
 
         if line not in self._said:
             self._said.add(line)
-            self.board.once(f"said {line}", show)
+            self.run_state.once(f"said {line}", show)
 
     def decoding(self, done: int, total: int) -> None:
         if done == total:
@@ -37,18 +37,18 @@ class Progress:
 
     def begin(self, pending: list[Job]) -> None:
         """The first worker to arrive fixes the total, before any job has finished."""
-        if pending and not self.board.has("pending"):
-            self.board.write("pending", [job.key for job in pending])
-            self.board.write("clock", {"began": time.time(), "shown": 0.0})
+        if pending and not self.run_state.has("pending"):
+            self.run_state.write("pending", [job.key for job in pending])
+            self.run_state.write("clock", {"began": time.time(), "shown": 0.0})
 
     def advance(self, job: Job, share: float) -> None:
-        self.board.write(f"share-{job.key}", share)
+        self.run_state.write(f"share-{job.key}", share)
         if self._due():
             self._show_jobs()
 
     def end(self) -> None:
-        if self.board.has("pending") and not self.board.has("ended"):
-            self.board.write("ended", True)
+        if self.run_state.has("pending") and not self.run_state.has("ended"):
+            self.run_state.write("ended", True)
             self._clear()
 
     def _clear(self) -> None:
@@ -56,7 +56,7 @@ class Progress:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def _show_jobs(self) -> None:
-        pending, shares = set(self.board.read("pending") or ()), self.board.read_all("share-")
+        pending, shares = set(self.run_state.read("pending") or ()), self.run_state.read_all("share-")
         jobs = [job for job in self.jobs if job.key in pending]
         if jobs:
             counts = []
@@ -68,16 +68,16 @@ class Progress:
 
     def _due(self) -> bool:
         self.on_terminal = sys.stderr.isatty()
-        now, clock = time.time(), self.board.read("clock")
+        now, clock = time.time(), self.run_state.read("clock")
         if clock is None:  # stay quiet about work that takes a moment
-            self.board.write("clock", {"began": now, "shown": now})
+            self.run_state.write("clock", {"began": now, "shown": now})
         elif now - clock["shown"] >= (TERMINAL_INTERVAL if self.on_terminal else PLAIN_INTERVAL):
-            self.board.write("clock", clock | {"shown": now})
+            self.run_state.write("clock", clock | {"shown": now})
             return True
         return False
 
     def _show(self, text: str, share: float) -> None:
-        elapsed = time.time() - self.board.read("clock")["began"]
+        elapsed = time.time() - self.run_state.read("clock")["began"]
         settled = share > 0.02 or (share > 0 and elapsed > 60)  # the first steps include loading libraries
         left = f"about {duration(elapsed * (1 - share) / share)} left" if settled else "estimating the time left"
         line = f"faithfulness: {text}; {left}"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from faithfulness_tests.lab.jobs import MODEL, Job
-from faithfulness_tests.lab.recipes import PHRASES, UNKEYED, differences
-from faithfulness_tests.lab.store import Record, Store, read_record
-from tcc_models.problems import listing
+from faithfulness_tests.problems import listing
+from faithfulness_tests.store.jobs import MODEL, Job
+from faithfulness_tests.store.recipes import PHRASES, UNKEYED, differences
+from faithfulness_tests.store.store import Record, Store, read_record
 
 IDENTITY = ("variant", "fold", "repeat", "what")
 
@@ -21,7 +21,7 @@ def reasons_to_retrain(pending: list[Job], store: Store) -> Iterator[str]:
             earlier.setdefault(_identity(record), []).append(record)
     causes: dict[str, dict[str, None]] = {}
     for job in trainings:
-        causes.setdefault(job.subject, {}).update(
+        causes.setdefault(job.variant, {}).update(
             dict.fromkeys(_causes(job, earlier.get(_identity(job.record), []), store))
         )
     variants: dict[str, list[str]] = {}

@@ -8,10 +8,10 @@ from typing import Any
 
 from filelock import Timeout
 
-from faithfulness_tests.harness.board import Board
 from faithfulness_tests.harness.progress import Progress
-from faithfulness_tests.lab.jobs import MODEL, Job, with_needs
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.harness.run_state import RunState
+from faithfulness_tests.store.jobs import MODEL, Job, with_needs
+from faithfulness_tests.store.store import Store
 
 POLL = 0.2  # seconds
 ATTEMPTS = 2  # a job that takes down this many workers is given up
@@ -22,10 +22,10 @@ class JobFailed(RuntimeError):
 
 
 class Scheduler:
-    """Failures go on the run's board, not in the store, so the next run tries again."""
+    """Failures go in the run's state, not in the store, so the next run tries again."""
 
-    def __init__(self, store: Store, board: Board, progress: Progress) -> None:
-        self.store, self.board, self.progress = store, board, progress
+    def __init__(self, store: Store, run_state: RunState, progress: Progress) -> None:
+        self.store, self.run_state, self.progress = store, run_state, progress
         self._intact: set[str] = set()
 
     def stored(self, job: Job) -> bool:
@@ -50,13 +50,13 @@ class Scheduler:
         self.drain(jobs)
         for job in jobs:
             if not self.stored(job):
-                raise JobFailed(self.board.read(f"failed-{job.key}"))
+                raise JobFailed(self.run_state.read(f"failed-{job.key}"))
 
     def fail(self, job: Job, message: str) -> None:
-        self.board.write(f"failed-{job.key}", message)
+        self.run_state.write(f"failed-{job.key}", message)
 
     def settled(self, job: Job) -> bool:
-        return self.stored(job) or self.board.has(f"failed-{job.key}")
+        return self.stored(job) or self.run_state.has(f"failed-{job.key}")
 
     def _attempt(self, job: Job) -> bool:
         if self.settled(job):
@@ -78,22 +78,22 @@ class Scheduler:
         return True
 
     def _run(self, job: Job) -> None:
-        attempts = self.board.read(f"attempts-{job.key}") or 0
+        attempts = self.run_state.read(f"attempts-{job.key}") or 0
         if lost := [need for need in job.needs if not self.stored(need)]:
-            return self.fail(job, self.board.read(f"failed-{lost[0].key}"))
+            return self.fail(job, self.run_state.read(f"failed-{lost[0].key}"))
         if attempts >= ATTEMPTS:
             return self.fail(
                 job, f"{job.label}: its process died {attempts} times. It may crash, or run out of memory."
             )
-        self.board.write(f"attempts-{job.key}", attempts + 1)
+        self.run_state.write(f"attempts-{job.key}", attempts + 1)
         began = time.process_time()
         try:
             execute(job, self.store, lambda share: self.progress.advance(job, share))
         except (Exception, SystemExit) as error:
             self.fail(job, describe(job, error))
         else:
-            spent = {"kind": job.kind, "subject": job.subject, "cpu_seconds": time.process_time() - began}
-            self.board.write(f"ran-{job.key}", spent)
+            spent = {"kind": job.kind, "variant": job.variant, "cpu_seconds": time.process_time() - began}
+            self.run_state.write(f"ran-{job.key}", spent)
 
 
 def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda share: None) -> None:

@@ -9,8 +9,8 @@ import pytest
 
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
 from faithfulness_tests.judge import Case, Criterion
+from faithfulness_tests.problems import require_known
 from faithfulness_tests.study import Study
-from tcc_models.problems import require_known
 
 
 def spec_of(node: pytest.Item) -> Criterion | None:

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 
 from faithfulness_tests.harness.options import Options
-from faithfulness_tests.lab.store import Store
-from faithfulness_tests.lab.upkeep import Entry, Limits, entries, prune, size_text
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.escaping import aligned, one_line
-from tcc_models.problems import BadInput
+from faithfulness_tests.store.store import Store
+from faithfulness_tests.store.upkeep import Entry, Limits, entries, prune, size_text
 
 
 def store_lines(options: Options) -> Iterator[str]:

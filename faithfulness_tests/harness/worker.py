@@ -10,43 +10,45 @@ import pytest
 
 from faithfulness_tests.harness import gate, intent, options
 from faithfulness_tests.harness.accepted import Accepted, read_accepted
-from faithfulness_tests.harness.board import BOARD
 from faithfulness_tests.harness.cluster import Cluster
 from faithfulness_tests.harness.dry_run import dry_run
-from faithfulness_tests.harness.loading import open_lab
+from faithfulness_tests.harness.loading import open_experiment
 from faithfulness_tests.harness.manifest import describe_run, fold_members
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
+from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
 from faithfulness_tests.judge import Case, Judge
-from faithfulness_tests.lab.jobs import Job
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.measurements.checkpoints import OtherFolds, is_one_checkpoint
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.outcomes import NotPassed
-from faithfulness_tests.probes.checkpoints import OtherFolds, is_one_checkpoint
-from faithfulness_tests.probes.models import trained
-from faithfulness_tests.probes.trained import TrainedModel
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.writing import write_folds
-from tcc_models.problems import BadInput
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.store import Store
 
 
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
-        self.config, self.board = config, config.stash[BOARD]
+        self.config, self.run_state = config, config.stash[RUN_STATE]
         self.number = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:])
-        self.progress = Progress(self.board)
+        self.progress = Progress(self.run_state)
         self.jobs: list[Job] = []
         self.verdicts: dict[pytest.Item, str] = {}  # of prerequisites
         self.problem: BadInput | None = None
-        self.board.write("collected", True)
+        self.run_state.write("collected", True)
         try:
             self.options = options.read(config)
-            store = Store(self.options.store, self.board.folder.name, self.progress.say)
+            store = Store(self.options.store, self.run_state.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
-            self.lab = open_lab(self.options, store, self.number, progress=self.progress.decoding, once=self.board.once)
-            self.selection = Selection(self.lab.study, self.options, config)
+            self.experiment = open_experiment(
+                self.options, store, self.number, progress=self.progress.decoding, once=self.run_state.once
+            )
+            self.selection = Selection(self.experiment.study, self.options, config)
             self.accepted = self._read_accepted()
-            self.scheduler = Scheduler(self.lab.store, self.board, self.progress)
+            self.scheduler = Scheduler(self.experiment.store, self.run_state, self.progress)
             self.cluster = Cluster(self.options) if self.options.cluster else None
         except BadInput as problem:  # raised here, it would be one collection error per file and worker
             self.problem = problem
@@ -74,9 +76,11 @@ class Worker:
                 self._plan(items)
         except (BadInput, OSError, MemoryError) as problem:  # such as a disk that fills while frames are decoded
             if isinstance(problem, OtherFolds):
-                write_folds(self.options.report, self.lab.folds_id, fold_members(self.lab))
+                write_folds(self.options.report, self.experiment.folds_id, fold_members(self.experiment))
             memory = "Memory ran out before training. Lower `frame_size`, or use fewer workers. "
-            self.board.write("usage-error", f"{memory}{problem}" if isinstance(problem, MemoryError) else str(problem))
+            self.run_state.write(
+                "usage-error", f"{memory}{problem}" if isinstance(problem, MemoryError) else str(problem)
+            )
             self.jobs = []
             items.clear()
 
@@ -92,7 +96,7 @@ class Worker:
     def trained_model(self, case: Case) -> TrainedModel:
         job = self._training(case)
         self.scheduler.require([job])
-        model = self.lab.load(job)
+        model = self.experiment.load(job)
         model.variant = case.variant
         return model
 
@@ -103,7 +107,7 @@ class Worker:
             self.progress.jobs = self.jobs
             self.progress.begin([job for job in self.jobs if not self.scheduler.stored(job)])
             if self.cluster:
-                self.cluster.train(self.jobs, self.scheduler, self.lab)
+                self.cluster.train(self.jobs, self.scheduler, self.experiment)
             self.scheduler.drain(self.jobs)
             self.progress.end()
         return (yield)
@@ -120,36 +124,36 @@ class Worker:
         return report
 
     def _plan(self, items: list[pytest.Item]) -> None:
-        check_outputs(self.options, self.lab.store)
+        check_outputs(self.options, self.experiment.store)
         judges = [self._judge(item) for item in items if spec_of(item)]
         roots = [job for judge in judges for jobs in (judge.jobs(), *judge.family_jobs().values()) for job in jobs]
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
         roots += [self._training(case) for case in models if case]
-        jobs, raised = plan(roots, self.lab, self.options, self.scheduler)
+        jobs, raised = plan(roots, self.experiment, self.options, self.scheduler)
         if self.options.dry_run:
             items.clear()
             if not self.number:
-                self.board.write("dry-run", dry_run(jobs, self.scheduler, raised))
+                self.run_state.write("dry-run", dry_run(jobs, self.scheduler, raised))
             return
         self.jobs = jobs
         if not intent.writes_report(self.config.option):
             return
-        baseline = self.lab.study.baseline_variant
+        baseline = self.experiment.study.baseline_variant
         measured = [(judge.spec, judge.case) for judge in judges]
         measured += [
             (spec, replace(case, variant=baseline.name)) for spec, case in measured if spec.baseline and baseline
         ]
-        self.board.write("manifest", describe_run(self.lab, self.selection, items, self.accepted, measured))
+        self.run_state.write("manifest", describe_run(self.experiment, self.selection, items, self.accepted, measured))
 
     def _training(self, case: Case) -> Job:
         if case.fold is None:
             raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
-        return self.lab.job(trained, case.variant, case.fold, case.repeat)
+        return self.experiment.job(trained, case.variant, case.fold, case.repeat)
 
     def _read_accepted(self) -> Accepted:
-        if not self.lab.study.accepted:
+        if not self.experiment.study.accepted:
             return {}
-        path, target = Path(self.lab.study.accepted), self.options.write_accepted
+        path, target = Path(self.experiment.study.accepted), self.options.write_accepted
         to_be_created = target and target.resolve() == path.resolve() and not path.exists()
         return {} if to_be_created else read_accepted(path)
 
@@ -158,12 +162,12 @@ class Worker:
         if not spec or not case:
             raise TypeError(f"{item.name} uses the `judge` fixture, so it needs the @criterion decorator.")
         only_informs = case.fold is not None and not (spec.of_recipe or spec.digits) and self._is_one_model(case)
-        conclude = partial(gate.conclude, item, self.lab.study, spec, case, self.accepted, only_informs)
-        return Judge(self.lab, spec, case, conclude)
+        conclude = partial(gate.conclude, item, self.experiment.study, spec, case, self.accepted, only_informs)
+        return Judge(self.experiment, spec, case, conclude)
 
     def _is_one_model(self, case: Case) -> bool:
-        variant = self.lab.study.judged[case.variant]
-        return variant.weights is not None and is_one_checkpoint(self.lab, variant)
+        variant = self.experiment.study.judged[case.variant]
+        return variant.weights is not None and is_one_checkpoint(self.experiment, variant)
 
     def _verdict_of(self, item: pytest.Item) -> str:
         """Another worker may run that test, so its rule is applied here too."""

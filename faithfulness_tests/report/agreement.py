@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import combinations
 
+from faithfulness_tests.problems import listing
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
 from faithfulness_tests.report.overview import Grid, verdict_grid
 from faithfulness_tests.report.sections import section_for
-from tcc_models.problems import listing
 
 VERDICTS = {"pass": "Passes", "fail": "Fails", "inconclusive": "Inconclusive"}
 

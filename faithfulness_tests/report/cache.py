@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.store.store import Store
 
 Result = TypeVar("Result")
 PACKAGE = Path(__file__).parent.parent
@@ -28,6 +28,6 @@ def remembered(store: Store, inputs: Any, compute: Callable[[], Result]) -> Resu
 
 @cache
 def _code() -> str:
-    files = sorted([*PACKAGE.glob("report/**/*.py"), *PACKAGE.glob("criteria/*.py")])
+    files = sorted([*PACKAGE.glob("report/**/*.py"), *PACKAGE.glob("statistics/*.py"), *PACKAGE.glob("tasks/*/*.py")])
     libraries = [version(name) for name in ("matplotlib", "scipy", "statsmodels")]
     return hashlib.sha256(repr([libraries, [file.read_bytes() for file in files]]).encode()).hexdigest()

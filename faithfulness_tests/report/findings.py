@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria import published
-from faithfulness_tests.criteria.units import Folds
-from faithfulness_tests.criteria.wp1 import wp1
-from faithfulness_tests.criteria.wp2 import wp2
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.cache import remembered
 from faithfulness_tests.report.changes import changes_since
 from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.statistics import published
+from faithfulness_tests.statistics.errors import error_statistics
+from faithfulness_tests.statistics.units import Folds
+from faithfulness_tests.statistics.wp1 import wp1
+from faithfulness_tests.statistics.wp2 import wp2
 from faithfulness_tests.thresholds import Thresholds
-from tcc_models.errors import error_statistics
-from tcc_models.problems import BadInput
 
 FORMAT = 1
 GUESSES = ("constant-guess", "grey-world")

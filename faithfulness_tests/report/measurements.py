@@ -5,8 +5,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from faithfulness_tests.lab.datasets import open_sequences
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.store.store import Store
+from faithfulness_tests.tasks.colour_constancy.data import open_sequences
 from tcc_models.data.sequences import Sequences
 
 

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
+from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, pooled
-from tcc_models.problems import listing
 
 NEW_FILE = "accepted.toml"
 WRITE = "--faithfulness-write-accepted"

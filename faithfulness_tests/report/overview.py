@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, pooled
-from tcc_models.problems import listing
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria

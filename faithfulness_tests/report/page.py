@@ -12,9 +12,9 @@ from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_u
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
 from faithfulness_tests.report.findings import Document, Row
 from faithfulness_tests.report.measurements import Measurements
-from faithfulness_tests.report.published_tables import published_blocks
 from faithfulness_tests.report.sections import section_for
-from faithfulness_tests.report.viewer import viewer
+from faithfulness_tests.tasks.colour_constancy.published_tables import published_blocks
+from faithfulness_tests.tasks.colour_constancy.viewer import viewer
 
 NUMBERS = {
     "gain": "Gain",

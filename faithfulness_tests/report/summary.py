@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Callable, Sequence
 
+from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
 from faithfulness_tests.report.findings import Document
 from faithfulness_tests.report.model_errors import model_errors, overall
 from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.report.overview import Cell, Grid
-from tcc_models.problems import listing
 
 MOST_LISTED = 40
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from faithfulness_tests.problems import BadInput, listing
 from tcc_models.data.encoding import Encoding, check_size
 from tcc_models.data.files import files_in, require_matched
 from tcc_models.data.folds import GROUP_COLUMNS, stated_groups
 from tcc_models.data.sequences import Catalogue, Clip
-from tcc_models.problems import BadInput, listing
 
 UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOENT)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from faithfulness_tests.problems import BadInput
 from tcc_models.data import images
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.files import child, entries, files_in, require_matched
 from tcc_models.data.labels import read_ground_truth, read_table
 from tcc_models.data.sequences import Catalogue, Clip
-from tcc_models.problems import BadInput
 
 CUBE_BLACK_LEVEL = 2048
 POOLED = "The data set's train and test parts are pooled, and split again into folds."

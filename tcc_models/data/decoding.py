@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from faithfulness_tests.problems import BadInput
 from tcc_models.data.copies import Thumbnail, find_originals
 from tcc_models.data.folds import linked_groups
 from tcc_models.data.sequences import WHITE, Catalogue, Clip
-from tcc_models.problems import BadInput
 
 if TYPE_CHECKING:
     from _typeshed import SupportsWrite

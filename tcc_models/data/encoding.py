@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tcc_models.problems import BadInput
+from faithfulness_tests.problems import BadInput
 
 if TYPE_CHECKING:
     import numpy as np

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from tcc_models.problems import BadInput, listing
+from faithfulness_tests.problems import BadInput, listing
 
 STRAY = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 

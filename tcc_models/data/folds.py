@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tcc_models.problems import BadInput
+from faithfulness_tests.problems import BadInput
 
 SAME_LIGHT = 1e-6  # at unit length; wider than the rounding of a label that was saved at another scale
 GROUP_COLUMNS = ("group", "groups")

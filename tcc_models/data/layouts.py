@@ -3,11 +3,11 @@
 import zipfile
 from pathlib import Path
 
+from faithfulness_tests.problems import BadInput, NotATable, listing
 from tcc_models.data.arrays import read_npz, read_preprocessed
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.files import child, entries
 from tcc_models.data.sequences import Catalogue
-from tcc_models.problems import BadInput, NotATable, listing
 
 LAYOUTS = (
     "The layouts that are read: an .npz of arrays; a CSV with path,r,g,b; a TCC folder ({train,test}/<n>/01.png "

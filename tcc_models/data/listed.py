@@ -4,12 +4,12 @@ import os
 from functools import partial
 from pathlib import Path
 
+from faithfulness_tests.problems import BadInput, listing
 from tcc_models.data import images, video
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.files import child
 from tcc_models.data.labels import read_table
 from tcc_models.data.sequences import Catalogue, Clip
-from tcc_models.problems import BadInput, listing
 
 
 def read_listed(table: Path, encoding: Encoding) -> Catalogue:

@@ -8,8 +8,8 @@ from typing import Any
 import av
 import numpy as np
 
+from faithfulness_tests.problems import BadInput
 from tcc_models.data.encoding import Encoding, check_size
-from tcc_models.problems import BadInput
 
 
 def count_frames(file: Path, encoding: Encoding) -> int:

@@ -9,8 +9,8 @@ import pytest
 
 from faithfulness_tests.harness import accepted, loading
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE
-from faithfulness_tests.lab.store import Store
-from tcc_models.problems import BadInput
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.store import Store
 
 GOOD, IDLE = "variant('good', 'spatial', after_dark)", "variant('idle', 'spatial', after_dark, 'ignored')"
 LEARNED = "Variant('learned', learned, {'spatial': 'site'})"
@@ -232,7 +232,7 @@ def test_a_bad_accepted_file(tmp_path, text, message):
 
 def test_the_built_in_accepted_file_is_only_for_the_quick_study_on_its_own_data(tmp_path):
     def file(**options):
-        return loading.open_lab(loading.Options(**options), Store(tmp_path)).study.accepted
+        return loading.open_experiment(loading.Options(**options), Store(tmp_path)).study.accepted
 
     assert accepted.read_accepted(file())
     assert file(data=tmp_path) is file(study="paper") is None

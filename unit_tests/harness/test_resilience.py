@@ -8,7 +8,7 @@ import time
 import pytest
 import torch
 
-from faithfulness_tests.lab.store import Store
+from faithfulness_tests.store.store import Store
 from unit_tests.project import Project
 
 # Its training pauses in the third epoch of a model while the file `hold` exists, and says which process to kill.

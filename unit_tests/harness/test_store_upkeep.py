@@ -10,8 +10,8 @@ import pytest
 
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.planning import check_outputs
-from faithfulness_tests.lab.store import Store
-from tcc_models.problems import BadInput
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.store import Store
 from unit_tests.harness.test_gate import LEARNED
 from unit_tests.project import ROOT
 
@@ -63,7 +63,7 @@ def test_an_edit_to_the_suite_retrains_only_with_a_new_revision(project):
     for package in ("faithfulness_tests", "tcc_models"):
         for file in shutil.copytree(ROOT / package, project.folder / package).rglob("*.py"):
             file.write_text(f"{file.read_text('utf-8')}\n# An upgrade.\n", "utf-8")
-    revisions = project.folder / "faithfulness_tests" / "lab" / "revisions.py"
+    revisions = project.folder / "faithfulness_tests" / "store" / "revisions.py"
     revisions.write_text(f"{revisions.read_text()}REVISIONS['imposed'] += 100\n")
     assert "retraining C-S: this release of the suite changed its imposed (revision" in run()
     after = project.stored("model") + project.stored("measurement")

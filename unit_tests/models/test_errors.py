@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from tcc_models.errors import angular_error, error_statistics
-from tcc_models.training import angular_loss
+from faithfulness_tests.statistics.errors import error_statistics
+from faithfulness_tests.store.training import angular_loss
+from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 
 colours = arrays(float, 3, elements=st.floats(1e-3, 1))
 PUBLISHED = {

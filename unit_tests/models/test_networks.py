@@ -3,11 +3,11 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.plain import plain_forward
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.training import angular_loss
 from tcc_models import build
 from tcc_models.augmentation import augment
 from tcc_models.convolution import SameConv
-from tcc_models.problems import BadInput
-from tcc_models.training import angular_loss
 from tcc_models.variants import DESIGNS
 
 

@@ -9,11 +9,11 @@ import pytest
 import tifffile
 from PIL import Image
 
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 from tcc_models.data.decoding import decode
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.layouts import read
-from tcc_models.errors import angular_error
-from tcc_models.problems import BadInput
 
 RNG = np.random.default_rng(0)
 SEQUENCES = [RNG.integers(65536, size=(11, 8, 8, 3), dtype=np.uint16) for _ in range(3)]

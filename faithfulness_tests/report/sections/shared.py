@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from faithfulness_tests.criteria.removal import ORDERS
 from faithfulness_tests.report.blocks import Block, Context, Text
 from faithfulness_tests.report.findings import Row
+from faithfulness_tests.statistics.removal import ORDERS
 
 REMOVAL_RULE = (
     "The gain is the error with the highest removed, less the error with random ones removed, averaged over the "

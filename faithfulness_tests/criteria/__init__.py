@@ -1,1 +1,0 @@
-"""Arrays in, verdict out: pure functions, with no torch, pytest or files."""

@@ -1,1 +1,0 @@
-"""A study made concrete: its data, and the stored jobs that train and measure its models."""

@@ -1,0 +1,1 @@
+"""Trained model in, arrays out."""

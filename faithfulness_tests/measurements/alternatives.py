@@ -1,0 +1,30 @@
+"""What the counterfactual search and the adversary share: how far a mask must move to be very different."""
+
+from typing import Any
+
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.saliency.distances import js_distance, with_noise
+from faithfulness_tests.saliency.masks import permuted
+
+# The searches aim past the default threshold of divergence. They don't read the study's, so that changing a
+# threshold retrains nothing.
+LEAST_DISTANCE = 0.15
+OVERSHOOT = 1.15
+
+
+def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, Any]:
+    generator = model.generator()
+
+    def measure(batch: Batch) -> dict[str, Any]:
+        noisy = model.predict(with_noise(batch.frames, generator))[1]
+        floors = {f"floor/{kind}": js_distance(mask, noisy[kind]) for kind, mask in batch.masks.items()}
+        return floors | {
+            f"ceiling/{k}": js_distance(mask, permuted(mask, generator)) for k, mask in batch.masks.items()
+        }
+
+    return joined(map(measure, batches))
+
+
+def target_distance(limits: dict[str, Any], kind: str) -> float:
+    midway = (limits[f"floor/{kind}"].mean() + limits[f"ceiling/{kind}"].mean()) / 2
+    return OVERSHOOT * max(LEAST_DISTANCE, float(midway))

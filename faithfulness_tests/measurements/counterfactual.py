@@ -1,0 +1,70 @@
+"""Counterfactual masks (Jain and Wallace, 2019): search for a very different mask that keeps the estimate."""
+
+from typing import Any
+
+import torch
+
+from faithfulness_tests.measurements.alternatives import floor_and_ceiling, target_distance
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.replay import encoder_replayed
+from faithfulness_tests.measurements.subsets import spread_over
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.saliency.distances import js_distance
+from faithfulness_tests.saliency.masks import permuted
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.training import angular_loss
+from faithfulness_tests.store.trials import Trial
+
+STEP_SIZE = 0.3
+PENALTY = 100.0  # degrees per unit of distance short of the target
+LAST_STEPS = 15  # over which the search must have stopped improving
+
+
+def searched_masks(trial: Trial) -> Job:
+    settings = {"steps": trial.study.search_steps, "most": trial.study.search_sequences}
+    return trial.measure("counterfactual search", measure_search, 2, model=trial.job(trained), **settings)
+
+
+def measure_search(model: TrainedModel, steps: int, most: int | None) -> dict[str, Any]:
+    model.model.requires_grad_(False)
+    searched = spread_over(model.split.test, most or len(model.split.test))
+    batches, generator = list(model.batches(searched)), model.generator()
+    result = limits = floor_and_ceiling(model, batches)
+    for site in model.sites:
+        target = target_distance(limits, site.kind)
+        result = result | joined(_search(model, batch, site.kind, target, steps, generator) for batch in batches)
+    return result | {"searched": searched, "steps": steps}
+
+
+def _search(
+    model: TrainedModel, batch: Batch, kind: str, target: float, steps: int, generator: torch.Generator
+) -> dict[str, Any]:
+    """Gradient descent from a permutation of the mask. Each row keeps its sum, so scale alone finds nothing."""
+    learned = batch.masks[kind]
+    sums, start = learned.values.sum(2, keepdim=True), permuted(learned, generator).values
+    jitter = 0.5 * torch.randn(start.shape, generator=generator).to(start)  # a flat mask is its own permutation
+    logits = ((start + 0.05 * start.mean(2, keepdim=True) + 1e-30).log() + jitter).requires_grad_()
+    optimizer = torch.optim.Adam([logits], STEP_SIZE)
+    best = torch.full((3, len(start)), torch.inf, device=start.device)  # objective, change and distance
+    earlier, steers = best[0], torch.zeros_like(best[0], dtype=torch.bool)
+    not_finite = torch.zeros_like(steers)
+    with encoder_replayed(model, batch):
+        for step in range(steps):
+            mask = learned.holding(logits.masked_fill(~learned.visible, -torch.inf).softmax(2) * sums)
+            change = angular_loss(model.run(batch.frames, batch.masks | {kind: mask})[0], batch.estimates.float())
+            distance = js_distance(learned, mask).float()
+            shortfall = PENALTY * (target - distance).relu()
+            found = torch.stack([change + shortfall, change, distance]).detach()
+            best = torch.where(found[0] < best[0], found, best)
+            if step == steps - 1 - LAST_STEPS:
+                earlier = best[0]
+            optimizer.zero_grad()
+            if change.requires_grad:
+                change.sum().backward(retain_graph=True)
+            if logits.grad is not None:
+                not_finite |= ~logits.grad.isfinite().flatten(1).all(1)
+                steers |= logits.grad.nan_to_num_(0, 0, 0).flatten(1).any(1)
+            shortfall.sum().backward()
+            optimizer.step()
+    names = ("objective", "change", "distance", "earlier_objective", "steers", "not_finite")
+    return {f"{name}/{kind}": values for name, values in zip(names, (*best, earlier, steers, not_finite), strict=True)}

@@ -1,0 +1,43 @@
+"""What erasure and deletion share: the error as more cells are removed, highest, random or lowest first."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.measurements.trained import Batch, as_array
+from faithfulness_tests.saliency.masks import Mask
+
+ORDERS = {"highest": -1, "random": 0, "lowest": 1}
+RANDOM_ORDERS = 3  # each is tried at every share, so that a sequence's error averages many draws
+
+
+def removal_curves(
+    batch: Batch,
+    kind: str,
+    mask: Mask,
+    shares: Sequence[float],
+    estimate: Callable[[Tensor], Tensor],
+    generator: torch.Generator,
+) -> dict[str, Any]:
+    """Each order's errors [N, shares], and the shares after rounding. `estimate` is given the cells to remove."""
+    visible = mask.visible.sum(2, keepdim=True)
+    # At least one cell of each row goes, and at least one stays. Over a few frames, two shares may then be one.
+    counts = torch.stack([torch.minimum((share * visible).round().clamp_min(1), visible - 1) for share in shares])
+    distinct, repeats = counts.unique(dim=0, return_inverse=True)
+    removed = as_array((counts / visible).mean((2, 3))).T
+    result = {f"shares/{kind}": np.broadcast_to(removed, (len(batch.indices), len(shares)))}
+    for order, sign in ORDERS.items():
+        rankings = [_ranks(mask, sign, generator) for _ in range(1 if sign else RANDOM_ORDERS)]
+        errors = [[batch.error(estimate(ranks < count)) for count in distinct] for ranks in rankings]
+        result[f"{order}/{kind}"] = np.mean(errors, axis=0)[repeats.tolist()].T
+    return result
+
+
+def _ranks(mask: Mask, sign: int, generator: torch.Generator) -> Tensor:
+    """Ties, which are all cells when `sign` is 0, fall at random."""
+    shuffle = mask.noise(generator).argsort(2)
+    keys = (sign * mask.values).masked_fill(~mask.visible, torch.inf).gather(2, shuffle)
+    return shuffle.gather(2, keys.argsort(dim=2, stable=True)).argsort(2)

@@ -1,1 +1,0 @@
-"""The digit study of Li et al.: classifiers, attribution methods, and their alignment with LDA."""

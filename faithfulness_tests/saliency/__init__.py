@@ -1,0 +1,1 @@
+"""Sites, explainers and controls. They know of no verdict."""

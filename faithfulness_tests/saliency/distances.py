@@ -1,0 +1,54 @@
+"""How different two masks are."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.measurements.trained import as_array
+from faithfulness_tests.saliency.masks import Mask
+
+FLOOR_NOISE = 0.01
+
+
+def js_divergence(a: Mask, b: Mask) -> Tensor:
+    """Jensen–Shannon divergence, base 2, of each row [N, rows]. A row of zeros counts as uniform."""
+    p, q = _normalised(a), _normalised(b)
+    middle = (p + q) / 2
+    return ((p * (p / middle).log() + q * (q / middle).log()).sum(2) / (2 * math.log(2))).clamp(0, 1)
+
+
+def js_distance(a: Mask, b: Mask) -> Tensor:
+    """The deciding measure [N]: the divergence's root, averaged over frames or steps."""
+    return js_divergence(a, b).clamp_min(1e-24).sqrt().mean(1)  # the root of 0 has no finite gradient
+
+
+def with_noise(frames: Tensor, generator: torch.Generator) -> Tensor:
+    """The input whose masks give the divergence's floor."""
+    return (frames * (1 + FLOOR_NOISE * torch.randn(frames.shape, generator=generator).to(frames))).clamp(0, 1)
+
+
+def published_measures(a: Mask, b: Mask) -> dict[str, np.ndarray]:
+    """The measures of Rizzo et al., per sequence. They are reported, and never decide."""
+    if a.grid is None:
+        return {"js_divergence": as_array(js_divergence(a, b).mean(1))}
+    from skimage.metrics import structural_similarity
+
+    x, y = (as_array(mask.values) for mask in (a, b))
+    x, y = (values / np.maximum(values.max(2, keepdims=True), 1e-30) for values in (x, y))
+    likelihood = y.clip(1e-7, 1 - 1e-7)
+    parts = {
+        "cross_entropy": -(x * np.log(likelihood) + (1 - x) * np.log1p(-likelihood)).sum(2).mean(1),
+        "soft_iou": (np.minimum(x, y).sum(2) / np.maximum(np.maximum(x, y).sum(2), 1e-30)).mean(1),
+    }
+    if (window := min(7, min(a.grid) - 1 + min(a.grid) % 2)) >= 3:  # SSIM needs an odd window within the mask
+        pairs = zip(x.reshape(len(x), -1, *a.grid), y.reshape(len(y), -1, *a.grid), strict=True)
+        options = {"win_size": window, "data_range": 1.0, "channel_axis": 0}
+        parts["ssim"] = np.array([structural_similarity(first, second, **options) for first, second in pairs])
+    return parts | {"sum": np.sum(list(parts.values()), axis=0)}
+
+
+def _normalised(mask: Mask) -> Tensor:
+    values = mask.values.double() + 1e-60 * mask.visible.double() + 1e-120
+    return values / values.sum(2, keepdim=True)

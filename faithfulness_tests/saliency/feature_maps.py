@@ -1,0 +1,123 @@
+"""The last map of features in a network, wherever it is made and however it is laid out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from faithfulness_tests.saliency.relevance import NotApplicable
+
+Axes = tuple[int, ...]  # of a map's channels, rows and columns
+CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 3), (3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Of a map, by its `axes`; or of tokens [N, others + cells, C], by their `grid`."""
+
+    axes: Axes = ()
+    grid: tuple[int, int] = (0, 0)
+
+    def as_map(self, values: Tensor) -> Tensor:
+        if self.axes:
+            return values.permute(0, *self.axes)
+        return values[:, -math.prod(self.grid) :].mT.unflatten(2, self.grid)
+
+    def through(self, tap: nn.Module, values: Tensor) -> Tensor:
+        """`values`, of which the map has passed through `tap` as [N, C, h, w]."""
+        result = values.clone()
+        self.as_map(result).copy_(tap(self.as_map(values).clone()))
+        return result
+
+
+def tapped(model: nn.Module, images: Tensor) -> tuple[Callable[[Tensor], Tensor], nn.Module]:
+    """The model as a function, and a module through which it passes its last feature map."""
+    step, layout = _last_map(model, images)
+    tap = nn.Identity()
+
+    def visit(number: int, _: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+        if number != step:
+            return result
+        in_place = bool(arguments) and result is arguments[0]
+        return result.copy_(layout.through(tap, result)) if in_place else layout.through(tap, result)
+
+    def forward(inputs: Tensor) -> Tensor:
+        with _Steps(visit):
+            return model(inputs)
+
+    return forward, tap
+
+
+class _Steps(TorchFunctionMode):
+    """Shows `visit` each call that returns a tensor: modules' hooks would miss a bare F.relu or permute."""
+
+    def __init__(self, visit: Callable[[int, str, tuple[Any, ...], Tensor], Tensor]) -> None:
+        super().__init__()
+        self.visit, self.count = visit, 0
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if not isinstance(result, Tensor):
+            return result
+        self.count += 1
+        return self.visit(self.count, getattr(function, "__name__", ""), args, result)
+
+
+def _last_map(model: nn.Module, images: Tensor) -> tuple[int, Layout]:
+    """The last that the logits depend on. After a class token's last attention, the other tokens count for nothing."""
+    maps: list[tuple[int, Tensor, Layout]] = []
+    tokens: list[tuple[int, Tensor, Layout]] = []
+    known: dict[int, Axes] = {}
+
+    def visit(number: int, name: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+        if not result.requires_grad or result.shape[:1] != images.shape[:1]:
+            return result
+        if result.ndim == 4 and (axes := _axes(name, arguments, result, known, images)):
+            known[id(result)] = axes
+            maps.append((number, result, Layout(axes)))
+        elif result.ndim == 3 and name in ("layer_norm", "rms_norm") and min(grid := _grid(result, images)) > 1:
+            tokens.append((number, result, Layout(grid=grid)))
+        return result
+
+    with torch.enable_grad():
+        inputs = images.detach().requires_grad_().clone()
+        with _Steps(visit):
+            logits = model(inputs)
+        # A transformer's attention weights have four axes too, but its tokens outlast them.
+        candidates = max(maps, tokens, key=lambda found: found[-1][0] if found else 0)
+        for number, values, layout in reversed(candidates if logits.requires_grad else []):
+            gradient = torch.autograd.grad(logits.square().sum(), values, retain_graph=True, allow_unused=True)[0]
+            reaches_logits = gradient is not None and (layout.axes or layout.as_map(gradient).any())
+            if reaches_logits and min(layout.as_map(values).shape[2:]) > 1:
+                return number, layout
+    raise NotApplicable("The network has no feature map for a class activation map.")
+
+
+def _axes(name: str, arguments: tuple[Any, ...], result: Tensor, known: dict[int, Axes], images: Tensor) -> Axes:
+    """Followed from the last convolution, since a shape alone can't tell channels from rows."""
+    if name == "conv2d":
+        return CHANNELS_FIRST
+    source = next((value for value in arguments if isinstance(value, Tensor) and id(value) in known), None)
+    if source is not None:
+        axes = known[id(source)]
+        ours, theirs = (list(zip(values.shape, values.stride(), strict=True)) for values in (result, source))
+        is_view = result.data_ptr() == source.data_ptr() and sorted(ours[1:]) == sorted(theirs[1:])
+        if is_view and len(set(ours[1:])) == 3:  # a permutation, whose axes can be told apart
+            return tuple(ours.index(theirs[axis], 1) for axis in axes)
+        if "pool" in name or all(result.shape[axis] == source.shape[axis] for axis in axes[1:]):
+            return axes
+    height, width = images.shape[2:]
+    for axes in (CHANNELS_FIRST, CHANNELS_LAST) if known else ():
+        if abs(result.shape[axes[1]] * width - result.shape[axes[2]] * height) < max(height, width):
+            return axes
+    return ()
+
+
+def _grid(tokens: Tensor, images: Tensor) -> tuple[int, int]:
+    height, width = images.shape[2:]
+    rows = math.isqrt(tokens.shape[1] * height // width)
+    return rows, rows * width // height

@@ -1,0 +1,1 @@
+"""Arrays in, comparison out. No torch, pytest or files."""

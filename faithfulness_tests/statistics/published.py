@@ -1,0 +1,157 @@
+"""The published rule: the analysis of Rizzo et al., on fold means, across all of a study's variants."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.statistics.guards import unlearned
+from faithfulness_tests.statistics.units import Folds, Units
+from faithfulness_tests.statistics.verdicts import Judgement, column
+from faithfulness_tests.thresholds import Thresholds
+
+# Variant → condition → each fold's mean error. A variant that crashed has None, and still counts in the family.
+Table = Mapping[str, Mapping[str, Sequence[float]] | None]
+Rows = dict[str, dict[str, Any]]
+CELLS = ("random", "twin_own", "twin_guided")
+
+
+def fold_means(folds: Folds) -> dict[str, list[float]]:
+    names = [name for name in folds[0] if name.startswith("error/")]
+    return {name.removeprefix("error/"): Units.of(folds).fold_means(column(folds, name)) for name in names}
+
+
+def t_tests(table: Table, candidate: str, control: str, alpha: float) -> Rows:
+    """Student's t-test per variant, with Benjamini–Hochberg over the family, and Cohen's d."""
+    from scipy.stats import ttest_ind_from_stats
+    from statsmodels.stats.multitest import multipletests
+
+    rows = {name: _effect(cells[candidate], cells[control]) for name, cells in table.items() if cells}
+    for name, row in rows.items():
+        sides = [np.array((table[name] or {})[condition]) for condition in (candidate, control)]
+        statistics = [value for side in sides for value in (side.mean(), side.std(ddof=1), len(side))]
+        row["p"] = 1.0 if row["d"] is None else float(ttest_ind_from_stats(*statistics).pvalue)
+    adjusted = multipletests([rows[name]["p"] if name in rows else 1.0 for name in table], method="fdr_bh")[1]
+    return {name: _decided(rows[name], p, alpha) for name, p in zip(table, adjusted, strict=True) if name in rows}
+
+
+def tukey(table: Table, control: str, alpha: float) -> Rows:
+    """Tukey's HSD over every variant's three cells, for `twin_guided` against `control`.
+
+    statsmodels would work out all 351 pairs of 27 cells, which takes seconds; nine of them are needed.
+    """
+    from scipy.stats import studentized_range
+
+    present = {name: cells for name, cells in table.items() if cells}
+    samples = np.array([cells[cell] for cells in present.values() for cell in CELLS])
+    count, folds = samples.shape
+    standard_error = math.sqrt(samples.var(axis=1, ddof=1).mean() / folds)
+    rows = {}
+    for name, cells in present.items():
+        row = _effect(cells["twin_guided"], cells[control])
+        q = abs(row["difference"]) / standard_error if standard_error else 0.0
+        rows[name] = _decided(row, studentized_range.sf(q, len(CELLS) * len(table), count * (folds - 1)), alpha)
+    return rows
+
+
+def anova(table: Table, factors: Mapping[str, tuple[str, str]]) -> list[dict[str, Any]]:
+    """Main effects of dimension, type and weights. `factors` gives each variant's dimension and type."""
+    import pandas as pd
+    from statsmodels.formula.api import ols
+    from statsmodels.stats.anova import anova_lm
+
+    rows = [
+        (*factors[name], cell, error)
+        for name, cells in table.items()
+        if cells
+        for cell in CELLS
+        for error in cells[cell]
+    ]
+    frame = pd.DataFrame(rows, columns=["dimension", "type", "weights", "error"])
+    kept: list[str] = []
+    for factor in ("weights", "dimension", "type"):
+        # One level, or levels that only repeat another factor's, leave nothing to estimate.
+        design = pd.get_dummies(frame[[*kept, factor]], drop_first=True).assign(intercept=1).to_numpy(float)
+        if frame[factor].nunique() > 1 and np.linalg.matrix_rank(design) == design.shape[1]:
+            kept.append(factor)
+    if not frame["error"].var():
+        return []
+    result = anova_lm(ols(f"error ~ {' + '.join(kept)}", frame).fit(), typ=2)
+    columns = {"sum_sq": "sum_of_squares", "df": "df", "F": "F", "PR(>F)": "p"}
+    return [
+        {"factor": str(factor).lower()} | {ours: _finite(row[theirs]) for theirs, ours in columns.items()}
+        for factor, row in result.iterrows()
+    ]
+
+
+def published_wp1(table: Table, alpha: float) -> dict[str, Judgement]:
+    rows = t_tests(table, "learned", "random", alpha)
+    return {name: _judgement({"learned against random": row}) for name, row in rows.items()}
+
+
+def published_wp2(table: Table, alpha: float) -> dict[str, Judgement]:
+    own, random = tukey(table, "twin_own", alpha), tukey(table, "random", alpha)
+    return {
+        name: _judgement({"guided against own twin": own[name], "guided twin against random": random[name]})
+        for name in own
+    }
+
+
+def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha: float) -> dict[str, Any]:
+    """All of it, for the report. Without `factors`, the twins were not trained and WP2 is left out."""
+    first = t_tests(table, "learned", "random", alpha)
+    verdicts = {name: {"wp1": "pass" if row["passes"] else "fail"} for name, row in first.items()}
+    if factors is None:
+        return {"verdicts": verdicts, "wp1": first}
+    own, random = tukey(table, "twin_own", alpha), tukey(table, "random", alpha)
+    for name in own:
+        second = "pass" if own[name]["passes"] and random[name]["passes"] else "fail"
+        verdicts[name]["wp2"] = second if first[name]["passes"] else "skipped"
+    return {
+        "verdicts": verdicts,
+        "wp1": first,
+        "tukey_own": own,
+        "tukey_random": random,
+        "anova": anova(table, factors),
+    }
+
+
+def by_published_rule(
+    rule: Callable[[Table, float], dict[str, Judgement]],
+    variant: str,
+    folds: Folds,
+    family: Mapping[str, Folds | None],
+    thresholds: Thresholds,
+) -> Judgement:
+    """One variant's verdict, for a test. There is none for a single fold, or for a model that has not learned."""
+    if len(set(Units.of(folds).folds)) == 1:
+        return Judgement("inconclusive", "The published rule judges the fold means together: see the pooled test.")
+    table = {name: fold_means(measured) if measured else None for name, measured in family.items()}
+    judgement, reason = rule(table, thresholds.alpha)[variant], unlearned(folds, thresholds)
+    return judgement.overruled("inconclusive", reason) if reason else judgement
+
+
+def _judgement(tests: Rows) -> Judgement:
+    reasons = [
+        f"{name}: {row['candidate_mean']:.2f}° against {row['control_mean']:.2f}°, adjusted p = {row['adjusted_p']:.4f}"
+        for name, row in tests.items()
+    ]
+    passes = all(row["passes"] for row in tests.values())
+    reason = f"By the published rule, {'the gain is' if passes else 'there is no gain that is'} significant"
+    return Judgement("pass" if passes else "fail", f"{reason} ({'; '.join(reasons)}).", details={"published": tests})
+
+
+def _effect(candidate: Sequence[float], control: Sequence[float]) -> dict[str, Any]:
+    difference = float(np.mean(control) - np.mean(candidate))
+    spread = math.sqrt((np.var(candidate, ddof=1) + np.var(control, ddof=1)) / 2)
+    means = {"candidate_mean": float(np.mean(candidate)), "control_mean": float(np.mean(control))}
+    return means | {"difference": difference, "d": difference / spread if spread else None}
+
+
+def _decided(row: dict[str, Any], p: float, alpha: float) -> dict[str, Any]:
+    return row | {"adjusted_p": float(p), "passes": bool(p < alpha and row["difference"] > 0)}
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""Keys, entries, jobs and training."""

@@ -1,0 +1,64 @@
+"""A unit of stored work: one training, or one measurement."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from faithfulness_tests.store.recipes import Recipe, key_of
+from faithfulness_tests.store.training import Checkpoint
+
+MODEL, MEASUREMENT = "model", "measurement"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    variant: str
+    fold: int
+    what: str
+    kind: str
+    recipe: Recipe
+    needs: tuple["Job", ...]
+    compute: Callable[[Checkpoint], Any]
+    open: Callable[[Any], Any] = lambda stored: stored  # from the stored form to what other jobs are given
+    check: Callable[[], object] = lambda: None  # raises BadInput, before any training
+    epochs: int = 0
+    cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
+    rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps
+    repeat: int = 0
+    unseen_by_v1: bool = False  # its model holds state that the keys of store v1 left out
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.recipe)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What its entry says of itself."""
+        return {
+            "variant": self.variant,
+            "fold": self.fold,
+            "repeat": self.repeat,
+            "what": self.what,
+            "recipe": self.recipe,
+        }
+
+    @property
+    def label(self) -> str:
+        repeat = f", repeat {self.repeat}" if self.repeat else ""
+        return f"{self.variant}, fold {self.fold}{repeat}: {self.what}"
+
+
+def with_needs(jobs: Iterable[Job]) -> list[Job]:
+    """Each distinct job once, after those it needs."""
+    ordered: dict[str, Job] = {}
+
+    def visit(job: Job) -> None:
+        if job.key not in ordered:
+            for need in job.needs:
+                visit(need)
+            ordered[job.key] = job
+
+    for job in jobs:
+        visit(job)
+    return list(ordered.values())

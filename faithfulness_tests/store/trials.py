@@ -1,0 +1,192 @@
+"""One training of a variant, and the jobs that a probe can ask of it."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import nn
+
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.checkpoint_files import read_checkpoint
+from faithfulness_tests.store.fitting import Build, fit, restore
+from faithfulness_tests.store.jobs import MEASUREMENT, MODEL, Job
+from faithfulness_tests.store.packages import frameworks
+from faithfulness_tests.store.recipes import Recipe, describe_function, describe_model, is_suites
+from faithfulness_tests.store.revisions import revisions
+from faithfulness_tests.store.training import Checkpoint, Loss, Training, seed_everything
+from faithfulness_tests.study import Study, Variant
+from faithfulness_tests.tasks.splits import DigitSplit, SequenceSplit, Split, entropy
+
+if TYPE_CHECKING:
+    from faithfulness_tests.store.experiment import Experiment
+
+Measurement = Callable[["Trial"], Job]
+TRAINING_COST = 5.0
+REHEARSED_STEPS = 2
+MEASURING_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One training of a variant. Among a job's `inputs`, another job stands for its result."""
+
+    experiment: Experiment
+    name: str
+    fold: int
+    repeat: int
+
+    @property
+    def split(self) -> SequenceSplit:
+        return replace(self.experiment.splits[self.fold], repeat=self.repeat)
+
+    @property
+    def digit_split(self) -> DigitSplit:
+        return replace(self.experiment.digit_splits[self.fold], repeat=self.repeat)
+
+    @property
+    def study(self) -> Study:
+        return self.experiment.study
+
+    @property
+    def variant(self) -> Variant:
+        variant = self.study.judged.get(self.name, self.study.baseline_variant)
+        assert variant and variant.name == self.name
+        return variant
+
+    def job(self, probe: Measurement) -> Job:
+        return self.experiment.job(probe, self.name, self.fold, self.repeat)
+
+    def measure(self, what: str, function: Callable[..., Any], cost: float = 1.0, **inputs: Any) -> Job:
+        """A job that stores the arrays which `function(**inputs)` returns. `what` names its revision."""
+        seeds = entropy(self.study.seed, self.fold, self.repeat)
+
+        def compute(_: Checkpoint) -> Any:
+            given = _resolved(inputs, self.experiment.load)
+            seed_everything(*seeds)
+            return function(**given)
+
+        code = revisions(what) if is_suites(function) else {}
+        recipe = (
+            code
+            | frameworks(*MEASURING_LIBRARIES)
+            | self._recipe(what, {"function": function, "seeds": seeds} | inputs)
+        )
+        return Job(
+            self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs), compute, cost=cost, repeat=self.repeat
+        )
+
+    def train(
+        self,
+        what: str,
+        build: Build,
+        view: partial[Any],
+        split: Split,
+        settings: Training,
+        objective: Callable[..., Loss],
+        **inputs: Any,
+    ) -> Job:
+        """A job that trains `build()` on `objective(view(model, split), **inputs)`, and is opened as that view."""
+
+        def run(split: Split, settings: Training, checkpoint: Checkpoint, load: Callable[[Job], Any]) -> Any:
+            given = _resolved(inputs, load)
+            return fit(build, lambda model: objective(view(model, split), **given), split, settings, checkpoint)
+
+        def rehearse() -> float:
+            few = min(len(split.train), REHEARSED_STEPS * settings.batch_size)
+            typical = split.train[(len(split.train) - few) // 2 :][:few]  # of median length
+            clock = _EpochClock()
+            run(replace(split, train=typical), replace(settings, epochs=2), clock, lambda job: job.open(None))
+            return (clock.ends[1] - clock.ends[0]) * len(split.train) / few * settings.epochs if clock.ends else 0.0
+
+        job = self._model(what, build, view, split, partial(run, split, settings, load=self.experiment.load))
+        recipe = job.recipe | revisions("training", objective.__name__) | self._recipe(what, asdict(settings) | inputs)
+        return replace(
+            job, recipe=recipe, needs=_jobs(inputs), epochs=settings.epochs, cost=TRAINING_COST, rehearse=rehearse
+        )
+
+    def adopt(self, build: Build, view: partial[Any], split: Split, path: Path) -> Job:
+        """A job whose model was trained elsewhere."""
+        try:
+            sha256 = self.experiment.file_digest(path)
+        except OSError as error:
+            raise BadInput(f"Variant {self.name!r}: the checkpoint can't be read: {error}") from error
+
+        def read(*_: Checkpoint) -> Any:
+            return read_checkpoint(path, build, sha256)
+
+        job = self._model("checkpoint", build, view, split, read)
+        return replace(
+            job, recipe=job.recipe | revisions("checkpoint", "training") | {"checkpoint": sha256}, check=read
+        )
+
+    def _model(self, what: str, build: Build, view: partial[Any], split: Split, compute: Callable[..., Any]) -> Job:
+        def open_model(stored: dict[str, Any] | None) -> Any:
+            model: nn.Module = restore(build, split, stored)
+            return view(model, split, losses=stored["losses"] if stored else [])
+
+        network = self.experiment.users_code.described(build, describe_model, self._users_key, self.name, what)
+        recipe = network.recipe | frameworks("torch") | split.recipe | self._recipe(what, view.keywords)
+        job = Job(self.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
+        return replace(job, unseen_by_v1=network.unseen_by_v1)
+
+    @property
+    def _users_key(self) -> Any:
+        study = self.study
+        variant = study.judged.get(self.name) or study.baseline_variant
+        return variant.key if variant and variant.name == self.name else study.digits and study.digits.key
+
+    def _recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
+        recipe: Recipe = {"threads": int(self.study.threads)}
+        for name, value in inputs.items():
+            if isinstance(value, Job):
+                recipe.setdefault("needs", {})[name] = value.key
+            elif callable(value) and is_suites(value):
+                recipe[name] = value.__name__
+            elif callable(value):
+                role = f"{what}: {name}"
+                found = self.experiment.users_code.described(
+                    value, describe_function, self._users_key, self.name, role
+                ).recipe
+                recipe |= {name if part == "code" else part: digest for part, digest in found.items()}
+            else:
+                recipe[name] = _plain(value)
+        return recipe
+
+
+class _EpochClock:
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def load(self) -> None:
+        return None
+
+    def save(self, state: dict[str, Any]) -> None:
+        self.ends.append(time.perf_counter())
+
+
+def _jobs(inputs: dict[str, Any]) -> tuple[Job, ...]:
+    return tuple(value for value in inputs.values() if isinstance(value, Job))
+
+
+def _resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, Any]:
+    return {name: load(value) if isinstance(value, Job) else value for name, value in inputs.items()}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON gives it back, so that a recipe equals its stored record. An array stands for its digest."""
+    if isinstance(value, Split):
+        return value.recipe
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,46 @@
+"""The user's part of a run's recipes: worked out once for each model and function, and the same in every worker."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from faithfulness_tests.problems import listing
+from faithfulness_tests.store.fingerprint import Fingerprinter
+from faithfulness_tests.store.recipes import UNKEYED, Described, describe_key
+
+Describe = Callable[[Any, Fingerprinter], Described]
+Once = Callable[[str, Callable[[], Any]], Any]  # gives every process what the first to ask for that name computed
+
+
+class UsersCode:
+    def __init__(self, fingerprint: Fingerprinter, run: str, say: Callable[[str], None], once: Once) -> None:
+        self.fingerprint, self.run, self.say, self.once = fingerprint, run, say, once
+        # By identity, as a user's callable may not be hashable. Each is held, so that no id is used twice.
+        self._by_identity: dict[tuple[int, int], tuple[Any, Described]] = {}
+        self._by_role: dict[tuple[str, str], Described] = {}
+
+    def described(self, code: Any, describe: Describe, key: Any, variant: str, role: str) -> Described:
+        """`key` is what the user adds, and `role` is what the code is to the variant, such as "own twin"."""
+
+        def compute() -> dict[str, Any]:
+            if (id(code), id(key)) not in self._by_identity:
+                found = self._with_key(describe(code, self.fingerprint), key, variant)
+                self._by_identity[id(code), id(key)] = code, found
+            return asdict(self._by_identity[id(code), id(key)][1])
+
+        if (variant, role) not in self._by_role:
+            # By one worker: an unseeded generator, or a time, differs between them, and they must share one training.
+            self._by_role[variant, role] = Described(**self.once(repr((variant, role)), compute))
+        return self._by_role[variant, role]
+
+    def _with_key(self, found: Described, key: Any, variant: str) -> Described:
+        if key is not None:  # the user vouches that it covers whatever can't be read
+            return replace(found, recipe=found.recipe | describe_key(key, self.fingerprint))
+        if not found.unreadable:
+            return found
+        self.say(
+            f"{variant} can't be keyed, so every run redoes it: it holds {listing(sorted(set(found.unreadable)))}, "
+            "whose state can't be read. To keep it in the store, add key=1 to its Variant or Digits, and change that "
+            "whenever this state changes"
+        )
+        return replace(found, recipe=found.recipe | {UNKEYED: self.run})

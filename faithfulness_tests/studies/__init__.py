@@ -1,0 +1,1 @@
+"""The built-in studies, with their small networks."""

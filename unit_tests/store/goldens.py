@@ -1,0 +1,176 @@
+"""What each revised part of the suite gives on fixed inputs.
+
+`python -m unit_tests.store.goldens` records the outputs of those whose revision was raised.
+"""
+
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import tcc_models
+from faithfulness_tests import Digits, Variant
+from faithfulness_tests.measurements import (
+    adversarial,
+    controls,
+    counterfactual,
+    deletion,
+    erasure,
+    errors,
+    placement,
+    randomisation,
+    twins,
+)
+from faithfulness_tests.saliency import attributions
+from faithfulness_tests.store.checkpoint_files import read_checkpoint
+from faithfulness_tests.store.jobs import MODEL, with_needs
+from faithfulness_tests.store.revisions import REVISIONS
+from faithfulness_tests.store.store import file_digest
+from faithfulness_tests.store.training import seed_everything
+from faithfulness_tests.studies.digit_networks import build_classifier
+from faithfulness_tests.tasks.colour_constancy import ranked_bins
+from faithfulness_tests.tasks.colour_constancy.patch_twin import PatchTwin
+from faithfulness_tests.tasks.digits import alignment, classifiers
+from faithfulness_tests.tasks.digits import randomisation as digit_randomisation
+from tcc_models.variants import DESIGNS
+from unit_tests.experiments import make_experiment, result
+
+FILE = Path(__file__).with_suffix(".json")
+PROBES = {
+    "smooth": (
+        errors.errors, controls.controls, placement.placed_masks, twins.twins, ranked_bins.ranked_bins,
+        erasure.erased_weights, deletion.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
+        randomisation.randomised_layers, randomisation.shuffled_labels,
+    ),
+    "linear/gradients": (
+        classifiers.accuracy, alignment.digit_alignment, digit_randomisation.randomised_layers,
+        digit_randomisation.shuffled_labels,
+    ),
+}  # fmt: skip
+
+
+class Smooth(nn.Module):
+    """No ReLU, ties or idle parameters, which would amplify another CPU's rounding."""
+
+    def __init__(self):
+        super().__init__()
+        self.score, self.spatial, self.temporal = nn.Conv2d(3, 2, 3, padding=1), nn.Sigmoid(), nn.Sigmoid()
+
+    def forward(self, frames):
+        cells = F.adaptive_avg_pool2d(frames.flatten(0, 1), 4)
+        scores = 9 * self.score(cells - 0.5)
+        per_frame = (self.spatial(scores[:, :1]) * cells).sum((2, 3)).unflatten(0, frames.shape[:2])
+        return (self.temporal(scores[:, 1].mean((1, 2)).view(frames.shape[:2]))[..., None] * per_frame).sum(1)
+
+
+def linear():
+    return nn.Sequential(nn.Flatten(), nn.Linear(784, 10))
+
+
+def summary(values):
+    """Two numbers that move with any value, and with their order."""
+    values = np.nan_to_num(np.asarray(values, dtype=float).ravel(), nan=-1, posinf=-2)
+    ramp = np.linspace(0, 2, len(values))
+    return [float(np.abs(values).mean()), float((np.abs(values) * ramp).mean())] if len(values) else []
+
+
+def _jobs(folder):
+    rng = np.random.default_rng(0)
+    lights = rng.uniform(0.4, 1, (16, 3))
+    np.savez(folder / "data.npz", frames=rng.random((16, 3, 8, 8, 3)) * lights[:, None, None, None], illuminants=lights)
+    digits = Digits(
+        networks=[("linear", linear)], methods=["gradients"], pairs=[(1, 7)], per_class=3, epochs=1, batch_size=999
+    )
+    settings = {
+        "data": folder / "data.npz",
+        "frame_size": 8,
+        "folds": 2,
+        "epochs": 2,
+        "batch_size": 4,
+        "search_steps": 2,
+    }
+    settings["variants"] = [Variant("smooth", Smooth, {"spatial": "spatial", "temporal": "temporal"}, twin=Smooth)]
+    experiment, found = make_experiment(folder, digits=digits, **settings), {}
+    for name, probes in PROBES.items():
+        for probe in probes:
+            result(experiment, probe, name)
+            for job in with_needs([experiment.job(probe, name, 0)]):
+                stored = (
+                    experiment.store.read_state(MODEL, job.key)["state"] if job.kind == MODEL else experiment.load(job)
+                )
+                numbers = {key: array for key, array in stored.items() if np.asarray(array).dtype.kind != "U"}
+                for revision in (part.partition(" ")[2] for part in job.recipe if part.startswith("revision ")):
+                    if revision not in ("training", "attributions"):
+                        found.setdefault(revision, {})[f"{job.variant} {job.what}"] = [
+                            number for key in sorted(numbers) for number in summary(numbers[key])
+                        ]
+    others = {"quick": {}, "paper": {"optimizer": "rmsprop", "schedule": "constant", "augment": True}, "repeat": {}}
+    for name, more in others.items():
+        model = result(make_experiment(folder, **settings, **more), errors.trained, "smooth", 1, int(name == "repeat"))
+        found.setdefault("training", {})[name] = [*model.losses, *summary(model.model.score.weight.detach())]
+    return found
+
+
+def _outputs(builds, shape):
+    found = {}
+    for name, build in builds.items():
+        seed_everything(0)
+        inputs, model = torch.rand(shape), build().eval()
+        found[name] = model(inputs).flatten()[:6].tolist()
+    return found
+
+
+def _networks(scale, names):
+    builds = {
+        f"{name} twin" if twin else name: partial(tcc_models.build, name, scale, twin=twin, encoder_weights="random")
+        for name in names
+        for twin in (False, True)
+    }
+    builds |= {"patch twin": partial(PatchTwin, (4, 4), ("spatial", "temporal"))} if scale == "quick" else {}
+    digits = Digits().networks if scale == "quick" else ["resnet"]
+    on_digits = _outputs({name: partial(build_classifier, name, scale) for name in digits}, (1, 1, 28, 28))
+    return _outputs(builds, (2, 2, 3, 64, 64)) | on_digits
+
+
+def _attributions():
+    seed_everything(0)
+    model, images = build_classifier("resnet").eval(), torch.rand(2, 1, 28, 28)
+    return {
+        name: summary(100 * method(model, images, torch.tensor([1, 7])).detach())
+        for name, method in attributions.METHODS.items()
+    }
+
+
+def _checkpoint(folder):
+    seed_everything(0)
+    torch.save({"state_dict": {f"module.{k}": v for k, v in linear().state_dict().items()}}, folder / "saved.pt")
+    state = read_checkpoint(folder / "saved.pt", linear, file_digest(folder / "saved.pt"))["state"]
+    return {name: summary(values) for name, values in state.items()}
+
+
+def present_outputs(folder):
+    """By revision's name, then by case."""
+    return _jobs(folder) | {
+        "quick networks": _networks("quick", DESIGNS),
+        "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),
+        "attributions": _attributions(),
+        "checkpoint": _checkpoint(folder),
+    }
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    recorded = json.loads(FILE.read_text()) if FILE.exists() else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs = present_outputs(Path(scratch))
+    for name, revision in REVISIONS.items():
+        if recorded.get(name, {}).get("revision") != revision:
+            rounded = {case: [float(f"{number:.6g}") for number in values] for case, values in outputs[name].items()}
+            recorded[name] = {"revision": revision, "outputs": rounded}
+            print(f"Recorded {name}, revision {revision}.")
+    FILE.write_text("{\n" + ",\n".join(f"{json.dumps(n)}: {json.dumps(recorded[n])}" for n in REVISIONS) + "\n}\n")
