@@ -13,17 +13,14 @@ from threadpoolctl import threadpool_limits
 from faithfulness_tests.measurements.controls import controls
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.placement import placed_masks
+from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics import published
-from faithfulness_tests.statistics.lda import against_null
-from faithfulness_tests.statistics.placement import placement
+from faithfulness_tests.statistics.lda import score_against_null
 from faithfulness_tests.statistics.units import Units
-from faithfulness_tests.statistics.verdicts import column
-from faithfulness_tests.statistics.wp1 import wp1
 from faithfulness_tests.tasks.colour_constancy.ranked_bins import alignment
-from faithfulness_tests.thresholds import Thresholds
 from tcc_models.data.scenes import CELL, render_scenes
 from unit_tests import misleading, planted, simulated
-from unit_tests.experiments import make_experiment, measured
+from unit_tests.experiments import by_rule, make_experiment, measured, models_of
 
 STUDIES, PLANTED_SEEDS, SHUFFLES = 4000, 5, 100
 DEFAULTS = Thresholds()
@@ -59,7 +56,9 @@ def claims_about_recipes() -> bool:
         for _ in range(STUDIES):
             folds = simulated.study(rng, [gain] * 4, effect=simulated.EFFECTS[name], repeats=repeats)
             paired += simulated.of_recipe(folds).verdict == "pass"
-            learned, random = (Units.of(folds).fold_means(column(folds, side)) for side in ("candidate", "control"))
+            learned, random = (
+                Units.of(folds).fold_means(simulated.column(folds, side)) for side in ("candidate", "control")
+            )
             by_paper += _published_passes({"learned": learned, "random": random})
         print(f"| {gain:.0%} | {name} | {repeats} | {paired / STUDIES:.1%} | {by_paper / STUDIES:.1%} |", flush=True)
         if not gain and name != "skewed":
@@ -78,7 +77,7 @@ def planted_models() -> bool:
             experiment = make_experiment(folder, variants=variants, data=data, frame_size=16, seed=seed)
             for variant in variants:
                 folds = measured(experiment, variant.name, errors, controls, placed_masks)
-                used, placed = wp1(folds, DEFAULTS).verdict == "pass", placement(folds, DEFAULTS).verdict == "fail"
+                used, placed = by_rule("wp1", folds).verdict == "pass", by_rule("placement", folds).verdict == "fail"
                 counts = {
                     "Models": seed == 0,
                     "Runs": 1,
@@ -108,9 +107,9 @@ def shuffled_bins() -> bool:
         tests = [np.arange(len(clips)) % 4 == fold for fold in range(4)]
         warm = [warmth[~test] > np.median(warmth[~test]) for test in tests]
         folds = [alignment(pairs[~t], np.flatnonzero(~t), w, pairs[t], trial) for t, w in zip(tests, warm, strict=True)]
-        judgement = against_null(folds, DEFAULTS)
-        passes += judgement.verdict == "pass"
-        significant += judgement.details["p"] <= DEFAULTS.alpha
+        found = score_against_null(models_of(folds))
+        passes += found["p"] <= DEFAULTS.alpha and found["margin"] >= DEFAULTS.lda_margin
+        significant += found["p"] <= DEFAULTS.alpha
     print(f"\nRanked bins with shuffled weights: {passes} of {SHUFFLES} trials pass, and {significant} have p ≤ 0.05.")
     return binomtest(passes, SHUFFLES, 0.05, alternative="greater").pvalue > 0.05
 

@@ -4,18 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faithfulness_tests.criteria import criterion
     from faithfulness_tests.measurements.trained import TrainedModel
+    from faithfulness_tests.needs import Imposable, Readable, Trainable
     from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
+    from faithfulness_tests.statistics.trained_models import TrainedModels
+    from faithfulness_tests.statistics.verdict import Verdict
+    from faithfulness_tests.studies.digits import Digits
     from faithfulness_tests.studies.presets import PAPER, QUICK
-    from faithfulness_tests.study import Digits, Study, Variant
+    from faithfulness_tests.study import Study, Variant
+    from faithfulness_tests.tasks.classification import ImageClassification
+    from faithfulness_tests.tasks.colour_constancy.task import ColourConstancy
+    from faithfulness_tests.tasks.task import Task
 
-__all__ = ["PAPER", "QUICK", "Digits", "Inaccurate", "Inconclusive", "Study", "TrainedModel", "Unfaithful", "Variant"]
+__all__ = [
+    "PAPER", "QUICK", "ColourConstancy", "Digits", "ImageClassification", "Imposable", "Inaccurate", "Inconclusive",
+    "Readable", "Study", "Task", "Trainable", "TrainedModel", "TrainedModels", "Unfaithful", "Variant", "Verdict",
+    "criterion",
+]  # fmt: skip
 
 _HOMES = {
-    "outcomes": ("Inaccurate", "Inconclusive", "Unfaithful"),
-    "studies.presets": ("PAPER", "QUICK"),
+    "criteria": ("criterion",),
     "measurements.trained": ("TrainedModel",),
-    "study": ("Digits", "Study", "Variant"),
+    "needs": ("Imposable", "Readable", "Trainable"),
+    "outcomes": ("Inaccurate", "Inconclusive", "Unfaithful"),
+    "statistics.trained_models": ("TrainedModels",),
+    "statistics.verdict": ("Verdict",),
+    "studies.digits": ("Digits",),
+    "studies.presets": ("PAPER", "QUICK"),
+    "study": ("Study", "Variant"),
+    "tasks.classification": ("ImageClassification",),
+    "tasks.colour_constancy.task": ("ColourConstancy",),
+    "tasks.task": ("Task",),
 }
 
 

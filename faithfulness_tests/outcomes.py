@@ -15,3 +15,7 @@ class Inaccurate(NotPassed):
 
 class Inconclusive(NotPassed):
     """The evidence allows neither a pass nor a fail."""
+
+
+class TooLittleData(Inconclusive):
+    """More samples would decide it, so a model that is inconclusive in this way doesn't hold back the others."""

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from faithfulness_tests.fixtures import WORKER, faithfulness_case, trained_model, trained_models, verdict
 from faithfulness_tests.harness import intent, options
 from faithfulness_tests.harness.run_state import RUN_STATE, RunState
 
 if TYPE_CHECKING:
     from faithfulness_tests.harness.worker import Worker
-    from faithfulness_tests.judge import Case, Judge
-    from faithfulness_tests.measurements.trained import TrainedModel
 
-WORKER, CONTROLLER = "faithfulness-worker", "faithfulness-controller"
+__all__ = ["faithfulness_case", "trained_model", "trained_models", "verdict"]  # pytest finds the fixtures here
+CONTROLLER = "faithfulness-controller"
 MEANT = pytest.StashKey[bool]()  # whether the run was meant to judge, where its course shows more than its arguments
 
 
@@ -49,7 +49,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "faithfulness(criterion): a test that gives a verdict")
+    config.addinivalue_line("markers", "faithfulness: a test that gives a verdict")
     for name in options.CRITERIA:
         config.addinivalue_line("markers", f"{name}: the faithfulness criterion of that name")
     config.stash[RUN_STATE] = RunState(getattr(config, "workerinput", {}).get("faithfulness_run_state"))
@@ -124,24 +124,6 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 def pytest_unconfigure(config: pytest.Config) -> None:
     if RUN_STATE in config.stash and not hasattr(config, "workerinput"):
         config.stash[RUN_STATE].remove()
-
-
-@pytest.fixture
-def faithfulness_case(request: pytest.FixtureRequest) -> Case:
-    """The variant and fold that a test is about."""
-    return request.param
-
-
-@pytest.fixture
-def judge(request: pytest.FixtureRequest, faithfulness_case: Case) -> Judge:
-    """A criterion's measurements, and where its verdict goes."""
-    return _worker(request.config).judge(request.node)
-
-
-@pytest.fixture
-def trained_model(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModel:
-    """Each variant of the study, trained on each fold."""
-    return _worker(request.config).trained_model(faithfulness_case)
 
 
 def _load_torch() -> None:

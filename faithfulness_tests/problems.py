@@ -1,7 +1,9 @@
 """The error for input that a user can put right."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 
 class BadInput(ValueError):
@@ -26,3 +28,14 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     shown = [str(name) for name in names]
     rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + rest if shown else "nothing"
+
+
+def require_list(name: str, value: Any) -> Sequence[Any]:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        raise BadInput(f"The setting `{name}` must be a list, not {type(value).__name__}.")
+    return value
+
+
+def require_distinct(kind: str, names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadInput(f"Two {kind} are named {repeated[0]!r}. Give each its own name.")

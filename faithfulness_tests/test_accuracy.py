@@ -1,10 +1,42 @@
-from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.outcomes import Inaccurate
-from faithfulness_tests.statistics.accuracy import accuracy
+import math
+
+from faithfulness_tests import Inaccurate, Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests.needs import Baseline
+from faithfulness_tests.statistics.intervals import around
 
 
-@criterion("accuracy", errors, baseline=True, failure=Inaccurate, must_decide=False, of_recipe=True)
-def test_accuracy(judge: Judge) -> None:
-    """A model with saliency is about as accurate as the baseline without it."""
-    judge.conclude(accuracy(judge.folds, judge.baseline_folds, judge.study))
+@criterion(
+    needs=Baseline,
+    source="Rizzo et al.",
+    of_recipe=True,
+    failure=Inaccurate,
+    must_decide=False,
+    if_learned=False,
+)
+def test_accuracy(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """A model with saliency is about as accurate as the baseline, which has none.
+
+    It passes if the gain's whole interval lies above δ = −`accuracy_margin`, and blocks the gate only if it lies below.
+    """
+    baseline, margin, words = trained_models.baseline, verdict.thresholds.accuracy_margin, verdict.words
+    assert baseline
+    if math.isnan(margin):
+        raise Inconclusive("The task has no trivial guess to take a margin from. Set the study's `accuracy_margin`.")
+    ours, theirs = trained_models.errors(), baseline.errors().named("baseline")
+    found = verdict.require_gain(ours, over=theirs)
+    found.delta = -margin
+    gain = verdict.interval([base - own for own, base in zip(ours, theirs, strict=True)])
+    collapsed, poor_baseline = trained_models.why_unlearned(), baseline.why_unlearned("The baseline")
+
+    # Collapsed trainings differ wildly, and their wide interval must not excuse them.
+    if gain.high < -margin or (collapsed and not poor_baseline and gain.gain < -margin):
+        cost = f"Saliency costs {words.amount(-gain.gain)} against the baseline, more than {words.margin(margin)}."
+        raise Inaccurate(found.settle("fail", f"{cost} {collapsed}" if collapsed else cost).reason)
+    if why := collapsed or poor_baseline:
+        raise Inconclusive(found.settle("inconclusive", why).reason)
+    if gain.low <= -margin:
+        doubt = f"Saliency may or may not cost {words.margin(margin)} against the baseline"
+        raise Inconclusive(found.settle("inconclusive", f"{doubt}: {gain.remedy(around(-margin))}.").reason)
+    verdict.passes(
+        found.settle("pass", f"Saliency costs less than {words.margin(margin)} against the baseline.").reason
+    )

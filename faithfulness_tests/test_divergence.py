@@ -1,13 +1,32 @@
-from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.measurements.controls import controls
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.statistics.divergence import divergence
+from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests.outcomes import TooLittleData
+
+CASES = {
+    "i": "the gain over permuted masks is clear",
+    "ii": "the gain is not clear, but the permuted masks differ enough for WP1 to tell",
+    "iii": "the gain is not clear, and the permuted masks are too alike to tell; sharper masks would decide it",
+}
 
 
-@criterion("divergence", errors, controls, counts=False)
-def test_divergence(judge: Judge) -> None:
-    """WP1 can tell: replacing a mask clearly hurts, or the replacement differs enough for no harm to mean something.
+@criterion(needs=Imposable, source="Rizzo et al.", title="Divergence: do the compared masks differ?", counts=False)
+def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """The permuted masks differ enough from the learned ones for a small gain to mean that the saliency is unused.
 
-    This checks WP1's power, not the saliency. An ignored mask meets it too, so it never counts as a pass.
+    WP1 can tell if the gain is clear (case i) or the Jensen–Shannon distance reaches its threshold (case ii).
+    Otherwise this is inconclusive (case iii). It checks WP1's power, not the saliency: it never fails, and an ignored
+    mask meets it too.
     """
-    judge.conclude(divergence(judge.folds, judge.study))
+    reasons, undecided, verdict.details["masks"] = [], [], {}
+    for mask in trained_models.masks:
+        found = verdict.require_gain(trained_models.errors(), trained_models.errors(replacing=mask, by="permuted"))
+        apart, floor = trained_models.divergence(mask, "permuted"), trained_models[f"floor/{mask}"].mean()
+        case = "i" if found.verdict == "pass" else "ii" if apart.high else "iii"
+        if case == "iii":
+            undecided.append(found)
+        numbers = f"distance {apart.distance:.2f}, threshold {apart.threshold:.2f}"
+        reasons.append(f"For the {mask} mask, {CASES[case]} (case {case}: {numbers}).")
+        verdict.details["masks"][mask] = {"case": case, **vars(apart), "floor": floor}
+    if undecided:
+        raise (TooLittleData if all(found.lacks_data for found in undecided) else Inconclusive)(" ".join(reasons))
+    verdict.only_shows = True  # a gain that fails WP1 still shows that WP1 can tell
+    verdict.passes(" ".join([*reasons, "This shows that WP1 can tell, not that the saliency is used."]))

@@ -1,10 +1,26 @@
-from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests import Imposable, TrainedModels, Verdict, criterion
 from faithfulness_tests.measurements.erasure import erased_weights
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.statistics.removal import removal
+
+ORDERS = ("highest", "random", "lowest")
 
 
-@criterion("erasure", errors, erased_weights)
-def test_erasure(judge: Judge) -> None:
-    """Zeroing a mask's highest weights hurts more than zeroing as many at random."""
-    judge.conclude(removal(judge.folds, judge.study))
+@criterion(needs=Imposable, source="Serrano and Smith, 2019", measures=[erased_weights])
+def test_erasure(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """Zeroing a mask's highest weights, and renormalising, hurts more than zeroing as many at random.
+
+    The gain is the error with the highest removed, less the error with random ones removed, averaged over the shares.
+    For each mask, its interval must lie above 0 and it must reach δ.
+    """
+    require_highest_to_matter(trained_models, verdict)
+
+
+def require_highest_to_matter(models: TrainedModels, verdict: Verdict) -> None:
+    verdict.passed = "Removing what the masks rank highest hurts more than removing as much at random."
+    verdict.failed = "What the {masks} mask ranks highest matters no more than the rest."
+    starts, verdict.details["curves"] = {"shares": 0.0} | dict.fromkeys(ORDERS, models.errors().mean()), {}
+    for mask in models.masks:
+        # The mean over the shares, so that no single share is picked.
+        highest, random = (models[f"{order}/{mask}"].map(lambda errors: errors.mean(1)) for order in ORDERS[:2])
+        verdict.require_gain(random, over=highest.named("highest first"))
+        curves = {name: [start, *models[f"{name}/{mask}"].profile()] for name, start in starts.items()}
+        verdict.details["curves"][mask] = curves

@@ -1,18 +1,16 @@
-from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.measurements import randomisation
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.statistics.randomisation import attributions_change, masks_change
-from faithfulness_tests.tasks.digits import randomisation as digits
-from faithfulness_tests.tasks.digits.classifiers import accuracy
+from faithfulness_tests import Readable, Trainable, TrainedModels, Verdict, criterion
+from faithfulness_tests.measurements.randomisation import shuffled_labels
+from faithfulness_tests.test_model_randomisation import require_changed_ranks
 
 
-@criterion("label_randomisation", errors, randomisation.shuffled_labels)
-def test_label_randomisation(judge: Judge) -> None:
-    """The masks change when the network is trained on shuffled labels."""
-    judge.conclude(masks_change(judge.folds, judge.study))
+@criterion(needs=[Readable, Trainable], source="Adebayo et al., 2018", measures=[shuffled_labels])
+def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """The saliency changes when the model is trained on shuffled labels.
+
+    The rule is model randomisation's: the rank similarity |ρ| to the learned saliency must fall clearly below the
+    halfway mark between 1 and chance, and the gain is that fall.
+    """
+    require_changed_ranks(trained_models, verdict)
 
 
-@criterion("label_randomisation", accuracy, digits.shuffled_labels, digits=True)
-def test_label_randomisation_digits(judge: Judge) -> None:
-    """An attribution method's maps change when the network is trained on shuffled labels."""
-    judge.conclude(attributions_change(judge.folds, judge.study))
+test_label_randomisation_digits = test_label_randomisation  # the released ids of the cases from `Digits`

@@ -1,10 +1,24 @@
-from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.statistics.lda import lda_alignment
+from faithfulness_tests import Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests.needs import task_with
+from faithfulness_tests.statistics.lda import clearly_short, require_above_null, score_against_null
 from faithfulness_tests.tasks.colour_constancy.ranked_bins import ranked_bins
 
 
-@criterion("lda_alignment", errors, ranked_bins, after="wp1")
-def test_lda_alignment(judge: Judge) -> None:
-    """The cells that the saliency ranks highest are those that best separate warm light from cool."""
-    judge.conclude(lda_alignment(judge.folds, judge.study))
+@criterion(
+    needs=task_with("warm and cool light", "the discriminant of colour constancy, between warm and cool light"),
+    source="Li et al., extended by ranking the cells into 16 bins",
+    title="LDA: does the saliency discriminate?",
+    measures=[ranked_bins],
+    after="wp1",
+    fails_alone=clearly_short,
+)
+def test_lda_alignment(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """The cells that the saliency ranks highest are those that best separate warm light from cool.
+
+    It is judged only after WP1 passes. The score is the correlation between the bins' weights and the direction of a
+    linear discriminant. It needs p ≤ `alpha` against 199 shuffles, and must lie `lda_margin` above their mean.
+    """
+    if undefined := trained_models.note("undefined"):
+        raise Inconclusive(undefined)
+    verdict.details |= score_against_null(trained_models)
+    require_above_null(verdict.details, verdict)

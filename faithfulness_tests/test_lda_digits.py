@@ -1,10 +1,32 @@
-from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.statistics.lda import lda_digits
+import numpy as np
+
+from faithfulness_tests import Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests.needs import task_with
+from faithfulness_tests.statistics.lda import clearly_short, require_above_null, score_against_null
 from faithfulness_tests.tasks.digits.alignment import digit_alignment
-from faithfulness_tests.tasks.digits.classifiers import accuracy
 
 
-@criterion("lda_digits", accuracy, digit_alignment, digits=True)
-def test_lda_digits(judge: Judge) -> None:
-    """An attribution method marks the pixels that separate two classes of digit."""
-    judge.conclude(lda_digits(judge.folds, judge.study))
+@criterion(
+    needs=task_with("pairs of digits", "digit classifiers. Set the study's `digits=Digits()`"),
+    source="Li et al.",
+    title="LDA on digits",
+    measures=[digit_alignment],
+    fails_alone=clearly_short,
+)
+def test_lda_digits(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """An explainer marks the pixels that separate two classes of digit, as a linear discriminant's direction does.
+
+    The score is the correlation between the two. It needs p ≤ `alpha` against 199 directions fitted to permuted
+    labels, and must lie `lda_margin` above their mean.
+    """
+    worst = float(np.mean(trained_models["lda_accuracy"], axis=0).min())
+    verdict.details |= score_against_null(trained_models) | {
+        "cosine": trained_models["cosine"].mean(),
+        "classifier_accuracy": trained_models["correct"].mean(),
+        "lda_accuracy": worst,
+    }
+    if worst < verdict.thresholds.digit_accuracy:
+        raise Inconclusive(
+            f"The LDA is only {worst:.1%} accurate on one pair, so its direction is no reference. Use more digits."
+        )
+    require_above_null(verdict.details, verdict)

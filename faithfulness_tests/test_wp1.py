@@ -1,14 +1,39 @@
-from faithfulness_tests.judge import Judge, criterion
-from faithfulness_tests.measurements.controls import controls
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.statistics.published import by_published_rule, published_wp1
-from faithfulness_tests.statistics.wp1 import wp1
+from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Unfaithful, Verdict, criterion
+from faithfulness_tests.statistics.published import published_wp1
+
+CONTROLS = ("random", "permuted", "constant")
 
 
-@criterion("wp1", errors, controls, published=True)
-def test_wp1(judge: Judge) -> None:
-    """A model that uses its saliency gets worse when any one mask is replaced."""
-    if judge.study.rule == "published":
-        judge.conclude(by_published_rule(published_wp1, judge.variant, judge.folds, judge.family, judge.study))
-    else:
-        judge.conclude(wp1(judge.folds, judge.study))
+@criterion(
+    needs=Imposable,
+    source="Wiegreffe and Pinter, 2019; Rizzo et al., WP1",
+    title="WP1: is the saliency used?",
+    published=published_wp1,
+    if_learned=False,
+)
+def test_wp1(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """A model that uses its saliency gets worse when any one mask is replaced by a random, permuted or constant one.
+
+    For every mask and control, the gain's interval must lie above 0 and the gain must reach δ, which is a share of
+    `smallest_gain` of the control's error. Rows that replace all masks at once are only reported.
+    """
+    verdict.passed = "The learned masks beat random, permuted and constant ones."
+    verdict.failed = "The model does not need what its {masks} mask marks."
+    learned, masks = trained_models.errors(), trained_models.masks
+    unreachable = trained_models.idle_masks(in_tuple=True)
+    for mask in masks:
+        for control in CONTROLS:
+            found = verdict.require_gain(learned, over=trained_models.errors(replacing=mask, by=control))
+            if mask in unreachable:
+                found.settle("inconclusive", "the suite can't intervene")
+    if len(masks) > 1:
+        for control in CONTROLS:
+            together = verdict.require_gain(learned, over=trained_models.errors(by=control), decides=False)
+            together.mask = "both" if len(masks) == 2 else "every"
+
+    if trained_models.idle_masks(in_tuple=False):  # no training would mend it, so it fails even if nothing was learned
+        raise Unfaithful(trained_models.why_dead())
+    if reason := trained_models.why_unlearned():
+        raise Inconclusive(reason)
+    if unreachable and verdict.so_far().verdict != "fail":
+        raise Inconclusive(trained_models.why_dead())

@@ -1,15 +1,70 @@
-from faithfulness_tests.judge import Judge, criterion
+from faithfulness_tests import Imposable, Inconclusive, Trainable, TrainedModels, Unfaithful, Verdict, criterion
 from faithfulness_tests.measurements.controls import controls
-from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.twins import twins
-from faithfulness_tests.statistics.published import by_published_rule, published_wp2
-from faithfulness_tests.statistics.wp2 import wp2
+from faithfulness_tests.needs import Twin
+from faithfulness_tests.statistics.guards import more_epochs
+from faithfulness_tests.statistics.paired import Divergence
+from faithfulness_tests.statistics.published import published_wp2
+
+ROUNDING = 1e-4  # a distance that float32 alone can give, for masks whose floor is 0
 
 
-@criterion("wp2", errors, controls, twins, after="wp1", published=True, of_recipe=True)
-def test_wp2(judge: Judge) -> None:
-    """Saliency that carries context improves a twin that has none of its own."""
-    if judge.study.rule == "published":
-        judge.conclude(by_published_rule(published_wp2, judge.variant, judge.folds, judge.family, judge.study))
-    else:
-        judge.conclude(wp2(judge.folds, judge.study))
+@criterion(
+    needs=[Imposable, Trainable, Twin],
+    source="Wiegreffe and Pinter, 2019; Rizzo et al., WP2",
+    title="WP2: does the saliency carry context?",
+    measures=[controls, twins],
+    after="wp1",
+    of_recipe=True,
+    published=published_wp2,
+)
+def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
+    """A twin network that sees no context does better with this model's masks than with its own (twin_own).
+
+    It is judged only after WP1 passes. The guided twin must also beat the model with random masks. Each gain's
+    interval must lie above 0, the gain must reach δ, and the masks must not leak the answer.
+    """
+    verdict.passed = "A twin without context does better with this model's masks than with its own."
+    verdict.failed = "This model's masks bring no context to a twin that has none."
+    models, masks, amount = trained_models, trained_models.masks, verdict.words.amount
+    guided, generic = models["error/twin_guided"], bool(models["generic_twin"][0])
+    from_own = _highest([_twin_divergence(models, mask) for mask in masks])
+    from_random = _highest([models.divergence(mask, "random") for mask in masks])
+    own = verdict.require_gain(guided, over=models["error/twin_own"].named("twin_own", from_own))
+    # The suite's twin is another network than the model, so a gap between them may come from size alone.
+    verdict.require_gain(guided, over=models.errors(by="random").named("random", from_random), decides=not generic)
+
+    error, ridge = guided.mean(), models["ridge"].mean()
+    context = {mask: (models[f"context/{mask}"].mean(), models[f"floor/{mask}"].mean()) for mask in masks if generic}
+    published = [name for name in models.measured[0] if name.startswith("published/")]
+    verdict.details |= {
+        "twin": "the suite's" if generic else "the model's own",
+        "ridge_error": ridge,
+        "context": {mask: {"shift": shift, "floor": floor} for mask, (shift, floor) in context.items()},
+        "published_measures": {name.removeprefix("published/"): models[name].mean() for name in published},
+    }
+    if "constant-guess" in models and error >= (guess := models["constant-guess"].mean()):
+        raise Inconclusive(
+            f"The guided twin ({amount(error)}) is no better than the constant guess ({amount(guess)}), so it shows "
+            f"nothing. Train longer{more_epochs(models.measured)}, or name a stronger `twin`."
+        )
+    if ridge - error < max(own.delta, verdict.thresholds.smallest_gain * abs(ridge)):
+        raise Inconclusive(
+            f"The masks leak the answer: a ridge regression from them alone errs by {amount(ridge)}, and the guided "
+            f"twin by {amount(error)}. Only masks that don't encode {verdict.words.target} can be judged."
+        )
+    if generic and not any(shift > max(floor, ROUNDING) for shift, floor in context.values()):
+        moves = "; ".join(f"{mask} {shift:.4f}, floor {floor:.4f}" for mask, (shift, floor) in context.items())
+        raise Unfaithful(
+            f"The masks don't depend on context: with half the input swapped, the rest barely moves ({moves})."
+        )
+
+
+def _twin_divergence(models: TrainedModels, mask: str) -> Divergence:
+    distance, floor, ceiling = (models[f"twin_{name}/{mask}"].mean() for name in ("distance", "floor", "ceiling"))
+    return Divergence.between(distance, floor, ceiling, models.thresholds)
+
+
+def _highest(divergences: list[Divergence]) -> Divergence:
+    """High if it is high in any mask."""
+    return max(divergences, key=lambda divergence: divergence.distance - divergence.threshold)

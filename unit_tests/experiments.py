@@ -1,9 +1,12 @@
-"""Running probes directly, without pytest's harness."""
+"""Running measurements and criteria directly, without pytest's harness."""
 
 import torch
 
-from faithfulness_tests import Study
+from faithfulness_tests import ColourConstancy, Study, TrainedModels
+from faithfulness_tests.harness.judging import judge
 from faithfulness_tests.harness.scheduler import execute
+from faithfulness_tests.harness.selection import built_in
+from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import with_needs
 from faithfulness_tests.store.store import Store
@@ -15,16 +18,34 @@ def make_experiment(folder, device="cpu", **settings):
     return Experiment(Study(**settings), store, torch.device(device))
 
 
-def result(experiment, probe, name, fold=0, repeat=0):
-    job = experiment.job(probe, name, fold, repeat)
+def result(experiment, measurement, name, fold=0, repeat=0):
+    job = experiment.job(measurement, name, fold, repeat)
     for each in with_needs([job]):
         if not experiment.store.holds(each.kind, each.key):
             execute(each, experiment.store)
     return experiment.load(job)
 
 
-def measured(experiment, name, *probes):
+def measured(experiment, name, *measurements):
     return [
-        {key: array for probe in probes for key, array in result(experiment, probe, name, *training).items()}
-        for training in experiment.trainings(None)
+        {key: array for each in measurements for key, array in result(experiment, each, name, *training).items()}
+        for training in experiment.trainings(name, None)
     ]
+
+
+def models_of(folds, task=None, explainer=None, baseline=None):
+    """Made-up arrays, as a criterion is given them."""
+    task = task or ColourConstancy()
+    thresholds = Thresholds().with_margins(task.margins)
+    return TrainedModels("mine", folds, task, thresholds, None, explainer, baseline and models_of(baseline, task))
+
+
+def by_rule(criterion, folds, **options):
+    return judge(built_in()[criterion], models_of(folds, **options))
+
+
+def judged(experiment, name, criterion, change=lambda arrays: arrays):
+    """A built-in criterion's pooled judgement."""
+    found = experiment.study.explanations[name]
+    folds = list(map(change, measured(experiment, name, *built_in()[criterion].measurements)))
+    return by_rule(criterion, folds, task=found.study.task, explainer=found.names["explainer"])

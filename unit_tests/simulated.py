@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import of_these_models
+from faithfulness_tests.statistics.judgements import combine
 from faithfulness_tests.statistics.paired import compare
 from faithfulness_tests.statistics.units import Units
-from faithfulness_tests.statistics.verdicts import column, combine
-from faithfulness_tests.thresholds import Thresholds
 
 MEAN_ERROR = 3.0
 
@@ -22,6 +22,10 @@ def identified(folds, repeats=1, groups=None, checkpoint=""):
         identity |= {"samples": samples, "groups": samples if groups is None else fold * 10**6 + groups[fold]}
         result.append({name: np.array(value) for name, value in identity.items()} | arrays)
     return result
+
+
+def column(folds, name):
+    return [fold[name] for fold in folds]
 
 
 def lognormal(rng, spread, size):
@@ -91,7 +95,7 @@ def judged(folds, thresholds=Thresholds(), of_recipe=False):  # noqa: B008
 
 
 def of_models(folds):
-    return of_these_models()(judged)(folds, Thresholds())
+    return of_these_models(judged, folds, Thresholds())
 
 
 def of_recipe(folds):

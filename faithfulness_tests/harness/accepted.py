@@ -101,8 +101,9 @@ def review(entries: list[dict[str, Any]], findings: list[Finding], study: Mappin
             return "needed" if all(finding["accepted"] for finding in blocking) else "exceeded"
         if pooled:
             return "now passes" if pooled == ["pass"] else "not needed"
-        known = variant in (*study["variants"], *study["digit_variants"])
-        return "not run" if group or (known and criterion in study["criteria"]) else "matches nothing"
+        known = variant in (*study["explanations"], *study["beside"]["explanations"])
+        may_run = criterion in study["criteria"] or criterion not in CRITERIA  # a user's file may not be collected
+        return "not run" if group or (known and may_run) else "matches nothing"
 
     return [entry | {"status": status(entry["variant"], entry["criterion"])} for entry in entries]
 
@@ -112,7 +113,6 @@ def _entry(table: Any, where: str, version: int) -> Entry:
         raise BadInput(f"{where}: each [[accepted]] needs a variant, a criterion and a reason.")
     for key in table:  # a `fold` would look like a limit, and be none
         require_known(f"key in {where},", key, (*TEXT_FIELDS, "verdict", "failed_folds"))
-    require_known(f"criterion in {where},", table["criterion"], CRITERIA)
     if version == 1 and table.keys() == set(TEXT_FIELDS):
         return Entry(table["reason"])
     if "verdict" not in table:

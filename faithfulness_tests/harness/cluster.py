@@ -83,7 +83,9 @@ class Cluster:
 
     def train(self, jobs: list[Job], scheduler: Scheduler, experiment: Experiment) -> None:
         """One worker submits each training as its guide arrives. The others wait here."""
-        origins = {job.key: origin for origin, root in experiment.origins.items() for job in with_needs([root])}
+        origins = {
+            job.key: origin for origin, root in reversed(experiment.origins.items()) for job in with_needs([root])
+        }
         running: dict[int, tuple[Job, Any]] = {}  # by slot
         with FileLock(scheduler.run_state.folder / "cluster"):
             waiting = [job for job in jobs if job.rehearse and not scheduler.settled(job)]

@@ -150,7 +150,8 @@ class Controller:
             self.lines.append(f"{_nearby(target)} was not written, because the run is incomplete.")
         elif target:
             before = accepted.read_accepted(target) if target.exists() else {}
-            accepted.write_accepted(target, accepted.updated(before, document["findings"], document["study"]["folds"]))
+            folds = max(document["study"]["folds"], document["study"]["beside"]["folds"])
+            accepted.write_accepted(target, accepted.updated(before, document["findings"], folds))
             named = self.manifest["accepted_file"]
             then = "run again" if named and Path(named).resolve() == target.resolve() else "name it in the study"
             self.lines.append(f"Wrote the accepted file {_nearby(target)}. Review it, then {then}.")

@@ -28,7 +28,7 @@ def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> di
         done = len((scheduler.store.read_state("epoch", job.key) or {}).get("losses", ()))
         seconds *= 1 - done / max(job.epochs, 1)
         total += seconds
-        lines.append(f"{'train':8}{job.label} (about {duration(seconds)}{f', from epoch {done + 1}' * bool(done)})")
+        lines.append(f"{'train':8}{job.label} (about {duration(seconds)}{f', from epoch {done + 1}' if done else ''})")
     unmeasured = sum(not scheduler.stored(job) for job in jobs if job.kind != MODEL)
     lines += [
         f"{missing} of {len(models)} models would be trained, and {unmeasured} measurements made.",

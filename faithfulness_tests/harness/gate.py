@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import asdict
+from typing import Any
 
 import pytest
 
+from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.harness.accepted import Accepted
-from faithfulness_tests.judge import Case, Criterion
 from faithfulness_tests.outcomes import Inconclusive, NotPassed
-from faithfulness_tests.statistics.verdicts import Judgement
+from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.study import Study
 
 INFORMS = "One checkpoint is one model, so only its pooled test decides."
@@ -28,9 +29,12 @@ def conclude(
     excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
     finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
-    finding |= study.model_and_explainer(case.variant)
+    finding |= study.explanations[case.variant].names
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
-    item.user_properties += [("finding", json.dumps(finding, allow_nan=False)), ("verdict", judgement.verdict)]
+    item.user_properties += [
+        ("finding", json.dumps(finding, allow_nan=False, default=_plain)),
+        ("verdict", judgement.verdict),
+    ]
     for comparison in judgement.comparisons:
         for number in ("gain", "low", "high", "delta"):
             item.user_properties.append((f"{comparison.label}: {number}", repr(getattr(comparison, number))))
@@ -52,3 +56,8 @@ def _failure(spec: Criterion, case: Case, judgement: Judgement) -> type[NotPasse
     if judgement.verdict == "fail":
         return spec.failure
     return Inconclusive if judgement.verdict == "inconclusive" and case.fold is None and spec.must_decide else None
+
+
+def _plain(value: Any) -> Any:
+    """A user's details may hold NumPy's or torch's values."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

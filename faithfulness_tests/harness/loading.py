@@ -12,12 +12,13 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
+from faithfulness_tests.harness.options import PACKAGE, Options
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.store import Store
+from faithfulness_tests.studies.digits import Digits
 from faithfulness_tests.studies.presets import PAPER, QUICK
-from faithfulness_tests.study import Digits, Study
+from faithfulness_tests.study import Study
 
 BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
@@ -38,7 +39,7 @@ def choose_device(name: str | None, worker: int) -> torch.device:
     """Workers take the GPUs in turn, unless one is named."""
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     name = name or ("cuda" if gpus else "cpu")
-    valid = ["cpu", *["cuda"] * bool(gpus), *(f"cuda:{gpu}" for gpu in range(gpus))]
+    valid = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{gpu}" for gpu in range(gpus))]
     require_known("or unavailable device", name, valid)
     return torch.device(f"cuda:{worker % gpus}" if name == "cuda" else name)
 
@@ -86,14 +87,8 @@ def _with_options(study: Study, options: Options) -> Study:
         changes["seed"] = int(options.seed) if options.seed.isdecimal() else options.seed
     if study is QUICK and not options.data and not options.accepted:
         changes["accepted"] = BUILT_IN_ACCEPTED
-    for name in (*study.asked_criteria, *options.criterion):
-        require_known("criterion", name, [*CRITERIA, "all"])
-    asked = list(options.criterion or study.asked_criteria)
-    if "accuracy" in asked and not study.baseline:
-        raise BadInput("The accuracy criterion needs a model to compare with. Name the study's `baseline`.")
-    if "lda_digits" in asked and not study.digits:
+    if "lda_digits" in (options.criterion or study.criteria or ()) and not study.digits:
         changes["digits"] = Digits()
-    changes["criteria"] = study.asked_criteria
     return replace(study, **{name: value for name, value in changes.items() if value is not None})
 
 

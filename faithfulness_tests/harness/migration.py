@@ -19,13 +19,12 @@ from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import MODEL, Job, with_needs
 from faithfulness_tests.store.recipes import UNKEYED, samples_digest
 from faithfulness_tests.store.store import CHECKSUM, Store, is_whole
-from faithfulness_tests.tasks.digits.classifiers import classifier, shuffled_classifier
 
 SCRIPT = Path(__file__).with_name("v1_keys.py")
 LEDGER = "adopted.json"  # from each adopted v1 key to its new one
-PROBES = {
-    probe.__name__: probe for probe in (trained, twins, adversaries, shuffled_labels, classifier, shuffled_classifier)
-}
+# By the names that the release gave them. The last two are of the study that runs beside the main one.
+ROOTS = {root.__name__: root for root in (trained, twins, adversaries, shuffled_labels)}
+ROOTS_BESIDE = {"classifier": trained, "shuffled_classifier": shuffled_labels}
 
 
 def migrate(experiment: Experiment, options: Options) -> str:
@@ -42,7 +41,10 @@ def migrate(experiment: Experiment, options: Options) -> str:
             return f"{store.folder / 'v1'} holds no training to adopt"
         roots = _roots(experiment)
         named = _ask_release(checkout, roots, experiment, options)
-        jobs = with_needs(experiment.job(PROBES[probe], name, fold) for probe, name, fold in named["roots"])
+        jobs = with_needs(
+            experiment.parts[-1 if root in ROOTS_BESIDE else 0].job((ROOTS | ROOTS_BESIDE)[root], name, fold)
+            for root, name, fold in named["roots"]
+        )
         store.locks.keep(job.key for job in jobs)
         old = {(row["subject"], row["fold"], row["what"]): row for row in named["trainings"]}
         ledger, outcomes = _ledger(store), Counter[str]()
@@ -77,13 +79,10 @@ def _ledger(store: Store) -> dict[str, str]:
 
 def _roots(experiment: Experiment) -> list[tuple[str, str, int]]:
     study = experiment.study
-    wanted = [
-        (probe, name) for name in study.judged for probe in ("trained", "twins", "adversaries", "shuffled_labels")
-    ]
+    wanted = [(root, name) for name in study.judged for root in ROOTS]
     wanted += [("trained", study.baseline_variant.name)] if study.baseline_variant else []
-    networks = dict.fromkeys(study.digits.parts_of(name)[0] for name in study.digits.variants) if study.digits else {}
-    wanted += [(probe, name) for name in networks for probe in ("classifier", "shuffled_classifier")]
-    return [(probe, name, fold) for probe, name in wanted for fold in range(study.folds)]
+    wanted += [(root, name) for part in study.parts[1:] for name in part.judged for root in ROOTS_BESIDE]
+    return [(root, name, fold) for root, name in wanted for fold in range(study.fold_count)]
 
 
 def _ask_release(

@@ -1,21 +1,32 @@
-"""Which tests a run has: their cases, and the prerequisites that a selection brings back."""
+"""Which tests a run has: what is asked for, where it applies, and the prerequisites that it brings back."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
-from faithfulness_tests.judge import Case, Criterion
-from faithfulness_tests.problems import require_known
-from faithfulness_tests.study import Study
+from faithfulness_tests.problems import BadInput, listing, require_known
+from faithfulness_tests.store.recipes import is_suites
+from faithfulness_tests.study import Explanation, Study
+
+TAKEN = ("", "all", "faithfulness", "filterwarnings", "parametrize", "skip", "skipif", "usefixtures", "xfail")
 
 
-def spec_of(node: pytest.Item) -> Criterion | None:
-    marker = node.get_closest_marker("faithfulness")
-    return marker.args[0] if marker else None
+@cache
+def built_in() -> dict[str, Criterion]:
+    """With each one's `needs` and `after`, this is the whole graph of what a test depends on."""
+    return {name: vars(import_module(f"{PACKAGE.name}.test_{name}"))[f"test_{name}"].criterion for name in CRITERIA}
+
+
+def spec_of(node: Any) -> Criterion | None:
+    spec = getattr(getattr(node, "function", None), "criterion", None)
+    return spec if isinstance(spec, Criterion) else None
 
 
 def case_of(item: Any) -> Case | None:
@@ -23,68 +34,129 @@ def case_of(item: Any) -> Case | None:
     return case if isinstance(case, Case) else None
 
 
+def lacks(spec: Criterion, explanation: Explanation) -> str | None:
+    """A criterion needs all that its prerequisite does. A user's is about their own variants."""
+    if explanation.study.task.part and not is_suites(spec.test):
+        return "a variant of the study's own"
+    return spec.lacks(explanation) or (lacks(built_in()[spec.after], explanation) if spec.after else None)
+
+
 class Selection:
     def __init__(self, study: Study, options: Options, config: pytest.Config) -> None:
-        self.study, self.narrowed = study, bool(options.variant)
+        self.study, self.options = study, options
+        self.listed = options.criterion or study.criteria  # None leaves it to each explanation's defaults
+        self.known = dict(built_in())  # and the user's own, as they are collected
         self.prerequisites: set[str] = set()
-        self.offered: set[tuple[str, Case]] = set()
-        digits = list(study.digits.variants) if study.digits else []
-        groups = {name: [name] for name in (*study.judged, *digits)} | ({"digits": digits} if digits else {})
+        groups: dict[str, list[Explanation]] = {}
+        for name, found in study.explanations.items():
+            for group in {name, f"{found.study.task.part}s" if found.study.task.part else found.variant.name}:
+                groups.setdefault(group, []).append(found)
         for name in options.variant:
-            require_known("variant", name, groups)
-        chosen = {variant for name in options.variant or groups for variant in groups[name]}
-        self.variants = [name for name in study.judged if name in chosen]
-        self.digit_variants = [name for name in digits if name in chosen]
+            require_known("variant", name, sorted(groups))
+        chosen = [found for name in options.variant or groups for found in groups[name]]
+        self.chosen = [found for found in study.explanations.values() if found in chosen]
         # Naming a criterion's marker or its file asks for it too.
-        files = [Path(argument.partition("::")[0]).name.removesuffix(".py") for argument in config.args]
-        named = re.findall(r"\w+", config.getoption("markexpr")) + [file.rpartition("test_")[2] for file in files]
-        self.own_criteria = _expanded(study.asked_criteria)
-        self.criteria = _expanded(options.criterion or study.asked_criteria) | set(named) & set(CRITERIA)
+        self.markers = config.getoption("markexpr").replace("(", " ").replace(")", " ").split()
+        self.files = [Path(text.partition("::")[0]).name.removesuffix(".py").rpartition(".")[2] for text in config.args]
 
-    def cases(self, spec: Criterion | None) -> list[Case]:
-        """A test of the user's own, with no criterion, has no pooled case."""
-        if spec and spec.baseline and not self.study.baseline:
-            return []
-        folds = [*range(self.study.folds), *([None] if spec else [])]
-        names = self.digit_variants if spec and spec.digits else self.variants
-        repeats = range(1 if spec else self.study.repeats)
-        cases = [Case(name, fold, repeat) for name in names for fold in folds for repeat in repeats]
-        self.offered |= {(spec.name, case) for case in cases if spec and spec.name in self.criteria}
-        return cases
+    def cases(self, test: pytest.Metafunc) -> list[Case]:
+        """A test of one `trained_model` has no pooled case."""
+        if not (spec := spec_of(test)):
+            main = [found for found in self.chosen if found.study is self.study]
+            trainings = [
+                (fold, repeat) for fold in range(self.study.fold_count) for repeat in range(self.study.repeats)
+            ]
+            return [Case(found.name, *training) for found in main for training in trainings]
+        self._admit(spec)
+        found = [each for each in self.chosen if spec.name in self.prerequisites or self._is_asked(spec, each)]
+        for part in self.study.parts[1:]:  # released ids give its cases a test of their own
+            if hasattr(test.module, alias := f"test_{spec.name}_{part.task.part}s"):
+                found = [each for each in found if (each.study is part) == (test.definition.name == alias)]
+        return [case for each in found if not lacks(spec, each) for case in _cases(each)]
 
-    def is_whole(self, selected: list[tuple[str, Case]]) -> bool:
-        """Whether these tests are all that the study itself asks for."""
-        expected = self.own_criteria - ({"accuracy"} if not self.study.baseline else set())
-        expected -= {"lda_digits"} if not self.study.digits else set()
-        absent = expected - {name for name, _ in selected} if self.study.judged else set()
-        return not self.narrowed and not absent and self.offered <= set(selected)
+    def check(self, items: list[pytest.Item], accepted: Iterable[str]) -> None:
+        """After collection, when the user's own criteria are known."""
+        for name in (*(self.study.criteria or ()), *self.options.criterion):
+            try:
+                require_known("criterion", name, [*self.known, "all"])
+            except BadInput as problem:
+                raise BadInput(f"{problem} For one of your own, give pytest its test file too.") from None
+        for name in accepted:  # one that is unlike any may be the user's own, in a file that isn't collected now
+            if get_close_matches(name, self.known, cutoff=0.8):
+                require_known(f"criterion in {self.study.accepted},", name, self.known)
+        tests = [_identity(item) for item in items if spec_of(item)]
+        if len(set(tests)) < len(tests):
+            twice = next(name for name, case in tests if tests.count((name, case)) > 1)
+            raise BadInput(f"The criterion {twice!r} is collected twice, or parametrized. Write a function for each.")
+        ours = any(map(case_of, items))
+        for name, notes in self.not_applying().items():
+            anywhere = any(not lacks(self.known[name], found) for found in self.study.explanations.values())
+            if not anywhere and (name in (self.listed or ()) or (self._is_named(self.known[name]) and not ours)):
+                raise BadInput(f"{notes[0]}.")
 
-    def is_asked(self, item: pytest.Item) -> bool:
-        spec = spec_of(item)
-        unasked = set(CRITERIA) - self.criteria - self.prerequisites
-        return case_of(item) is not None and not (spec and spec.name in unasked)
+    def not_applying(self) -> dict[str, list[str]]:
+        """By criterion, why it is left out where it was asked for."""
+        notes: dict[str, list[str]] = {}
+        for name, spec in self.known.items():
+            reasons: dict[str, list[str]] = {}
+            applies = [found for found in self.study.explanations.values() if not lacks(spec, found)]
+            for found in self.chosen:
+                if found.study is self.study and self._is_asked(spec, found) and (lacking := lacks(spec, found)):
+                    reasons.setdefault(lacking, []).append(found.name)
+            if applies and all(found.study is not self.study for found in applies):
+                continue  # it is about the study beside this one
+            if reasons:
+                notes[name] = [
+                    f"The {name} criterion doesn't apply to {listing(names)}: it needs {lacking}"
+                    for lacking, names in reasons.items()
+                ]
+        return notes
 
-    def add_prerequisites(self, items: list[pytest.Item]) -> dict[pytest.Item, pytest.Item]:
+    def expected(self) -> set[tuple[str, Case]]:
+        """All that the study itself asks for, and the command beside it."""
+        return {
+            (name, case)
+            for name, spec in self.known.items()
+            for found in self.study.explanations.values()
+            if not lacks(spec, found) and (self._is_asked(spec, found) or self._lists(self.study.criteria, spec, found))
+            for case in _cases(found)
+        }
+
+    def add_prerequisites(self, items: list[pytest.Item]) -> None:
         """Give each dependent test its pooled prerequisite, so that no gate is green through skips alone."""
-        selected = {_identity(item): item for item in items}
-        collected: dict[str, dict[Any, pytest.Item]] = {}
-        prerequisites = {}
+        selected = set(map(_identity, items))
+        collected: dict[Any, pytest.Item] = {}
         for item in list(items):
             spec, case = spec_of(item), case_of(item)
-            if spec and spec.after and case:
-                wanted = (spec.after, Case(case.variant, None))
-                if wanted not in selected:
-                    if spec.after not in collected:
-                        self.prerequisites.add(spec.after)
-                        collected[spec.after] = _collect(item, spec.after)
-                    selected[wanted] = collected[spec.after][wanted]
-                    items.insert(items.index(item), selected[wanted])
-                prerequisites[item] = selected[wanted]
-        return prerequisites
+            if spec and spec.after and case and (wanted := (spec.after, Case(case.variant, None))) not in selected:
+                if spec.after not in self.prerequisites:
+                    self.prerequisites.add(spec.after)
+                    collected |= _collect(item, spec.after)
+                selected.add(wanted)
+                items.insert(items.index(item), collected[wanted])
+
+    def _admit(self, spec: Criterion) -> None:
+        if is_suites(spec.test):
+            return
+        if spec.name in (*TAKEN, *CRITERIA) or self.known.setdefault(spec.name, spec) is not spec:
+            raise BadInput(f"The name of the criterion {spec.test.__name__} is taken. Give that function another.")
+        if spec.after:
+            require_known("criterion to come after", spec.after, [n for n, c in built_in().items() if not c.after])
+
+    def _is_asked(self, spec: Criterion, found: Explanation) -> bool:
+        return self._is_named(spec) or self._lists(self.listed, spec, found)
+
+    def _is_named(self, spec: Criterion) -> bool:
+        return spec.name in self.markers or spec.test.__module__.rpartition(".")[2] in self.files
+
+    def _lists(self, listed: Sequence[str] | None, spec: Criterion, found: Explanation) -> bool:
+        if not is_suites(spec.test) and listed is not self.options.criterion:
+            return True  # collecting it asks for it, unless the command lists others
+        return spec.name in found.default_criteria if listed is None else bool({spec.name, "all"} & set(listed))
 
 
-def _expanded(criteria: Sequence[str]) -> set[str]:
-    return set(CRITERIA if "all" in criteria else criteria)
+def _cases(found: Explanation) -> list[Case]:
+    return [Case(found.name, fold) for fold in (*range(found.study.fold_count), None)]
 
 
 def _identity(item: pytest.Item) -> tuple[str | None, Case | None]:

@@ -1,5 +1,6 @@
 """The part of a run that collects, trains and judges: each xdist worker, or the only process."""
 
+import inspect
 from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
@@ -8,24 +9,27 @@ from typing import Any
 
 import pytest
 
+from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.harness import gate, intent, options
 from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.cluster import Cluster
 from faithfulness_tests.harness.dry_run import dry_run
+from faithfulness_tests.harness.evidence import Evidence
+from faithfulness_tests.harness.judging import new_verdict
 from faithfulness_tests.harness.loading import open_experiment
 from faithfulness_tests.harness.manifest import describe_run, fold_members
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
-from faithfulness_tests.harness.selection import Selection, case_of, spec_of
-from faithfulness_tests.judge import Case, Judge
-from faithfulness_tests.measurements.checkpoints import OtherFolds, is_one_checkpoint
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
+from faithfulness_tests.measurements.checkpoints import OtherFolds
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.writing import write_folds
+from faithfulness_tests.statistics.trained_models import TrainedModels
+from faithfulness_tests.statistics.verdict import Verdict
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Store
 
@@ -36,7 +40,6 @@ class Worker:
         self.number = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:])
         self.progress = Progress(self.run_state)
         self.jobs: list[Job] = []
-        self.verdicts: dict[pytest.Item, str] = {}  # of prerequisites
         self.problem: BadInput | None = None
         self.run_state.write("collected", True)
         try:
@@ -49,17 +52,27 @@ class Worker:
             self.selection = Selection(self.experiment.study, self.options, config)
             self.accepted = self._read_accepted()
             self.scheduler = Scheduler(self.experiment.store, self.run_state, self.progress)
+            self.evidence = Evidence(self.experiment, self.scheduler)
             self.cluster = Cluster(self.options) if self.options.cluster else None
         except BadInput as problem:  # raised here, it would be one collection error per file and worker
             self.problem = problem
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        cases = [] if self.problem else self.selection.cases(spec_of(metafunc.definition))
+        cases = []
+        try:
+            cases = [] if self.problem else self.selection.cases(metafunc)
+        except BadInput as problem:
+            self.problem = problem
         metafunc.parametrize("faithfulness_case", cases, ids=[case.id for case in cases], indirect=True)
 
     def only_asked(self, items: list[pytest.Item]) -> list[pytest.Item]:
-        """A criterion that the study doesn't ask for is not collected at all."""
-        return [item for item in items if self.problem or not _is_ours(item) or self.selection.is_asked(item)]
+        """A criterion that the study doesn't ask for is not collected at all. Any other gets its marker."""
+        kept = [item for item in items if self.problem or not _is_ours(item) or case_of(item)]
+        if kept and not self.problem and (spec := spec_of(kept[0])):
+            self.config.addinivalue_line("markers", f"{spec.name}: the faithfulness criterion of that name")
+            for item in kept:
+                item.add_marker(spec.name)
+        return kept
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
@@ -71,34 +84,44 @@ class Worker:
         try:
             if self.problem:
                 raise self.problem
-            self.prerequisites = self.selection.add_prerequisites(items)
+            self.selection.check(items, [criterion for _, criterion in self.accepted])
+            self.selection.add_prerequisites(items)
             if not intent.only_lists(self.config.option) and any(map(case_of, items)):
                 self._plan(items)
         except (BadInput, OSError, MemoryError) as problem:  # such as a disk that fills while frames are decoded
             if isinstance(problem, OtherFolds):
                 write_folds(self.options.report, self.experiment.folds_id, fold_members(self.experiment))
-            memory = "Memory ran out before training. Lower `frame_size`, or use fewer workers. "
+            memory = "Memory ran out before training. Use smaller inputs (`frame_size`), or fewer workers. "
             self.run_state.write(
                 "usage-error", f"{memory}{problem}" if isinstance(problem, MemoryError) else str(problem)
             )
             self.jobs = []
             items.clear()
 
-    def judge(self, item: pytest.Item) -> Judge:
-        judge = self._measured(self._judge(item))
-        prerequisite = self.prerequisites.get(item)
-        if prerequisite and (verdict := self._verdict_of(prerequisite)) != "pass":
-            reason = f"Not judged: the pooled {judge.spec.after} verdict is {verdict}, not pass."
-            conclude = judge.conclude
-            judge.conclude = lambda found: conclude(replace(found, verdict="skipped", reason=reason, comparisons=()))
-        return judge
-
     def trained_model(self, case: Case) -> TrainedModel:
-        job = self._training(case)
-        self.scheduler.require([job])
-        model = self.experiment.load(job)
-        model.variant = case.variant
-        return model
+        return self.evidence.trained_model(case)
+
+    def trained_models(self, item: pytest.Item) -> TrainedModels:
+        return self.evidence.trained_models(*_criterion_and_case(item))
+
+    def verdict(self, item: pytest.Item, models: TrainedModels) -> Verdict:
+        return new_verdict(_criterion_and_case(item)[0], models)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        """A criterion's outcome follows from its verdict."""
+        if not spec_of(pyfuncitem):
+            return None
+        (spec, case), wanted = _criterion_and_case(pyfuncitem), inspect.signature(pyfuncitem.obj).parameters
+        fixtures: dict[str, Any] = {name: value for name, value in pyfuncitem.funcargs.items() if name in wanted}
+        body = partial(pyfuncitem.obj, **fixtures)
+        found = self.evidence.judgement(spec, case, fixtures["trained_models"], body, fixtures["verdict"])
+        if spec.after and (first := self.evidence.pooled_verdict(built_in()[spec.after], case.variant)) != "pass":
+            reason = f"Not judged: the pooled {spec.after} verdict is {first}, not pass."
+            found = replace(found, verdict="skipped", reason=reason, comparisons=())
+        only_informs = case.fold is not None and not spec.of_recipe and self.evidence.is_one_model(case)
+        gate.conclude(pyfuncitem, self.experiment.study, spec, case, self.accepted, only_informs, found)
+        return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -125,10 +148,13 @@ class Worker:
 
     def _plan(self, items: list[pytest.Item]) -> None:
         check_outputs(self.options, self.experiment.store)
-        judges = [self._judge(item) for item in items if spec_of(item)]
-        roots = [job for judge in judges for jobs in (judge.jobs(), *judge.family_jobs().values()) for job in jobs]
+        for notes in self.selection.not_applying().values():
+            for note in notes:
+                self.progress.say(note)
+        tests = [_criterion_and_case(item) for item in items if spec_of(item)]
+        roots = [job for spec, case in tests for job in self.evidence.all_jobs(spec, case)]
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
-        roots += [self._training(case) for case in models if case]
+        roots += [self.evidence.training(case) for case in models if case]
         jobs, raised = plan(roots, self.experiment, self.options, self.scheduler)
         if self.options.dry_run:
             items.clear()
@@ -136,19 +162,8 @@ class Worker:
                 self.run_state.write("dry-run", dry_run(jobs, self.scheduler, raised))
             return
         self.jobs = jobs
-        if not intent.writes_report(self.config.option):
-            return
-        baseline = self.experiment.study.baseline_variant
-        measured = [(judge.spec, judge.case) for judge in judges]
-        measured += [
-            (spec, replace(case, variant=baseline.name)) for spec, case in measured if spec.baseline and baseline
-        ]
-        self.run_state.write("manifest", describe_run(self.experiment, self.selection, items, self.accepted, measured))
-
-    def _training(self, case: Case) -> Job:
-        if case.fold is None:
-            raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
-        return self.experiment.job(trained, case.variant, case.fold, case.repeat)
+        if intent.writes_report(self.config.option):
+            self.run_state.write("manifest", describe_run(self.evidence, self.selection, items, self.accepted))
 
     def _read_accepted(self) -> Accepted:
         if not self.experiment.study.accepted:
@@ -157,34 +172,12 @@ class Worker:
         to_be_created = target and target.resolve() == path.resolve() and not path.exists()
         return {} if to_be_created else read_accepted(path)
 
-    def _judge(self, item: pytest.Item) -> Judge:
-        spec, case = spec_of(item), case_of(item)
-        if not spec or not case:
-            raise TypeError(f"{item.name} uses the `judge` fixture, so it needs the @criterion decorator.")
-        only_informs = case.fold is not None and not (spec.of_recipe or spec.digits) and self._is_one_model(case)
-        conclude = partial(gate.conclude, item, self.experiment.study, spec, case, self.accepted, only_informs)
-        return Judge(self.experiment, spec, case, conclude)
 
-    def _is_one_model(self, case: Case) -> bool:
-        variant = self.experiment.study.judged[case.variant]
-        return variant.weights is not None and is_one_checkpoint(self.experiment, variant)
-
-    def _verdict_of(self, item: pytest.Item) -> str:
-        """Another worker may run that test, so its rule is applied here too."""
-        if item not in self.verdicts:
-            judge = self._measured(self._judge(item))
-            judge.conclude = lambda judgement: self.verdicts.update({item: judgement.verdict})
-            item.function(judge=judge)  # type: ignore[attr-defined]
-        return self.verdicts[item]
-
-    def _measured(self, judge: Judge) -> Judge:
-        self.scheduler.require(judge.jobs())
-        for name, jobs in judge.family_jobs().items():
-            try:
-                self.scheduler.require(jobs)
-            except JobFailed:
-                judge.crashed.add(name)
-        return judge
+def _criterion_and_case(item: pytest.Item) -> tuple[Criterion, Case]:
+    spec, case = spec_of(item), case_of(item)
+    if not spec or not case:
+        raise TypeError(f"{item.name} uses `trained_models` or `verdict`, so it needs the @criterion decorator.")
+    return spec, case
 
 
 def _is_ours(item: pytest.Item) -> bool:

@@ -1,4 +1,4 @@
-"""Adversaries (Wiegreffe and Pinter, 2019): second models, trained to give the same estimates with other masks."""
+"""Adversaries (Wiegreffe and Pinter, 2019): second models, trained to give the same outputs with other masks."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.measurements.alternatives import floor_and_ceiling, target_distance
+from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
 from faithfulness_tests.measurements.frozen import frozen_outputs
-from faithfulness_tests.measurements.models import train, trained, training_frames
+from faithfulness_tests.measurements.models import train, trained
 from faithfulness_tests.measurements.subsets import spread_over
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, as_array, joined
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
+from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.training import Loss, angular_loss
+from faithfulness_tests.store.training import Loss
 from faithfulness_tests.store.trials import Trial
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 
-WEIGHTS = (3.0, 30.0)  # of the penalty, in degrees per unit of distance; a student with none comes first
+WEIGHTS = (3.0, 30.0)  # of the penalty, per unit of distance; a student with none comes first
 
 
 def adversaries(trial: Trial) -> Job:
@@ -33,19 +33,19 @@ def adversaries(trial: Trial) -> Job:
     return trial.measure("adversaries", measure_adversaries, 0.5, model=model, **others)
 
 
-def imitation(student: TrainedModel, augmented: bool, teacher: TrainedModel, kind: str | None, weight: float) -> Loss:
-    """The angle to the teacher's estimates, and a penalty while one mask is not yet very different from its."""
-    split = student.split
+def imitation(student: TrainedModel, teacher: TrainedModel, kind: str | None, weight: float) -> Loss:
+    """The distance to the teacher's outputs, and a penalty while one mask is not yet very different from its."""
+    split, weight = student.split, weight * penalty_scale(teacher)
     limits = floor_and_ceiling(teacher, list(teacher.batches(spread_over(split.train, 64))))
-    target, taught = target_distance(limits, kind) if kind else 0, frozen_outputs(teacher, split.train, augmented)
+    target, taught = target_distance(limits, kind) if kind else 0, frozen_outputs(teacher, split.train)
 
     def loss(batch: np.ndarray) -> Tensor:
-        frames = training_frames(split, batch, augmented)
-        (wanted, theirs), (estimates, ours) = taught(batch, frames), student.run(frames)
-        change = angular_loss(estimates, wanted.float()).mean()
-        return (
-            change + weight * (target - js_distance(theirs[kind], ours[kind]).mean().float()).relu() if kind else change
-        )
+        inputs = split.load(split.train[batch], training=True)[0]
+        (wanted, theirs), (outputs, ours) = taught(batch, inputs), student.run(inputs)
+        change = student.task.distance(outputs, wanted.float()).mean()
+        if not kind:
+            return change
+        return change + weight * (target - js_distance(theirs[kind], ours[kind]).mean().float()).relu()
 
     return loss
 
@@ -57,8 +57,8 @@ def measure_adversaries(model: TrainedModel, student: TrainedModel, **others: Tr
     def measure(batch: Batch) -> dict[str, Any]:
         result = floor_and_ceiling(model, [batch])
         for kind, models in by_kind.items():
-            outputs = [other.predict(batch.frames) for other in models]
-            changes = [angular_error(as_array(estimates), as_array(batch.estimates)) for estimates, _ in outputs]
+            outputs = [other.predict(batch.inputs) for other in models]
+            changes = [batch.change(theirs) for theirs, _ in outputs]
             distances = [as_array(js_distance(batch.masks[kind], masks[kind])) for _, masks in outputs]
             result |= {f"change/{kind}": np.transpose(changes), f"distance/{kind}": np.transpose(distances)}
         return result

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from faithfulness_tests.measurements.errors import unchanged
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.distances import js_distance, with_noise
+from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
 
 # The searches aim past the default threshold of divergence. They don't read the study's, so that changing a
@@ -16,7 +17,7 @@ def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, An
     generator = model.generator()
 
     def measure(batch: Batch) -> dict[str, Any]:
-        noisy = model.predict(with_noise(batch.frames, generator))[1]
+        noisy = model.predict(model.task.with_noise(batch.inputs, generator))[1]
         floors = {f"floor/{kind}": js_distance(mask, noisy[kind]) for kind, mask in batch.masks.items()}
         return floors | {
             f"ceiling/{k}": js_distance(mask, permuted(mask, generator)) for k, mask in batch.masks.items()
@@ -28,3 +29,8 @@ def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, An
 def target_distance(limits: dict[str, Any], kind: str) -> float:
     midway = (limits[f"floor/{kind}"].mean() + limits[f"ceiling/{kind}"].mean()) / 2
     return OVERSHOOT * max(LEAST_DISTANCE, float(midway))
+
+
+def penalty_scale(model: TrainedModel) -> float:
+    """Penalties are stated for a task in which a change of 0.5 counts as none."""
+    return unchanged(model) / 0.5

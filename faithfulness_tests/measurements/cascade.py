@@ -1,14 +1,11 @@
-"""Randomising a network from the top down, and comparing saliency by rank."""
+"""Randomising a network from the top down."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import nn
-
-from faithfulness_tests.statistics.discriminants import standardised
 
 
 def layers_top_down(model: nn.Module, top: nn.Module, run: Callable[[], object]) -> list[nn.Module]:
@@ -38,7 +35,7 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     saved = [(parameter, parameter.detach().clone()) for parameter in model.parameters()]
     try:
         for stage, group in enumerate(groups, 1):
-            for module in [layers[position] for position in group] + rest * (stage == stages):
+            for module in [layers[position] for position in group] + (rest if stage == stages else []):
                 for parameter in _learned(module):
                     scale = parameter.data.square().mean().sqrt()
                     parameter.data.copy_(torch.randn(parameter.shape, generator=generator).to(parameter) * scale)
@@ -46,29 +43,6 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     finally:
         for parameter, value in saved:
             parameter.data.copy_(value)
-
-
-def rank_similarity(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """|Spearman's ρ| along the last axis: a map that is only inverted has not changed."""
-    return np.abs(rank_correlation(learned, other))
-
-
-def rank_correlation(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Spearman's ρ along the last axis.
-
-    A learned map that is flat has nothing to lose, so it counts as unchanged. Against another that is flat, the
-    result is NaN: a gain that fell to zero hides the pattern, and doesn't show that the pattern was learned.
-    """
-    from scipy.stats import rankdata
-
-    first, second = (standardised(rankdata(np.nan_to_num(maps), axis=-1)) for maps in (learned, other))
-    similarity = np.where(second.any(axis=-1), (first * second).sum(axis=-1), np.nan)
-    return np.where(standardised(learned).any(axis=-1), similarity, 1.0)
-
-
-def known_mean(similarities: ArrayLike, axis: int) -> np.ndarray:
-    """Over those that aren't NaN; NaN where all are."""
-    return np.ma.masked_invalid(similarities).mean(axis).filled(np.nan)
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.study import Variant
-from tcc_models.data.folds import assign_folds
 
 
 class OtherFolds(BadInput):
@@ -22,14 +21,16 @@ def checkpoint_path(variant: Variant, fold: int) -> Path:
 
 def require_same_folds(experiment: Experiment, variant: Variant) -> None:
     """A variant that doesn't say which folds it was trained on may date from ae7e843, and have used that cut."""
-    study, data = experiment.study, experiment.data
+    study, data = experiment.study, experiment.samples
     if variant.trained_on == experiment.folds_id:
         return
     if variant.trained_on is not None:
         why = f"was trained on the folds {variant.trained_on!r}, but the data, `folds` or `seed` now give others"
-    elif is_one_checkpoint(experiment, variant):
+    elif experiment.assignment is None or is_one_checkpoint(experiment, variant):
         return
-    elif (assign_folds(data.group_names, data.illuminants, study.folds, study.seed) != experiment.folds).any():
+    elif (released := data.released_cut(study.folds, study.seed)) is None:
+        why = "has a checkpoint per fold, but doesn't say which folds they were trained on"
+    elif (released != experiment.assignment).any():
         why = (
             f"has a checkpoint per fold, and the folds are not those that release 0.1 cut: copies ({data.copies} here) "
             "and groups under either column name, or in another case or spacing, now share a fold"
@@ -39,10 +40,11 @@ def require_same_folds(experiment: Experiment, variant: Variant) -> None:
     raise OtherFolds(
         f"Variant {variant.name!r} {why}. A checkpoint may be tested on samples that it was trained on. The present "
         "folds' members are in folds.json, in the report folder. Train each checkpoint without its fold's members, and "
-        f'then say so with Variant(trained_on="{experiment.folds_id}"). Or leave out `weights`, and the suite trains them.'
+        f'then say so with Variant(trained_on="{experiment.folds_id}"). Or leave out `weights`, and the suite '
+        "trains them."
     )
 
 
 def is_one_checkpoint(experiment: Experiment, variant: Variant) -> bool:
-    paths = {checkpoint_path(variant, fold) for fold in range(experiment.study.folds)}
+    paths = {checkpoint_path(variant, fold) for fold in range(experiment.study.fold_count)}
     return len(paths) == 1 or (all(map(Path.is_file, paths)) and len(set(map(experiment.file_digest, paths))) == 1)

@@ -1,5 +1,6 @@
 """WP1's measurement: the errors with each mask replaced by each control, and how far the controls lie from it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,9 @@ import torch
 
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, as_array, joined
-from faithfulness_tests.saliency.distances import js_distance, with_noise
-from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.saliency.distances import js_distance
+from faithfulness_tests.saliency.masks import CONTROLS, DRAWS
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
 
@@ -19,36 +20,27 @@ def controls(trial: Trial) -> Job:
 
 
 def measure_controls(model: TrainedModel) -> dict[str, Any]:
-    """`error/<control>` has all masks replaced, and `error/<control>:<kind>` one of two, the other as learned."""
+    """`error/<control>` has all masks replaced, and `error/<control>:<kind>` just one, the others as learned."""
     generator = model.generator()
-    arrays = joined(_measure_batch(model, batch, generator) for batch in model.batches())
-    return arrays | {"kinds": [site.kind for site in model.sites]}
+    return joined(_measure_batch(model, batch, generator) for batch in model.batches())
 
 
 def _measure_batch(model: TrainedModel, batch: Batch, generator: torch.Generator) -> dict[str, Any]:
     learned = batch.masks
-    noisy = model.predict(with_noise(batch.frames, generator))[1]
+    noisy = model.predict(model.task.with_noise(batch.inputs, generator))[1]
     result: dict[str, Any] = {f"floor/{kind}": js_distance(mask, noisy[kind]) for kind, mask in learned.items()}
-    result |= _for_display("learned", learned)
+    result |= model.task.for_display("learned", learned, batch)
     with encoder_replayed(model, batch):
         for name, control in CONTROLS.items():
             count = 1 if name == "constant" else DRAWS
             draws = [{kind: control(mask, generator) for kind, mask in learned.items()} for _ in range(count)]
-            together = [model.predict(batch.frames, draw)[0] for draw in draws]
+            together = [model.predict(batch.inputs, draw)[0] for draw in draws]
             result[f"error/{name}"] = np.mean([batch.error(estimates) for estimates in together], axis=0)
             for kind, mask in learned.items():
                 if len(learned) > 1:
-                    alone = [model.predict(batch.frames, learned | {kind: draw[kind]})[0] for draw in draws]
+                    alone = [model.predict(batch.inputs, learned | {kind: draw[kind]})[0] for draw in draws]
                     result[f"error/{name}:{kind}"] = np.mean([batch.error(estimates) for estimates in alone], axis=0)
                 result[f"distance/{name}:{kind}"] = torch.stack([js_distance(mask, d[kind]) for d in draws]).mean(0)
             if name == "permuted":
-                result |= _for_display(name, draws[0]) | {"estimates/permuted": together[0]}
+                result |= model.task.for_display(name, draws[0], replace(batch, outputs=together[0]))
     return result
-
-
-def _for_display(condition: str, masks: dict[str, Mask]) -> dict[str, np.ndarray]:
-    """One entry per frame, so that sequences of any length can be joined."""
-    return {
-        f"masks/{condition}:{kind}": as_array(mask.per_frame().values).reshape(-1, *(mask.grid or ())).astype("float32")
-        for kind, mask in masks.items()
-    }

@@ -1,10 +1,10 @@
-"""Counterfactual masks (Jain and Wallace, 2019): search for a very different mask that keeps the estimate."""
+"""Counterfactual masks (Jain and Wallace, 2019): search for a very different mask that keeps the output."""
 
 from typing import Any
 
 import torch
 
-from faithfulness_tests.measurements.alternatives import floor_and_ceiling, target_distance
+from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.measurements.subsets import spread_over
@@ -12,11 +12,10 @@ from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.training import angular_loss
 from faithfulness_tests.store.trials import Trial
 
 STEP_SIZE = 0.3
-PENALTY = 100.0  # degrees per unit of distance short of the target
+PENALTY = 100.0  # per unit of distance short of the target
 LAST_STEPS = 15  # over which the search must have stopped improving
 
 
@@ -30,14 +29,15 @@ def measure_search(model: TrainedModel, steps: int, most: int | None) -> dict[st
     searched = spread_over(model.split.test, most or len(model.split.test))
     batches, generator = list(model.batches(searched)), model.generator()
     result = limits = floor_and_ceiling(model, batches)
-    for site in model.sites:
-        target = target_distance(limits, site.kind)
-        result = result | joined(_search(model, batch, site.kind, target, steps, generator) for batch in batches)
-    return result | {"searched": searched, "steps": steps}
+    penalty = PENALTY * penalty_scale(model)
+    for kind in batches[0].masks:
+        target = target_distance(limits, kind)
+        result = result | joined(_search(model, batch, kind, target, penalty, steps, generator) for batch in batches)
+    return result | {"measured": searched, "limit": "search_sequences", "steps": steps}
 
 
 def _search(
-    model: TrainedModel, batch: Batch, kind: str, target: float, steps: int, generator: torch.Generator
+    model: TrainedModel, batch: Batch, kind: str, target: float, penalty: float, steps: int, generator: torch.Generator
 ) -> dict[str, Any]:
     """Gradient descent from a permutation of the mask. Each row keeps its sum, so scale alone finds nothing."""
     learned = batch.masks[kind]
@@ -51,9 +51,10 @@ def _search(
     with encoder_replayed(model, batch):
         for step in range(steps):
             mask = learned.holding(logits.masked_fill(~learned.visible, -torch.inf).softmax(2) * sums)
-            change = angular_loss(model.run(batch.frames, batch.masks | {kind: mask})[0], batch.estimates.float())
+            outputs = model.run(batch.inputs, batch.masks | {kind: mask})[0]
+            change = model.task.distance(outputs, batch.outputs).float()
             distance = js_distance(learned, mask).float()
-            shortfall = PENALTY * (target - distance).relu()
+            shortfall = penalty * (target - distance).relu()
             found = torch.stack([change + shortfall, change, distance]).detach()
             best = torch.where(found[0] < best[0], found, best)
             if step == steps - 1 - LAST_STEPS:

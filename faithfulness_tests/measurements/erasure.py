@@ -25,7 +25,7 @@ def measure_erasure(model: TrainedModel) -> dict[str, Any]:
     generator = model.generator()
 
     def estimate(batch: Batch, kind: str, removed: Tensor) -> Tensor:
-        return model.predict(batch.frames, batch.masks | {kind: erase(batch.masks[kind], removed)})[0]
+        return model.predict(batch.inputs, batch.masks | {kind: erase(batch.masks[kind], removed)})[0]
 
     def measure(batch: Batch) -> dict[str, Any]:
         result: dict[str, Any] = {}

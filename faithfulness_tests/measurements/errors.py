@@ -1,44 +1,62 @@
-"""What every rule needs of a trained model: its held-out errors, the guesses to beat, and whether its sites act."""
+"""What every rule needs of a trained model: its held-out errors, the guess to beat, and whether its sites act."""
 
+import math
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, as_array, joined
+from faithfulness_tests.measurements.subsets import spread_over
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import permuted, random
 from faithfulness_tests.saliency.repeatable import require_repeatable
+from faithfulness_tests.settings import Margins
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
+
+SPREAD_SAMPLES = 128
 
 
 def errors(trial: Trial) -> Job:
+    if trial.explainer:
+        return trial.experiment.job(errors, trial.variant.name, trial.fold, trial.repeat)
     model = trial.job(trained)
     identity = trial.split.identity(model.recipe.get("checkpoint", ""))
     return trial.measure("errors", measure_errors, cost=0.3, model=model, identity=identity)
 
 
 def measure_errors(model: TrainedModel, identity: dict[str, Any]) -> dict[str, Any]:
-    data, test, generator = model.split.data, model.split.test, model.generator()
-    lights, first = data.illuminants[test], model.split.frames(test[:1])
+    split, task, generator = model.split, model.task, model.generator()
+    first = split.load(split.test[:1])[0]
     require_repeatable(lambda: model.predict(first)[0])  # again: noise behind a gate shows only after training
+    guess = task.trivial_guess(split, model.predict(first)[0][0])
 
     def measure(batch: Batch) -> dict[str, Any]:
-        result = {"error/learned": batch.error(batch.estimates), "estimates": batch.estimates}
+        result = {"error/learned": batch.error(batch.outputs)} | task.observations(batch)
         for kind, mask in batch.masks.items():
             others = [batch.masks | {kind: control(mask, generator)} for control in (random, permuted)]
-            estimates = [as_array(model.predict(batch.frames, masks)[0]) for masks in others]
-            result[f"effect/{kind}"] = angular_error(estimates, as_array(batch.estimates)).max(0)
-        return result
+            result[f"effect/{kind}"] = np.max([batch.change(model.predict(batch.inputs, m)[0]) for m in others], axis=0)
+        return result | ({} if guess is None else {"constant-guess": batch.error(guess.expand_as(batch.outputs))})
 
+    in_tuples = np.array([site.kind for site in model.sites if site.element is not None], dtype=str)
+    relative = {"spread": _spread(model)} if math.isnan(task.margins.unchanged) else {}
     return (
-        identity
-        | joined(map(measure, model.batches()))
-        | {
-            "losses": model.losses,
-            "tuple_sites": np.array([site.kind for site in model.sites if site.element is not None], dtype=str),
-            "constant-guess": angular_error(data.illuminants[model.split.train].mean(0), lights),
-            "grey-world": angular_error(data.grey_world[test], lights),
-        }
+        identity | joined(map(measure, model.batches())) | relative | {"losses": model.losses, "tuple_sites": in_tuples}
     )
+
+
+def unchanged(model: TrainedModel) -> float:
+    """The task's own, and not the study's, so that changing a threshold redoes nothing."""
+    fixed = model.task.margins.unchanged
+    return Margins.relative(0, _spread(model)).unchanged if math.isnan(fixed) else fixed
+
+
+def _spread(model: TrainedModel) -> float:
+    """The root mean square distance of the outputs from their mean. Where shapes differ, that is one number."""
+    batches = model.batches(spread_over(model.split.test, SPREAD_SAMPLES))
+    outputs: list[Tensor] = [output.double() for batch in batches for output in batch.outputs]
+    alike = len({output.shape for output in outputs}) == 1
+    middle = torch.stack(outputs if alike else [output.mean() for output in outputs]).mean(0)
+    return math.sqrt(np.mean([float((output - middle).square().sum()) for output in outputs]))

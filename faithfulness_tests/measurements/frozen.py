@@ -1,31 +1,28 @@
-"""What a trained model makes of the sequences on which another is being trained."""
+"""What a trained model makes of the samples on which another is being trained."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from faithfulness_tests.measurements.trained import TrainedModel
-from faithfulness_tests.saliency.masks import Mask
-
-Outputs = tuple[Tensor, dict[str, Mask]]
+from faithfulness_tests.measurements.trained import Prediction, TrainedModel
 
 
-def frozen_outputs(model: TrainedModel, train: np.ndarray, augmented: bool) -> Callable[[np.ndarray, Tensor], Outputs]:
-    """From a batch's positions in `train`, and its frames. Without augmentation they are worked out only once."""
-    if augmented:
-        return lambda _, frames: model.predict(frames)
+def frozen_outputs(model: TrainedModel, train: np.ndarray) -> Callable[[np.ndarray, Any], Prediction]:
+    """From a batch's positions in `train`, and its inputs. Samples that never vary are worked out only once."""
+    if model.split.samples.varies:
+        return lambda _, inputs: model.predict(inputs)
     known = {
-        index: (batch.estimates, batch.masks, row)
+        index: (batch.outputs, batch.masks, row)
         for batch in model.batches(train)
         for row, index in enumerate(batch.indices)
     }
 
-    def gathered(positions: np.ndarray, _: Tensor) -> Outputs:
+    def gathered(positions: np.ndarray, _: Any) -> Prediction:
         parts = [known[index] for index in train[positions]]
-        return torch.stack([estimates[row] for estimates, _, row in parts]), {
+        return torch.stack([outputs[row] for outputs, _, row in parts]), {
             kind: replace(
                 mask,
                 values=torch.stack([masks[kind].values[row] for _, masks, row in parts]),

@@ -1,14 +1,16 @@
-"""Do the masks alone give the answer away? A ridge regression from them to the illuminant tells."""
+"""Do the masks alone give the answer away? A ridge regression from them to the target tells."""
+
+from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.measurements.subsets import for_linear_fit
+from faithfulness_tests.measurements.subsets import MOST_FITTED
 from faithfulness_tests.measurements.trained import TrainedModel, joined
 from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
+from faithfulness_tests.saliency.relevance import NotApplicable
 
 MOST_FEATURES = 2048  # a finer spatial mask is pooled to fit
 
@@ -22,31 +24,31 @@ def ridge_errors(model: TrainedModel) -> np.ndarray:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    split, lights = model.split, model.split.data.illuminants
-    train = for_linear_fit(split.train)
-    length = int(np.median(split.train_lengths))
-    known, unknown = (_features(model, indices, length) for indices in (train, split.test))
-    logarithms = np.log(lights[train].clip(1e-4))
+    split, task = model.split, model.task
+    drawn = np.random.default_rng(split.entropy).permutation(len(split.train))  # a stride could meet one class only
+    train, length = split.train[np.sort(drawn[:MOST_FITTED])], split.samples.typical_length(split.train)
+    (known, taught), (unknown, outputs) = (_features(model, indices, length) for indices in (train, split.test))
+    if len({output.shape[1:] for output in taught + outputs}) > 1:
+        raise NotApplicable("WP2 needs outputs of one shape, to tell whether the masks give the answer away.")
     errors = []
-    for name in known:
+    for name, (wanted, decode) in product(known, task.regressions(split.targets(train), torch.cat(taught))):
         ridge = make_pipeline(StandardScaler(), RidgeCV(alphas=np.logspace(-3, 6, 19)))
-        guesses = ridge.fit(known[name], logarithms - logarithms.mean(1, keepdims=True)).predict(unknown[name])
-        errors.append(angular_error(np.exp(guesses - guesses.max(1, keepdims=True)), lights[split.test]))
+        guesses = decode(ridge.fit(known[name], wanted).predict(unknown[name]).reshape(len(split.test), -1))
+        errors.append(task.errors(guesses, split.targets(split.test)))
     return min(errors, key=lambda error: error.mean())
 
 
-def _features(model: TrainedModel, indices: np.ndarray, length: int) -> dict[str, np.ndarray]:
-    return joined(
-        {
-            "cells": torch.cat([_cells(mask, length) for mask in batch.masks.values()], dim=1),
-            "levels": torch.cat([_levels(mask) for mask in batch.masks.values()], dim=1),
-        }
-        for batch in model.batches(indices)
-    )
+def _features(model: TrainedModel, indices: np.ndarray, length: int) -> tuple[dict[str, np.ndarray], list[Tensor]]:
+    parts, outputs = [], []
+    for batch in model.batches(indices):
+        cells = torch.cat([_cells(mask, length) for mask in batch.masks.values()], dim=1)
+        parts.append({"cells": cells, "levels": torch.cat([_levels(mask) for mask in batch.masks.values()], dim=1)})
+        outputs.append(batch.outputs)
+    return joined(parts), outputs
 
 
 def _cells(mask: Mask, length: int) -> Tensor:
-    """Resampled in time to one length."""
+    """Resampled to one length."""
     values = mask.values[:, None]  # [N, 1, rows, cells]
     if mask.grid is None:
         return F.adaptive_avg_pool2d(values, (length, length)).flatten(1)

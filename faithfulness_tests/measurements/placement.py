@@ -1,4 +1,4 @@
-"""Where a model draws on its input while its masks are held, and how well each mask matches that."""
+"""How well each mask matches where the model draws on its input."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from faithfulness_tests.measurements.cascade import known_mean
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, as_array, joined
+from faithfulness_tests.measurements.reliance import NoGradient, Parts, by_feature, reliance_of
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import Mask, permuted
+from faithfulness_tests.saliency.places import Places, places_of
 from faithfulness_tests.statistics.discriminants import standardised
+from faithfulness_tests.statistics.ranks import known_mean
+from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
 
@@ -23,10 +25,6 @@ PLAINLY_FOLLOWS = 0.1  # once the mean score lies clearly above it, more moves w
 LEAST_CHANGE = 1e-3  # in reliance, as a share; less is rounding
 
 
-class NoGradient(Exception):
-    """The estimate can't be differentiated by the input."""
-
-
 def placed_masks(trial: Trial) -> Job:
     return trial.measure("placement", measure_placement, model=trial.job(trained))
 
@@ -34,44 +32,56 @@ def placed_masks(trial: Trial) -> Job:
 def measure_placement(model: TrainedModel) -> dict[str, Any]:
     """Pearson's r for each mask, for each of its `mistakes`, and for how reliance follows it when it is moved."""
     model.model.requires_grad_(False)
-    generator, names = model.generator(), {}
+    generator, words, names, unplaced = model.generator(), model.task.words, {}, set()
 
-    def following(batch: Batch, kind: str, rows_read: Tensor, before: np.ndarray) -> np.ndarray:
+    def following(batch: Batch, kind: str, places: Places, rows_read: Tensor, before: Parts) -> np.ndarray:
         draws: list[np.ndarray] = []
         for _ in range(MOST_MOVES):
             moved = _moved(batch.masks[kind], generator)
-            reliance = _reliance(model, batch.frames, batch.masks | {kind: moved})[0]
-            draws.append(_following(*_by_feature(moved, rows_read, reliance), before))
+            reliance = reliance_of(model, batch, batch.masks | {kind: moved})[0]
+            draws.append(np.concatenate(list(map(_following, *by_feature(moved, places, rows_read, reliance), before))))
             scores = np.nan_to_num(draws)
             if scores.mean() - 3 * scores.std() / scores.size**0.5 > PLAINLY_FOLLOWS:
                 break
         return known_mean(draws, axis=0)
 
     def measure(batch: Batch) -> dict[str, Any]:
-        reliance, rows_read = _reliance(model, batch.frames, batch.masks)
-        result = {"not_finite": ~reliance.isfinite().flatten(1).all(1), "relies": reliance.flatten(1).any(1)}
-        scores = {}
+        reliance, rows_read = reliance_of(model, batch, batch.masks)
+        flat = reliance.reshape(len(reliance), -1)
+        result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
-            weights, used = _by_feature(mask, rows_read[kind], reliance)
-            mistaken = dict(mistakes(weights))
-            names[f"mistakes/{kind}"] = list(mistaken)
-            scores[f"placement/{kind}"] = _correlation(weights, used)
-            scores[f"misplaced/{kind}"] = np.column_stack([_correlation(other, used) for other in mistaken.values()])
-            scores[f"following/{kind}"] = following(batch, kind, rows_read[kind], used)
-        return result | scores
+            if not (places := places_of(mask, reliance.shape, model.task.weighs_steps(kind, mask))):
+                unplaced.add(kind)
+                continue
+            weights, used = by_feature(mask, places, rows_read[kind], reliance)
+            mistaken = [dict(mistakes(part, words, has_steps=reliance.ndim > 4)) for part in weights]
+            names[f"mistakes/{kind}"] = list(mistaken[0])
+            result[f"placement/{kind}"] = np.concatenate(list(map(_correlation, weights, used)))
+            result[f"misplaced/{kind}"] = np.column_stack(
+                [
+                    np.concatenate(list(map(_correlation, (part[name] for part in mistaken), used)))
+                    for name in mistaken[0]
+                ]
+            )
+            result[f"following/{kind}"] = following(batch, kind, places, rows_read[kind], used)
+        return result
 
     try:
-        arrays = joined(map(measure, model.batches()))
+        arrays = joined(map(measure, model.batches())) | names
     except NoGradient as reason:
         return {"no_gradient": str(reason)}
-    return arrays | names if arrays["relies"].any() else {"no_gradient": "the estimate's gradient is zero everywhere"}
+    if not np.any(arrays["relies"]):
+        return {"no_gradient": f"the {words.output}'s gradient is zero everywhere"}
+    # A gate's channels may match a few samples' length by chance, so a mask has places in all samples or in none.
+    return {name: values for name, values in arrays.items() if name.partition("/")[2] not in unplaced}
 
 
-def mistakes(weights: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """A mask [N, T] or [N, T, h, w] under each of the usual indexing mistakes."""
-    yield "reversed in time", weights[:, ::-1]
-    yield "moved one frame earlier", np.roll(weights, -1, 1)
-    yield "moved one frame later", np.roll(weights, 1, 1)
+def mistakes(weights: np.ndarray, words: Words, has_steps: bool = True) -> Iterator[tuple[str, np.ndarray]]:
+    """A mask [N, steps] or [N, steps, h, w] under each of the usual indexing mistakes."""
+    if has_steps or weights.ndim == 2:
+        yield f"reversed in {words.order}", weights[:, ::-1]
+        yield f"moved one {words.step} earlier", np.roll(weights, -1, 1)
+        yield f"moved one {words.step} later", np.roll(weights, 1, 1)
     if weights.ndim == 2:
         return
     for down, right in product((-1, 0, 1), repeat=2):
@@ -81,36 +91,6 @@ def mistakes(weights: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     yield "mirrored top to bottom", weights[..., ::-1, :]
     yield "mirrored both ways", weights[..., ::-1, ::-1]
     yield "transposed", weights.swapaxes(2, 3).reshape(weights.shape)
-
-
-def _reliance(model: TrainedModel, inputs: Tensor, masks: dict[str, Mask]) -> tuple[Tensor, dict[str, Tensor]]:
-    """|Gradient × input| [N, T, H, W], and for each mask the rows [rows] that reach the estimate."""
-    frames = inputs.clone().requires_grad_()
-    held = {kind: mask.holding(mask.values.clone().requires_grad_()) for kind, mask in masks.items()}
-    leaves = [frames, *(mask.values for mask in held.values())]
-    try:
-        estimates = F.normalize(model.run(frames, held)[0].float(), dim=1, eps=1e-30)
-        by_colour = [
-            torch.autograd.grad(colour.sum(), leaves, retain_graph=True, materialize_grads=True)
-            for colour in estimates.unbind(1)
-        ]
-    except RuntimeError as error:
-        if "memory" in str(error).partition("\n")[0]:
-            raise
-        raise NoGradient("the estimate can't be differentiated by the input") from error
-    to_frames, *to_masks = (torch.stack(gradients) for gradients in zip(*by_colour, strict=True))
-    # A black pixel under a root has an infinite gradient, and nothing to rely on.
-    products = torch.where(inputs == 0, 0, to_frames * inputs).double()
-    rows = {kind: (gradients != 0).any(3).flatten(0, 1).any(0) for kind, gradients in zip(held, to_masks, strict=True)}
-    return products.square().sum(0).sqrt().sum(2), rows
-
-
-def _by_feature(mask: Mask, rows_read: Tensor, reliance: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The mask and the reliance, as [N, T, h, w] or [N, T]. Of attention, only the rows that are read out count."""
-    if mask.grid:
-        return as_array(mask.values.unflatten(2, mask.grid)), as_array(F.adaptive_avg_pool2d(reliance, mask.grid))
-    rows = mask.values[:, rows_read] if rows_read.any() else mask.values
-    return as_array(rows.mean(1)), as_array(reliance.sum((2, 3)))
 
 
 def _moved(mask: Mask, generator: torch.Generator) -> Mask:

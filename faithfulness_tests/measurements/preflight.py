@@ -6,8 +6,10 @@ from torch import nn
 
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.inputs import tensors_in
 from faithfulness_tests.saliency.repeatable import require_repeatable
 from faithfulness_tests.store.fitting import Build
+from faithfulness_tests.tasks.splits import Split
 
 
 def require_fresh(build: Build) -> None:
@@ -23,25 +25,41 @@ def require_fresh(build: Build) -> None:
 
 def check_sites(model: TrainedModel) -> None:
     """Whether a mask has any effect is not asked here: a gate may start at zero."""
-    split = model.split
-    lengths = split.data.lengths
-    shortest = min(lengths[lengths > 1], default=1)
-    count = 3 if shortest == 2 else 2  # N ≠ T, so that a shape can't be misread
-    frames = split.frames(np.resize(np.flatnonzero(lengths == shortest), count))
-    frames[1] = frames[1].flip(0, 2, 3) * 0.7  # so that they differ, even if the data has one such sequence
-    masks = model.predict(frames)[1]
-    require_repeatable(lambda: model.predict(frames)[0])
-    rotated = model.predict(frames.roll(1, 0))[1] if masks else {}
+    split, sample = model.split, model.task.words.sample
+    indices = _examples(split)
+    inputs, targets = split.load(indices)
+    outputs, masks = model.predict(inputs)
+    model.task.errors(outputs, targets)
+    require_repeatable(lambda: model.predict(inputs)[0])
+    rotated = model.predict(split.load(np.roll(indices, 1))[0])[1] if masks else {}
     for site in model.sites:
         values = masks[site.kind].values
         if values.shape[2] == 1:
-            fix = "Raise the study's `frame_size`" if site.kind == "spatial" else "Use sequences of several frames"
             raise BadInput(
-                f"{site} has only one {'cell' if site.kind == 'spatial' else 'frame'} to weigh. {fix}, or name the "
-                "module after the softmax or sigmoid that gives the whole mask."
+                f"{site} has only one cell to weigh. Give the model larger inputs (for files, by `frame_size`) or more "
+                "frames, or name the module after the softmax or sigmoid that gives the whole mask."
             )
         if not torch.allclose(rotated[site.kind].values, values.roll(1, 0), rtol=1e-2, atol=1e-3 * values.max().item()):
             raise BadInput(
-                f"{site} gives a sequence another mask when the batch is reordered. The mask must be laid out "
-                "sequence by sequence, not frame by frame, and must not be random in eval mode."
+                f"{site} gives a {sample} another mask when the batch is reordered. The mask must be laid out "
+                f"{sample} by {sample}, and must not be random in eval mode."
             )
+
+
+def check_loss(model: TrainedModel) -> None:
+    inputs, targets = model.split.load(_examples(model.split))
+    outputs = model.predict(inputs)[0].float().requires_grad_()
+    loss = model.task.training_loss(outputs, targets) if model.task.functions(training=True) else outputs
+    if not loss.requires_grad:
+        raise BadInput("The task's `error` or `loss` has no gradient, so nothing can be trained. Give Task(loss=...).")
+
+
+def _examples(split: Split) -> np.ndarray:
+    """A few samples of one size: a typical one, which several have. The smallest may have only one cell."""
+    sizes = split.samples.sizes
+    kinds, counts = np.unique(sizes, return_counts=True)
+    larger = np.arange(len(kinds)) >= min(1, len(kinds) - 1)
+    choice = kinds[larger & (counts > 1)] if (larger & (counts > 1)).any() else kinds[larger]
+    alike = np.flatnonzero(sizes == choice[(len(choice) - 1) // 2])
+    shapes = [tensor.shape[1:2] for tensor in tensors_in(split.load(alike[:1])[0])]
+    return np.resize(alike, 3 if (2,) in shapes else 2)  # N is not the next axis's length, so no shape is misread

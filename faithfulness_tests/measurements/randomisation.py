@@ -1,4 +1,4 @@
-"""The sanity checks of Adebayo et al.: do the masks depend on what the model learned?"""
+"""The sanity checks of Adebayo et al.: does the saliency depend on what the model learned?"""
 
 from functools import partial
 from typing import Any
@@ -6,33 +6,37 @@ from typing import Any
 import numpy as np
 import torch
 
-from faithfulness_tests.measurements.cascade import cascade, known_mean, layers_top_down, rank_similarity
+from faithfulness_tests.measurements.cascade import cascade, layers_top_down
 from faithfulness_tests.measurements.models import supervised, train, trained
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, as_array, joined
+from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.saliency.masks import DRAWS, Mask, permuted
+from faithfulness_tests.statistics.ranks import known_mean, rank_similarity, similarity_where_marked
+from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
 
-STAGES = 4
-CASCADES = 3
+STAGES, CASCADES = 4, 3
+EXPLAINER_STAGES = 3  # of one cascade: an explainer is far dearer than a site
 
 
 def randomised_layers(trial: Trial) -> Job:
-    return trial.measure("randomised layers", measure_layers, model=trial.job(trained))
+    function = measure_explainer if trial.explainer else measure_layers
+    return trial.measure("randomised layers", function, model=trial.job(trained), **_explained(trial))
 
 
 def shuffled_labels(trial: Trial) -> Job:
-    split = trial.split
+    split, function = trial.split, measure_explainer if trial.explainer else measure_labels
     labels_from = np.random.default_rng(split.entropy).permutation(split.train)
-    other = train(trial, "model on shuffled labels", supervised, labels_from=labels_from)
-    return trial.measure("shuffled labels", measure_labels, 0.2, model=trial.job(trained), other=other)
+    other = train(trial, f"{split.task.words.model} on shuffled labels", supervised, labels_from=labels_from)
+    return trial.measure("shuffled labels", function, 0.2, model=trial.job(trained), other=other, **_explained(trial))
 
 
 def measure_layers(model: TrainedModel) -> dict[str, Any]:
     def measure(batch: Batch) -> dict[str, Any]:
         result = _chance(batch, model.generator())
         for site in model.sites:
-            layers = layers_top_down(model.model, site.module, partial(model.predict, batch.frames))
+            layers = layers_top_down(model.model, site.module, partial(model.predict, batch.inputs))
             generator = model.generator()  # anew, so that every batch meets the same randomised networks
             curves = [
                 [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
@@ -53,13 +57,46 @@ def measure_labels(model: TrainedModel, other: TrainedModel) -> dict[str, Any]:
     )
 
 
+def measure_explainer(
+    model: TrainedModel, measured: np.ndarray, limit: str, other: TrainedModel | None = None
+) -> dict[str, Any]:
+    """Against `other`, or else a cascade. Each map explains the class that the trained model's does."""
+    seed, rng = torch.initial_seed(), np.random.default_rng(model.split.entropy)
+
+    def magnitudes(masks: dict[str, Mask]) -> np.ndarray:
+        return np.abs(as_array(masks[ATTRIBUTION].values.flatten(1)))
+
+    def measure(batch: Batch) -> dict[str, Any]:
+        learned, explained = magnitudes(batch.masks), model.task.explained(batch.outputs, batch.targets)
+        layers = layers_top_down(model.model, model.model, partial(model.run, batch.inputs))
+        generator = torch.Generator().manual_seed(seed)  # its own: all explainers meet the same networks
+        stages = [
+            similarity_where_marked(learned, magnitudes((other or model).explain(batch.inputs, explained)))
+            for _ in ([None] if other else cascade(model.model, layers, EXPLAINER_STAGES, generator))
+        ]
+        chance = rank_similarity(learned, rng.permuted(learned, axis=1))
+        return {
+            "measured": batch.indices,
+            f"chance/{ATTRIBUTION}": chance,
+            f"similarity/{ATTRIBUTION}": np.stack(stages, axis=1),
+        }
+
+    return joined(map(measure, model.batches(measured))) | {"limit": limit} | model.layer_read()
+
+
+def _explained(trial: Trial) -> dict[str, Any]:
+    if not trial.explainer:
+        return {}
+    return dict(zip(("measured", "limit"), trial.study.task.randomised_samples(trial.split, trial.study), strict=True))
+
+
 def _similarity(batch: Batch, model: TrainedModel, kind: str) -> np.ndarray:
-    with torch.no_grad():  # not `predict`: a randomised model's estimate may be NaN, and is not needed
-        return _between(batch.masks[kind], model.run(batch.frames)[1][kind])
+    with torch.no_grad():  # not `predict`: a randomised model's output may be NaN, and is not needed
+        return _between(batch.masks[kind], model.run(batch.inputs)[1][kind])
 
 
 def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
-    """Over a few frames, unrelated masks correlate well above 0."""
+    """Over a few cells, unrelated masks correlate well above 0."""
     return {
         f"chance/{kind}": np.mean([_between(mask, permuted(mask, generator)) for _ in range(DRAWS)], axis=0)
         for kind, mask in batch.masks.items()
@@ -67,4 +104,4 @@ def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
 
 
 def _between(learned: Mask, other: Mask) -> np.ndarray:
-    return known_mean(rank_similarity(*(as_array(mask.per_frame().values) for mask in (learned, other))), axis=1)
+    return known_mean(rank_similarity(*(as_array(mask.merged().values) for mask in (learned, other))), axis=1)

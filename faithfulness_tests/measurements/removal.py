@@ -7,11 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.measurements.trained import Batch, as_array
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.trained import Batch, TrainedModel
+from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.trials import Trial
 
 ORDERS = {"highest": -1, "random": 0, "lowest": 1}
-RANDOM_ORDERS = 3  # each is tried at every share, so that a sequence's error averages many draws
+RANDOM_ORDERS = 3  # each is tried at every share, so that a sample's error averages many draws
+
+
+def deleted_input(trial: Trial) -> Job:
+    return trial.measure("deletion", measure_deletion, 2, model=trial.job(trained))
+
+
+def measure_deletion(model: TrainedModel) -> dict[str, Any]:
+    return model.task.removal(model)
 
 
 def removal_curves(
@@ -24,7 +36,7 @@ def removal_curves(
 ) -> dict[str, Any]:
     """Each order's errors [N, shares], and the shares after rounding. `estimate` is given the cells to remove."""
     visible = mask.visible.sum(2, keepdim=True)
-    # At least one cell of each row goes, and at least one stays. Over a few frames, two shares may then be one.
+    # At least one cell of each row goes, and at least one stays. Over a few cells, two shares may then be one.
     counts = torch.stack([torch.minimum((share * visible).round().clamp_min(1), visible - 1) for share in shares])
     distinct, repeats = counts.unique(dim=0, return_inverse=True)
     removed = as_array((counts / visible).mean((2, 3))).T

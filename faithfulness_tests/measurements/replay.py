@@ -20,7 +20,7 @@ def encoder_replayed(model: TrainedModel, batch: Batch) -> Iterator[None]:
 
     A model whose modules have side effects may not survive that. It is tried first, and runs whole if it differs.
     """
-    outputs = _outputs_before_sites(model, batch.frames)
+    outputs = _outputs_before_sites(model, batch.inputs)
     with ExitStack() as patches:
         for module, output in outputs.items():
             module.forward = partial(lambda stored, *args, **kwargs: _copied(stored), output)
@@ -30,7 +30,7 @@ def encoder_replayed(model: TrainedModel, batch: Batch) -> Iterator[None]:
         yield
 
 
-def _outputs_before_sites(model: TrainedModel, frames: Tensor) -> dict[nn.Module, Output]:
+def _outputs_before_sites(model: TrainedModel, inputs: Any) -> dict[nn.Module, Output]:
     early: dict[nn.Module, Output] = {}
     calls: Counter[nn.Module] = Counter()
     sites_begun: list[nn.Module] = []
@@ -50,7 +50,7 @@ def _outputs_before_sites(model: TrainedModel, frames: Tensor) -> dict[nn.Module
         for module in model.model.modules():
             if not module._forward_hooks and "forward" not in vars(module):
                 hooks.enter_context(module.register_forward_hook(record))
-        model.predict(frames)
+        model.predict(inputs)
     return {module: output for module, output in early.items() if calls[module] == 1}
 
 
@@ -61,6 +61,6 @@ def _copied(output: Output) -> Output:
 
 def _reproduces(model: TrainedModel, batch: Batch) -> bool:
     try:
-        return torch.allclose(model.predict(batch.frames)[0], batch.estimates, rtol=1e-5, atol=1e-7)
+        return torch.allclose(model.predict(batch.inputs)[0], batch.outputs, rtol=1e-5, atol=1e-7)
     except Exception:
         return False

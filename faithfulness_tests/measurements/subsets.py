@@ -1,4 +1,4 @@
-"""Parts of a fold, for probes that would be too dear on the whole."""
+"""Parts of a fold, for measurements that would be too dear on the whole."""
 
 import numpy as np
 

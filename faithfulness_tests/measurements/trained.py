@@ -1,4 +1,4 @@
-"""One variant on one fold: what the `trained_model` fixture gives, and what every probe is given."""
+"""One variant on one fold: what the `trained_model` fixture gives, and what every measurement is given."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,69 +12,117 @@ from torch import Tensor, nn
 
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.saliency import sites as hooks
+from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.inputs import as_array, call, main_input, tensors_in
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
 from faithfulness_tests.saliency.repeatable import same_draws
 from faithfulness_tests.saliency.sites import Masks, Site
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
-from faithfulness_tests.tasks.splits import SequenceSplit
+from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.tasks.splits import Split
+
+Prediction = tuple[Tensor, dict[str, Mask]]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Sequences of one length, with what the model makes of them."""
+    """Samples of one size, with what the model makes of them."""
 
+    split: Split
     indices: np.ndarray
-    frames: Tensor
-    illuminants: np.ndarray
-    estimates: Tensor
+    inputs: Any
+    targets: Any
+    outputs: Tensor
     masks: dict[str, Mask]
 
     def error(self, estimates: Tensor) -> np.ndarray:
-        return angular_error(as_array(estimates), self.illuminants)
+        return self.split.task.errors(estimates, self.targets)
+
+    def change(self, outputs: Tensor) -> np.ndarray:
+        """How far these lie from the model's own."""
+        return self.split.task.distances(outputs, self.outputs)
+
+    # Released names.
+    frames = property(lambda self: self.inputs)
+    illuminants = property(lambda self: as_array(self.targets))
+    estimates = property(lambda self: self.outputs)
 
 
 class TrainedModel:
     variant = ""  # the fixture names it: variants that are one network share their jobs
 
     def __init__(
-        self, model: nn.Module, split: SequenceSplit, sites: Mapping[str, str], losses: Sequence[float] = ()
+        self,
+        model: nn.Module,
+        split: Split,
+        sites: Mapping[str, str],
+        losses: Sequence[float] = (),
+        explainer: Explainer | None = None,
     ) -> None:
-        self.model, self.split, self.losses = model, split, losses
-        self.sites = [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
-
-    @property
-    def fold(self) -> int:
-        return self.split.fold
-
-    @property
-    def repeat(self) -> int:
-        return self.split.repeat
+        self.model, self.split, self.task, self.losses, self.explainer = model, split, split.task, losses, explainer
+        self.fold, self.repeat = split.fold, split.repeat
+        self.sites = [] if explainer else [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
 
     def errors(self, masks: str | None = None) -> np.ndarray:
-        """Each held-out sequence's angular error: with the learned masks, or with all replaced by a control."""
+        """Each held-out sample's error: with the learned masks, or with all replaced by a control."""
         if masks is None:
-            return np.concatenate([batch.error(batch.estimates) for batch in self.batches()])
+            return np.concatenate([batch.error(batch.outputs) for batch in self.batches()])
         require_known("control", masks, CONTROLS)
         generator = self.generator()
 
         def drawn(batch: Batch) -> np.ndarray:
             controls = {kind: CONTROLS[masks](mask, generator) for kind, mask in batch.masks.items()}
-            return batch.error(self.predict(batch.frames, controls)[0])
+            return batch.error(self.predict(batch.inputs, controls)[0])
 
         return np.concatenate([np.mean([drawn(batch) for _ in range(DRAWS)], axis=0) for batch in self.batches()])
 
     def batches(self, indices: np.ndarray | None = None) -> Iterator[Batch]:
-        """The held-out sequences, unless `indices` names others."""
+        """The held-out samples, unless `indices` names others."""
         split = self.split
         for batch in split.batches(split.test if indices is None else indices):
-            frames = split.frames(batch)
-            yield Batch(batch, frames, split.data.illuminants[batch], *self.predict(frames))
+            inputs, targets = split.load(batch)
+            outputs, masks = self._checked(inputs, {})
+            masks |= self.explain(inputs, self.task.explained(outputs, targets))
+            yield Batch(split, batch, inputs, targets, outputs, masks)
+
+    def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
+        """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
+        inputs = frames if inputs is None else inputs
+        outputs, own = self._checked(inputs, masks or {})
+        return outputs, own | self.explain(inputs, outputs.reshape(len(outputs), -1).argmax(1))
+
+    def run(self, inputs: Any, masks: Masks | None = None) -> Prediction:
+        """As `predict`, but unchecked, with gradients, and without an explainer's map."""
+        for kind in masks or ():
+            require_known("mask to impose", kind, [site.kind for site in self.sites])
+        count = _count(inputs)
+        with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
+            returned, own = hooks.run(self.model, self.sites, inputs, count, masks or {})
+        return self.task.outputs(returned, count), own
+
+    def forward(self, inputs: Any) -> Tensor:
+        """The outputs alone, with no hook in the model."""
+        return self.task.outputs(call(self.model, inputs), _count(inputs))
+
+    def explain(self, inputs: Any, components: Tensor) -> dict[str, Mask]:
+        if not self.explainer:
+            return {}
+        with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
+            return {ATTRIBUTION: self.explainer.explain(self.model, self.forward, inputs, components)}
+
+    def layer_read(self) -> dict[str, str]:
+        """For the report, if the explainer reads one."""
+        inputs = self.split.load(self.split.test[:1])[0]
+        layer = self.explainer and self.explainer.layer_read(self.model, self.forward, inputs)
+        return {"layer": layer} if layer else {}
+
+    def generator(self) -> torch.Generator:
+        """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
+        return torch.Generator().manual_seed(self.split.draw_seed)
 
     @torch.no_grad()
-    def predict(self, frames: Tensor, masks: Masks | None = None) -> tuple[Tensor, dict[str, Mask]]:
-        """The estimates [N, 3] with `masks` imposed, and the model's own masks at the other sites."""
-        estimates, own = self.run(frames, masks)
-        if not all(values.isfinite().all() for values in (estimates, *(mask.values for mask in own.values()))):
+    def _checked(self, inputs: Any, masks: Masks) -> Prediction:
+        outputs, own = self.run(inputs, masks)
+        if not all(values.isfinite().all() for values in (outputs, *(mask.values for mask in own.values()))):
             raise FloatingPointError(f"The model returns NaN or infinity{' with replaced masks' if masks else ''}.")
         for site in self.sites:
             if site.kind in own and (lowest := own[site.kind].values.min()) < 0:
@@ -82,20 +130,7 @@ class TrainedModel:
                     f"{site} gives negative values, down to {lowest:.3g}. A mask is the weights themselves, not "
                     "logits: name the module after the softmax or sigmoid."
                 )
-        return estimates, own
-
-    def run(self, frames: Tensor, masks: Masks | None = None) -> tuple[Tensor, dict[str, Mask]]:
-        """As `predict`, but unchecked and with gradients."""
-        with nullcontext() if self.model.training else same_draws(self.split.draw_seed, frames.device):
-            return hooks.run(self.model, self.sites, frames, masks or {})
-
-    def generator(self) -> torch.Generator:
-        """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
-        return torch.Generator().manual_seed(self.split.draw_seed)
-
-
-def as_array(values: Tensor) -> np.ndarray:
-    return values.detach().cpu().double().numpy()
+        return outputs, own
 
 
 def joined(parts: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
@@ -105,3 +140,7 @@ def joined(parts: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
         for name, values in part.items():
             columns[name].append(as_array(values) if isinstance(values, Tensor) else values)
     return {name: np.concatenate(values) for name, values in columns.items()}
+
+
+def _count(inputs: Any) -> int:
+    return len(main_input(inputs) if tensors_in(inputs) else inputs)

@@ -1,6 +1,6 @@
 """WP2's measurement: non-contextual twins, with their own masks and with the contextual model's imposed."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,16 @@ from torch import Tensor
 
 from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.leak import ridge_errors
-from faithfulness_tests.measurements.models import supervised, train, trained, training_frames
+from faithfulness_tests.measurements.models import supervised, train, trained
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.distances import js_distance, published_measures, with_noise
+from faithfulness_tests.saliency.distances import js_distance, published_measures
+from faithfulness_tests.saliency.inputs import tensors_in
 from faithfulness_tests.saliency.masks import Mask, permuted
 from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.fitting import Build
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.training import Loss, angular_loss
+from faithfulness_tests.store.training import Loss
 from faithfulness_tests.store.trials import Trial
-from faithfulness_tests.tasks.colour_constancy.context import context_shift
-from faithfulness_tests.tasks.colour_constancy.patch_twin import DEFAULT_GRID, PatchTwin
 
 
 def twins(trial: Trial) -> Job:
@@ -39,27 +38,22 @@ def _twin(experiment: Experiment, name: str) -> tuple[Build, dict[str, str]]:
     variant = experiment.study.judged[name]
     if variant.twin:
         return variant.twin, dict(variant.sites)
-    try:
-        masks = next(experiment.job(trained, name, 0).open(None).batches(experiment.splits[0].train[-1:])).masks
-        grid = masks["spatial"].grid if "spatial" in masks else DEFAULT_GRID
-    except (Exception, SystemExit):  # the model's own check or training reports it
-        grid = DEFAULT_GRID
-    return partial(PatchTwin, grid, tuple(sorted(variant.sites))), {kind: kind for kind in variant.sites}
+    return experiment.task.twin(lambda: experiment.job(trained, name, 0).open(None), list(variant.sites))
 
 
-def imposed(twin: TrainedModel, augmented: bool, guide: TrainedModel) -> Loss:
-    """The mean angular error under the guide's masks, which stay frozen."""
-    split = twin.split
-    twin.model.eval()
-    # Found before training starts, so that these passes leave no trace in it.
-    examples = split.train[np.unique(split.train_lengths, return_index=True)[1]]
-    forms = {batch.frames.shape[1]: batch.masks for batch in twin.batches(examples)}
-    guided = frozen_outputs(guide, split.train, augmented)
+def imposed(twin: TrainedModel, guide: TrainedModel) -> Loss:
+    """The task's loss under the guide's masks, which stay frozen."""
+    split, guided = twin.split, frozen_outputs(guide, twin.split.train)
+    forms: dict[str, dict[str, Mask]] = {}  # of the twin's own masks, by the inputs' shapes
 
     def loss(batch: np.ndarray) -> Tensor:
-        frames = training_frames(split, batch, augmented)
-        masks = _fitted(guided(batch, frames)[1], forms[frames.shape[1]])
-        return angular_loss(twin.run(frames, masks)[0], split.lights(split.train[batch])).mean()
+        inputs, targets = split.load(split.train[batch], training=True)
+        if (shapes := repr([tensor.shape[1:] for tensor in tensors_in(inputs)])) not in forms:
+            twin.model.eval()  # so that this pass leaves no trace in the training
+            forms[shapes] = twin.predict(inputs)[1]
+            twin.model.train()
+        masks = _fitted(guided(batch, inputs)[1], forms[shapes])
+        return twin.task.training_loss(twin.run(inputs, masks)[0], targets)
 
     return loss
 
@@ -68,13 +62,13 @@ def measure_twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, 
     generator = model.generator()
 
     def measure(batch: Batch) -> dict[str, Any]:
-        own_estimates, own_masks = own.predict(batch.frames)
+        own_outputs, own_masks = own.predict(batch.inputs)
         masks = _fitted(batch.masks, own_masks)
-        noisy = _fitted(model.predict(with_noise(batch.frames, generator))[1], own_masks)
+        noisy = _fitted(model.predict(model.task.with_noise(batch.inputs, generator))[1], own_masks)
         result: dict[str, Any] = {
-            "error/twin_own": batch.error(own_estimates),
-            "error/twin_guided": batch.error(guided.predict(batch.frames, masks)[0]),
-            "error/twin_swapped": batch.error(own.predict(batch.frames, masks)[0]),
+            "error/twin_own": batch.error(own_outputs),
+            "error/twin_guided": batch.error(guided.predict(batch.inputs, masks)[0]),
+            "error/twin_swapped": batch.error(own.predict(batch.inputs, masks)[0]),
         }
         for kind, mask in masks.items():
             result[f"twin_distance/{kind}"] = js_distance(mask, own_masks[kind])
@@ -82,7 +76,7 @@ def measure_twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, 
             result[f"twin_ceiling/{kind}"] = js_distance(mask, permuted(mask, generator))
             result |= {f"published/{kind}/{n}": v for n, v in published_measures(mask, own_masks[kind]).items()}
             if generic:
-                result[f"context/{kind}"] = context_shift(model, batch, kind, generator)
+                result[f"context/{kind}"] = model.task.context_shift(model, batch, kind, generator)
         return result
 
     return joined(map(measure, model.batches())) | {

@@ -5,25 +5,26 @@ from itertools import combinations
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
-from faithfulness_tests.report.overview import Grid, verdict_grid
-from faithfulness_tests.report.sections import section_for
+from faithfulness_tests.report.findings import Document
+from faithfulness_tests.report.overview import Grid, heading, verdict_grid
 
 VERDICTS = {"pass": "Passes", "fail": "Fails", "inconclusive": "Inconclusive"}
 
 
 def agreement_blocks(context: Context) -> Iterator[Block]:
-    yield from _compared(verdict_grid(context.document), digits=False)
-    yield from _compared(verdict_grid(context.document, digits=True), digits=True)
+    yield from _compared(context.document, beside=False)
+    yield from _compared(context.document, beside=True)
 
 
-def _compared(grid: Grid, digits: bool) -> Iterator[Block]:
-    headings = {name: section.heading for name in grid.columns if (section := section_for(name)).faithfulness}
+def _compared(document: Document, beside: bool) -> Iterator[Block]:
+    grid, claims = verdict_grid(document, beside), document["study"]["claims"]
+    headings = {name: heading(document, name) for name in grid.columns if claims[name]["of_faithfulness"]}
     if len(headings) < 2:
         return
-    prefix, subject = ("digit-", "digit method") if digits else ("", "variant")
+    prefix, subject = ("beside-", "method") if beside else ("", "variant")
 
     def having(name: str, verdict: str) -> str:
-        return "; ".join(heading for criterion, heading in headings.items() if grid.status(name, criterion) == verdict)
+        return "; ".join(text for criterion, text in headings.items() if grid.status(name, criterion) == verdict)
 
     contested = [name for name in grid.rows if having(name, "pass") and having(name, "fail")]
     yield Text(
@@ -34,7 +35,7 @@ def _compared(grid: Grid, digits: bool) -> Iterator[Block]:
     )
     rows = [[name, *(having(name, verdict) for verdict in VERDICTS)] for name in grid.rows]
     columns = [subject.capitalize(), *VERDICTS.values()]
-    yield Table(f"{prefix}split", f"Each {subject}'s criteria, by verdict", columns, rows, folded=digits)
+    yield Table(f"{prefix}split", f"Each {subject}'s criteria, by verdict", columns, rows, folded=beside)
 
     pairs = {pair: _decided(grid, *pair) for pair in combinations(headings, 2)}
     tally = {pair: f"{len(same)} of {len(same + other)}" for pair, (same, other) in pairs.items() if same or other}
@@ -44,7 +45,10 @@ def _compared(grid: Grid, digits: bool) -> Iterator[Block]:
         f"Of the {subject}s on which two criteria both gave a pass or a fail, how many got the same from both",
         ["Criterion", *(headings[name] for name in earlier)],
         [
-            [headings[second], *(tally.get((first, second), "–" * ((first, second) in pairs)) for first in earlier)]
+            [
+                headings[second],
+                *(tally.get((first, second), "–" if (first, second) in pairs else "") for first in earlier),
+            ]
             for second in list(headings)[1:]
         ],
     )

@@ -3,15 +3,16 @@
 import base64
 import csv
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, ClassVar
 
 from faithfulness_tests.report import escaping
 from faithfulness_tests.report.cache import remembered
-from faithfulness_tests.report.findings import Document, Row, pooled
+from faithfulness_tests.report.findings import Document, Row, part_of, pooled
 from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.statistics.words import shown
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,16 @@ class Context:
     def settings(self) -> Row:
         return self.document["study"]["settings"]
 
-    def findings(self, criterion: str, digits: bool = False) -> list[Row]:
-        """The pooled ones."""
-        names = self.document["study"]["digit_variants" if digits else "variants"]
+    @property
+    def words(self) -> Row:
+        return self.document["study"]["task"]
+
+    def with_unit(self, axis: str) -> str:
+        return f"{axis} ({self.words['unit'].strip()})" if self.words["unit"] else axis
+
+    def findings(self, criterion: str, beside: bool = False) -> list[Row]:
+        """The pooled ones, of the main study or the one beside it."""
+        names = part_of(self.document, beside)["explanations"]
         return [finding for finding in pooled(self.document, criterion) if finding["variant"] in names]
 
     def figure(self, name: str, caption: str, drawing: str, wide: bool = False, **data: Any) -> Figure:
@@ -87,24 +95,6 @@ class Context:
             return canvas.as_svg(name, getattr(import_module(f"{__package__}.drawing.{module}"), function), data)
 
         return Figure(name, caption, remembered(self.measurements.store, [name, drawing, data], draw), wide)
-
-
-@dataclass(frozen=True)
-class Section:
-    """A criterion's part of the page. `rule` may name the study's settings, as in "{alpha}"."""
-
-    title: str
-    heading: str  # of its column in the verdict table
-    question: str
-    rule: str
-    blocks: Callable[[Context], list[Block]] = lambda context: []
-    faithfulness: bool = True  # whether its verdict is about faithfulness, and so comparable with others
-
-
-def shown(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
-    return "" if value is None else str(value)
 
 
 def data_uri(kind: str, content: str | bytes) -> str:

@@ -38,8 +38,8 @@ def _gains(finding: dict[str, Any]) -> dict[tuple[str, str | None], Any]:
 
 def _warnings(earlier: dict[str, Any], current: dict[str, Any]) -> list[str]:
     warnings = [] if earlier.get("complete") else ["The earlier run was incomplete."]
-    for key, name in (("data", "data"), ("digit_data", "digit data")):
-        old, new = earlier.get(key, {}), current[key]
+    for key in (key for key in current if key.endswith("data")):
+        name, old, new = key.replace("_", " "), earlier.get(key, {}), current[key]
         if old is not None and new and old.get("fingerprint") != new["fingerprint"]:
             then, now = (f"{d.get('title', 'not recorded')} ({d.get('fingerprint', '?')[:8]})" for d in (old, new))
             warnings.append(f"The {name} differ: {then} then, {now} now.")

@@ -1,6 +1,7 @@
 """The error statistics of a run, in the tables and bar charts of Rizzo et al."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
@@ -30,27 +31,27 @@ def error_blocks(context: Context) -> Iterator[Block]:
         return [float(np.mean(means)), float(np.std(means, ddof=1)) if len(means) > 1 else 0.0]
 
     def table(name: str, caption: str, keys: list[tuple[str, str]], folded: bool) -> Table:
+        columns = STATISTICS | ({"accuracy": "Accuracy"} if any("accuracy" in folds[key][0] for key in keys) else {})
         rows = [
             [key[0], "" if key in GUESSES else key[1], *spread(key)]
-            + [float(np.mean([row[statistic] for row in folds[key]])) for statistic in STATISTICS]
-            for key in [*GUESSES, *(key for key in keys if key not in GUESSES)]
+            + [fmean(row[each] for row in folds[key]) if each in folds[key][0] else None for each in columns]
+            for key in dict.fromkeys([*(key for key in GUESSES if key in folds), *keys])
         ]
-        return Table(name, caption, ["Variant", "Masks", "Mean", "SD of folds", *STATISTICS.values()], rows, folded)
+        return Table(name, caption, ["Variant", "Masks", "Mean", "SD of folds", *columns.values()], rows, folded)
 
-    if not all(key in folds for key in GUESSES):
+    if not folds:
         return
-    yield table(
-        "errors", "Angular error in degrees, averaged over folds", [k for k in folds if k[1] == "learned"], False
-    )
+    caption = f"{context.with_unit(context.words['error']).capitalize()}, averaged over folds"
+    yield table("errors", caption, [key for key in folds if key[1] == "learned"], False)
     for better, worse, caption in CHARTS:
         names = [name for name, condition in folds if condition == better and (name, worse) in folds]
         if names:
             series = {condition: [spread((name, condition)) for name in names] for condition in (better, worse)}
-            axis = "mean error (°) ± SD of folds"
+            axis = f"{context.with_unit('mean error')} ± SD of folds"
             yield context.figure(f"{better}-{worse}", caption, "rows.bars", names=names, series=series, axis=axis)
     twins = [key for key in folds if key[1].startswith("twin")]
     if any(key[1] == "random" for key in folds):
-        caption = "Learned masks against the controls; “permuted:spatial” replaces one mask of two"
+        caption = "Learned masks against the controls; “permuted:spatial” replaces only the mask of that name"
         yield table(
             "controls", caption, [key for key in folds if key not in twins and (key[0], "random") in folds], True
         )
@@ -75,5 +76,5 @@ def loss_blocks(context: Context) -> Iterator[Block]:
     if panels:
         caption = "Training loss, averaged over folds. findings.json has each fold's."
         yield context.figure(
-            "losses", caption, "panels.curves", True, panels=panels, x="epoch", y="loss (°)", markers=False
+            "losses", caption, "panels.curves", True, panels=panels, x="epoch", y="loss", markers=False
         )

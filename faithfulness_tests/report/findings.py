@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,6 @@ from faithfulness_tests.report.changes import changes_since
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.statistics import published
 from faithfulness_tests.statistics.errors import error_statistics
-from faithfulness_tests.statistics.units import Folds
-from faithfulness_tests.statistics.wp1 import wp1
-from faithfulness_tests.statistics.wp2 import wp2
-from faithfulness_tests.thresholds import Thresholds
 
 FORMAT = 1
 GUESSES = ("constant-guess", "grey-world")
@@ -43,19 +38,17 @@ def assemble(
         "format": FORMAT,
         "complete": not missing and not troubles,
         "study": study,
-        "data": manifest["data"],
-        "digit_data": manifest["digit_data"],
+        **manifest["sources"],
         "selection": {"partial": manifest["partial"], "tests": len(manifest["tests"])},
         "troubles": troubles,
         "missing": [row | {"reason": FOLDERS.sub("…/", row["reason"])} for row in missing],
         "findings": findings,
         "errors": errors,
         "losses": losses,
-        "published_rule": _published_rule(study, errors, measurements) if measurements else None,
+        "published_rule": _published_rule(study, errors, findings, measurements) if measurements else None,
         "accepted": accepted,
         "run": run,
-        "folds": manifest["folds"],
-        "digit_folds": manifest["digit_folds"],
+        **manifest["members"],
     }
     return document | {"changes": changes_since(earlier, document) if earlier else None}
 
@@ -77,12 +70,24 @@ def pooled(document: Document, criterion: str | None = None) -> list[Row]:
     return [f for f in document["findings"] if f["fold"] is None and criterion in (None, f["criterion"])]
 
 
+def part_of(document: Document, beside: bool) -> Row:
+    return document["study"]["beside"] if beside else document["study"]
+
+
+def sources(document: Document) -> dict[str, Row]:
+    """The data sets that the run read, by their keys."""
+    return {key: data for key, data in document.items() if key.endswith("data") and data}
+
+
 def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row], list[Row]]:
     """An array named `error/<condition>` gives rows of error statistics, and `losses…` a training curve."""
     samples: dict[tuple[str, str], dict[int, dict[int, np.ndarray]]] = {}
+    correct: dict[str, dict[int, list[np.ndarray]]] = {}
     losses = []
     for variant in dict.fromkeys([study["baseline"], *study["variants"]]):
         for (fold, repeat), arrays in measurements.of(variant).items():
+            if "correct" in arrays:
+                correct.setdefault(variant, {}).setdefault(fold, []).append(arrays["correct"])
             for name, values in arrays.items():
                 kind, _, condition = name.partition("/")
                 if kind == "error" or name in GUESSES:
@@ -98,12 +103,15 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
         everything = {None: np.concatenate(list(folds.values()))} if len(folds) == study["folds"] else {}
         for each, values in (*folds.items(), *everything.items()):
             errors.append({"variant": variant, "fold": each, "condition": condition} | error_statistics(values))
+            if condition == "learned" and variant in correct:
+                hits = [own for fold, repeats in correct[variant].items() if each in (None, fold) for own in repeats]
+                errors[-1]["accuracy"] = float(np.concatenate(hits).mean())
     return errors, losses
 
 
-def _published_rule(study: Row, errors: list[Row], measurements: Measurements) -> Row | None:
+def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurements: Measurements) -> Row | None:
     """Only when every variant was measured on every fold, since its family is the whole study."""
-    table: dict[str, dict[str, list[float]]] = {name: {} for name in study["variants"]}
+    table: dict[str, dict[str, list[float]]] = {name: {} for name, row in study["variants"].items() if row["sites"]}
     for row in errors:
         if row["variant"] in table and row["fold"] is not None:
             table[row["variant"]].setdefault(row["condition"], []).append(row["mean"])
@@ -111,18 +119,17 @@ def _published_rule(study: Row, errors: list[Row], measurements: Measurements) -
     def covers(*conditions: str) -> bool:
         return all(len(cells.get(name, ())) == study["folds"] for cells in table.values() for name in conditions)
 
-    if not table or not covers("learned", "random"):
+    if not table or study["folds"] < 2 or not covers("learned", "random"):
         return None
     factors = {name: (variant["dimension"], variant["type"]) for name, variant in study["variants"].items()}
     twins = covers(*published.CELLS)
     arguments = table, factors if twins else None, study["settings"]["alpha"]
     analysis = remembered(measurements.store, arguments, lambda: published.analysis(*arguments))
-    thresholds = Thresholds(**{field.name: study["settings"][field.name] for field in fields(Thresholds)})
-    paired = {name: _paired(list(measurements.of(name).values()), thresholds, twins) for name in table}
+    # The paired rule's verdicts, whichever rule the tests followed.
+    paired: dict[str, Row] = {name: {} for name in table}
+    for row in findings:
+        if row["fold"] is None and row["criterion"] in ("wp1", "wp2"):
+            paired[row["variant"]][row["criterion"]] = row["details"].get("paired", row["verdict"])
+    for verdicts in paired.values():
+        verdicts |= {"wp2": "skipped"} if "wp2" in verdicts and verdicts.get("wp1") != "pass" else {}
     return analysis | {"paired": paired}
-
-
-def _paired(folds: Folds, thresholds: Thresholds, twins: bool) -> dict[str, str]:
-    """The paired rule's verdicts, whichever rule the tests followed."""
-    first = wp1(folds, thresholds).verdict
-    return {"wp1": first} | ({"wp2": wp2(folds, thresholds).verdict if first == "pass" else "skipped"} if twins else {})

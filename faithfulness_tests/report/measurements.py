@@ -1,13 +1,11 @@
 """A run's stored measurements, as the report reads them."""
 
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from faithfulness_tests.store.store import Store
-from faithfulness_tests.tasks.colour_constancy.data import open_sequences
-from tcc_models.data.sequences import Sequences
 
 
 class Measurements:
@@ -28,7 +26,3 @@ class Measurements:
     def stored_keys(self, variant: str) -> list[str]:
         keys = [key for _, keys in sorted(self.keys.get(variant, {}).items()) for key in keys]
         return [key for key in keys if self.store.path("measurement", key).exists()]
-
-    @cached_property
-    def sequences(self) -> Sequences | None:
-        return open_sequences(self.store, self.data_key) if self.data_key else None

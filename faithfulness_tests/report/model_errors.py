@@ -3,14 +3,16 @@
 from statistics import fmean
 from typing import Any
 
+RELEASED_UNIT = "°"  # of findings from release 0.1, which name no task
 Errors = dict[tuple[str, str], dict[int | None, float]]  # by model and unit, then by fold; None is pooled
 
 
 def model_errors(document: dict[str, Any]) -> Errors:
     errors: Errors = {}
+    unit = (document.get("study") or {}).get("task", {}).get("unit", RELEASED_UNIT)
     for row in document.get("errors") or ():
         if row.get("condition") == "learned":
-            errors.setdefault((row["variant"], "°"), {})[row["fold"]] = row["mean"]
+            errors.setdefault((row["variant"], unit), {})[row["fold"]] = row["mean"]
     for row in document["findings"]:
         if (accuracy := row.get("details", {}).get("classifier_accuracy")) is not None:
             network = row.get("model") or row["variant"].rpartition("/")[0]  # release 0.1 wrote no `model`

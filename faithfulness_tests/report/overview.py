@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report.findings import Document, Row, pooled
+from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
+EXPLAINERS_OWN = ("deletion", "model_randomisation")
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria
 SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!", "can tell": "·"}
 
@@ -24,9 +25,9 @@ class Cell:
 
     @property
     def remark(self) -> str:
-        plural = "s" * (self.failed_folds > 1)
+        plural = "s" if self.failed_folds > 1 else ""
         folds = [f"{self.failed_folds} fold{plural} failed"] if self.failed_folds and self.status != "fail" else []
-        return ", ".join(folds + ["accepted"] * self.accepted)
+        return ", ".join(folds + (["accepted"] if self.accepted else []))
 
     def __str__(self) -> str:
         return f"{self.status} ({self.remark})" if self.remark else self.status
@@ -52,9 +53,9 @@ def ordered(criteria: set[str]) -> list[str]:
     return [name for name in LEADING if name in criteria] + sorted(criteria - set(LEADING))
 
 
-def verdict_grid(document: Document, digits: bool = False) -> Grid:
-    """Variants by criteria."""
-    names = document["study"]["digit_variants" if digits else "variants"]
+def verdict_grid(document: Document, beside: bool = False) -> Grid:
+    """Variants and explainers by criteria."""
+    names = part_of(document, beside)["explanations"]
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in (*document["findings"], *document["missing"]):
         if row["variant"] in names and row["criterion"]:
@@ -63,9 +64,13 @@ def verdict_grid(document: Document, digits: bool = False) -> Grid:
     return Grid(rows, ordered({criterion for _, criterion in groups}), {k: _cell(v) for k, v in groups.items()})
 
 
-def digit_grids(document: Document) -> dict[str, Grid]:
-    """For each criterion, methods by networks."""
-    whole = verdict_grid(document, digits=True)
+def heading(document: Document, criterion: str) -> str:
+    return document["study"]["claims"][criterion]["title"].partition(":")[0]
+
+
+def grids_beside(document: Document) -> dict[str, Grid]:
+    """For each criterion of the study beside the main one, explainers by networks."""
+    whole = verdict_grid(document, beside=True)
     parts = {row["variant"]: (row["explainer"], row["model"]) for row in (*document["findings"], *document["missing"])}
     methods, networks = ([*dict.fromkeys(parts[name][side] for name in whole.rows)] for side in (0, 1))
     return {
@@ -78,10 +83,35 @@ def conclusion(document: Document) -> str:
     if not document["complete"] and not pooled(document):
         return "The run is incomplete, and reached no verdict."
     grid = verdict_grid(document)
-    further = [criterion for criterion in grid.columns if criterion not in LEADING]
-    failing = [name for name in grid.rows if any(grid.status(name, criterion) == "fail" for criterion in further)]
-    reservation = f" At least one further criterion fails for {listing(failing, limit=12)}." if failing else ""
-    return _by_wp1_and_placement(document, grid) + reservation
+    explainers = {row["variant"] for row in (*document["findings"], *document["missing"]) if row["explainer"]}
+    sites, explained = ([name for name in grid.rows if (name in explainers) == side] for side in (False, True))
+    failing = [
+        name
+        for name in grid.rows
+        for named in [EXPLAINERS_OWN if name in explainers else LEADING]
+        if any(grid.status(name, criterion) == "fail" for criterion in grid.columns if criterion not in named)
+    ]
+    sentences = [_by_wp1_and_placement(document, replace(grid, rows=sites))] if sites or not explained else []
+    sentences += _by_deletion_and_randomisation(replace(grid, rows=explained))
+    sentences += [f"At least one further criterion fails for {listing(failing, limit=12)}."] if failing else []
+    return " ".join(sentences)
+
+
+def _by_deletion_and_randomisation(grid: Grid) -> list[str]:
+    """Only a pass of deletion earns an explainer the word "faithful"."""
+    groups: dict[str, list[str]] = {}
+    for name in grid.rows:
+        deletion, randomised = (grid.status(name, criterion) for criterion in EXPLAINERS_OWN)
+        if "fail" in (deletion, randomised):
+            phrase = f"Unfaithful, as {'deletion' if deletion == 'fail' else 'model randomisation'} fails"
+        elif deletion == "pass" and randomised not in ("error", "missing"):
+            phrase = "Faithful by deletion" + (" and model randomisation" if randomised == "pass" else "")
+        elif randomised == "pass":
+            phrase = "Depending on the model (model randomisation), but not shown to mark what matters (deletion)"
+        else:
+            phrase = "Undecided"
+        groups.setdefault(phrase, []).append(name)
+    return [f"{phrase}: {listing(names, limit=12)}." for phrase, names in sorted(groups.items())]
 
 
 def _by_wp1_and_placement(document: Document, grid: Grid) -> str:
@@ -117,18 +147,19 @@ def _standing(wp1: str | None, placement: str | None, wp2: str | None) -> str:
 
 def setting(document: Document) -> str:
     """The data and the scale, which every output names."""
-    study, data, digits = document["study"], document["data"], document["digit_data"]
-    sources = [_source(source, unit) for source, unit in ((data, "sequences"), (digits, "digits")) if source]
+    study = document["study"]
+    scale = f"{study['scale']} scale" if "scale" in study["settings"] else study["task"]["task"]
+    folds = "1 fold" if study["folds"] == 1 else f"{study['folds']} folds"
     repeats = f" of {study['repeats']} trainings" if study["repeats"] > 1 else ""
     return (
-        f"Study {study['name']}, {study['scale']} scale, {study['rule']} rule, {study['folds']} folds{repeats}, seed "
-        f"{study['seed']}. Data: {'; '.join(sources)}."
+        f"Study {study['name']}, {scale}, {study['rule']} rule, {folds}{repeats}, seed {study['seed']}. Data: "
+        f"{'; '.join(map(_source, sources(document).values()))}."
     )
 
 
-def _source(data: Row, unit: str) -> str:
+def _source(data: Row) -> str:
     copies = {0: "no copies", 1: "1 copy"}.get(data["copies"], f"{data['copies']:,} copies")
-    return f"{data['title']} ({data[unit]:,} {unit} in {data['groups']:,} groups, with {copies})"
+    return f"{data['title']} ({data['samples']:,} {data['sample']}s in {data['groups']:,} groups, with {copies})"
 
 
 def caveats(document: Document) -> list[tuple[str, str]]:
@@ -146,8 +177,14 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes.append(("Partial selection", "This shows a part of the study: only some tests were selected."))
     if document["data"] and document["data"]["simulated"]:
         notes.append(("Simulated data", document["data"]["notes"][-1]))
-    shown = verdict_grid(document).rows
-    if elsewhere := [name for name in shown if variants[name]["checkpoint"]]:
+    notes += [("Left out", f"{note}.") for note in document["study"]["not_applying"]]
+    if document["data"] and (leaking := document["data"]["leaking"]):
+        text = f"{leaking:,} test sample(s) of the given folds are left out: a copy, or their group, is trained on."
+        notes.append(("Leaks", text))
+    if document["errors"] and not any(row["variant"] == "constant-guess" for row in document["errors"]):
+        notes.append(("No trivial guess", "The task has none to beat, so nothing checks that a model has learned."))
+    shown = {row["model"] for row in document["findings"] if row["variant"] in document["study"]["explanations"]}
+    if elsewhere := [name for name, variant in variants.items() if name in shown and variant["checkpoint"]]:
         text = f"{listing(elsewhere)}: trained elsewhere. The suite can't know that the test data was held out."
         notes.append(("Checkpoints", text))
     if count := sum(entry["status"] == "needed" for entry in document["accepted"]):

@@ -1,21 +1,24 @@
 """index.html: one file that needs no network."""
 
+import re
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.agreement import agreement_blocks
-from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri, shown
+from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
-from faithfulness_tests.report.findings import Document, Row
+from faithfulness_tests.report.figures import FIGURES, gain_figures
+from faithfulness_tests.report.findings import Document, Row, part_of, sources
 from faithfulness_tests.report.measurements import Measurements
-from faithfulness_tests.report.sections import section_for
-from faithfulness_tests.tasks.colour_constancy.published_tables import published_blocks
-from faithfulness_tests.tasks.colour_constancy.viewer import viewer
+from faithfulness_tests.statistics.words import shown
 
+IN_THE_TASKS_UNIT = ("accuracy_margin", "unchanged")
 NUMBERS = {
     "gain": "Gain",
     "low": "Low",
@@ -28,17 +31,21 @@ NUMBERS = {
 
 def render(document: Document, measurements: Measurements) -> str:
     context = Context(document, measurements)
-    grid, digits = overview.verdict_grid(document), overview.verdict_grid(document, digits=True)
-    names = [*document["study"]["variants"], *document["study"]["digit_variants"]]
-    criteria = overview.ordered({*grid.columns, *digits.columns})
+    grid, beside = overview.verdict_grid(document), overview.verdict_grid(document, beside=True)
+    names = [*document["study"]["explanations"], *document["study"]["beside"]["explanations"]]
+    criteria = overview.ordered({*grid.columns, *beside.columns})
+    own, others = _tasks_chapters(document, False) if grid.rows else None, _tasks_chapters(document, True)
+    figures = FIGURES | getattr(others, "FIGURES", {})
     chapters = {
         "changes": ("Changes since the earlier run", _change_blocks(document)),
         "agreement": ("Where the criteria agree", agreement_blocks(context)),
         "errors": ("Errors", error_blocks(context)),
-        "published": ("The published rule, and the paper", published_blocks(context) if grid.rows else ()),
+        **(own.chapters(context) if own else {}),
         "training": ("Training", loss_blocks(context)),
     }
-    loader = FileSystemLoader(Path(__file__).with_name("templates"))
+    loader = FileSystemLoader(
+        [Path(str(file)).with_name("templates") for file in (__file__, own and own.__file__) if file]
+    )
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -52,16 +59,27 @@ def render(document: Document, measurements: Measurements) -> str:
         caveats=overview.caveats(document),
         stale=overview.stale_entries(document),
         grid=grid,
-        digit_grids=overview.digit_grids(document),
+        grids_beside=overview.grids_beside(document),
         weakest=_weakest(document),
-        verdicts=_verdict_table(grid, digits),
-        criteria={name: _criterion(context, name, grid.cells | digits.cells, names) for name in criteria},
+        verdicts=_verdict_table(grid, beside),
+        criteria={
+            name: _criterion(context, name, grid.cells | beside.cells, names)
+            | {"blocks": figures.get(name, gain_figures)(context, name)}
+            for name in criteria
+        },
         chapters={key: (title, made) for key, (title, blocks) in chapters.items() if (made := list(blocks))},
-        viewer=viewer(context),
+        viewer=own.viewer(context) if own else {"variants": []},
+        legend=getattr(own, "LEGEND", ""),
+        sources=sources(document).values(),
         settings=Table(
             "settings", "Settings", ["Setting", "Value"], [[k, str(v)] for k, v in context.settings.items()], True
         ),
     )
+
+
+def _tasks_chapters(document: Document, beside: bool) -> ModuleType | None:
+    task = part_of(document, beside)["task"]
+    return import_module(task["chapters"]) if task and task["chapters"] else None
 
 
 def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overview.Cell], variants: list[str]) -> Row:
@@ -74,6 +92,7 @@ def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overvie
                 "variant": variant,
                 "cell": cells[variant, name],
                 "comparisons": next((f["comparisons"] for f in own if f["fold"] is None), []),
+                "layer": next((f["details"]["layer"] for f in own if "layer" in f["details"]), None),
                 "folds": [finding for finding in own if finding["fold"] is not None],
                 "accepted": next((finding["accepted"] for finding in own if finding["accepted"]), None),
             }
@@ -91,11 +110,24 @@ def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overvie
         for row in f["comparisons"] or [{}]
     ]
     table = Table(f"{name}-evidence", "", ["Variant", "Fold", "Verdict", "Against", "Mask", *NUMBERS.values()], rows)
-    section = section_for(name)
-    rule = section.rule.format_map(context.settings)
-    if context.settings["rule"] == "published" and name in ("wp1", "wp2"):
+    claim = context.document["study"]["claims"][name]
+    rule = re.sub(r"`(\w+)`", lambda found: _setting(context, found[1]), claim["rule"])
+    if context.settings["rule"] == "published" and claim["published"]:
         rule = "This study decides by the published rule: significance tests on the fold means, across all variants."
-    return {"section": section, "rule": rule, "blocks": section.blocks(context), "evidence": evidence, "table": table}
+    return claim | {
+        "heading": overview.heading(context.document, name),
+        "rule": rule,
+        "evidence": evidence,
+        "table": table,
+    }
+
+
+def _setting(context: Context, name: str) -> str:
+    """A rule names its settings, and a reader wants their values."""
+    value = context.settings.get(name)
+    if not isinstance(value, int | float):
+        return name
+    return f"{value:g}{context.words['unit'] if name in IN_THE_TASKS_UNIT else ''}"
 
 
 def _weakest(document: Document) -> dict[tuple[str, str], Row]:

@@ -10,6 +10,7 @@ from faithfulness_tests.report.findings import Document
 from faithfulness_tests.report.model_errors import model_errors, overall
 from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.report.overview import Cell, Grid
+from faithfulness_tests.statistics.words import Words
 
 MOST_LISTED = 40
 
@@ -20,7 +21,9 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
     lines += ["", one_line(overview.conclusion(document))]
-    lines += [one_line(f"{head}{' (*)' * (head == 'Accepted')}: {text}") for head, text in overview.caveats(document)]
+    lines += [
+        one_line(f"{head}{' (*)' if head == 'Accepted' else ''}: {text}") for head, text in overview.caveats(document)
+    ]
     lines += [one_line(f"{head}: {listing(entries, MOST_LISTED)}") for head, entries in _changes(document).items()]
     for text, then in next_steps(document, command, accepted_file):
         lines += [one_line(f"Next: {text}"), *([one_line(f"  {then}")] if then else [])]
@@ -63,11 +66,19 @@ def _changes(document: Document) -> dict[str, list[str]]:
 def _tables(document: Document, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[list[str]]]:
     tables = [_rows(corner, grid, show, escape) for corner, grid in _grids(document)]
     changes = {row["variant"]: row for row in (document["changes"]["errors"] if document["changes"] else [])}
-    errors = [["model", "mean error", *(["before", "change"] if changes else [])]]
+    accuracies = {row["variant"]: row["accuracy"] for row in document["errors"] if "accuracy" in row}
+    errors = [
+        ["model", "mean error", *(["accuracy"] if accuracies else []), *(["before", "change"] if changes else [])]
+    ]
     for (name, unit), by_fold in model_errors(document).items():
-        errors.append([escape(name), f"{overall(by_fold):.2f}{unit}"])
+        own = document["study"]["task"]
+        words = Words(unit=unit, decimals=own["decimals"] if unit == own["unit"] else 2)
+        errors.append([escape(name), escape(words.amount(overall(by_fold)))])
+        if accuracies:
+            errors[-1].append(f"{accuracies[name]:.1%}" if name in accuracies else "")
         if row := changes.get(name):
-            errors[-1] += [f"{row['before']:.2f}{unit}", f"{row['now'] - row['before']:+.2f}{unit}"]
+            change = ("+" if row["now"] >= row["before"] else "") + words.amount(row["now"] - row["before"])
+            errors[-1] += [escape(words.amount(row["before"])), change.replace(unit, escape(unit))]
         elif changes:
             errors[-1] += ["", "new"]
     return tables + ([errors] if len(errors) > 1 else [])
@@ -75,7 +86,7 @@ def _tables(document: Document, show: Callable[[Cell], str], escape: Callable[[s
 
 def _grids(document: Document) -> list[tuple[str, Grid]]:
     variants = [("variant", part) for part in overview.verdict_grid(document).parts()]
-    return variants + list(overview.digit_grids(document).items())
+    return variants + list(overview.grids_beside(document).items())
 
 
 def _rows(corner: str, grid: Grid, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[str]]:

@@ -18,29 +18,28 @@ from faithfulness_tests.saliency.relevance import NotApplicable, propagate
 from faithfulness_tests.saliency.repeatable import same_draws
 
 Method = Callable[[nn.Module, Tensor, Tensor], Any]
-PATCH = 4  # SHAP and LIME switch squares of this side on and off
+PATCHES = 7  # along each side: SHAP and LIME switch them on and off
 INTEGRATION_STEPS = 32
 SHAP_ORDERS = 4
 LIME_SAMPLES = 160
-FORWARD_BATCH = 160
+FORWARD_BATCH, FORWARD_VALUES = 160, 2**21  # the most in one pass
 DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 
 
-def grad_cam(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+def grad_cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None) -> Tensor:
     from captum.attr import LayerGradCam
 
     with _prepared(model):
-        maps = LayerGradCam(*tapped(model, images)).attribute(_watched(images), labels, relu_attributions=True)
+        maps = LayerGradCam(*tapped(model, images, layer)).attribute(_watched(images), labels, relu_attributions=True)
     return _enlarged(maps, images)
 
 
-def cam(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+def cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None) -> Tensor:
     """Rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
     from captum.attr import LayerActivation
 
     with _prepared(model):
-        maps = LayerActivation(*tapped(model, images)).attribute(_watched(images))
-    with torch.no_grad(), _prepared(model):
+        maps = LayerActivation(*tapped(model, images, layer)).attribute(_watched(images)).detach()
         logits, pooled = model(images), maps.mean((2, 3))
         for head in model.modules():
             fits = isinstance(head, nn.Linear) and head.weight.shape == (logits.shape[1], pooled.shape[1])
@@ -60,7 +59,7 @@ def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps
     """From a black image."""
     from captum.attr import IntegratedGradients
 
-    batch = max(FORWARD_BATCH, len(images))
+    batch = max(_forward_batch(images), len(images))
     with _prepared(model):
         return IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
 
@@ -75,7 +74,7 @@ def shap(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
             target=labels,
             feature_mask=_patches(images),
             n_samples=SHAP_ORDERS,
-            perturbations_per_eval=max(1, FORWARD_BATCH // len(images)),
+            perturbations_per_eval=max(1, _forward_batch(images) // len(images)),
         )
 
 
@@ -90,9 +89,13 @@ def lime(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     patches = _patches(images)[0]
     with same_draws(DRAWS_SEED, images.device):
         kept = torch.randint(2, (LIME_SAMPLES, int(patches.max()) + 1))
-    switches = kept.to(images)[:, patches]  # [samples, 1, H, W]
+
+    def scores(image: Tensor, label: Tensor) -> Tensor:
+        parts = kept.to(images).split(_forward_batch(images))
+        return torch.cat([model(image * switches[:, patches])[:, label] for switches in parts])
+
     with _prepared(model):
-        logits = torch.stack([model(x * switches)[:, label] for x, label in zip(images, labels, strict=True)], 1)
+        logits = torch.stack([scores(image, label) for image, label in zip(images, labels, strict=True)], 1)
     nearness = torch.exp(-((1 - kept.double().mean(1)) ** 2) / 0.5)
     ridge = Ridge(alpha=0.01).fit(kept.double().numpy(), logits.double().cpu().numpy(), nearness.numpy())
     return torch.from_numpy(ridge.coef_).to(images).reshape(len(images), -1)[:, patches]
@@ -112,6 +115,7 @@ METHODS: dict[str, Method] = {
     "lime": lime,
     "lrp": lrp,
 }
+BY_LAYER = ("grad-cam", "cam")
 
 
 @contextmanager
@@ -132,6 +136,17 @@ def _enlarged(maps: Tensor, images: Tensor) -> Tensor:
     return F.interpolate(maps, images.shape[2:], mode="bilinear")
 
 
+def _forward_batch(images: Tensor) -> int:
+    return max(1, min(FORWARD_BATCH, FORWARD_VALUES // images[0].numel()))
+
+
 def _patches(images: Tensor) -> Tensor:
-    rows, columns = (torch.arange(side, device=images.device) // PATCH for side in images.shape[2:])
+    """Each value's patch. An input that is no image is cut along its first axis."""
+
+    def cut(side: int, parts: int) -> Tensor:
+        return torch.arange(side, device=images.device) * min(parts, side) // side
+
+    if images.ndim != 4:
+        return cut(images.shape[1], PATCHES**2).view(1, -1, *[1] * (images.ndim - 2)).expand_as(images[:1])
+    rows, columns = (cut(side, PATCHES) for side in images.shape[2:])
     return (rows[:, None] * (columns[-1] + 1) + columns)[None, None]

@@ -3,13 +3,10 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from faithfulness_tests.measurements.trained import as_array
+from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.saliency.masks import Mask
-
-FLOOR_NOISE = 0.01
 
 
 def js_divergence(a: Mask, b: Mask) -> Tensor:
@@ -20,17 +17,12 @@ def js_divergence(a: Mask, b: Mask) -> Tensor:
 
 
 def js_distance(a: Mask, b: Mask) -> Tensor:
-    """The deciding measure [N]: the divergence's root, averaged over frames or steps."""
+    """The deciding measure [N]: the divergence's root, averaged over the rows."""
     return js_divergence(a, b).clamp_min(1e-24).sqrt().mean(1)  # the root of 0 has no finite gradient
 
 
-def with_noise(frames: Tensor, generator: torch.Generator) -> Tensor:
-    """The input whose masks give the divergence's floor."""
-    return (frames * (1 + FLOOR_NOISE * torch.randn(frames.shape, generator=generator).to(frames))).clamp(0, 1)
-
-
 def published_measures(a: Mask, b: Mask) -> dict[str, np.ndarray]:
-    """The measures of Rizzo et al., per sequence. They are reported, and never decide."""
+    """The measures of Rizzo et al., per sample. They are reported, and never decide."""
     if a.grid is None:
         return {"js_divergence": as_array(js_divergence(a, b).mean(1))}
     from skimage.metrics import structural_similarity

@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.saliency.borrowing import borrowed
+from faithfulness_tests.saliency.gradients import whole_graph
+from faithfulness_tests.saliency.inputs import tensors_in
 from faithfulness_tests.saliency.relevance import NotApplicable
 
 Axes = tuple[int, ...]  # of a map's channels, rows and columns
@@ -34,9 +40,9 @@ class Layout:
         return result
 
 
-def tapped(model: nn.Module, images: Tensor) -> tuple[Callable[[Tensor], Tensor], nn.Module]:
-    """The model as a function, and a module through which it passes its last feature map."""
-    step, layout = _last_map(model, images)
+def tapped(model: nn.Module, images: Tensor, layer: str | None = None) -> tuple[Callable[[Tensor], Tensor], nn.Module]:
+    """The model as a function, and a module through which it passes its last feature map, or that of `layer`."""
+    step, layout, _ = _last_map(model, images, layer)
     tap = nn.Identity()
 
     def visit(number: int, _: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
@@ -50,6 +56,11 @@ def tapped(model: nn.Module, images: Tensor) -> tuple[Callable[[Tensor], Tensor]
             return model(inputs)
 
     return forward, tap
+
+
+def layer_used(model: nn.Module, images: Tensor, layer: str | None) -> str:
+    with borrowed(model), whole_graph(model.eval()):
+        return _last_map(model, images, layer)[2]
 
 
 class _Steps(TorchFunctionMode):
@@ -67,8 +78,16 @@ class _Steps(TorchFunctionMode):
         return self.visit(self.count, getattr(function, "__name__", ""), args, result)
 
 
-def _last_map(model: nn.Module, images: Tensor) -> tuple[int, Layout]:
+def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int, Layout, str]:
     """The last that the logits depend on. After a class token's last attention, the other tokens count for nothing."""
+    if images.ndim != 4:
+        raise NotApplicable("A class activation map needs images [N, C, H, W].")
+    modules = {name.removeprefix("unbound."): module for name, module in model.named_modules()}
+    if layer is not None:
+        require_known("layer", layer, [name for name in modules if name])
+    places: dict[int, str] = {}  # where each step's result comes from
+    returned: dict[str, set[int]] = {}  # the steps whose results a module returns
+    latest: dict[int, tuple[int, Tensor]] = {}  # holds each tensor, so that no id is used twice
     maps: list[tuple[int, Tensor, Layout]] = []
     tokens: list[tuple[int, Tensor, Layout]] = []
     known: dict[int, Axes] = {}
@@ -76,25 +95,47 @@ def _last_map(model: nn.Module, images: Tensor) -> tuple[int, Layout]:
     def visit(number: int, name: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
         if not result.requires_grad or result.shape[:1] != images.shape[:1]:
             return result
+        places[number], latest[id(result)] = name, (number, result)
         if result.ndim == 4 and (axes := _axes(name, arguments, result, known, images)):
             known[id(result)] = axes
             maps.append((number, result, Layout(axes)))
-        elif result.ndim == 3 and name in ("layer_norm", "rms_norm") and min(grid := _grid(result, images)) > 1:
+        elif (
+            result.ndim == 3
+            and (layer or name in ("layer_norm", "rms_norm"))
+            and min(grid := _grid(result, images)) > 1
+        ):
             tokens.append((number, result, Layout(grid=grid)))
         return result
 
-    with torch.enable_grad():
+    def leave(name: str, _: nn.Module, __: Any, output: Any) -> None:
+        returned[name] = {latest[id(tensor)][0] for tensor in tensors_in(output) if id(tensor) in latest}
+
+    with torch.enable_grad(), ExitStack() as hooks:
+        for name, module in modules.items():
+            if not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(module.register_forward_hook(partial(leave, name)))
         inputs = images.detach().requires_grad_().clone()
         with _Steps(visit):
             logits = model(inputs)
         # A transformer's attention weights have four axes too, but its tokens outlast them.
         candidates = max(maps, tokens, key=lambda found: found[-1][0] if found else 0)
+        if layer is not None:
+            candidates = [found for found in maps + tokens if found[0] in returned.get(layer, ())]
         for number, values, layout in reversed(candidates if logits.requires_grad else []):
             gradient = torch.autograd.grad(logits.square().sum(), values, retain_graph=True, allow_unused=True)[0]
             reaches_logits = gradient is not None and (layout.axes or layout.as_map(gradient).any())
             if reaches_logits and min(layout.as_map(values).shape[2:]) > 1:
-                return number, layout
+                source = layer or next((name for name, steps in returned.items() if number in steps), None)
+                place = f"the output of {source}" if source else _after_a_module(places[number], number, returned)
+                return number, layout, f"{place} ({'×'.join(map(str, layout.as_map(values).shape[2:]))} cells)"
+    if layer is not None:
+        raise BadInput(f"The layer {layer!r} gives no map of features, or none that the class's score depends on.")
     raise NotApplicable("The network has no feature map for a class activation map.")
+
+
+def _after_a_module(function: str, number: int, returned: dict[str, set[int]]) -> str:
+    earlier = [(step, name) for name, steps in returned.items() for step in steps if step < number]
+    return f"the call of {function} after {max(earlier)[1]}" if earlier else f"the call of {function}"
 
 
 def _axes(name: str, arguments: tuple[Any, ...], result: Tensor, known: dict[int, Axes], images: Tensor) -> Axes:

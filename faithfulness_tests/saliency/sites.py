@@ -13,13 +13,15 @@ from torch.nn import functional as F
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.saliency import attention
 from faithfulness_tests.saliency.gradients import whole_graph
+from faithfulness_tests.saliency.inputs import call, describe, each_tensor, main_input
 from faithfulness_tests.saliency.masks import Mask
 
 Masks = Mapping[str, Mask]
 ALLOWED = {
-    "spatial": "[N, T, 1, h, w] or [N·T, 1, h, w] once, or [N, 1, h, w] once per frame",
+    "spatial": "[N, ..., h, w] or [N·T, ..., h, w] once, or [N, ..., h, w] once per frame",
     "temporal": "[N, T], [N, T, T] or [N, heads, T, T] once; [N, T] once per step; or [N] or [N, 1] once per frame",
 }
+ANY_OTHER = "[N, ..., cells], alike in each call"
 
 
 @dataclass(frozen=True)
@@ -42,28 +44,24 @@ class Site:
         return f"The {self.kind} site {self.name!r}"
 
 
-def run(model: nn.Module, sites: list[Site], frames: Tensor, imposed: Masks) -> tuple[Tensor, dict[str, Mask]]:
-    """The estimates with `imposed` in place of the model's masks, and the masks of the other sites."""
-    taps = [_Tap(site, len(frames), frames.shape[1], imposed.get(site.kind)) for site in sites]
+def run(model: nn.Module, sites: list[Site], inputs: Any, count: int, imposed: Masks) -> tuple[Any, dict[str, Mask]]:
+    """What the model returns for `count` samples with `imposed` in place of its masks, and its other masks."""
+    taps = [_Tap(site, count, inputs, imposed.get(site.kind)) for site in sites]
     with ExitStack() as hooks:
         if torch.is_grad_enabled():
             hooks.enter_context(whole_graph(model))
         for tap in taps:
             hooks.enter_context(tap.site.module.register_forward_hook(tap, with_kwargs=True))
-        estimates = model(frames.clone())  # the model may change its input in place
-    if not isinstance(estimates, Tensor) or estimates.shape != (len(frames), 3):
-        raise BadInput(
-            f"For frames of shape {list(frames.shape)}, the model returns {_describe(estimates)}. It must return "
-            f"one tensor [N, 3], here {[len(frames), 3]}."
-        )
-    return estimates, {tap.site.kind: tap.mask() for tap in taps if tap.imposed is None}
+        returned = call(model, each_tensor(Tensor.clone, inputs))  # the model may change them in place
+    return returned, {tap.site.kind: tap.mask() for tap in taps if tap.imposed is None}
 
 
 class _Tap:
     """One site during one pass. However the site splits its mask among calls, each call takes the next values."""
 
-    def __init__(self, site: Site, count: int, frames: int, imposed: Mask | None) -> None:
-        self.site, self.count, self.frames, self.imposed = site, count, frames, imposed
+    def __init__(self, site: Site, count: int, inputs: Any, imposed: Mask | None) -> None:
+        self.site, self.count, self.imposed = site, count, imposed
+        self.frames = main_input(inputs).shape[1] if site.kind == "temporal" else 0
         self.calls: list[Tensor] = []
         self.allowed: list[Tensor] = []
         if imposed is not None:
@@ -76,7 +74,7 @@ class _Tap:
         if element is None:
             return self._visit(output)
         if not isinstance(output, tuple | list) or not -len(output) <= element < len(output):
-            raise BadInput(f"{self.site} returns {_describe(output)}, which has no element {element}.")
+            raise BadInput(f"{self.site} returns {describe(output)}, which has no element {element}.")
         parts = list(output)
         if (replaced := self._visit(parts[element])) is None:
             return None
@@ -85,10 +83,9 @@ class _Tap:
 
     def _visit(self, output: Any, allowed: Tensor | None = None) -> Tensor | None:
         if not isinstance(output, Tensor):
-            hint = f" Name the element that is the mask, as in '{self.site.name}[1]'." * isinstance(
-                output, tuple | list
-            )
-            raise BadInput(f"{self.site} returns {_describe(output)}, not a tensor.{hint}")
+            hint = f" Name the element that is the mask, as in '{self.site.name}[1]'."
+            hint = hint if isinstance(output, tuple | list) else ""
+            raise BadInput(f"{self.site} returns {describe(output)}, not a tensor.{hint}")
         if self.imposed is None:
             self.calls.append(output.clone())
             self.allowed += [] if allowed is None else [allowed]
@@ -98,34 +95,41 @@ class _Tap:
         return taken.to(output.dtype).clone(memory_format=torch.contiguous_format).view(output.shape)
 
     def mask(self) -> Mask:
+        allowed = ALLOWED.get(self.site.kind, ANY_OTHER)
         if not self.calls:
             raise BadInput(
                 f"{self.site} never runs. Name a submodule that the model calls, as module(x) and not "
-                f"module.forward(x), and that returns {ALLOWED[self.site.kind]}."
+                f"module.forward(x), and that returns {allowed}."
             )
-        mask = self._spatial() if self.site.kind == "spatial" else self._temporal()
-        if mask is None:
-            shapes = ", ".join(map(str, dict.fromkeys(str(list(call.shape)) for call in self.calls)))
+        if (mask := self._temporal() if self.site.kind == "temporal" else self._over_last_axes()) is None:
+            shapes = ", ".join(dict.fromkeys(str(list(part.shape)) for part in self.calls))
+            frames = f" of T={self.frames} frames" if self.frames else ""
             raise BadInput(
-                f"{self.site} gives shape {shapes} in {len(self.calls)} call(s), for N={self.count} sequences of "
-                f"T={self.frames} frames. The shapes allowed: {ALLOWED[self.site.kind]}."
+                f"{self.site} gives shape {shapes} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
+                f"The shapes allowed: {allowed}."
             )
         return mask
 
-    def _spatial(self) -> Mask | None:
-        n, frames, shape = self.count, self.frames, self.calls[0].shape
-        layouts = [(1, (n, frames, 1)), (1, (n * frames, 1)), (frames, (n, 1))]
-        if (len(self.calls), shape[:-2]) not in layouts or any(call.shape != shape for call in self.calls):
+    def _over_last_axes(self) -> Mask | None:
+        shape, is_grid = self.calls[0].shape, self.site.kind == "spatial" and not self.allowed
+        if any(part.shape != shape for part in self.calls) or (self.count > 1 and (*shape, 1)[0] % self.count):
             return None
-        values = self._joined(self.calls, shape[-2] * shape[-1]).float()
-        return Mask(values, torch.ones_like(values[:1], dtype=torch.bool), grid=(shape[-2], shape[-1]))
+        if is_grid:
+            if len(shape) < 2 + (self.count > 1):
+                return None
+            values = self._joined(self.calls, shape[-2] * shape[-1]).float()
+            return Mask(values, torch.ones_like(values[:1], dtype=torch.bool), grid=(shape[-2], shape[-1]))
+        sides = [side for side in (shape[0] // self.count, *shape[1:]) if side > 1] if shape else []
+        cells = shape[-1] if self.allowed else sides[-1] if sides else len(self.calls)
+        values = self._joined(self.calls, cells).float()
+        return Mask(values, self._joined(self.allowed, cells) if self.allowed else _causal_or_all(values))
 
     def _temporal(self) -> Mask | None:
         n, frames = self.count, self.frames
-        shapes = [_squeezed(call.shape) for call in self.calls]
+        shapes = [_squeezed(part.shape) for part in self.calls]
         growing = frames > 1 and shapes == [_squeezed((n, step + 1)) for step in range(frames)]
         if growing:
-            rows = [F.pad(call.reshape(n, -1), (0, frames - call.numel() // n)) for call in self.calls]
+            rows = [F.pad(part.reshape(n, -1), (0, frames - part.numel() // n)) for part in self.calls]
         elif shapes in ([(n,)] * frames, [(n * frames,)]) or all(map(self._is_rows, shapes)):
             rows = self.calls
         else:
@@ -147,7 +151,7 @@ class _Tap:
         )
 
     def _joined(self, calls: list[Tensor], cells: int) -> Tensor:
-        return torch.cat([call.reshape(self.count, -1) for call in calls], dim=1).view(self.count, -1, cells)
+        return torch.cat([part.reshape(self.count, -1) for part in calls], dim=1).view(self.count, -1, cells)
 
 
 def _causal_or_all(values: Tensor) -> Tensor:
@@ -167,7 +171,3 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Without the trailing ones that a mask has for broadcasting."""
     shape = tuple(shape)
     return _squeezed(shape[:-1]) if len(shape) > 1 and shape[-1] == 1 else shape
-
-
-def _describe(value: Any) -> str:
-    return f"shape {list(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"

@@ -2,40 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
 
 from scipy.special import betaincinv
 
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.units import Folds, by_model
-from faithfulness_tests.statistics.verdicts import Judgement, Rule
-from faithfulness_tests.thresholds import Thresholds
+
+Rule = Callable[[Folds, Thresholds], Judgement]
 
 
-def of_these_models(fails_alone: Rule | None = None, *, bounds_recipe: bool = True) -> Callable[[Rule], Rule]:
+def of_these_models(
+    rule: Rule, folds: Folds, thresholds: Thresholds, fails_alone: Rule | None = None, bounds_recipe: bool = True
+) -> Judgement:
     """Pool a rule over several trained models. `fails_alone` stands in for a rule whose fail has no error rate."""
-
-    def pooling(rule: Rule) -> Rule:
-        @wraps(rule)
-        def pooled(folds: Folds, thresholds: Thresholds) -> Judgement:
-            whole, models = rule(folds, thresholds), by_model(folds)
-            if len(models) == 1 or whole.verdict == "skipped":
-                return whole
-            alone = {name: rule(own, thresholds) for name, own in models.items()}
-            verdicts = {name: judgement.verdict for name, judgement in alone.items()}
-            whole = replace(whole, details={**whole.details, "models": verdicts})
-            strict = thresholds.with_alpha(thresholds.alpha / len(models))
-            suspects = [name for name, verdict in verdicts.items() if verdict == "fail"]
-            if failing := [n for n in suspects if (fails_alone or rule)(models[n], strict).verdict == "fail"]:
-                return _decided_by(failing, alone, whole)
-            if stuck := [n for n, found in alone.items() if found.verdict == "inconclusive" and not found.lacks_data]:
-                return _decided_by(stuck, alone, whole)
-            if whole.verdict == "pass" and bounds_recipe:
-                return _with_recipe_bound(whole, list(verdicts.values()).count("pass"), len(models), thresholds.alpha)
-            return whole
-
-        return pooled
-
-    return pooling
+    whole, models = rule(folds, thresholds), by_model(folds)
+    if len(models) == 1 or whole.verdict == "skipped":
+        return whole
+    alone = {name: rule(own, thresholds) for name, own in models.items()}
+    verdicts = {name: judgement.verdict for name, judgement in alone.items()}
+    whole = replace(whole, details={**whole.details, "models": verdicts})
+    strict = thresholds.with_alpha(thresholds.alpha / len(models))
+    suspects = [name for name, verdict in verdicts.items() if verdict == "fail"]
+    if failing := [name for name in suspects if (fails_alone or rule)(models[name], strict).verdict == "fail"]:
+        return _decided_by(failing, alone, whole)
+    if stuck := [name for name, found in alone.items() if found.verdict == "inconclusive" and not found.lacks_data]:
+        return _decided_by(stuck, alone, whole)
+    if whole.verdict == "pass" and bounds_recipe:
+        return _with_recipe_bound(whole, list(verdicts.values()).count("pass"), len(models), thresholds.alpha)
+    return whole
 
 
 def least_share(passes: int, trainings: int, alpha: float) -> float:

@@ -1,11 +1,12 @@
-"""The paired rule: one variant's gain over a control, sequence by sequence."""
+"""The paired rule: one variant's gain over a control, sample by sample."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.intervals import Interval, around, interval_of
+from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.units import Units, Values
-from faithfulness_tests.statistics.verdicts import Comparison
-from faithfulness_tests.thresholds import Thresholds
+from faithfulness_tests.statistics.words import CORRELATION, Words
 
 ROUNDING = 1e-5  # a loss this small is float32 noise between equal masks
 
@@ -33,65 +34,53 @@ def compare(
     control: Values,
     units: Units,
     thresholds: Thresholds,
-    *,
-    mask: str | None = None,
+    words: Words = CORRELATION,
     divergence: Divergence | None = None,
-    unit: str = "°",
-    decides: bool = True,
 ) -> Comparison:
     """Lower is better. Without a `divergence`, the two sides are taken to differ by construction."""
     gains = [worse - better for better, worse in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
-    found = _measured(name, mask, candidate, control, gains, interval)
-    gain, delta = interval.gain, thresholds.smallest_gain * found.control_mean
-    found = replace(found, delta=delta, unit=unit, decides=decides)
+    found = _measured(name, candidate, control, gains, interval)
+    gain, delta = interval.gain, thresholds.smallest_gain * abs(found.control_mean)
+    found.delta, found.unit = delta, words.unit
     if divergence:
-        found = replace(found, divergence=divergence.distance, threshold=divergence.threshold)
+        found.divergence, found.threshold = divergence.distance, divergence.threshold
     if interval.wary_low > 0 and gain >= delta:
-        return replace(found, verdict="pass", reason=f"the gain of {gain:.2f}{unit} is clear")
+        return found.settle("pass", f"the gain of {words.amount(gain)} is clear")
     if interval.high < delta:
-        small = f"the gain is at most {interval.high:.3f}{unit}, under δ = {delta:.3f}{unit}"
+        small = f"the gain is at most {words.amount(interval.high, 1)}, under δ = {words.amount(delta, 1)}"
         if divergence is None or divergence.high or interval.high < -ROUNDING:
-            return replace(found, verdict="fail", reason=small)
+            return found.settle("fail", small)
         distances = f"distance {divergence.distance:.2f}, where {divergence.threshold:.2f} is needed"
-        return found.undecided(
-            f"{small}, but the masks are too alike to tell ({distances}); sharper ones would decide it"
-        )
+        alike = f"the masks are too alike to tell ({distances}); sharper ones would decide it"
+        return found.settle("inconclusive", f"{small}, but {alike}")
     remedy = interval.remedy(lambda half: (delta - half, max(delta, half)))
     why = ", which a few samples or groups sway" if interval.low > 0 and gain >= delta else ""
-    reason = f"there is too little data to judge a gain of {gain:.2f}{unit}{why}: {remedy}"
-    return replace(found, reason=reason, lacks_data=True)
+    reason = f"there is too little data to judge a gain of {words.amount(gain)}{why}: {remedy}"
+    return found.settle("inconclusive", reason, lacks_data=True)
 
 
 def against_bound(
-    name: str,
-    candidate: Values,
-    control: Values,
-    bound: float,
-    units: Units,
-    thresholds: Thresholds,
-    *,
-    mask: str | None = None,
+    name: str, candidate: Values, control: Values, bound: float, units: Units, thresholds: Thresholds
 ) -> Comparison:
     """Higher is better. It passes if the whole interval of the difference lies above `bound`, and fails if below."""
     gains = [ours - theirs for ours, theirs in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
-    found = replace(_measured(name, mask, candidate, control, gains, interval), delta=bound, unit="")
+    found = _measured(name, candidate, control, gains, interval)
+    found.delta = float(bound)
     if interval.wary_low > bound:
-        return replace(found, verdict="pass", reason=f"{interval.gain:.2f} is clearly above {bound:g}")
+        return found.settle("pass", f"{interval.gain:.2f} is clearly above {bound:g}")
     if interval.high < bound:
-        return replace(found, verdict="fail", reason=f"{interval.gain:.2f} is clearly below {bound:g}")
+        return found.settle("fail", f"{interval.gain:.2f} is clearly below {bound:g}")
     reason = f"{interval.gain:.2f} may lie on either side of {bound:g}: {interval.remedy(around(bound))}"
-    return replace(found, reason=reason, lacks_data=True)
+    return found.settle("inconclusive", reason, lacks_data=True)
 
 
-def _measured(
-    name: str, mask: str | None, candidate: Values, control: Values, gains: Values, interval: Interval
-) -> Comparison:
+def _measured(name: str, candidate: Values, control: Values, gains: Values, interval: Interval) -> Comparison:
     units = interval.units
     return Comparison(
         control=name,
-        mask=mask,
+        mask=None,
         verdict="inconclusive",
         reason="",
         gain=interval.gain,

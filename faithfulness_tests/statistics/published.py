@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.statistics.guards import unlearned
+from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.units import Folds, Units
-from faithfulness_tests.statistics.verdicts import Judgement, column
-from faithfulness_tests.thresholds import Thresholds
+from faithfulness_tests.statistics.words import Words
 
 # Variant → condition → each fold's mean error. A variant that crashed has None, and still counts in the family.
 Table = Mapping[str, Mapping[str, Sequence[float]] | None]
 Rows = dict[str, dict[str, Any]]
+PublishedRule = Callable[[Table, float], dict[str, Rows]]  # from α, to each variant's tests
 CELLS = ("random", "twin_own", "twin_guided")
 
 
 def fold_means(folds: Folds) -> dict[str, list[float]]:
     names = [name for name in folds[0] if name.startswith("error/")]
-    return {name.removeprefix("error/"): Units.of(folds).fold_means(column(folds, name)) for name in names}
+    return {name.removeprefix("error/"): Units.of(folds).fold_means([fold[name] for fold in folds]) for name in names}
 
 
 def t_tests(table: Table, candidate: str, control: str, alpha: float) -> Rows:
@@ -85,17 +85,13 @@ def anova(table: Table, factors: Mapping[str, tuple[str, str]]) -> list[dict[str
     ]
 
 
-def published_wp1(table: Table, alpha: float) -> dict[str, Judgement]:
-    rows = t_tests(table, "learned", "random", alpha)
-    return {name: _judgement({"learned against random": row}) for name, row in rows.items()}
+def published_wp1(table: Table, alpha: float) -> dict[str, Rows]:
+    return {name: {"learned against random": row} for name, row in t_tests(table, "learned", "random", alpha).items()}
 
 
-def published_wp2(table: Table, alpha: float) -> dict[str, Judgement]:
+def published_wp2(table: Table, alpha: float) -> dict[str, Rows]:
     own, random = tukey(table, "twin_own", alpha), tukey(table, "random", alpha)
-    return {
-        name: _judgement({"guided against own twin": own[name], "guided twin against random": random[name]})
-        for name in own
-    }
+    return {name: {"guided against own twin": own[name], "guided twin against random": random[name]} for name in own}
 
 
 def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha: float) -> dict[str, Any]:
@@ -118,23 +114,13 @@ def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha:
 
 
 def by_published_rule(
-    rule: Callable[[Table, float], dict[str, Judgement]],
-    variant: str,
-    folds: Folds,
-    family: Mapping[str, Folds | None],
-    thresholds: Thresholds,
+    rule: PublishedRule, variant: str, family: Mapping[str, Folds | None], alpha: float, words: Words
 ) -> Judgement:
-    """One variant's verdict, for a test. There is none for a single fold, or for a model that has not learned."""
-    if len(set(Units.of(folds).folds)) == 1:
-        return Judgement("inconclusive", "The published rule judges the fold means together: see the pooled test.")
-    table = {name: fold_means(measured) if measured else None for name, measured in family.items()}
-    judgement, reason = rule(table, thresholds.alpha)[variant], unlearned(folds, thresholds)
-    return judgement.overruled("inconclusive", reason) if reason else judgement
-
-
-def _judgement(tests: Rows) -> Judgement:
+    """One variant's verdict, from all variants' folds."""
+    tests = rule({name: fold_means(folds) if folds else None for name, folds in family.items()}, alpha)[variant]
     reasons = [
-        f"{name}: {row['candidate_mean']:.2f}° against {row['control_mean']:.2f}°, adjusted p = {row['adjusted_p']:.4f}"
+        f"{name}: {words.amount(row['candidate_mean'])} against {words.amount(row['control_mean'])}, adjusted p = "
+        f"{row['adjusted_p']:.4f}"
         for name, row in tests.items()
     ]
     passes = all(row["passes"] for row in tests.values())

@@ -57,14 +57,15 @@ class Units:
     groups: Sequence[np.ndarray]
     checkpoints: Sequence[str]  # empty for a model that the suite trained
     of_recipe: bool = False  # the claim is about any training, so the trainings are the units
-    cap: str | None = None  # the setting that limits how many samples are measured
+    cap: str = ""  # the setting that limits how many samples are measured
 
     @classmethod
-    def of(cls, folds: Folds, *, of_recipe: bool = False, among: str = "samples", cap: str | None = None) -> "Units":
-        """`among` names the array of the samples that were measured, if only some were."""
-        groups = [fold["groups"] if among == "samples" else _groups_of(fold, fold[among]) for fold in folds]
+    def of(cls, folds: Folds, *, of_recipe: bool = False) -> "Units":
+        """A measurement that took only some samples lists them in `measured`, and names its setting in `limit`."""
+        groups = [_groups_of(fold, fold["measured"]) if "measured" in fold else fold["groups"] for fold in folds]
         numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
-        return cls(numbers, [fold[among] for fold in folds], groups, checkpoints, of_recipe, cap)
+        samples, cap = [fold.get("measured", fold["samples"]) for fold in folds], str(folds[0].get("limit", ""))
+        return cls(numbers, samples, groups, checkpoints, of_recipe, cap)
 
     def strata(self, values: Values) -> list[Stratum]:
         """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""
@@ -94,6 +95,11 @@ class Units:
     def fold_means(self, values: Values) -> list[float]:
         means = np.array([fold.mean() for fold in values], dtype=float)
         return [float(means[np.equal(self.folds, fold)].mean()) for fold in dict.fromkeys(self.folds)]
+
+
+def mean(folds: Folds, name: str) -> float:
+    """The mean of the trainings' means."""
+    return float(np.mean([fold[name].mean() for fold in folds]))
 
 
 def by_model(folds: Folds) -> dict[str, Folds]:

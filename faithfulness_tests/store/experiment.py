@@ -1,7 +1,7 @@
-"""A study opened on a store and a device. It hands out subjects, whose jobs the probes describe."""
+"""A study opened on a store and a device."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -14,12 +14,8 @@ from faithfulness_tests.store.store import Store, file_digest
 from faithfulness_tests.store.trials import Measurement, Trial
 from faithfulness_tests.store.users_code import Once, UsersCode
 from faithfulness_tests.study import Study
-from faithfulness_tests.tasks.colour_constancy import data as datasets
-from faithfulness_tests.tasks.digits.mnist import stratified_folds
-from faithfulness_tests.tasks.splits import DigitSplit, SequenceSplit
-from tcc_models.data.copies import first_identical
-from tcc_models.data.folds import cut_folds
-from tcc_models.data.sequences import Sequences
+from faithfulness_tests.tasks.folds import without_leaks
+from faithfulness_tests.tasks.splits import Samples, Split
 
 
 class Experiment:
@@ -29,56 +25,47 @@ class Experiment:
         store: Store,
         device: torch.device,
         settings_files: Collection[str] = (),
-        progress: datasets.Progress = lambda done, total: None,
+        progress: Callable[[int, int], None] = lambda done, total: None,
         once: Once = lambda name, compute: compute(),
     ) -> None:
-        self.study, self.store, self.device, self.progress = study, store, device, progress
-        self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, once)
+        self.study, self.task, self.store, self.device, self.progress = study, study.task, store, device, progress
+        self.once: Once = lambda name, compute: once(f"{study.task.part} {name}", compute)
+        self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, self.once)
+        self.parts = [
+            self,
+            *(Experiment(part, store, device, settings_files, progress, once) for part in study.parts[1:]),
+        ]
         self.origins: dict[tuple[Measurement, str, int, int], Job] = {}
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
         self.file_digest = cache(file_digest)
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property
-    def data_key(self) -> str:
-        return datasets.prepare(self.study, self.store, self.progress)
+    def samples(self) -> Samples:
+        return self.task.open(self)
 
     @cached_property
-    def data(self) -> Sequences:
-        return datasets.open_sequences(self.store, self.data_key)
-
-    @cached_property
-    def folds(self) -> np.ndarray:
-        """Each sequence's test fold."""
-        return cut_folds(self.data.groups, self.study.folds, self.study.seed)
+    def assignment(self) -> np.ndarray | None:
+        """Each sample's test fold, unless the user gave the folds."""
+        study = self.study
+        return None if isinstance(study.folds, tuple) else self.samples.cut(study.folds, study.seed)
 
     @cached_property
     def folds_id(self) -> str:
-        return hashlib.sha256(repr((self.data.names, self.folds.tolist())).encode()).hexdigest()[:12]
+        folds = self.study.folds if self.assignment is None else self.assignment.tolist()
+        return hashlib.sha256(repr((self.samples.names or self.samples.fingerprint, folds)).encode()).hexdigest()[:12]
 
     @cached_property
-    def splits(self) -> list[SequenceSplit]:
-        order = np.argsort(self.data.lengths, kind="stable")  # the order in which batches come
-        parts = [
-            (order[self.folds[order] != fold], order[self.folds[order] == fold]) for fold in range(self.study.folds)
-        ]
+    def splits(self) -> list[Split]:
+        study, samples, cut = self.study, self.samples, self.assignment
+        if cut is None:
+            pairs = without_leaks(study.folds, samples.groups)
+        else:
+            pairs = [(np.flatnonzero(cut != fold), np.flatnonzero(cut == fold)) for fold in range(study.folds)]
+        ordered = [[part[np.argsort(samples.sizes[part], kind="stable")] for part in pair] for pair in pairs]
         return [
-            SequenceSplit(fold, self.study.seed, *part, self.device, self.data.groups, self.data)
-            for fold, part in enumerate(parts)
-        ]
-
-    @cached_property
-    def digit_splits(self) -> list[DigitSplit]:
-        study = self.study
-        assert study.digits
-        images, labels = datasets.digits(study.digits, self.store)
-        originals = first_identical(images)
-        folds = stratified_folds(labels, study.digits.pairs, study.folds, study.seed)[originals]
-        digest = hashlib.sha256(images.tobytes() + labels.tobytes()).hexdigest()
-        parts = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(study.folds)]
-        return [
-            DigitSplit(fold, study.seed, *part, self.device, originals, images, labels, digest)
-            for fold, part in enumerate(parts)
+            Split(self.task, samples, fold, study.seed, train, test, self.device)
+            for fold, (train, test) in enumerate(ordered)
         ]
 
     def load(self, job: Job) -> Any:
@@ -94,14 +81,18 @@ class Experiment:
         self._met.add(what)
         return is_new
 
-    def job(self, probe: Measurement, name: str, fold: int, repeat: int = 0) -> Job:
-        """Made once: a run must see one key for a job from start to end."""
-        origin = probe, name, fold, repeat
+    def part_for(self, name: str) -> "Experiment":
+        explanation = self.study.explanations.get(name)
+        return next((part for part in self.parts if explanation and part.study is explanation.study), self)
+
+    def job(self, measurement: Measurement, name: str, fold: int, repeat: int = 0) -> Job:
+        """Made once: a run must see one key for a job from start to end. `name` is an explanation's or a variant's."""
+        origin = measurement, name, fold, repeat
         if origin not in self.origins:
-            self.origins[origin] = probe(Trial(self, name, fold, repeat))
+            self.origins[origin] = measurement(Trial(self.part_for(name), name, fold, repeat))
         return self.origins[origin]
 
-    def trainings(self, fold: int | None) -> list[tuple[int, int]]:
+    def trainings(self, name: str, fold: int | None) -> list[tuple[int, int]]:
         """The fold and repeat of each: on one fold, or on all."""
-        folds = range(self.study.folds) if fold is None else [fold]
+        folds = range(self.part_for(name).study.fold_count) if fold is None else [fold]
         return [(each, repeat) for each in folds for repeat in range(self.study.repeats)]

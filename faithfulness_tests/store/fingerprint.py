@@ -23,7 +23,7 @@ import torch
 
 from faithfulness_tests.store import states
 from faithfulness_tests.store.imports import imported_by, locate
-from faithfulness_tests.store.packages import NETWORK_MODULES, Owner, owner_of
+from faithfulness_tests.store.packages import Owner, holds_networks, owner_of
 from faithfulness_tests.store.revisions import NETWORKS, revisions
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
@@ -173,7 +173,7 @@ class _Walk:
     def _count(self, module: str, file: str | None) -> Owner:
         owner, sources = owner_of(module, file), self.result.sources
         if owner.kind == "suite":
-            sources |= revisions(*NETWORKS) if module in NETWORK_MODULES else {}
+            sources |= revisions(*NETWORKS) if holds_networks(module) else {}
         elif owner.name:
             sources[f"package {owner.name}"] = owner.version
         if owner.kind in ("user", "installed") and file and file not in self.settings_files:

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from faithfulness_tests.store.training import Checkpoint, Loss, Training, seed_everything, train
+from faithfulness_tests.settings import Training
+from faithfulness_tests.store.training import Checkpoint, Loss, seed_everything, train
 from faithfulness_tests.tasks.splits import Split
 
 Build = Callable[[], nn.Module]
@@ -17,7 +18,7 @@ def fit(
 ) -> dict[str, Any]:
     seed = int(seed_everything(*split.entropy).integers(2**32))
     model = build().to(split.device)
-    losses = train(model, objective(model), split.train_lengths, settings, seed, checkpoint)
+    losses = train(model, objective(model), split.samples.sizes[split.train], settings, seed, checkpoint)
     return {"state": model.state_dict(), "losses": losses}
 
 

@@ -12,8 +12,7 @@ from typing import Literal
 
 # Revisions stand for these. A file that someone adds to tcc_models in their clone is theirs.
 NETWORK_MODULES = {"tcc_models"} | {
-    f"tcc_models.{name}"
-    for name in ("variants", "network", "encoders", "convlstm", "convolution", "saliency", "digits")
+    f"tcc_models.{name}" for name in ("variants", "network", "encoders", "convlstm", "convolution", "saliency")
 }
 # By import name. These count by their minor version, except timm, whose releases differ only in the third number.
 FRAMEWORKS = {
@@ -31,6 +30,10 @@ class Owner:
     name: str = ""  # of the distribution
     version: str = ""  # or a digest of its RECORD
     direct: bool = False  # installed from a path or a URL, as a user's own package is
+
+
+def holds_networks(module: str) -> bool:
+    return module in NETWORK_MODULES or module.startswith("faithfulness_tests.studies.")
 
 
 def owner_of(module: str, file: str | None = None) -> Owner:

@@ -4,7 +4,7 @@ Raise a number whenever that part's results change: users then redo just what de
 suite keeps their store. unit_tests/store/test_revisions.py fails when results change and the number doesn't.
 """
 
-NETWORKS = {"quick networks": 1, "paper networks": 1}  # with the digit classifiers and the twins
+NETWORKS = {"quick networks": 1, "paper networks": 1}  # all built-in ones, with their twins
 TRAININGS = {
     "training": 1,  # the loop, its seeds, how samples are served, and augmentation
     "checkpoint": 1,
@@ -16,22 +16,23 @@ TRAININGS = {
 }
 MEASUREMENTS = {
     "errors": 1,
-    "controls": 1,
-    "placement": 3,
-    "twins": 1,
-    "ranked bins": 1,
+    "controls": 2,
+    "placement": 4,
+    "twins": 2,
+    "ranked bins": 2,
     "erasure": 1,
     "deletion": 1,
-    "counterfactual search": 1,
+    "counterfactual search": 2,
     "adversaries": 1,
-    "randomised layers": 2,
-    "shuffled labels": 2,
-    "accuracy": 1,
+    "randomised layers": 3,
+    "shuffled labels": 3,
     "LDA": 1,
-    "maps": 1,
+    "maps": 2,
     "attributions": 1,
+    "own measurement": 1,
 }
-REVISIONS = NETWORKS | TRAININGS | MEASUREMENTS
+TASKS = {"bare task": 1, "classification": 1}  # how they serve samples, train and score
+REVISIONS = NETWORKS | TRAININGS | TASKS | MEASUREMENTS
 
 
 def revisions(*names: str) -> dict[str, int]:

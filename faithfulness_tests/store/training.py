@@ -3,26 +3,16 @@
 import math
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.settings import Training
+
 LARGE_MODEL = 10**6  # parameters
 Loss = Callable[[np.ndarray], Tensor]  # from the indices of a batch
-
-
-@dataclass(frozen=True)
-class Training:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    optimizer: str = "adam"  # or "rmsprop"
-    schedule: str = "one-cycle"  # or "constant"
-    augment: bool = False
-    precision: str = "float32"  # or "bfloat16", or "auto": bfloat16 where the device computes in it
 
 
 class Checkpoint(Protocol):
@@ -40,12 +30,12 @@ class Diverged(ArithmeticError):
 def train(
     model: nn.Module,
     loss_of: Loss,
-    lengths: np.ndarray,
+    sizes: np.ndarray,
     settings: Training,
     seed: int,
     checkpoint: Checkpoint | None = None,
 ) -> list[float]:
-    """Train on examples 0 to len(lengths) − 1, and return each epoch's mean loss.
+    """Train on examples 0 to len(sizes) − 1, and return each epoch's mean loss.
 
     Every random generator is seeded anew from the epoch's number, so a resumed training equals an unbroken one.
     """
@@ -54,7 +44,7 @@ def train(
         return []
     device = parameters[0].device
     optimizer = _optimizer(parameters, settings)
-    steps = settings.epochs * len(equal_length_batches(lengths, settings.batch_size))
+    steps = settings.epochs * len(equal_size_batches(sizes, settings.batch_size))
     schedule = (
         torch.optim.lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, total_steps=steps)
         if settings.schedule == "one-cycle"
@@ -71,7 +61,7 @@ def train(
     model.train()
     for epoch in range(len(losses), settings.epochs):
         total = torch.zeros((), device=device)  # summed on the device, so that no step waits for it
-        for batch in equal_length_batches(lengths, settings.batch_size, seed_everything(seed, epoch)):
+        for batch in equal_size_batches(sizes, settings.batch_size, seed_everything(seed, epoch)):
             with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
                 loss = loss_of(batch)
             optimizer.zero_grad()
@@ -80,7 +70,7 @@ def train(
             optimizer.step()
             schedule.step()
             total += loss.detach() * len(batch)
-        losses.append(total.item() / len(lengths))
+        losses.append(total.item() / len(sizes))
         if not math.isfinite(losses[-1]):
             raise Diverged(
                 f"The loss became {losses[-1]} in epoch {epoch + 1}: the model returns NaN, or its training "
@@ -91,19 +81,12 @@ def train(
     return losses
 
 
-def angular_loss(estimates: Tensor, illuminants: Tensor) -> Tensor:
-    """Degrees between colours [N, 3], with a finite gradient where they agree."""
-    estimates = estimates.float() + 1e-12
-    sine = torch.linalg.vector_norm(torch.linalg.cross(estimates, illuminants), dim=1)
-    return torch.rad2deg(torch.atan2(sine, (estimates * illuminants).sum(1)))
-
-
-def equal_length_batches(lengths: np.ndarray, size: int, rng: np.random.Generator | None = None) -> list[np.ndarray]:
-    """Positions in `lengths`, batched so that nothing is padded: padding would leak into the state and softmax."""
-    order = np.arange(len(lengths)) if rng is None else rng.permutation(len(lengths))
+def equal_size_batches(sizes: np.ndarray, size: int, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+    """Positions in `sizes`, batched so that nothing is padded: padding would leak into the state and softmax."""
+    order = np.arange(len(sizes)) if rng is None else rng.permutation(len(sizes))
     batches = []
-    for length in np.unique(lengths):
-        alike = order[lengths[order] == length]
+    for kind in np.unique(sizes):
+        alike = order[sizes[order] == kind]
         batches += np.array_split(alike, -(-len(alike) // size))
     return batches if rng is None else [batches[position] for position in rng.permutation(len(batches))]
 

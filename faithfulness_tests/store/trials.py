@@ -1,28 +1,31 @@
-"""One training of a variant, and the jobs that a probe can ask of it."""
+"""One training of a variant, and the jobs that a measurement can ask of it."""
 
 from __future__ import annotations
 
 import hashlib
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import nn
 
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.fitting import Build, fit, restore
 from faithfulness_tests.store.jobs import MEASUREMENT, MODEL, Job
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.recipes import Recipe, describe_function, describe_model, is_suites
+from faithfulness_tests.store.recipes import Recipe, describe_function, describe_model, is_suites, samples_digest
 from faithfulness_tests.store.revisions import revisions
-from faithfulness_tests.store.training import Checkpoint, Loss, Training, seed_everything
+from faithfulness_tests.store.training import Checkpoint, Loss, seed_everything
 from faithfulness_tests.study import Study, Variant
-from faithfulness_tests.tasks.splits import DigitSplit, SequenceSplit, Split, entropy
+from faithfulness_tests.tasks.splits import Split, entropy
 
 if TYPE_CHECKING:
     from faithfulness_tests.store.experiment import Experiment
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 Measurement = Callable[["Trial"], Job]
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
+DEAR_METHODS = ("lime", "shap")
 MEASURING_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
 
 
@@ -43,44 +47,55 @@ class Trial:
     repeat: int
 
     @property
-    def split(self) -> SequenceSplit:
-        return replace(self.experiment.splits[self.fold], repeat=self.repeat)
-
-    @property
-    def digit_split(self) -> DigitSplit:
-        return replace(self.experiment.digit_splits[self.fold], repeat=self.repeat)
-
-    @property
     def study(self) -> Study:
         return self.experiment.study
 
     @property
+    def split(self) -> Split:
+        return replace(self.experiment.splits[self.fold], repeat=self.repeat)
+
+    @property
     def variant(self) -> Variant:
-        variant = self.study.judged.get(self.name, self.study.baseline_variant)
-        assert variant and variant.name == self.name
+        explanation = self.study.explanations.get(self.name)
+        variant = explanation.variant if explanation else self.study.judged.get(self.name, self.study.baseline_variant)
+        assert variant
         return variant
 
-    def job(self, probe: Measurement) -> Job:
-        return self.experiment.job(probe, self.name, self.fold, self.repeat)
+    @property
+    def explainer(self) -> Explainer | None:
+        return self.study.explanations[self.name].explainer if self.name in self.study.explanations else None
+
+    def job(self, measurement: Measurement) -> Job:
+        return self.experiment.job(measurement, self.name, self.fold, self.repeat)
 
     def measure(self, what: str, function: Callable[..., Any], cost: float = 1.0, **inputs: Any) -> Job:
-        """A job that stores the arrays which `function(**inputs)` returns. `what` names its revision."""
-        seeds = entropy(self.study.seed, self.fold, self.repeat)
+        """A job that stores the arrays which `function(**inputs)` returns. `what` names its revision.
+
+        An explainer that doesn't apply to the model leaves only its reason, in `skipped`.
+        """
+        seeds, explainer = entropy(self.study.seed, self.fold, self.repeat), self.explainer
 
         def compute(_: Checkpoint) -> Any:
             given = _resolved(inputs, self.experiment.load)
             seed_everything(*seeds)
-            return function(**given)
+            try:
+                return function(**given)
+            except NotApplicable as reason:
+                return {"skipped": str(reason)}
 
-        code = revisions(what) if is_suites(function) else {}
-        recipe = (
-            code
-            | frameworks(*MEASURING_LIBRARIES)
-            | self._recipe(what, {"function": function, "seeds": seeds} | inputs)
-        )
-        return Job(
-            self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs), compute, cost=cost, repeat=self.repeat
-        )
+        def check() -> None:
+            if explainer and (explainer.layer or not explainer.built_in) and self.experiment.first_time(self.name):
+                with suppress(NotApplicable):
+                    next(inputs["model"].open(None).batches(self.split.test[:2]))
+
+        recipe = frameworks(*MEASURING_LIBRARIES) | self._task_recipe(training=False)
+        recipe |= revisions(what) if is_suites(function) else {}
+        recipe |= self._recipe(what, {"function": function, "seeds": seeds} | inputs)
+        if explainer:
+            recipe |= revisions("attributions") | self._recipe("explainer", {"method": explainer.method})
+            recipe |= {"layer": explainer.layer}
+        job = Job(self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs), compute, repeat=self.repeat)
+        return replace(job, check=check, cost=cost * (4 if explainer and explainer.name in DEAR_METHODS else 1))
 
     def train(
         self,
@@ -88,11 +103,11 @@ class Trial:
         build: Build,
         view: partial[Any],
         split: Split,
-        settings: Training,
         objective: Callable[..., Loss],
         **inputs: Any,
     ) -> Job:
         """A job that trains `build()` on `objective(view(model, split), **inputs)`, and is opened as that view."""
+        settings = Training(**self.study.group(Training))
 
         def run(split: Split, settings: Training, checkpoint: Checkpoint, load: Callable[[Job], Any]) -> Any:
             given = _resolved(inputs, load)
@@ -100,13 +115,14 @@ class Trial:
 
         def rehearse() -> float:
             few = min(len(split.train), REHEARSED_STEPS * settings.batch_size)
-            typical = split.train[(len(split.train) - few) // 2 :][:few]  # of median length
+            typical = split.train[(len(split.train) - few) // 2 :][:few]  # of median size
             clock = _EpochClock()
             run(replace(split, train=typical), replace(settings, epochs=2), clock, lambda job: job.open(None))
             return (clock.ends[1] - clock.ends[0]) * len(split.train) / few * settings.epochs if clock.ends else 0.0
 
         job = self._model(what, build, view, split, partial(run, split, settings, load=self.experiment.load))
         recipe = job.recipe | revisions("training", objective.__name__) | self._recipe(what, asdict(settings) | inputs)
+        recipe = self.study.task.training_recipe(recipe | self._task_recipe(training=True), self.study)
         return replace(
             job, recipe=recipe, needs=_jobs(inputs), epochs=settings.epochs, cost=TRAINING_COST, rehearse=rehearse
         )
@@ -127,20 +143,21 @@ class Trial:
         )
 
     def _model(self, what: str, build: Build, view: partial[Any], split: Split, compute: Callable[..., Any]) -> Job:
-        def open_model(stored: dict[str, Any] | None) -> Any:
-            model: nn.Module = restore(build, split, stored)
-            return view(model, split, losses=stored["losses"] if stored else [])
+        """All explainers of a variant share it, and each opens it for itself."""
 
-        network = self.experiment.users_code.described(build, describe_model, self._users_key, self.name, what)
-        recipe = network.recipe | frameworks("torch") | split.recipe | self._recipe(what, view.keywords)
-        job = Job(self.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
+        def open_model(stored: dict[str, Any] | None) -> Any:
+            losses = stored["losses"] if stored else []
+            return view(restore(build, split, stored), split, losses=losses, explainer=self.explainer)
+
+        variant = self.variant
+        network = self.experiment.users_code.described(build, describe_model, variant.key, variant.name, what)
+        recipe = network.recipe | frameworks("torch") | _plain(split) | self._recipe(what, view.keywords)
+        job = Job(variant.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
         return replace(job, unseen_by_v1=network.unseen_by_v1)
 
-    @property
-    def _users_key(self) -> Any:
-        study = self.study
-        variant = study.judged.get(self.name) or study.baseline_variant
-        return variant.key if variant and variant.name == self.name else study.digits and study.digits.key
+    def _task_recipe(self, training: bool) -> Recipe:
+        task = self.study.task
+        return (revisions(task.revision) if task.revision else {}) | self._recipe("task", task.functions(training))
 
     def _recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
         recipe: Recipe = {"threads": int(self.study.threads)}
@@ -152,7 +169,7 @@ class Trial:
             elif callable(value):
                 role = f"{what}: {name}"
                 found = self.experiment.users_code.described(
-                    value, describe_function, self._users_key, self.name, role
+                    value, describe_function, self.variant.key, self.name, role
                 ).recipe
                 recipe |= {name if part == "code" else part: digest for part, digest in found.items()}
             else:
@@ -182,7 +199,8 @@ def _resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, A
 def _plain(value: Any) -> Any:
     """As JSON gives it back, so that a recipe equals its stored record. An array stands for its digest."""
     if isinstance(value, Split):
-        return value.recipe
+        samples = {"data": value.samples.fingerprint, "samples": samples_digest(value.train, value.test)}
+        return samples | {"seed": int(value.seed), "fold": value.fold, "repeat": value.repeat}
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -40,7 +40,7 @@ class UsersCode:
             return found
         self.say(
             f"{variant} can't be keyed, so every run redoes it: it holds {listing(sorted(set(found.unreadable)))}, "
-            "whose state can't be read. To keep it in the store, add key=1 to its Variant or Digits, and change that "
-            "whenever this state changes"
+            "whose state can't be read. To keep it in the store, add key=1 to its Variant, or to what stands for "
+            "one, and change that whenever this state changes"
         )
         return replace(found, recipe=found.recipe | {UNKEYED: self.run})

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from faithfulness_tests.study import Digits, Study
+from faithfulness_tests.studies.digits import Digits
+from faithfulness_tests.study import Study
 
 QUICK = Study(
     name="quick",

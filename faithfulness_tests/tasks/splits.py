@@ -1,18 +1,63 @@
-"""One fold of a data set, served as tensors on the device."""
+"""A task's samples, and one fold of them."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from faithfulness_tests.store.recipes import Recipe, samples_digest
-from faithfulness_tests.store.training import equal_length_batches
-from tcc_models.data.sequences import WHITE, Sequences
+from faithfulness_tests.saliency.inputs import each_tensor
+from faithfulness_tests.store.training import equal_size_batches
+from faithfulness_tests.tasks.folds import cut_folds
 
-PIXELS_PER_BATCH = 2**18  # when measuring: 64 quick sequences, or one at the paper scale
+if TYPE_CHECKING:
+    from faithfulness_tests.tasks.task import Task
+
+
+@dataclass(eq=False, kw_only=True)
+class Samples:
+    """A data set that a task has opened."""
+
+    title: str
+    fingerprint: str
+    groups: np.ndarray  # samples that belong together, or are copies, have one number
+    sizes: np.ndarray  # only samples with one number may share a batch: padding would leak into a softmax
+    copies: int
+    names: Sequence[str] | None = None
+    notes: Sequence[str] = ()
+    simulated: bool = False
+    varies: bool = True  # whether a sample may differ each time that it is trained on
+    store_key: str | None = None  # of the entry that they are read from
+
+    def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
+        """Inputs and targets, of samples of one size. They are the same each time, unless they are for `training`."""
+        raise NotImplementedError
+
+    def targets(self, indices: np.ndarray) -> Any:
+        """On the CPU, of samples of any size."""
+        raise NotImplementedError
+
+    def batch_size(self, indices: np.ndarray) -> int:
+        """For measuring."""
+        raise NotImplementedError
+
+    def cut(self, folds: int, seed: int) -> np.ndarray:
+        return cut_folds(self.groups, folds, seed)
+
+    def released_cut(self, folds: int, seed: int) -> np.ndarray | None:
+        """That of ae7e843, if it could read this data."""
+        return None
+
+    def typical_length(self, indices: np.ndarray) -> int:
+        """To which masks of any length can be resampled."""
+        return 16
+
+    def details(self) -> dict[str, Any]:
+        """What findings.json says of them, beyond what it says of any."""
+        return {}
 
 
 def entropy(seed: int, fold: int, repeat: int) -> tuple[int, ...]:
@@ -22,12 +67,15 @@ def entropy(seed: int, fold: int, repeat: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """`train` and `test` are sorted by size, which is the order that batches come in."""
+
+    task: Task
+    samples: Samples
     fold: int
     seed: int
     train: np.ndarray
     test: np.ndarray
     device: torch.device
-    groups: np.ndarray  # of the whole data set
     repeat: int = field(default=0, kw_only=True)
 
     @property
@@ -42,67 +90,14 @@ class Split:
     def identity(self, checkpoint: str = "") -> dict[str, Any]:
         """The arrays that tell a rule whose measurements these are, and which samples belong together."""
         training = {"fold": self.fold, "repeat": self.repeat, "checkpoint": checkpoint}
-        return training | {"samples": self.test, "groups": self.groups[self.test]}
+        return training | {"samples": self.test, "groups": self.samples.groups[self.test]}
 
-    @property
-    def content(self) -> str:
-        """A digest of the whole data set."""
-        raise NotImplementedError
+    def load(self, indices: np.ndarray, training: bool = False) -> tuple[Any, Any]:
+        return self.samples.load(indices, self.device, training)
 
-    @property
-    def train_lengths(self) -> np.ndarray:
-        """Only examples of one length may share a batch."""
-        return np.ones(len(self.train), dtype=int)
-
-    @property
-    def recipe(self) -> Recipe:
-        samples = samples_digest(self.train, self.test)
-        return {
-            "data": self.content,
-            "samples": samples,
-            "seed": int(self.seed),
-            "fold": self.fold,
-            "repeat": self.repeat,
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class SequenceSplit(Split):
-    data: Sequences
-
-    @property
-    def content(self) -> str:
-        return self.data.fingerprint
-
-    @property
-    def train_lengths(self) -> np.ndarray:
-        return self.data.lengths[self.train]
-
-    def frames(self, indices: np.ndarray) -> Tensor:
-        """Linear RGB [N, T, 3, S, S] in [0, 1]."""
-        return torch.from_numpy(self.data.raw(indices)).to(self.device).float().div_(WHITE)
-
-    def lights(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.data.illuminants[indices]).float().to(self.device)
+    def targets(self, indices: np.ndarray) -> Any:
+        return each_tensor(lambda targets: targets.to(self.device), self.samples.targets(indices))
 
     def batches(self, indices: np.ndarray) -> Iterator[np.ndarray]:
-        """Shorter sequences come first, so sorting `indices` by length, stably, gives the order they come in."""
-        lengths = self.data.lengths[indices]
-        size = max(1, PIXELS_PER_BATCH // (int(lengths.max()) * self.data.pixels[0, 0].size))
-        return (indices[positions] for positions in equal_length_batches(lengths, size))
-
-
-@dataclass(frozen=True, eq=False)
-class DigitSplit(Split):
-    images: np.ndarray  # uint8 [N, 28, 28]
-    labels: np.ndarray
-    digest: str
-
-    @property
-    def content(self) -> str:
-        return self.digest
-
-    def tensors(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Images [N, 1, 28, 28] in [0, 1], and their classes."""
-        images = torch.from_numpy(self.images[indices]).to(self.device).float().div_(255).unsqueeze(1)
-        return images, torch.from_numpy(self.labels[indices]).to(self.device)
+        size = self.samples.batch_size(indices)
+        return (indices[positions] for positions in equal_size_batches(self.samples.sizes[indices], size))

@@ -13,7 +13,7 @@ import numpy as np
 from faithfulness_tests.problems import BadInput, listing
 from tcc_models.data.encoding import Encoding, check_size
 from tcc_models.data.files import files_in, require_matched
-from tcc_models.data.folds import GROUP_COLUMNS, stated_groups
+from tcc_models.data.groups import GROUP_COLUMNS, stated_groups
 from tcc_models.data.sequences import Catalogue, Clip
 
 UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)

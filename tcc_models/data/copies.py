@@ -47,7 +47,7 @@ def find_originals(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
     return np.array([first.setdefault(links[index], index) for index in range(len(thumbnails))])
 
 
-def first_identical(samples: np.ndarray) -> np.ndarray:
+def _first_identical(samples: np.ndarray) -> np.ndarray:
     """For each sample, the first that has the same bytes."""
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(sample.tobytes(), index) for index, sample in enumerate(samples)])
@@ -56,7 +56,7 @@ def first_identical(samples: np.ndarray) -> np.ndarray:
 def _link_copies(thumbnails: Sequence[Thumbnail], members: np.ndarray, links: Any) -> None:
     plain = np.stack([thumbnails[index].plain for index in members])
     curved = np.stack([thumbnails[index].curved for index in members])
-    identical = first_identical(plain)
+    identical = _first_identical(plain)
     for position, first in enumerate(identical):
         links.merge(members[position], members[first])
     distinct = np.unique(identical)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from faithfulness_tests.problems import BadInput
 from tcc_models.data.copies import Thumbnail, find_originals
-from tcc_models.data.folds import linked_groups
+from tcc_models.data.groups import linked_groups
 from tcc_models.data.sequences import WHITE, Catalogue, Clip
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def decode(
     panned = f"The motion is simulated: {photos} single photos became {PAN_FRAMES}-frame sequences by panning a crop."
     return {
         "title": catalogue.title,
-        "notes": catalogue.notes + [panned] * bool(photos),
+        "notes": [*catalogue.notes, panned] if photos else catalogue.notes,
         "simulated": catalogue.simulated or bool(photos),
         "fingerprint": digest.hexdigest(),
         "pixels_sha256": pixels_sha256,

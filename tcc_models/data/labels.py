@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from faithfulness_tests.problems import BadInput, NotATable
-from tcc_models.data.folds import GROUP_COLUMNS, stated_groups
+from tcc_models.data.groups import GROUP_COLUMNS, stated_groups
 
 SEPARATORS = ";\t,"
 GROUPED = r"[1-9]\d{{0,2}}\{mark}\d{{3}}"  # 1,234 or 1.234: thousands, or decimals

@@ -1,27 +1,24 @@
 """The parts of the six further criteria, and models that could slip through them."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
 
-from faithfulness_tests import Study, Variant
+from faithfulness_tests import ColourConstancy, Study, Variant
 from faithfulness_tests.measurements.adversarial import adversaries
-from faithfulness_tests.measurements.cascade import known_mean, rank_similarity
 from faithfulness_tests.measurements.counterfactual import searched_masks
-from faithfulness_tests.measurements.deletion import fill_cells, fill_frames
 from faithfulness_tests.measurements.erasure import erase
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.randomisation import randomised_layers
 from faithfulness_tests.measurements.removal import removal_curves
 from faithfulness_tests.measurements.trained import Batch
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.statistics.alternatives import counterfactual
-from faithfulness_tests.statistics.randomisation import masks_change
+from faithfulness_tests.statistics.ranks import known_mean, rank_similarity
+from faithfulness_tests.tasks.colour_constancy.deletion import fill_cells, fill_frames
 from unit_tests import planted
-from unit_tests.experiments import make_experiment, measured
+from unit_tests.experiments import judged, make_experiment, measured
 from unit_tests.measurements.test_masks import mask
 
 
@@ -63,7 +60,7 @@ def test_removal_follows_the_ranks_and_tries_equal_shares_once():
         angle = (removed * torch.tensor([2.0, 8, 1, 4])).sum().deg2rad()
         return torch.tensor([[angle.cos(), angle.sin(), 0]])
 
-    batch = Batch(np.array([0]), None, np.array([[1.0, 0, 0]]), None, {})
+    batch = Batch(SimpleNamespace(task=ColourConstancy()), np.array([0]), None, torch.tensor([[1.0, 0, 0]]), None, {})
     curves = removal_curves(batch, "t", mask([[[2, 8, 1, 4]]]), (0.1, 0.25, 0.5, 0.99), estimate, torch.Generator())
     assert curves["shares/t"].tolist() == [[0.25, 0.25, 0.5, 0.75]]
     assert curves["highest/t"][0] == pytest.approx([8, 8, 12, 14])
@@ -71,7 +68,7 @@ def test_removal_follows_the_ranks_and_tries_equal_shares_once():
     assert [int(removed.sum()) for removed in asked[:4]] == [1, 2, 3, 1]
 
 
-def planted_lab(folder, build, **settings):
+def planted_experiment(folder, build, **settings):
     data = planted.write_data(folder / "data.npz", "spatial")
     return make_experiment(
         folder, data=data, frame_size=16, variants=[Variant("mine", build, {"spatial": "site"})], **settings
@@ -79,8 +76,8 @@ def planted_lab(folder, build, **settings):
 
 
 def test_counterfactuals_for_most_sequences_cannot_hide_behind_the_mean(tmp_path):
-    experiment = planted_lab(tmp_path, partial(planted.Planted, "spatial", planted.after_dark, "often mirrored"))
-    judgement = counterfactual(measured(experiment, "mine", errors, searched_masks), experiment.study)
+    experiment = planted_experiment(tmp_path, partial(planted.Planted, "spatial", planted.after_dark, "often mirrored"))
+    judgement = judged(experiment, "mine", "counterfactual")
     assert judgement.comparisons[0].low > 0
     assert judgement.details["share_found"]["spatial"] > 0.5
     assert judgement.verdict == "fail"
@@ -88,13 +85,15 @@ def test_counterfactuals_for_most_sequences_cannot_hide_behind_the_mean(tmp_path
 
 
 def test_an_edge_detector_behind_a_learned_gain_fails_model_randomisation(tmp_path):
-    experiment = planted_lab(tmp_path, lambda: planted.Planted("spatial", planted.GatedEdges(), "ignored"), epochs=0)
-    assert masks_change(measured(experiment, "mine", errors, randomised_layers), experiment.study).verdict == "fail"
+    experiment = planted_experiment(
+        tmp_path, lambda: planted.Planted("spatial", planted.GatedEdges(), "ignored"), epochs=0
+    )
+    assert judged(experiment, "mine", "model_randomisation").verdict == "fail"
 
 
 @pytest.mark.parametrize("most", [10, 10**6, None])
 def test_an_adversary_trains_on_as_many_sequences_as_the_study_allows(tmp_path, most):
-    experiment = planted_lab(
+    experiment = planted_experiment(
         tmp_path, partial(planted.Planted, "spatial", planted.after_dark, "mirrored"), adversary_sequences=most
     )
     teacher, *students = (job.open(None).split.train for job in experiment.job(adversaries, "mine", 0).needs)
@@ -120,8 +119,8 @@ class L2Pooled(planted.Planted):
 
 
 def test_a_nan_gradient_never_passes_the_search(tmp_path):
-    experiment = planted_lab(tmp_path, partial(L2Pooled, "spatial", planted.after_dark))
-    judgement = counterfactual(measured(experiment, "mine", errors, searched_masks), experiment.study)
+    experiment = planted_experiment(tmp_path, partial(L2Pooled, "spatial", planted.after_dark))
+    judgement = judged(experiment, "mine", "counterfactual")
     assert (judgement.verdict, "gradient is NaN" in judgement.reason) == ("inconclusive", True)
 
 
@@ -132,12 +131,12 @@ def test_frozen_parameters_are_randomised_like_the_others(tmp_path):
             model.site.score.cues.weight.data = torch.eye(planted.CUES)[:1]
             return model
 
-        experiment = planted_lab(tmp_path, build, epochs=0)
-        return masks_change(measured(experiment, "mine", errors, randomised_layers), experiment.study).verdict
+        experiment = planted_experiment(tmp_path, build, epochs=0)
+        return judged(experiment, "mine", "model_randomisation").verdict
 
     assert verdict(frozen=True) == verdict(frozen=False) == "pass"
 
 
 def test_the_search_takes_as_many_sequences_as_the_study_allows(tmp_path):
-    experiment = planted_lab(tmp_path, planted.learned, search_sequences=5, search_steps=1, epochs=0)
+    experiment = planted_experiment(tmp_path, planted.learned, search_sequences=5, search_steps=1, epochs=0)
     assert [len(fold["change/spatial"]) for fold in measured(experiment, "mine", searched_masks)] == [5] * 4

@@ -9,17 +9,14 @@ from faithfulness_tests import Digits
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency import attributions
 from faithfulness_tests.statistics.discriminants import batched_directions, correlations, fit_lda, permuted_directions
-from faithfulness_tests.statistics.lda import against_null, lda_digits
-from faithfulness_tests.statistics.randomisation import attributions_change
+from faithfulness_tests.statistics.ranks import similarity_where_marked
 from faithfulness_tests.studies.digit_networks import build_classifier
 from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 from faithfulness_tests.tasks.colour_constancy.ranked_bins import alignment
-from faithfulness_tests.tasks.digits import randomisation
 from faithfulness_tests.tasks.digits.alignment import digit_alignment
-from faithfulness_tests.tasks.digits.classifiers import accuracy
 from faithfulness_tests.tasks.digits.mnist import read_digits, stratified_folds
-from faithfulness_tests.thresholds import Thresholds
-from unit_tests.experiments import make_experiment, measured
+from unit_tests.experiments import by_rule, judged, make_experiment, measured
+from unit_tests.simulated import identified
 
 PAIRS = {1: 7, 7: 1, 3: 6, 6: 3, 8: 3, 4: 9, 9: 4}
 
@@ -67,25 +64,21 @@ def experiment(tmp_path_factory):
     [("constant", "fail"), ("blob", "fail"), ("digit", "fail"), ("untrained", "fail"), ("difference", "pass")],
 )
 def test_planted_maps(experiment, method, verdict):
-    judgement = lda_digits(measured(experiment, f"alexnet/{method}", accuracy, digit_alignment), experiment.study)
+    judgement = judged(experiment, f"alexnet/{method}", "lda_digits")
     assert judgement.verdict == verdict, judgement.reason
     assert (judgement.details["score"] == 0) == (method == "constant")
 
 
-@pytest.mark.parametrize("weak", ["classifier_accuracy", "lda_accuracy"])
+@pytest.mark.parametrize("weak", ["correct", "lda_accuracy"])
 def test_a_weak_classifier_or_lda_is_inconclusive(experiment, weak):
-    folds = [
-        fold | {weak: fold[weak] * 0.85}
-        for fold in measured(experiment, "alexnet/difference", accuracy, digit_alignment)
-    ]
-    assert lda_digits(folds, experiment.study).verdict == "inconclusive"
+    found = judged(experiment, "alexnet/difference", "lda_digits", lambda fold: fold | {weak: fold[weak] * 0.85})
+    assert found.verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("probe", [randomisation.randomised_layers, randomisation.shuffled_labels])
-def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change(experiment, probe):
+@pytest.mark.parametrize("criterion", ["model_randomisation", "label_randomisation"])
+def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change(experiment, criterion):
     edge, often_blank, gradient = (
-        attributions_change(measured(experiment, f"alexnet/{method}", accuracy, probe), experiment.study)
-        for method in ("edges", "confident-edges", "gradients")
+        judged(experiment, f"alexnet/{method}", criterion) for method in ("edges", "confident-edges", "gradients")
     )
     assert edge.verdict == "fail"
     assert often_blank.verdict != "pass"
@@ -93,7 +86,7 @@ def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change
 
 
 def test_an_attribution_of_the_wrong_shape(experiment):
-    with pytest.raises(BadInput, match=r"returns \(2, 784\).*\[N, 1, 28, 28\]"):
+    with pytest.raises(BadInput, match=r"returns shape \[2, 784\].*\[2, 1, 28, 28\]"):
         experiment.job(digit_alignment, "alexnet/flat", 0).check()
 
 
@@ -126,7 +119,10 @@ def test_ranked_bins_tell_informative_weights_from_shuffled_ones():
     for given, verdict in ((weights, "pass"), (rng.permuted(weights, axis=1), "fail"), (np.ones_like(weights), "fail")):
         cells = [(np.zeros(0), np.zeros(0)), *zip(given[1:], colours[1:], strict=True)]  # the first is all black
         arrays = alignment(cells[:90], np.arange(90), warmth[:90] > 0, [cells[0], *cells[90:]], 0)
-        assert against_null([arrays], Thresholds()).verdict == verdict
+        assert (
+            by_rule("lda_alignment", identified([{"sample_scores": 0 * arrays["sample_scores"]} | arrays])).verdict
+            == verdict
+        )
 
 
 def test_idx_files_plain_gzipped_truncated_and_swapped(shared, tmp_path):
@@ -181,5 +177,5 @@ def test_a_shared_black_background_does_not_decide_the_similarity():
         "gone blank": (first * ink, 0 * second, np.nan),
     }
     learned, other, expected = map(np.array, zip(*pairs.values(), strict=True))
-    assert randomisation.similarity_where_marked(learned, other) == pytest.approx(expected, nan_ok=True)
+    assert similarity_where_marked(learned, other) == pytest.approx(expected, nan_ok=True)
     assert stats.spearmanr(first * ink, second * ink)[0] > 0.9

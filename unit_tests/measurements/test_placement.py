@@ -7,33 +7,28 @@ import pytest
 import torch
 
 from faithfulness_tests import Variant
-from faithfulness_tests.measurements.controls import controls
-from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.placement import placed_masks
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.statistics.placement import placement
-from faithfulness_tests.statistics.wp1 import wp1
-from unit_tests import misleading, planted
-from unit_tests.experiments import make_experiment, measured, result
+from unit_tests import experiments, misleading, planted
+from unit_tests.experiments import make_experiment, result
 
 KINDS = ("spatial", "temporal")
 
 
-def lab_of(folder, kind, variants, **settings):
+def experiment_of(folder, kind, variants, **settings):
     data = planted.write_data(folder / "data.npz", kind)
     return make_experiment(folder, data=data, frame_size=16, variants=variants, **settings)
 
 
 def judged(experiment, name):
-    folds = measured(experiment, name, errors, controls, placed_masks)
-    return wp1(folds, experiment.study), placement(folds, experiment.study)
+    return [experiments.judged(experiment, name, criterion) for criterion in ("wp1", "placement")]
 
 
 @pytest.fixture(scope="module", params=KINDS)
 def unfaithful(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    experiment = lab_of(folder, request.param, misleading.unfaithful_variants(request.param, folder))
+    experiment = experiment_of(folder, request.param, misleading.unfaithful_variants(request.param, folder))
     return {name: judged(experiment, name) for name in experiment.study.judged}
 
 
@@ -62,13 +57,13 @@ def test_each_fault_is_named(unfaithful):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_hard_honest_models_pass(tmp_path, kind):
-    experiment = lab_of(tmp_path, kind, misleading.honest_variants(kind))
+    experiment = experiment_of(tmp_path, kind, misleading.honest_variants(kind))
     verdicts = {name: [judgement.verdict for judgement in judged(experiment, name)] for name in experiment.study.judged}
     assert verdicts == {name: ["pass", "pass"] for name in verdicts}
 
 
 def test_attention_is_scored_on_the_row_that_is_read_out(tmp_path):
-    experiment = lab_of(tmp_path, "temporal", planted.variants("temporal")[-1:], epochs=10)
+    experiment = experiment_of(tmp_path, "temporal", planted.variants("temporal")[-1:], epochs=10)
     assert judged(experiment, "transformer")[1].details["scores"]["temporal"]["r"] > 0.9
 
 
@@ -79,7 +74,7 @@ class Linear(planted.Planted):
 
 
 def test_the_score_by_hand(tmp_path):
-    experiment = lab_of(
+    experiment = experiment_of(
         tmp_path, "temporal", [Variant("mine", partial(Linear, "temporal", planted.edges), {"temporal": "site"})]
     )
     batch = next(result(experiment, trained, "mine").batches())
@@ -111,12 +106,12 @@ class Wrapped(planted.Planted):
     ids=["detached", "numpy", "rounded", "in place", "NaN"],
 )
 def test_models_with_odd_gradients_neither_fail_nor_pass_falsely(tmp_path, options, verdict):
-    experiment = lab_of(tmp_path, "spatial", [Variant("mine", partial(Wrapped, **options), {"spatial": "site"})])
+    experiment = experiment_of(tmp_path, "spatial", [Variant("mine", partial(Wrapped, **options), {"spatial": "site"})])
     assert judged(experiment, "mine")[1].verdict == verdict
 
 
 def test_a_model_that_no_seed_makes_repeatable_is_refused_before_training(tmp_path):
     noisy = partial(Wrapped, after=lambda estimates: estimates + np.random.default_rng().random())
-    experiment = lab_of(tmp_path, "spatial", [Variant("mine", noisy, {"spatial": "site"})])
+    experiment = experiment_of(tmp_path, "spatial", [Variant("mine", noisy, {"spatial": "site"})])
     with pytest.raises(BadInput, match="other outputs each time"):
         experiment.job(trained, "mine", 0).check()

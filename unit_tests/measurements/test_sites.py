@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from faithfulness_tests.statistics.wp1 import wp1
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -15,7 +16,6 @@ from faithfulness_tests.measurements.twins import twins
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency import sites
 from faithfulness_tests.saliency.masks import CONTROLS, constant, permuted
-from faithfulness_tests.statistics.wp1 import wp1
 from faithfulness_tests.study import SALIENCY_VARIANTS
 from unit_tests import planted
 from unit_tests.experiments import make_experiment, measured, result

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from faithfulness_tests.problems import BadInput
-from tcc_models.data.folds import SAME_LIGHT, assign_folds, linked_groups
+from tcc_models.data.groups import SAME_LIGHT, assign_folds, linked_groups
 
 
 @given(

@@ -1,6 +1,7 @@
 """The headline, the verdict tables and the agreement, on hand-made verdicts."""
 
 from faithfulness_tests.harness.options import CRITERIA
+from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Context, Table
 from faithfulness_tests.report.overview import conclusion, verdict_grid
@@ -11,11 +12,12 @@ VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive"}
 def document(criteria, **rows):
     findings = [
         {"variant": name, "criterion": criterion, "fold": None, "verdict": VERDICTS[mark], "reason": ""}
-        | {"counts": criterion != "divergence"}
+        | {"counts": criterion != "divergence", "explainer": name.partition("/")[2] or None}
         for name, marks in rows.items()
         for criterion, mark in zip(criteria, marks, strict=True)
     ]
-    study = {"variants": list(rows), "digit_variants": []}
+    study = {"explanations": list(rows), "beside": {"explanations": []}}
+    study["claims"] = {name: built_in()[name].described() for name in criteria}
     return {"complete": True, "study": study, "findings": findings, "missing": []}
 
 
@@ -29,6 +31,13 @@ def test_only_wp1_and_placement_together_earn_the_word_faithful():
     assert "aithful" not in conclusion(document(["wp1", "wp2"], a="++"))
     assert "aithful" not in conclusion(document(["wp1", "placement", "wp2"], a="+?+", b="?+?"))
     assert conclusion(document(["wp1", "placement", "wp2"], a="+-+")) == "Unfaithful, as placement fails: a."
+
+
+def test_only_deletion_earns_an_explainer_the_word_faithful():
+    both = ["deletion", "model_randomisation"]
+    assert conclusion(document(both, **{"a/x": "++"})) == "Faithful by deletion and model randomisation: a/x."
+    assert conclusion(document(both, **{"a/x": "+-"})) == "Unfaithful, as model randomisation fails: a/x."
+    assert "aithful" not in conclusion(document(both, **{"a/x": "?+"}))
 
 
 def test_divergence_is_in_no_count_of_passes():
@@ -51,4 +60,4 @@ def test_agreement_counts_only_decided_verdicts_on_faithfulness():
     rows = {table.name: table.rows for table in tables if isinstance(table, Table)}
     assert text.text.startswith("One criterion passes and another fails for b, d.")
     assert rows["agreement"] == [["Deletion", "2 of 3", ""], ["Erasure", "–", "0 of 1"]]
-    assert rows["disagreements"] == [["WP1: used", "Deletion", "b"], ["Deletion", "Erasure", "d"]]
+    assert rows["disagreements"] == [["WP1", "Deletion", "b"], ["Deletion", "Erasure", "d"]]

@@ -7,14 +7,15 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from faithfulness_tests.statistics.claims import least_share, of_these_models
-from faithfulness_tests.statistics.guards import if_learned
+from faithfulness_tests import criterion
+from faithfulness_tests.harness.judging import judge
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.claims import least_share
 from faithfulness_tests.statistics.paired import Divergence, compare
 from faithfulness_tests.statistics.units import Units
-from faithfulness_tests.statistics.verdicts import column, combine, mean
-from faithfulness_tests.thresholds import Thresholds
 from unit_tests import simulated
-from unit_tests.simulated import identified, judged, of_models, of_recipe
+from unit_tests.experiments import models_of
+from unit_tests.simulated import column, identified, judged, of_models, of_recipe
 from unit_tests.statistics.test_paired import sample
 
 
@@ -104,19 +105,15 @@ def test_one_model_that_fails_fails_all_but_only_at_a_quarter_of_alpha():
     ids=["has not learned", "too alike", "too few samples"],
 )
 def test_good_trainings_do_not_carry_a_collapsed_one(odd, verdict):
-    @of_these_models()
-    @if_learned
-    def rule(folds, thresholds):
-        sides, divergence = (
-            (column(folds, "candidate"), column(folds, "control")),
-            Divergence(mean(folds, "distance"), 0.2),
-        )
-        return combine([compare("c", *sides, Units.of(folds), thresholds, divergence=divergence)], "", "")
+    @criterion()
+    def test_rule(trained_models, verdict):
+        apart = Divergence(trained_models["distance"].mean(), 0.2)
+        verdict.require_gain(trained_models["candidate"], over=trained_models["control"].named("c", apart))
 
     good = {"error/learned": np.ones(100), "constant-guess": np.full(100, 9.0), "distance": np.ones(100)}
     folds = [fold | good for fold in with_gains([sample(2, 1)] * 4)]
     folds[1] |= odd
-    found = rule(folds, Thresholds())
+    found = judge(test_rule.criterion, models_of(folds))
     assert (found.verdict, "(fold 1)" in found.reason) == (verdict, verdict != "pass")
 
 
@@ -146,6 +143,6 @@ def test_following_the_advice_decides_most_cases(rule, effect, gain):
 
 
 def test_where_a_setting_limits_the_samples_the_advice_names_it():
-    folds = with_gains([sample(0.1, 4, 64)] * 4)
-    sides, units = (column(folds, "candidate"), column(folds, "control")), Units.of(folds, cap="search_sequences")
+    folds = [fold | {"limit": "search_sequences"} for fold in with_gains([sample(0.1, 4, 64)] * 4)]
+    sides, units = (column(folds, "candidate"), column(folds, "control")), Units.of(folds)
     assert int(re.search(r"`search_sequences=(\d+)`", compare("c", *sides, units, Thresholds()).reason)[1]) > 64

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from faithfulness_tests.statistics.accuracy import accuracy
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.judgements import combine
 from faithfulness_tests.statistics.paired import Divergence
 from faithfulness_tests.statistics.paired import compare as compare_units
 from faithfulness_tests.statistics.units import Units
-from faithfulness_tests.statistics.verdicts import combine
-from faithfulness_tests.thresholds import Thresholds
+from unit_tests.experiments import by_rule
 from unit_tests.simulated import identified
 
 DEFAULTS, HIGH, LOW = Thresholds(), Divergence(0.5, 0.2), Divergence(0.1, 0.2)
@@ -109,7 +109,7 @@ def accuracy_of(errors, base):
     def folds(values):
         return identified([{"error/learned": fold, "constant-guess": np.full(100, 10.0)} for fold in values])
 
-    return accuracy(folds([sample(error, 1) for error in errors]), folds([np.full(100, base)] * 4), DEFAULTS)
+    return by_rule("accuracy", folds([sample(error, 1) for error in errors]), baseline=folds([np.full(100, base)] * 4))
 
 
 @pytest.mark.parametrize(

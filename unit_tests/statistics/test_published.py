@@ -30,7 +30,7 @@ def test_the_papers_verdicts(table):
     assert passing(published.t_tests(table, "learned", "random", 0.05)) == set(table)
     assert first == {"A-S", "C-S", "CA-S", "C-ST"}
     assert first & passing(published.tukey(table, "random", 0.05)) == {"C-S", "CA-S", "C-ST"}
-    assert {name for name, found in published.published_wp2(table, 0.05).items() if found.verdict == "pass"} == set(
+    assert {name for name, tests in published.published_wp2(table, 0.05).items() if len(passing(tests)) == 2} == set(
         rizzo.PASS_WP2
     )
 

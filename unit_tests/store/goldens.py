@@ -14,42 +14,41 @@ from torch import nn
 from torch.nn import functional as F
 
 import tcc_models
-from faithfulness_tests import Digits, Variant
+from faithfulness_tests import Digits, ImageClassification, Task, Variant
 from faithfulness_tests.measurements import (
     adversarial,
     controls,
     counterfactual,
-    deletion,
     erasure,
     errors,
+    own,
     placement,
     randomisation,
+    removal,
     twins,
 )
 from faithfulness_tests.saliency import attributions
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import MODEL, with_needs
-from faithfulness_tests.store.revisions import REVISIONS
+from faithfulness_tests.store.revisions import REVISIONS, TASKS
 from faithfulness_tests.store.store import file_digest
 from faithfulness_tests.store.training import seed_everything
 from faithfulness_tests.studies.digit_networks import build_classifier
 from faithfulness_tests.tasks.colour_constancy import ranked_bins
 from faithfulness_tests.tasks.colour_constancy.patch_twin import PatchTwin
-from faithfulness_tests.tasks.digits import alignment, classifiers
-from faithfulness_tests.tasks.digits import randomisation as digit_randomisation
+from faithfulness_tests.tasks.digits import alignment
 from tcc_models.variants import DESIGNS
 from unit_tests.experiments import make_experiment, result
 
 FILE = Path(__file__).with_suffix(".json")
-PROBES = {
+MEASUREMENTS = {
     "smooth": (
         errors.errors, controls.controls, placement.placed_masks, twins.twins, ranked_bins.ranked_bins,
-        erasure.erased_weights, deletion.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
+        erasure.erased_weights, removal.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
         randomisation.randomised_layers, randomisation.shuffled_labels,
     ),
     "linear/gradients": (
-        classifiers.accuracy, alignment.digit_alignment, digit_randomisation.randomised_layers,
-        digit_randomisation.shuffled_labels,
+        errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
     ),
 }  # fmt: skip
 
@@ -96,16 +95,18 @@ def _jobs(folder):
     }
     settings["variants"] = [Variant("smooth", Smooth, {"spatial": "spatial", "temporal": "temporal"}, twin=Smooth)]
     experiment, found = make_experiment(folder, digits=digits, **settings), {}
-    for name, probes in PROBES.items():
-        for probe in probes:
-            result(experiment, probe, name)
-            for job in with_needs([experiment.job(probe, name, 0)]):
+    for name, measurements in MEASUREMENTS.items():
+        for measurement in measurements:
+            result(experiment, measurement, name)
+            for job in with_needs([experiment.job(measurement, name, 0)]):
                 stored = (
                     experiment.store.read_state(MODEL, job.key)["state"] if job.kind == MODEL else experiment.load(job)
                 )
                 numbers = {key: array for key, array in stored.items() if np.asarray(array).dtype.kind != "U"}
                 for revision in (part.partition(" ")[2] for part in job.recipe if part.startswith("revision ")):
-                    if revision not in ("training", "attributions"):
+                    if revision not in ("training", "attributions", *TASKS) and (
+                        name == "smooth" or job.what != "errors"
+                    ):
                         found.setdefault(revision, {})[f"{job.variant} {job.what}"] = [
                             number for key in sorted(numbers) for number in summary(numbers[key])
                         ]
@@ -114,6 +115,38 @@ def _jobs(folder):
         model = result(make_experiment(folder, **settings, **more), errors.trained, "smooth", 1, int(name == "repeat"))
         found.setdefault("training", {})[name] = [*model.losses, *summary(model.model.score.weight.detach())]
     return found
+
+
+class Pooling(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.score, self.site, self.head = nn.Linear(4, 1, bias=False), nn.Softmax(1), nn.Linear(4, width)
+
+    def forward(self, images):
+        cells = images.flatten(2).mT
+        return self.head((self.site(self.score(cells)) * cells).sum(1))
+
+
+def brightest(model, batch):
+    return batch.masks["cells"].values.amax((1, 2))
+
+
+def _tasks(folder):
+    images = torch.rand(16, 4, 3, 3, generator=torch.Generator().manual_seed(0))
+    tasks = {
+        "bare task": (Task(lambda outputs, targets: (outputs - targets).square().sum(1)), images[:, :2, 0, 0]),
+        "classification": (ImageClassification(), images[:, :2, 0, 0].argmax(1)),
+    }
+    found = {}
+    for name, (task, targets) in tasks.items():
+        settings = {"data": list(zip(images, targets, strict=True)), "folds": 2, "epochs": 2, "batch_size": 4}
+        variant = Variant("pooling", partial(Pooling, 2), {"cells": "site"})
+        experiment, found[name] = make_experiment(folder, task=task, variants=[variant], **settings), {}
+        for measurement in (errors.errors, controls.controls, placement.placed_masks):
+            arrays = result(experiment, measurement, "pooling")
+            found[name] |= {key: summary(array) for key, array in arrays.items() if array.dtype.kind != "U"}
+    arrays = result(experiment, own.as_measurement(brightest), "pooling")
+    return found | {"own measurement": {key: summary(array) for key, array in arrays.items()}}
 
 
 def _outputs(builds, shape):
@@ -155,12 +188,16 @@ def _checkpoint(folder):
 
 def present_outputs(folder):
     """By revision's name, then by case."""
-    return _jobs(folder) | {
-        "quick networks": _networks("quick", DESIGNS),
-        "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),
-        "attributions": _attributions(),
-        "checkpoint": _checkpoint(folder),
-    }
+    return (
+        _jobs(folder)
+        | _tasks(folder)
+        | {
+            "quick networks": _networks("quick", DESIGNS),
+            "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),
+            "attributions": _attributions(),
+            "checkpoint": _checkpoint(folder),
+        }
+    )
 
 
 if __name__ == "__main__":

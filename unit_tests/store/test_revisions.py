@@ -5,7 +5,7 @@ import json
 import pytest
 
 from faithfulness_tests.store.revisions import REVISIONS
-from faithfulness_tests.tasks import splits
+from faithfulness_tests.tasks.colour_constancy import samples
 from unit_tests.store import goldens
 
 RECORDED = json.loads(goldens.FILE.read_text())
@@ -29,5 +29,5 @@ def test_results_change_only_with_their_revision(outputs, name):
 
 
 def test_a_change_to_how_frames_are_served_is_noticed(tmp_path, monkeypatch):
-    monkeypatch.setattr(splits, "WHITE", splits.WHITE * 1.01)
+    monkeypatch.setattr(samples, "WHITE", samples.WHITE * 1.01)
     assert changed_cases(goldens.present_outputs(tmp_path), "training")

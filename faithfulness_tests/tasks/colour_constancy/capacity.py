@@ -1,14 +1,19 @@
 """Whether this machine has the disk and memory for a data set, asked before any of it is written."""
 
+from __future__ import annotations
+
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.upkeep import size_text
-from faithfulness_tests.study import Study
+
+if TYPE_CHECKING:
+    from faithfulness_tests.study import Study
 
 STORED_BYTES = 3 * 2  # per pixel
 BATCH_BYTES = 3 * (2 + 4 + 4)  # as read, as floats, and the model's copy

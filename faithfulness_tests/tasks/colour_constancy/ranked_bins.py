@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.subsets import for_linear_fit
-from faithfulness_tests.measurements.trained import TrainedModel, as_array
+from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.statistics.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
@@ -25,10 +26,10 @@ def ranked_bins(trial: Trial) -> Job:
 def measure_bins(model: TrainedModel) -> dict[str, Any]:
     split = model.split
     train = for_linear_fit(split.train)
-    red, _, blue = split.data.illuminants[train].T
+    red, _, blue = as_array(split.samples.targets(train)).T
     warmth = np.arctan2(red, blue)  # ordered as R/B is, and finite where B is 0
     found = alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
-    return found | {"scored": split.test}
+    return found
 
 
 def alignment(
@@ -74,12 +75,12 @@ def _cells(model: TrainedModel, indices: np.ndarray) -> Iterator[Cells]:
         spatial, temporal = batch.masks.get("spatial"), batch.masks.get("temporal")
         grid = spatial.grid if spatial and spatial.grid else DEFAULT_GRID
         colours = (
-            F.adaptive_avg_pool2d(batch.frames.flatten(0, 1), grid).unflatten(0, batch.frames.shape[:2]).flatten(3)
+            F.adaptive_avg_pool2d(batch.inputs.flatten(0, 1), grid).unflatten(0, batch.inputs.shape[:2]).flatten(3)
         )
         red, blue = as_array(colours[:, :, 0]), as_array(colours[:, :, 2])  # [N, T, cells]
-        weights = as_array(spatial.values) if spatial else np.ones_like(red)
+        weights = as_array(spatial.over(red.shape[1]).values) if spatial else np.ones_like(red)
         if temporal:
-            weights = weights * as_array(temporal.per_frame().values.mT)
+            weights = weights * as_array(temporal.merged().values.mT)
         for weight, r, b in zip(weights, red, blue, strict=True):
             lit = (r > 0) & (b > 0)
             yield weight[lit], np.log(r[lit] / b[lit])

@@ -8,6 +8,7 @@ import numpy as np
 from faithfulness_tests.report.blocks import Context, data_uri
 from faithfulness_tests.report.cache import remembered
 from faithfulness_tests.tasks.colour_constancy.angles import angular_error
+from faithfulness_tests.tasks.colour_constancy.data import open_sequences
 from tcc_models.data.encoding import srgb_encoded
 from tcc_models.data.sequences import Sequences
 
@@ -21,7 +22,7 @@ def viewer(context: Context) -> dict[str, Any]:
     measurements, variants = context.measurements, list(context.document["study"]["variants"])
 
     def draw() -> dict[str, Any]:
-        data, drawn = measurements.sequences, []
+        data, drawn = measurements.data_key and open_sequences(measurements.store, measurements.data_key), []
         for name in variants:
             folds = [
                 fold for fold in measurements.of(name).values() if "estimates/permuted" in fold and "samples" in fold
@@ -55,7 +56,7 @@ def _sequence(data: Sequences, fold: dict[str, np.ndarray], row: int) -> dict[st
         ],
         "length": int(length),
     }
-    for kind in fold["kinds"].tolist():
+    for kind in (kind for kind in ("spatial", "temporal") if f"masks/learned:{kind}" in fold):
         masks = {
             condition: fold[f"masks/{condition}:{kind}"][start : start + length][shown] for condition in CONDITIONS
         }

@@ -7,36 +7,32 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.removal import removal_curves
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.distances import with_noise
-from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 SHARES = (0.1, 0.25, 0.5)
 NEIGHBOURS = torch.tensor([[1.0, 2, 1], [2, 0, 2], [1, 2, 1]])  # ROAD's weights: sides count twice as much as corners
-
-
-def deleted_input(trial: Trial) -> Job:
-    return trial.measure("deletion", measure_deletion, 2, model=trial.job(trained))
 
 
 def measure_deletion(model: TrainedModel) -> dict[str, Any]:
     generator = model.generator()
 
     def measure(batch: Batch) -> dict[str, Any]:
-        noise = with_noise(torch.full_like(batch.frames, 0.5), generator) * 2  # a smooth fill would show the holes
+        noise = (
+            model.task.with_noise(torch.full_like(batch.inputs, 0.5), generator) * 2
+        )  # a smooth fill would show the holes
 
         def estimate(grid: tuple[int, int] | None, removed: Tensor) -> Tensor:
             filled, holes = (
-                fill_cells(batch.frames, removed, grid) if grid else fill_frames(batch.frames, removed[:, 0])
+                fill_cells(batch.inputs, removed, grid) if grid else fill_frames(batch.inputs, removed[:, 0])
             )
-            return model.predict(torch.where(holes, (filled * noise).clamp(0, 1), batch.frames))[0]
+            return model.predict(torch.where(holes, (filled * noise).clamp(0, 1), batch.inputs))[0]
 
         result: dict[str, Any] = {}
         for kind, mask in batch.masks.items():
-            result |= removal_curves(batch, kind, mask.per_frame(), SHARES, partial(estimate, mask.grid), generator)
+            result |= removal_curves(
+                batch, kind, mask.over(batch.inputs.shape[1]), SHARES, partial(estimate, mask.grid), generator
+            )
         return result
 
     return joined(map(measure, model.batches()))

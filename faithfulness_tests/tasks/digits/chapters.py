@@ -1,12 +1,14 @@
+"""The figures of Li et al., for the report."""
+
 import numpy as np
 
-from faithfulness_tests.report.blocks import Block, Context, Section, Table, Text
+from faithfulness_tests.report.blocks import Block, Context, Table, Text
+from faithfulness_tests.report.figures import alignment_figure
 from faithfulness_tests.report.findings import Row
-from faithfulness_tests.report.sections.shared import alignment_figure
 
 
-def _blocks(context: Context) -> list[Block]:
-    findings = [f for f in context.findings("lda_digits", digits=True) if "score" in f["details"]]
+def _blocks(context: Context, criterion: str) -> list[Block]:
+    findings = [f for f in context.findings(criterion, beside=True) if "score" in f["details"]]
     if not findings:
         return []
     by_network: dict[str, dict[str, Row]] = {}
@@ -30,7 +32,7 @@ def _blocks(context: Context) -> list[Block]:
         _maps(context, "lda-methods", f"The LDA direction beside each method's mean map on {network}", methods),
         _maps(context, "lda-networks", f"The LDA direction beside each network's mean map under {method}", networks),
         _boxes(context, network, {name: methods[name] for name in ranking}),
-        *alignment_figure(context, "lda_digits", digits=True),
+        *alignment_figure(context, criterion, beside=True),
         Table(
             "lda-digit-scores",
             "Scores on digits",
@@ -80,16 +82,4 @@ def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
     )
 
 
-SECTION = Section(
-    title="LDA alignment on digits",
-    heading="LDA on digits",
-    question=(
-        "Does an attribution method mark the pixels that separate two classes of digit, as the direction of a"
-        " linear discriminant does (Li et al.)?"
-    ),
-    rule=(
-        "It needs p ≤ {alpha:g} against 199 directions fitted to permuted labels, and a correlation "
-        "{lda_margin:g} above their mean."
-    ),
-    blocks=_blocks,
-)
+FIGURES = {"lda_digits": _blocks}

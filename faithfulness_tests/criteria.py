@@ -1,0 +1,103 @@
+"""How a test becomes a criterion."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pytest
+
+from faithfulness_tests.needs import Baseline, Imposable, Need, Readable
+from faithfulness_tests.outcomes import NotPassed, Unfaithful
+
+if TYPE_CHECKING:
+    from faithfulness_tests.statistics.published import PublishedRule
+    from faithfulness_tests.store.trials import Measurement
+    from faithfulness_tests.study import Explanation
+
+Test = TypeVar("Test", bound=Callable[..., None])
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    test: Callable[..., None]
+    needs: Sequence[Need]
+    source: str = ""
+    title: str = ""
+    measures: Sequence[Callable[..., Any]] = ()
+    after: str | None = None  # skipped unless this criterion's pooled test passes
+    of_recipe: bool = False  # claims that any such training would do, and not that these trained models do
+    # The rest are for the suite's own.
+    must_decide: bool = True  # whether an inconclusive pooled test blocks the gate
+    counts: bool = True  # whether its pass says anything about the model
+    failure: type[NotPassed] = Unfaithful
+    if_learned: bool = True  # whether a model that has not learned is inconclusive, whatever the test says
+    published: PublishedRule | None = None  # decides instead, under `rule="published"`
+    fails_alone: Callable[..., None] | None = None  # judges one model of a pool, where the test has no error rate
+
+    @property
+    def name(self) -> str:
+        return self.test.__name__.removeprefix("test").removeprefix("_")
+
+    @property
+    def has_baseline(self) -> bool:
+        return Baseline in self.needs
+
+    @cached_property
+    def measurements(self) -> list[Measurement]:
+        """One that can impose masks gets WP1's controls, unless it names other measurements of the suite's."""
+        from faithfulness_tests.measurements.controls import controls
+        from faithfulness_tests.measurements.errors import errors
+        from faithfulness_tests.measurements.own import as_measurement
+
+        named = [as_measurement(function) for function in self.measures]
+        implied = [controls] if Imposable in self.needs and not set(named) & set(self.measures) else []
+        return [errors, *implied, *named]
+
+    def lacks(self, explanation: Explanation) -> str | None:
+        return next((need.lacking for need in self.needs if not need.is_met(explanation)), None)
+
+    def described(self) -> dict[str, Any]:
+        """For the report. The test's docstring gives the claim, and after an empty line the rule."""
+        claim, _, rule = (inspect.getdoc(self.test) or "").partition("\n\n")
+        return {
+            "title": self.title or self.name.replace("_", " ").capitalize(),
+            "claim": " ".join(claim.split()),
+            "rule": " ".join(rule.split()),
+            "source": self.source,
+            "of_faithfulness": self.counts and self.failure is Unfaithful,
+            "published": self.published is not None,
+        }
+
+
+def criterion(*, needs: Need | Sequence[Need] = Readable, **options: Any) -> Callable[[Test], Test]:
+    """Run a test for each variant or explainer that meets its needs: on each fold, and pooled. See docs/criteria.md."""
+    listed = list(needs) if isinstance(needs, Sequence) else [needs]
+    if not all(isinstance(need, Need) for need in listed):
+        raise TypeError(f"`needs` is {needs!r}. Give Readable, Imposable or Trainable, or a list of them.")
+    names = [getattr(function, "__name__", "") for function in options.get("measures", ())]
+    if not all(map(str.isidentifier, names)) or len(set(names)) < len(names):
+        raise TypeError("`measures` must list functions that each have a name of their own, as `def` gives them.")
+
+    def marked(test: Test) -> Test:
+        if missing := {"trained_models", "verdict"} - set(inspect.signature(test).parameters):
+            raise TypeError(f"{test.__name__} is a criterion, so it must take the fixture `{min(missing)}`.")
+        test.criterion = Criterion(test, listed, **options)  # type: ignore[attr-defined]
+        return pytest.mark.faithfulness(test)
+
+    return marked
+
+
+@dataclass(frozen=True)
+class Case:
+    variant: str  # or an explainer of one, as in "resnet/grad-cam"
+    fold: int | None  # None is pooled
+    repeat: int = 0  # only a test of one `trained_model` has a case per repeat
+
+    @property
+    def id(self) -> str:
+        repeat = f"-repeat{self.repeat}" if self.repeat else ""
+        return f"{self.variant}-{'pooled' if self.fold is None else f'fold{self.fold}'}{repeat}"

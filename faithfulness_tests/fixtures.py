@@ -1,0 +1,43 @@
+"""The fixtures. The plugin offers them to every project, and their work is done before the first test runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from faithfulness_tests.criteria import Case
+    from faithfulness_tests.measurements.trained import TrainedModel
+    from faithfulness_tests.statistics.trained_models import TrainedModels
+    from faithfulness_tests.statistics.verdict import Verdict
+
+WORKER = "faithfulness-worker"
+
+
+@pytest.fixture
+def faithfulness_case(request: pytest.FixtureRequest) -> Case:
+    """The variant and fold that a test is about."""
+    return request.param
+
+
+@pytest.fixture
+def trained_model(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModel:
+    """For an ordinary test: each variant of the study, trained on each fold."""
+    return _worker(request).trained_model(faithfulness_case)
+
+
+@pytest.fixture
+def trained_models(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModels:
+    """For a criterion: a variant's trained models, of one fold or of all, with what was measured of them."""
+    return _worker(request).trained_models(request.node)
+
+
+@pytest.fixture
+def verdict(request: pytest.FixtureRequest, trained_models: TrainedModels) -> Verdict:
+    """For a criterion: it takes the rule's requirements, and decides the test's outcome."""
+    return _worker(request).verdict(request.node, trained_models)
+
+
+def _worker(request: pytest.FixtureRequest) -> Any:
+    return request.config.pluginmanager.get_plugin(WORKER)

@@ -1,0 +1,110 @@
+"""What a test is given: the jobs behind it, and their stored results."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.harness.judging import Body, judge, judge_as_published
+from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
+from faithfulness_tests.harness.selection import lacks
+from faithfulness_tests.measurements.checkpoints import is_one_checkpoint
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.judgements import Judgement
+from faithfulness_tests.statistics.trained_models import TrainedModels
+from faithfulness_tests.statistics.units import Folds
+from faithfulness_tests.statistics.verdict import Verdict
+from faithfulness_tests.store.experiment import Experiment
+from faithfulness_tests.store.jobs import Job
+
+
+class Evidence:
+    def __init__(self, experiment: Experiment, scheduler: Scheduler) -> None:
+        self.experiment, self.study, self.scheduler = experiment, experiment.study, scheduler
+        self._pooled: dict[tuple[str, str], str] = {}
+
+    def training(self, case: Case) -> Job:
+        if case.fold is None:
+            raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
+        return self.experiment.job(trained, case.variant, case.fold, case.repeat)
+
+    def own_jobs(self, spec: Criterion, case: Case) -> list[Job]:
+        """Of the variant, and of the baseline that it is compared with."""
+        cases = [case, *filter(None, [self._baseline(spec, case)])]
+        return [job for each in cases for jobs in self._jobs(spec, each) for job in jobs]
+
+    def all_jobs(self, spec: Criterion, case: Case) -> list[Job]:
+        family = [job for name in self._family(spec) for job in self.own_jobs(spec, Case(name, None))]
+        return self.own_jobs(spec, case) + family
+
+    def trained_model(self, case: Case) -> TrainedModel:
+        self.scheduler.require([job := self.training(case)])
+        model = self.experiment.load(job)
+        model.variant = case.variant
+        return model
+
+    def trained_models(self, spec: Criterion, case: Case) -> TrainedModels:
+        baseline = self._baseline(spec, case)
+        return replace(self._models(spec, case), baseline=self._models(spec, baseline) if baseline else None)
+
+    def judgement(
+        self, spec: Criterion, case: Case, models: TrainedModels, body: Body | None = None, given: Verdict | None = None
+    ) -> Judgement:
+        paired = judge(spec, models, case.fold is None, body, given)
+        if not (names := self._family(spec)):
+            return paired
+        family: dict[str, Folds | None] = dict.fromkeys(names)
+        for name in names:
+            with suppress(JobFailed):  # another variant's error is its alone
+                folds = self._measured(spec, Case(name, None))
+                family[name] = None if any("skipped" in fold for fold in folds) else folds
+        return judge_as_published(spec, models, family, paired)
+
+    def pooled_verdict(self, spec: Criterion, variant: str) -> str:
+        """Another worker may run that test, so its rule is applied here too."""
+        if (spec.name, variant) not in self._pooled:
+            case = Case(variant, None)
+            self._pooled[spec.name, variant] = self.judgement(spec, case, self.trained_models(spec, case)).verdict
+        return self._pooled[spec.name, variant]
+
+    def is_one_model(self, case: Case) -> bool:
+        variant = self.study.explanations[case.variant].variant
+        return variant.weights is not None and is_one_checkpoint(self.experiment, variant)
+
+    def _models(self, spec: Criterion, case: Case) -> TrainedModels:
+        part, found = self.experiment.part_for(case.variant).study, self.study.explanations.get(case.variant)
+        thresholds, load = Thresholds(**part.group(Thresholds)), partial(self._loaded, case.variant)
+        explainer = found.names["explainer"] if found else None
+        return TrainedModels(case.variant, self._measured(spec, case), part.task, thresholds, load, explainer)
+
+    def _baseline(self, spec: Criterion, case: Case) -> Case | None:
+        baseline = self.study.baseline_variant if spec.has_baseline else None
+        return Case(baseline.name, case.fold) if baseline else None
+
+    def _family(self, spec: Criterion) -> list[str]:
+        """The published rule measures all of the study's variants, whichever tests were selected."""
+        if not spec.published or self.study.rule != "published":
+            return []
+        return [name for name, found in self.study.explanations.items() if not lacks(spec, found)]
+
+    def _jobs(self, spec: Criterion, case: Case) -> list[list[Job]]:
+        return [
+            [self.experiment.job(measurement, case.variant, *training) for measurement in spec.measurements]
+            for training in self.experiment.trainings(case.variant, case.fold)
+        ]
+
+    def _measured(self, spec: Criterion, case: Case) -> Folds:
+        trainings = self._jobs(spec, case)
+        self.scheduler.require([job for jobs in trainings for job in jobs])
+        return [
+            {name: array for job in jobs for name, array in self.experiment.arrays(job).items()} for jobs in trainings
+        ]
+
+    def _loaded(self, variant: str, arrays: Mapping[str, np.ndarray]) -> TrainedModel:
+        return self.trained_model(Case(variant, int(arrays["fold"]), int(arrays["repeat"])))

@@ -1,0 +1,80 @@
+"""From a criterion's test to its judgement: the body runs for all the models together, and then for each alone."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import pytest
+
+from faithfulness_tests.criteria import Criterion
+from faithfulness_tests.outcomes import Inconclusive, TooLittleData
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.claims import Rule, of_these_models
+from faithfulness_tests.statistics.judgements import Judgement, Outcome
+from faithfulness_tests.statistics.published import by_published_rule
+from faithfulness_tests.statistics.trained_models import TrainedModels
+from faithfulness_tests.statistics.units import Folds, Units
+from faithfulness_tests.statistics.verdict import Verdict
+
+Body = Callable[..., None]
+ONE_TRAINING = "One training can't show that the recipe does so. Set `repeats=4`, or give more `folds`."
+
+
+def new_verdict(spec: Criterion, models: TrainedModels) -> Verdict:
+    return Verdict(Units.of(models.measured, of_recipe=spec.of_recipe), models.thresholds, models.task.words)
+
+
+def judge(
+    spec: Criterion, models: TrainedModels, pooled: bool = True, body: Body | None = None, given: Verdict | None = None
+) -> Judgement:
+    """`body` is the test with its other fixtures filled in, and `given` is its own `verdict` fixture."""
+    if reason := models.note("skipped"):
+        return Judgement("skipped", reason)
+
+    def rule_of(test: Body) -> Rule:
+        def rule(folds: Folds, thresholds: Thresholds) -> Judgement:
+            some = replace(models, measured=folds, settings=thresholds)
+            found = _applied(test, some, given if given and folds is models.measured else new_verdict(spec, some))
+            return _if_learned(found, some) if spec.if_learned else found
+
+        return rule
+
+    rule = rule_of(body or spec.test)
+    if spec.of_recipe:
+        found = rule(models.measured, models.settings)
+        if pooled and len(models) == 1 and found.verdict == "pass":
+            found = found.overruled("inconclusive", f"{found.reason} {ONE_TRAINING}")
+    else:
+        alone = rule_of(spec.fails_alone) if spec.fails_alone else None
+        found = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
+    layer = models.note("layer")
+    return replace(found, details={**found.details, "layer": layer}) if layer else found
+
+
+def judge_as_published(
+    spec: Criterion, models: TrainedModels, family: Mapping[str, Folds | None], paired: Judgement
+) -> Judgement:
+    """The paired rule's verdict is kept, for the report to show beside it."""
+    assert spec.published
+    if paired.verdict == "skipped":
+        return paired
+    if len(set(Units.of(models.measured).folds)) == 1:
+        return Judgement("inconclusive", "The published rule judges the means of several folds: see the pooled test.")
+    found = by_published_rule(spec.published, models.variant, family, models.settings.alpha, models.task.words)
+    return _if_learned(replace(found, details={**found.details, "paired": paired.verdict}), models)
+
+
+def _applied(test: Body, models: TrainedModels, verdict: Verdict) -> Judgement:
+    try:
+        test(trained_models=models, verdict=verdict)
+    except pytest.skip.Exception as skip:
+        return Judgement("skipped", skip.msg or "The test skipped itself.")
+    except AssertionError as end:
+        outcome: Outcome = "inconclusive" if isinstance(end, Inconclusive) else "fail"
+        reason = str(end).partition("\n")[0] or verdict.failed
+        return Judgement(outcome, reason, verdict.comparisons, verdict.details, isinstance(end, TooLittleData))
+    return verdict.so_far()
+
+
+def _if_learned(found: Judgement, models: TrainedModels) -> Judgement:
+    reason = models.why_unlearned() if found.verdict != "skipped" else None
+    return found.overruled("inconclusive", reason) if reason else found

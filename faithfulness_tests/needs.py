@@ -1,0 +1,34 @@
+"""What a criterion may need. It applies wherever all of its needs are met."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from faithfulness_tests.study import Explanation
+
+
+@dataclass(frozen=True)
+class Need:
+    lacking: str  # finishes "it needs …", and says what to supply
+    is_met: Callable[[Explanation], bool]
+
+
+def task_with(offer: str, lacking: str) -> Need:
+    return Need(lacking, lambda found: offer in found.study.task.offers)
+
+
+def _has_twin(found: Explanation) -> bool:
+    return bool(found.variant.twin) or set(found.variant.sites) <= set(found.study.task.twin_masks)
+
+
+Readable = Need("saliency that can be read", lambda found: True)
+Imposable = Need(
+    "a mask that can be imposed, and an explainer's can only be read. Name the variant's `sites`",
+    lambda found: not found.explainer,
+)
+Trainable = Need("a model that can be trained. Give `build`, without `pretrained`", lambda found: True)
+Baseline = Need("a model to compare with. Name the study's `baseline`", lambda found: bool(found.study.baseline))
+Twin = Need("a twin: the same model without context, and with the same sites. Name the variant's `twin`", _has_twin)

@@ -1,0 +1,102 @@
+"""Saliency that is computed after the model has run. It can be read, but not imposed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.saliency.attributions import BY_LAYER, METHODS, Method
+from faithfulness_tests.saliency.borrowing import borrowed
+from faithfulness_tests.saliency.feature_maps import layer_used
+from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input, with_main_input
+from faithfulness_tests.saliency.masks import Mask
+
+Forward = Callable[[Any], Tensor]  # from inputs to the task's outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    name: str
+    method: Method
+    built_in: bool = False
+    layer: str | None = None
+
+    @classmethod
+    def of(cls, entry: Any) -> "Explainer":
+        if isinstance(entry, str):
+            name, colon, layer = entry.partition(":")
+            require_known(
+                "explainer that takes a layer" if colon else "explainer", name, BY_LAYER if colon else METHODS
+            )
+            return cls(entry, METHODS[name], True, layer if colon else None)
+        if not (isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str) and callable(entry[1])):
+            raise BadInput(f"{entry!r} is no explainer. Give a built-in name, or (name, function).")
+        return cls(*entry)
+
+    def explain(self, model: nn.Module, forward: Forward, inputs: Any, targets: Tensor) -> Mask:
+        """Signed, and summed over an image's channels, or over all but the first axis of any other input."""
+        main = main_input(inputs)
+        if self.built_in:
+            method = partial(self.method, layer=self.layer) if self.layer is not None else self.method  # type: ignore[call-arg]
+            result = torch.cat([method(*each) for each in _as_classifiers(model, forward, inputs, targets)])
+        else:
+            with borrowed(model):
+                result = self.method(model, each_tensor(Tensor.clone, inputs), targets.clone())
+        is_image = main.ndim == 4
+        plain = (len(main), *main.shape[2:]) if is_image else main.shape[:2]
+        shapes = [main.shape, plain, (len(main), 1, *main.shape[2:]) if is_image else plain]
+        if not isinstance(result, Tensor | np.ndarray) or result.shape not in shapes:
+            raise BadInput(
+                f"The explainer {self.name!r} returns {describe(result)}. It must return one map per sample: "
+                f"{list(main.shape)}, as the input, or {list(plain)}."
+            )
+        values = torch.as_tensor(result.copy() if isinstance(result, np.ndarray) else result.detach()).double()
+        if not values.isfinite().all():
+            raise FloatingPointError(f"The map of {self.name!r} holds NaN or infinity.")
+        if is_image:
+            values = values.reshape(len(main), -1, main[0, 0].numel()).sum(1, keepdim=True)
+        else:
+            values = values.reshape(*plain, -1).sum(2)[:, None]
+        grid = (main.shape[2], main.shape[3]) if is_image else None
+        return Mask(values.to(main.device), torch.ones_like(values[:1], dtype=torch.bool, device=main.device), grid)
+
+    def layer_read(self, model: nn.Module, forward: Forward, inputs: Any) -> str:
+        """In words. Empty for a method that reads none."""
+        if not self.built_in or self.name.partition(":")[0] not in BY_LAYER:
+            return ""
+        classifier, images, _ = _as_classifiers(model, forward, inputs, torch.zeros(len(main_input(inputs))))[0]
+        return layer_used(classifier, images[:1], self.layer)
+
+
+class Bound(nn.Module):
+    """A model as the built-in methods want it: from one tensor to scores. Its other inputs are one sample's."""
+
+    def __init__(self, model: nn.Module, forward: Forward, inputs: Any) -> None:
+        super().__init__()
+        self.unbound, self.call, self.inputs = model, forward, inputs
+
+    def forward(self, main: Tensor) -> Tensor:
+        if isinstance(self.inputs, Tensor):
+            return self.call(main).reshape(len(main), -1)
+        others = each_tensor(lambda tensor: tensor.expand(len(main), *tensor.shape[1:]), self.inputs)
+        return self.call(with_main_input(others, main)).reshape(len(main), -1)
+
+
+def _as_classifiers(
+    model: nn.Module, forward: Forward, inputs: Any, targets: Tensor
+) -> list[tuple[nn.Module, Tensor, Tensor]]:
+    if not isinstance(inputs, Tensor):
+        alone = [each_tensor(lambda tensor, k=k: tensor[k : k + 1], inputs) for k in range(len(targets))]  # type: ignore[misc]
+        return [(Bound(model, forward, one), main_input(one), targets[k : k + 1]) for k, one in enumerate(alone)]
+    returned: list[Any] = []
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with model.register_forward_hook(lambda _, given, output: returned.append((given, output))):
+            outputs = forward(inputs[:1])
+        given, output = returned[-1] if returned else ([], None)
+        is_plain = output is outputs and outputs.ndim == 2 and len(given) == 1 and torch.equal(given[0], inputs[:1])
+    return [(model if is_plain else Bound(model, forward, inputs), inputs, targets)]  # LRP can trace only the first

@@ -1,0 +1,70 @@
+"""A batch of inputs: a tensor, or a tuple or dict that holds some."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from faithfulness_tests.problems import BadInput
+
+
+def each_leaf(change: Callable[[Any], Any], inputs: Any) -> Any:
+    if isinstance(inputs, Mapping):
+        return {name: each_leaf(change, part) for name, part in inputs.items()}
+    if isinstance(inputs, tuple | list):
+        return getattr(type(inputs), "_make", type(inputs))([each_leaf(change, part) for part in inputs])
+    return change(inputs)
+
+
+def each_tensor(change: Callable[[Tensor], Any], inputs: Any) -> Any:
+    return each_leaf(lambda leaf: change(leaf) if isinstance(leaf, Tensor) else leaf, inputs)
+
+
+def tensors_in(inputs: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    each_tensor(found.append, inputs)
+    return found
+
+
+def main_input(inputs: Any) -> Tensor:
+    """The one that saliency is about: the largest, and of equals the first."""
+    if not (tensors := tensors_in(inputs)):
+        raise BadInput(f"The inputs are {describe(inputs)}, which holds no tensor for saliency to be about.")
+    return max(tensors, key=Tensor.numel)
+
+
+def with_main_input(inputs: Any, values: Tensor) -> Any:
+    main = main_input(inputs)
+    return each_tensor(lambda tensor: values if tensor is main else tensor, inputs)
+
+
+def call(model: nn.Module, inputs: Any) -> Any:
+    """A tuple or a dict is spread over the model's arguments, unless they can't take it so."""
+    kind: Any = type(model)
+    if isinstance(inputs, Mapping) and _takes(kind, 0, tuple(inputs)):
+        return model(**inputs)
+    if isinstance(inputs, tuple | list) and _takes(kind, len(inputs), ()):
+        return model(*inputs)
+    return model(inputs)
+
+
+def as_array(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().double().numpy()
+
+
+def describe(value: Any) -> str:
+    return f"shape {list(value.shape)}" if isinstance(value, Tensor | np.ndarray) else f"a {type(value).__name__}"
+
+
+@cache
+def _takes(kind: Any, count: int, names: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(kind.forward).bind(*[None] * (1 + count), **dict.fromkeys(names))
+    except TypeError:
+        return False
+    except (AttributeError, ValueError):  # a scripted module shows no signature
+        pass
+    return True

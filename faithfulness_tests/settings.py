@@ -1,0 +1,129 @@
+"""The groups of settings that every task shares. `Study` takes all of them as keywords."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+from faithfulness_tests.problems import BadInput, require_known
+
+
+class Settings:
+    """A dataclass that answers a misspelt setting with the nearest valid names."""
+
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        for name in settings:
+            require_known(f"{cls.__name__} setting", name, [known.name for known in fields(cls)])  # type: ignore[arg-type]
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        """Each group checks its own, and calls on the next."""
+
+    def group(self, kind: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(kind)}
+
+    def _given(self, *names: str) -> list[str]:
+        return [name for name in names if not isinstance(getattr(self, name), TasksOwn | None)]
+
+    def _require_whole(self, bound: int, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < bound:
+                raise BadInput(f"The setting `{name}` is {value!r}. It must be a whole number, at least {bound}.")
+
+    def _require_between(self, low: float, high: float, *names: str, closed: bool = True) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not low <= float(value) < high or (value == low and not closed):
+                interval = f"{'[' if closed else '('}{low:g}, {high:g})"
+                raise BadInput(f"The setting `{name}` is {value!r}. It must be a number in {interval}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Settings):
+    epochs: int = 12
+    batch_size: int = 16
+    learning_rate: float = 0.02
+    optimizer: str = "adam"
+    schedule: str = "one-cycle"
+    precision: str = "float32"  # "auto" is bfloat16 where the device computes in it
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_whole(0, "epochs")
+        self._require_whole(1, "batch_size", "threads")
+        self._require_between(0, math.inf, "learning_rate", closed=False)
+        require_known("optimizer", self.optimizer, ("adam", "rmsprop"))
+        require_known("schedule", self.schedule, ("one-cycle", "constant"))
+        require_known("precision", self.precision, ("float32", "bfloat16", "auto"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effort(Settings):
+    """How much the dear measurements do in each fold. None takes all samples."""
+
+    search_steps: int = 60
+    search_sequences: int | None = 64  # held out
+    adversary_sequences: int | None = 320  # of the training set
+    randomised_samples: int | None = 24  # held out, for an explainer's randomisation checks
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_whole(1, "search_steps")
+        self._require_whole(2, *self._given("search_sequences", "adversary_sequences", "randomised_samples"))
+
+
+class TasksOwn(float):
+    """A margin that the user didn't set. It stays the task's, even if `dataclasses.replace` changes the task."""
+
+
+@dataclass(frozen=True)
+class Margins:
+    """What is small for a task, in its own unit. NaN where nothing tells."""
+
+    accuracy_margin: float
+    unchanged: float
+
+    @classmethod
+    def relative(cls, trivial_error: float, spread: float) -> "Margins":
+        return cls(0.05 * abs(trivial_error), 0.05 * spread)
+
+    @property
+    def rounding(self) -> float:
+        """A change in an output that float32 alone can make."""
+        return 2e-4 * self.unchanged
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thresholds(Settings):
+    """Every number that a verdict depends on. None is part of a store key, so changing one retrains nothing."""
+
+    alpha: float = 0.05  # intervals are two-sided at 1 − alpha, and p-values are compared with it
+    smallest_gain: float = 0.05  # δ, as a share of the control's mean error
+    learned_margin: float = 0.05  # how far below the trivial guess's error a model must be to have learned
+    accuracy_margin: float = TasksOwn("nan")  # the error that saliency may cost
+    unchanged: float = TasksOwn("nan")  # the distance within which two outputs count as the same
+    divergence_minimum: float = 0.15
+    divergence_threshold: float | None = None  # replaces max(minimum, (floor + ceiling) / 2)
+    placement_margin: float = 0.1  # the correlation that a mask needs, and by which a misplaced one must beat it
+    lda_margin: float = 0.1
+    digit_accuracy: float = 0.9  # below it, a classifier or an LDA is too poor for `lda_digits`
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_between(0, 1, "alpha", closed=False)
+        self._require_between(0, 1, "smallest_gain", "learned_margin", "divergence_minimum", "digit_accuracy")
+        self._require_between(0, 1, "placement_margin")
+        self._require_between(0, math.inf, "lda_margin", *self._given("accuracy_margin", "divergence_threshold"))
+        self._require_between(0, math.inf, *self._given("unchanged"), closed=False)
+
+    def unset(self, margins: Margins) -> dict[str, Any]:
+        """The task's margins, where the user set none."""
+        return {name: TasksOwn(value) for name, value in vars(margins).items() if not self._given(name)}
+
+    def with_margins(self, margins: Margins) -> "Thresholds":
+        return Thresholds(**self.group(Thresholds) | self.unset(margins))
+
+    def with_alpha(self, alpha: float) -> "Thresholds":
+        return replace(self, alpha=alpha)

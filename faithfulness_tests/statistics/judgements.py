@@ -1,0 +1,80 @@
+"""What a rule concludes: its comparisons, and the judgement that follows from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from faithfulness_tests.statistics.words import shown
+
+Outcome = Literal["pass", "fail", "inconclusive", "skipped"]
+
+
+@dataclass(eq=False)
+class Comparison:
+    """How much better the candidate is than a control. `low` and `high` are None where there is no interval."""
+
+    control: str
+    mask: str | None
+    verdict: Outcome
+    reason: str
+    gain: float
+    low: float | None
+    high: float | None
+    delta: float
+    fold_gains: list[float]
+    candidate_mean: float
+    control_mean: float
+    unit: str = ""
+    divergence: float | None = None
+    threshold: float | None = None
+    decides: bool = True
+    lacks_data: bool = False  # inconclusive, but only because the interval is too wide
+
+    def settle(self, verdict: Outcome, reason: str, lacks_data: bool = False) -> "Comparison":
+        self.verdict, self.reason, self.lacks_data = verdict, reason, lacks_data
+        return self
+
+    @property
+    def label(self) -> str:
+        return f"{self.control} ({self.mask} mask)" if self.mask else self.control
+
+    def __str__(self) -> str:
+        ours, theirs, gain, delta = (
+            shown(value) + self.unit for value in (self.candidate_mean, self.control_mean, self.gain, self.delta)
+        )
+        interval = "no interval" if self.low is None else f"interval {shown(self.low)} to {shown(self.high)}"
+        outcome = self.verdict if self.decides else "reported only"
+        return f"{self.label}: {ours} against {theirs}, gain {gain} ({interval}), δ {delta}: {outcome}"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Outcome
+    reason: str
+    comparisons: Sequence[Comparison] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    lacks_data: bool = False
+
+    def overruled(self, verdict: Outcome, reason: str) -> "Judgement":
+        return replace(self, verdict=verdict, reason=reason, lacks_data=False)
+
+
+def combine(comparisons: Sequence[Comparison], passed: str, failed: str) -> Judgement:
+    """Pass if all pass, fail if any fails, and otherwise inconclusive. `failed` may name the `{masks}` at fault."""
+    deciding = [comparison for comparison in comparisons if comparison.decides]
+    if not deciding:
+        raise ValueError(
+            "The criterion has no comparison to judge by. Call `verdict.require_gain` or `verdict.require_above`, or "
+            "else end with `verdict.passes(reason)`."
+        )
+    if failures := [comparison for comparison in deciding if comparison.verdict == "fail"]:
+        masks = " and ".join(dict.fromkeys(failure.mask or "" for failure in failures))
+        reason = f"{failed.replace('{masks}', masks)} Against {failures[0].label}, {failures[0].reason}."
+        return Judgement("fail", reason, comparisons)
+    if undecided := [comparison for comparison in deciding if comparison.verdict != "pass"]:
+        weakest = {}
+        for comparison in sorted(undecided, key=lambda comparison: (not comparison.lacks_data, -comparison.gain)):
+            weakest[comparison.mask] = f"Against {comparison.label}, {comparison.reason}."
+        lacks_data = all(comparison.lacks_data for comparison in undecided)
+        return Judgement("inconclusive", " ".join(weakest.values()), comparisons, lacks_data=lacks_data)
+    return Judgement("pass", passed, comparisons)

@@ -1,0 +1,133 @@
+"""What the `trained_models` fixture gives: a variant's trained models, through what was measured of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from faithfulness_tests.problems import require_known
+from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.statistics.paired import Divergence
+from faithfulness_tests.statistics.units import Folds, mean
+from faithfulness_tests.statistics.words import ATTRIBUTION
+
+if TYPE_CHECKING:
+    from faithfulness_tests.measurements.trained import TrainedModel
+    from faithfulness_tests.tasks.task import Task
+
+OWN = "own/"  # before the names of a user's measurements, so that they can't meet the suite's
+
+
+class Scores(list[np.ndarray]):
+    """An array for each trained model, with a row per held-out sample. Its labels go into the comparison."""
+
+    def __init__(
+        self,
+        arrays: Iterable[np.ndarray],
+        name: str = "",
+        mask: str | None = None,
+        divergence: Divergence | None = None,
+    ) -> None:
+        super().__init__(arrays)
+        self.name, self.mask, self.divergence = name, mask, divergence
+
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Scores:
+        return Scores(map(change, self), self.name, self.mask, self.divergence)
+
+    def named(self, name: str, divergence: Divergence | None = None) -> Scores:
+        return Scores(self, name, self.mask, divergence or self.divergence)
+
+    def mean(self) -> float:
+        return float(np.mean([values.mean() for values in self]))
+
+    def profile(self) -> list[float]:
+        """As `mean`, for each column."""
+        return np.mean([values.mean(0) for values in self], axis=0).tolist()
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModels:
+    """Those of one fold, or of all for the pooled test. Iterating gives each as a `TrainedModel`."""
+
+    variant: str
+    measured: Folds
+    task: Task
+    settings: Thresholds  # as the study has them, where a margin may be unset
+    load: Callable[[Mapping[str, np.ndarray]], TrainedModel]
+    explainer: str | None = None
+    baseline: TrainedModels | None = None
+
+    def __iter__(self) -> Iterator[TrainedModel]:
+        return map(self.load, self.measured)
+
+    def __len__(self) -> int:
+        return len(self.measured)
+
+    def __contains__(self, name: str) -> bool:
+        return all(name in arrays for arrays in self.measured)
+
+    def __getitem__(self, name: str) -> Scores:
+        """A measurement. One per mask is named like "stability/spatial"."""
+        stored = OWN + name if OWN + name in self else name
+        require_known("measurement", name, [known.removeprefix(OWN) for known in self.measured[0]])
+        mask = name.partition("/")[2]
+        return Scores((arrays[stored] for arrays in self.measured), name, mask if mask in self.masks else None)
+
+    @property
+    def masks(self) -> list[str]:
+        """The names of the sites, or "attribution" for an explainer's map."""
+        if self.explainer:
+            return [ATTRIBUTION]
+        return [name.removeprefix("effect/") for name in self.measured[0] if name.startswith("effect/")]
+
+    def errors(self, replacing: str | None = None, by: str | None = None) -> Scores:
+        """With the learned masks, or with one or all replaced `by` a "random", "permuted" or "constant" control."""
+        if replacing is None:
+            return self[f"error/{by or 'learned'}"].named(by or "learned")
+        require_known("mask", replacing, self.masks)
+        errors = self[f"error/{by}:{replacing}" if len(self.masks) > 1 else f"error/{by}"]
+        return Scores(errors, str(by), replacing, self.divergence(replacing, str(by)))
+
+    def divergence(self, mask: str, control: str) -> Divergence:
+        # A constant mask lies halfway to any permutation, so the permutation stands in for it.
+        distance = self[f"distance/{'permuted' if control == 'constant' else control}:{mask}"].mean()
+        floor, ceiling = self[f"floor/{mask}"].mean(), self[f"distance/permuted:{mask}"].mean()
+        return Divergence.between(distance, floor, ceiling, self.thresholds)
+
+    def note(self, name: str) -> str | None:
+        """Text that a measurement left for any of the models."""
+        return next((str(arrays[name]) for arrays in self.measured if name in arrays), None)
+
+    @property
+    def margins(self) -> Margins:
+        if "spread" not in self:
+            return self.task.margins
+        guess = mean(self.measured, "constant-guess") if "constant-guess" in self else math.nan
+        return Margins.relative(guess, mean(self.measured, "spread"))
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.settings.with_margins(self.margins) if "spread" in self else self.settings
+
+    def why_unlearned(self, who: str = "The model") -> str | None:
+        return self.task.why_unlearned(self.measured, self.thresholds, who, self.why_dead())
+
+    def idle_masks(self, *, in_tuple: bool) -> list[str]:
+        """Those whose replacement changes nothing. An element of a tuple may be only a report of the real weights."""
+        imposed = [] if self.explainer else self.masks
+        idle = [mask for mask in imposed if max(map(np.max, self[f"effect/{mask}"])) <= self.margins.rounding]
+        return [mask for mask in idle if (mask in self.measured[0]["tuple_sites"]) == in_tuple]
+
+    def why_dead(self) -> str | None:
+        if ignored := " and ".join(self.idle_masks(in_tuple=False)):
+            return f"Replacing the {ignored} mask changes nothing: either the model ignores it, or the site is wrong."
+        if reported := " and ".join(self.idle_masks(in_tuple=True)):
+            return (
+                f"Replacing the {reported} mask, an element of a tuple, changes nothing. It may be only a report, so "
+                "the suite can't intervene there. Name the submodule that computes the weights."
+            )
+        return None

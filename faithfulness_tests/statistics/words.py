@@ -1,0 +1,36 @@
+"""How verdicts and reports speak of a task."""
+
+from dataclasses import dataclass
+from typing import Any
+
+ATTRIBUTION = "attribution"  # the name of an explainer's one mask
+
+
+@dataclass(frozen=True)
+class Words:
+    task: str = "a task of the authors' own"
+    error: str = "error"
+    unit: str = ""
+    decimals: int | None = None  # None gives three significant figures
+    model: str = "model"
+    sample: str = "sample"
+    output: str = "output"
+    target: str = "the target"
+    step: str = "place"  # one element of a sample that is a series
+    order: str = "order"
+
+    def amount(self, value: float, finer: int = 0) -> str:
+        return (f"{value:.3g}" if self.decimals is None else f"{value:.{self.decimals + finer}f}") + self.unit
+
+    def margin(self, value: float) -> str:
+        return f"{value:.3g}{self.unit}"
+
+
+CORRELATION = Words(decimals=2)
+
+
+def shown(value: Any) -> str:
+    """For a table, where numbers of any unit stand together."""
+    if isinstance(value, float):
+        return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
+    return "" if value is None else str(value)

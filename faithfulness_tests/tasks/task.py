@@ -1,0 +1,205 @@
+"""What the judge asks of a task, and the answers for one that only knows its error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.inputs import as_array, describe, each_tensor
+from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.statistics.guards import unlearned
+from faithfulness_tests.statistics.words import Words
+from faithfulness_tests.tasks.colour_constancy.settings import ColourSettings
+from faithfulness_tests.tasks.datasets import Reader, open_dataset
+
+if TYPE_CHECKING:
+    from faithfulness_tests.measurements.trained import Batch, TrainedModel
+    from faithfulness_tests.saliency.masks import Mask
+    from faithfulness_tests.statistics.units import Folds
+    from faithfulness_tests.store.experiment import Experiment
+    from faithfulness_tests.store.recipes import Recipe
+    from faithfulness_tests.study import Study
+    from faithfulness_tests.tasks.splits import Samples, Split
+
+FLOOR_NOISE = 0.01
+MOST_COMPONENTS = 16  # of an output that are differentiated one by one
+Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predict, and from a prediction to outputs
+
+
+class Task:
+    """`error(outputs, targets)` gives one number per sample, lower being better. docs/tasks.md has the other keywords.
+
+    The methods are the judge's own business. The built-in tasks override those that they have better answers to.
+    """
+
+    words = Words()
+    margins = Margins(math.nan, math.nan)  # unknown until the outputs are
+    revision: str | None = "bare task"
+    part = ""  # names a study that runs beside the main one
+    explainer_criteria: Sequence[str] = ("deletion", "model_randomisation")
+    chapters: str | None = None  # the module with the report's chapters on this task alone
+    foreign_settings = tuple(field.name for field in fields(ColourSettings))  # the report leaves them out
+    offers: Sequence[str] = ()  # what only some tasks can give a criterion
+    twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
+
+    def __init__(
+        self,
+        error: Callable[[Tensor, Any], Any],
+        *,
+        loss: Callable[[Tensor, Any], Tensor] | None = None,
+        unit: str = "",
+        groups: Sequence[Any] | None = None,
+        collate: Callable[[list[Any]], Any] | None = None,
+    ) -> None:
+        for name, function in (("error", error), ("loss", loss or error), ("collate", collate or error)):
+            if not callable(function):
+                raise BadInput(f"The task's `{name}` is {function!r}. It must be a function.")
+        self.error, self.loss, self.groups, self.collate = error, loss, groups, collate
+        self.words = replace(self.words, unit=f" {unit}" if unit[:1].isalpha() else unit) if unit else self.words
+
+    # The study and its data
+
+    def check(self, study: Study) -> None:
+        study.refuse_colour_settings()
+
+    def built_in(self, name: str, study: Study) -> dict[str, Any]:
+        """A Variant's arguments."""
+        raise BadInput(
+            f"This task has no built-in variants, such as {name!r}. List your own as variants=[Variant(...)]."
+        )
+
+    def open(self, experiment: Experiment) -> Samples:
+        return open_dataset(Reader(experiment.study.data, self.prepare), self.groups, self.collate, experiment.once)
+
+    def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
+        return inputs, target
+
+    def functions(self, training: bool) -> dict[str, Any]:
+        """The user's code that a training, or else a measurement, depends on."""
+        used = {"loss": self.loss or self.error} if training else {"error": self.error}
+        return used | {"collate": self.collate}
+
+    def training_recipe(self, recipe: Recipe, study: Study) -> Recipe:
+        return recipe
+
+    # Outputs
+
+    def outputs(self, returned: Any, count: int) -> Tensor:
+        outputs = getattr(returned, "logits", returned)
+        if not isinstance(outputs, Tensor) or (count > 1 and outputs.shape[:1] != (count,)):
+            raise BadInput(
+                f"For {count} sample(s), the model returns {describe(outputs)}, not a tensor [{count}, ...]."
+            )
+        return outputs if outputs.shape[:1] == (count,) else outputs[None]
+
+    def errors(self, outputs: Tensor, targets: Any) -> np.ndarray:
+        return as_array(self._per_sample(outputs, targets))
+
+    def training_loss(self, outputs: Tensor, targets: Any) -> Tensor:
+        return (self.loss(outputs, targets) if self.loss else self._per_sample(outputs, targets)).mean()
+
+    def distance(self, outputs: Tensor, others: Tensor) -> Tensor:
+        """[N], with a gradient."""
+        return torch.linalg.vector_norm((outputs - others).reshape(len(outputs), -1), dim=1)
+
+    def distances(self, outputs: Tensor, others: Tensor) -> np.ndarray:
+        return as_array(self.distance(outputs.double(), others.double()))
+
+    def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
+        """One like `output` that knows only the training targets."""
+        targets = split.samples.targets(split.train)
+        if not isinstance(targets, Tensor) or targets[0].numel() != output.numel():
+            return None
+        return targets.double().mean(0).view_as(output).to(output.device, torch.result_type(output, 1.0))
+
+    def why_unlearned(self, folds: Folds, thresholds: Thresholds, who: str, cause: str | None) -> str | None:
+        return unlearned(folds, thresholds, self.words, who, cause)
+
+    def observations(self, batch: Batch) -> dict[str, Any]:
+        """Arrays to keep beside the errors."""
+        return {}
+
+    # Saliency
+
+    def with_noise(self, inputs: Any, generator: torch.Generator) -> Any:
+        """The inputs whose masks give the divergence's floor."""
+
+        def noisy(values: Tensor) -> Tensor:
+            if not values.is_floating_point() or values.eq(0).logical_or(values.eq(1)).all():  # such as a padding mask
+                return values
+            return values * (1 + FLOOR_NOISE * torch.randn(values.shape, generator=generator).to(values))
+
+        return each_tensor(noisy, inputs)
+
+    def explained(self, outputs: Tensor, targets: Any) -> Tensor:
+        """The component of each output that an explainer explains."""
+        return outputs.reshape(len(outputs), -1).argmax(1)
+
+    def randomised_samples(self, split: Split, study: Study) -> tuple[np.ndarray, str]:
+        """Those on which an explainer's randomisation checks run, and the setting that limits them."""
+        drawn = np.random.default_rng([split.seed, split.fold]).permutation(len(split.test))
+        return split.test[np.sort(drawn[: study.randomised_samples])], "randomised_samples"
+
+    def differentiated(self, outputs: Tensor, learned: Tensor) -> Tensor:
+        """The components [N, K] whose gradients give the model's reliance. `learned` are those with its own masks."""
+        components = outputs.reshape(len(outputs), -1).float()
+        if components.shape[1] <= MOST_COMPONENTS:
+            return components
+        # Random projections keep the sum of the squares, on average.
+        draws = torch.randn(components.shape[1], MOST_COMPONENTS, generator=torch.Generator().manual_seed(0))
+        return components @ draws.to(components)
+
+    def weighs_steps(self, name: str, mask: Mask) -> bool:
+        """Whether a mask as long as the input's first axis is about that axis, and not by chance."""
+        return True
+
+    def removal(self, model: TrainedModel) -> dict[str, Any]:
+        """The errors as parts of the input are removed, for a task that offers it."""
+        raise NotImplementedError
+
+    def for_display(self, condition: str, masks: dict[str, Mask], batch: Batch) -> dict[str, Any]:
+        return {}
+
+    # WP2
+
+    def regressions(self, targets: Any, outputs: Tensor) -> list[Regression]:
+        """Ways to reach the answer from the masks alone. Outputs may be logits, which no target looks like."""
+        fitting = isinstance(targets, Tensor) and targets.numel() == outputs.numel()
+        return [
+            (
+                as_array(values).reshape(len(outputs), -1),
+                lambda found: outputs.new_tensor(found).view(-1, *outputs.shape[1:]),
+            )
+            for values in ((targets, outputs) if fitting else (outputs,))
+        ]
+
+    def twin(self, model: Callable[[], TrainedModel], sites: Sequence[str]) -> tuple[Callable[[], Any], dict[str, str]]:
+        """How to build it, and its sites."""
+        raise NotImplementedError
+
+    def context_shift(self, model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:
+        """For the task's own twin: how far a mask moves when only its context changes."""
+        raise NotImplementedError
+
+    def _per_sample(self, outputs: Tensor, targets: Any) -> Tensor:
+        count = len(outputs)
+        if isinstance(targets, Tensor) and {outputs.shape, targets.shape} == {(count,), (count, 1)}:
+            try:  # they would broadcast to [N, N], unless the function allows for it
+                fits = torch.as_tensor(self.error(outputs, targets)).numel() == count
+            except (RuntimeError, ValueError):
+                fits = False
+            targets = targets if fits else targets.view_as(outputs)
+        errors = torch.as_tensor(self.error(outputs, targets))
+        if errors.numel() != count or (count > 1 and len(errors) != count):
+            raise BadInput(
+                f"For outputs of {describe(outputs)} and targets of {describe(targets)}, the task's `error` returns "
+                f"{describe(errors)}. It must return one number per sample: [{count}]."
+            )
+        return errors.reshape(count).to(torch.result_type(errors, 1.0))
