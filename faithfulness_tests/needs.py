@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 class Need:
     lacking: str  # finishes "it needs …", and says what to supply
     is_met: Callable[[Explanation], bool]
+    of_task: bool = False  # no setting of another task's study would meet it
 
 
 def task_with(offer: str, lacking: str) -> Need:
-    return Need(lacking, lambda found: offer in found.study.task.offers)
+    return Need(lacking, lambda found: offer in found.study.task.offers, of_task=True)
 
 
 def _has_twin(found: Explanation) -> bool:

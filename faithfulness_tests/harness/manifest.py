@@ -119,8 +119,8 @@ def _settings(study: Study) -> dict[str, Any]:
     """Plain values only, and of a path only its last part: reviews are often anonymous."""
     left_out = (*NOT_SETTINGS, *study.task.foreign_settings)
     given = {field.name: getattr(study, field.name) for field in fields(study) if field.name not in left_out}
-    given |= {f"digits.{name}": value for name, value in study.digits.described().items()} if study.digits else {}
-    return {name: _plain(value) for name, value in (given | {"folds": study.fold_count}).items()}
+    beside = {f"digits.{name}": value for name, value in study.digits.described().items()} if study.digits else {}
+    return {name: _plain(value) for name, value in (given | {"folds": study.fold_count}).items()} | beside
 
 
 def _plain(value: Any) -> Any:

@@ -69,9 +69,10 @@ class Selection:
             return [Case(found.name, *training) for found in main for training in trainings]
         self._admit(spec)
         found = [each for each in self.chosen if spec.name in self.prerequisites or self._is_asked(spec, each)]
-        for part in self.study.parts[1:]:  # released ids give its cases a test of their own
-            if hasattr(test.module, alias := f"test_{spec.name}_{part.task.part}s"):
-                found = [each for each in found if (each.study is part) == (test.definition.name == alias)]
+        if hasattr(test.module, f"{spec.test.__name__}_digits"):  # released ids give those cases a test of their own
+            found = [
+                each for each in found if (each.study is self.study) == (test.definition.name == spec.test.__name__)
+            ]
         return [case for each in found if not lacks(spec, each) for case in _cases(each)]
 
     def check(self, items: list[pytest.Item], accepted: Iterable[str]) -> None:
@@ -98,13 +99,15 @@ class Selection:
         """By criterion, why it is left out where it was asked for."""
         notes: dict[str, list[str]] = {}
         for name, spec in self.known.items():
-            reasons: dict[str, list[str]] = {}
             applies = [found for found in self.study.explanations.values() if not lacks(spec, found)]
+            only_by_all = "all" in (self.listed or ()) and name not in (self.listed or ()) and not self._is_named(spec)
+            if any(need.of_task for need in spec.needs) and (applies or only_by_all):
+                continue  # it is about another task
+            reasons: dict[str, list[str]] = {}
             for found in self.chosen:
-                if found.study is self.study and self._is_asked(spec, found) and (lacking := lacks(spec, found)):
+                lacking = lacks(spec, found) if found.study is self.study and self._is_asked(spec, found) else None
+                if lacking and not any(other.variant is found.variant for other in applies):
                     reasons.setdefault(lacking, []).append(found.name)
-            if applies and all(found.study is not self.study for found in applies):
-                continue  # it is about the study beside this one
             if reasons:
                 notes[name] = [
                     f"The {name} criterion doesn't apply to {listing(names)}: it needs {lacking}"

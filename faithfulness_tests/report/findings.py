@@ -97,7 +97,7 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
                     row = {"variant": variant, "fold": fold, "repeat": repeat, "model": condition or "model"}
                     losses.append(row | {"losses": values.round(4).tolist()})
     errors = []
-    for (variant, condition), trainings in sorted(samples.items(), key=lambda item: item[0][0] not in GUESSES):
+    for (variant, condition), trainings in sorted(samples.items(), key=lambda item: [item[0][0] != g for g in GUESSES]):
         whole = {fold: repeats for fold, repeats in trainings.items() if len(repeats) == study["repeats"]}
         folds = {fold: np.concatenate(list(repeats.values())) for fold, repeats in whole.items()}
         everything = {None: np.concatenate(list(folds.values()))} if len(folds) == study["folds"] else {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -41,7 +41,10 @@ class Scores(list[np.ndarray]):
     def named(self, name: str, divergence: Divergence | None = None) -> Scores:
         return Scores(self, name, self.mask, divergence or self.divergence)
 
-    def mean(self) -> float:
+    def mean(self, axis: int | None = None, **options: Any) -> Any:
+        """Of the models' means. `np.mean` calls it too, perhaps with an axis."""
+        if axis is not None:
+            return np.mean(list(self), axis, **options)
         return float(np.mean([values.mean() for values in self]))
 
     def profile(self) -> list[float]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,12 @@ class Digits(Settings):
     def described(self) -> dict[str, Any]:
         """For the report's table of settings."""
         plain = {name: value for name, value in vars(self).items() if name not in ("networks", "methods", "key")}
-        return plain | {"pairs": " ".join(f"{first}/{second}" for first, second in self.pairs)}
+        plain = {name: int(value) if isinstance(value, Integral) else value for name, value in plain.items()}
+        plain |= {name: plain[name] and Path(plain[name]).name for name in ("images", "labels")}
+        return plain | {
+            "learning_rate": float(self.learning_rate),
+            "pairs": " ".join(f"{first}/{second}" for first, second in self.pairs),
+        }
 
     def _variants(self, scale: str) -> list[Variant]:
         variants = []
