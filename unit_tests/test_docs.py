@@ -37,8 +37,8 @@ def test_the_example_project_passes_the_gate(project):
 
 
 def test_a_criterion_of_ones_own(project):
-    run = project.run(tests=["test_exposure.py"])
-    assert (run.status, "8 passed" in run.output) == (0, True), run.output
+    run = project.run(tests=["test_exposure.py", "test_flat.py"])
+    assert (run.status, "9 passed" in run.output, run.verdict("mine", "exposure")) == (0, True, "pass"), run.output
 
 
 @pytest.mark.parametrize(
