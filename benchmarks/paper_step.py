@@ -10,7 +10,8 @@ from functools import partial
 import torch
 
 from benchmarks.plain import plain_forward
-from faithfulness_tests.store.training import angular_loss, has_bfloat16
+from faithfulness_tests import ColourConstancy
+from faithfulness_tests.store.training import has_bfloat16
 from tcc_models import build
 
 TARGETS = {"float32": 1.5, "bfloat16": 3.0}
@@ -53,7 +54,7 @@ def _step(optimizer: torch.optim.Optimizer, device: torch.device, forward: Calla
     light.cpu()  # waits for the device
     began = time.perf_counter()
     with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-        loss = angular_loss(forward(frames), light).mean()
+        loss = ColourConstancy().distance(forward(frames), light).mean()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

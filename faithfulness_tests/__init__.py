@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from faithfulness_tests.criteria import criterion
+    from faithfulness_tests.harness.running import run
     from faithfulness_tests.measurements.trained import TrainedModel
     from faithfulness_tests.needs import Imposable, Readable, Trainable
     from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
@@ -20,11 +21,12 @@ if TYPE_CHECKING:
 __all__ = [
     "PAPER", "QUICK", "ColourConstancy", "Digits", "ImageClassification", "Imposable", "Inaccurate", "Inconclusive",
     "Readable", "Study", "Task", "Trainable", "TrainedModel", "TrainedModels", "Unfaithful", "Variant", "Verdict",
-    "criterion",
+    "criterion", "run",
 ]  # fmt: skip
 
 _HOMES = {
     "criteria": ("criterion",),
+    "harness.running": ("run",),
     "measurements.trained": ("TrainedModel",),
     "needs": ("Imposable", "Readable", "Trainable"),
     "outcomes": ("Inaccurate", "Inconclusive", "Unfaithful"),

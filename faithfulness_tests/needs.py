@@ -30,6 +30,8 @@ Imposable = Need(
     "a mask that can be imposed, and an explainer's can only be read. Name the variant's `sites`",
     lambda found: not found.explainer,
 )
-Trainable = Need("a model that can be trained. Give `build`, without `pretrained`", lambda found: True)
+Trainable = Need(
+    "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
+)
 Baseline = Need("a model to compare with. Name the study's `baseline`", lambda found: bool(found.study.baseline))
 Twin = Need("a twin: the same model without context, and with the same sites. Name the variant's `twin`", _has_twin)

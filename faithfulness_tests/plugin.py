@@ -34,15 +34,22 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    if not intent.tends_store(config.option):
+    if not intent.tends_store(config.option) and not config.option.faithfulness_sites:
         return None
-    from faithfulness_tests.harness.store_commands import store_lines
     from faithfulness_tests.problems import BadInput
 
     try:
-        if config.args_source == config.ArgsSource.ARGS:
+        if config.option.faithfulness_sites:
+            from faithfulness_tests.harness.site_listing import site_lines
+
+            lines = site_lines(options.read(config), config.stash.get(options.GIVEN_STUDY, None))
+        elif config.args_source == config.ArgsSource.ARGS:
             raise BadInput("Listing or pruning the store runs no tests. Name none, and run them in another command.")
-        print("\n".join(store_lines(options.read(config))))
+        else:
+            from faithfulness_tests.harness.store_commands import store_lines
+
+            lines = list(store_lines(options.read(config)))
+        print("\n".join(lines))
     except (BadInput, OSError) as problem:
         raise pytest.UsageError(str(problem)) from problem
     return pytest.ExitCode.OK

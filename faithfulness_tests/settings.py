@@ -63,15 +63,16 @@ class Training(Settings):
 class Effort(Settings):
     """How much the dear measurements do in each fold. None takes all samples."""
 
+    samples: int | None = None  # held out, for every measurement; but a pretrained model then gets 200
     search_steps: int = 60
     search_sequences: int | None = 64  # held out
     adversary_sequences: int | None = 320  # of the training set
-    randomised_samples: int | None = 24  # held out, for an explainer's randomisation checks
+    randomised_samples: int | None = 20  # held out, for an explainer's randomisation checks
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_whole(1, "search_steps")
-        self._require_whole(2, *self._given("search_sequences", "adversary_sequences", "randomised_samples"))
+        self._require_whole(2, *self._given("samples", "search_sequences", "adversary_sequences", "randomised_samples"))
 
 
 class TasksOwn(float):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,30 +24,54 @@ SITE_CRITERIA = ("wp1", "placement", "wp2", "divergence")
 RESERVED = ("constant-guess", "grey-world", "digits")
 
 
+def is_model(build: object) -> bool:
+    return hasattr(build, "state_dict") and not isinstance(build, type)
+
+
 @dataclass(frozen=True)
 class Variant(Settings):
     """One model: how to build it and get its weights, and where its saliency is. docs/variants.md has each argument."""
 
     name: str
-    build: Callable[[], Any]
+    build: Callable[..., Any]
     sites: Mapping[str, str] = field(default_factory=dict)
     twin: Callable[[], Any] | None = None
     weights: str | Path | Callable[[int], str | Path] | None = None
     explainers: Sequence[str | tuple[str, Callable[..., Any]]] = field(default=(), kw_only=True)
+    forward: Callable[[Any, Any], Any] | None = field(default=None, kw_only=True)
+    max_batch: int | None = field(default=None, kw_only=True)
+    train: Callable[[Any, Any], object] | None = field(default=None, kw_only=True)
+    pretrained: bool = field(default=False, kw_only=True)
     trained_on: str | None = field(default=None, kw_only=True)
     key: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise BadInput(f"{self.name!r} can't name a variant. Use some text.")
-        for role, factory in (("build", self.build), ("twin", self.twin or self.build)):
-            is_model = hasattr(factory, "state_dict") and not isinstance(factory, type)
-            if is_model or not callable(factory):
-                raise BadInput(f"Variant {self.name!r}: `{role}` must make a new model. Write {role}=Net, not Net().")
+        for role, factory in (("build", self.build), ("twin", self.twin or Variant)):
+            if not callable(factory) or (is_model(factory) and not (self.pretrained and role == "build")):
+                raise BadInput(
+                    f"Variant {self.name!r}: `{role}` must make a new model. Write {role}=Net, not Net(). For a model "
+                    "that is already trained, add `pretrained=True`."
+                )
+        for role in self._given("forward", "train"):
+            if not callable(getattr(self, role)):
+                raise BadInput(f"Variant {self.name!r}: `{role}` is {getattr(self, role)!r}. It must be a function.")
+        self._require_whole(1, *self._given("max_batch"))
+        if self.pretrained and (others := self._given("weights", "train", "trained_on")):
+            raise BadInput(
+                f"Variant {self.name!r} is `pretrained`, so `{others[0]}` would have no effect. Leave one out: a "
+                "pretrained model's `build` loads its own weights."
+            )
         pairs = self.sites.items() if isinstance(self.sites, Mapping) else [(None, None)]
         if not all(isinstance(text, str) and text for pair in pairs for text in pair):
             raise BadInput(f'Variant {self.name!r}: `sites` must read like {{"spatial": "head.attention"}}.')
         require_distinct("explainers", [explainer.name for explainer in self.parsed_explainers])
+
+    @property
+    def calling(self) -> dict[str, Any]:
+        """Only what is set, since it is part of the store's keys."""
+        return {name: getattr(self, name) for name in self._given("forward", "max_batch")}
 
     @cached_property
     def parsed_explainers(self) -> list[Explainer]:
@@ -72,9 +97,16 @@ class Explanation:
         return {"variant": self.name, "model": self.variant.name, "explainer": explainer}
 
     @property
+    def folds(self) -> list[int | None]:
+        """Of its tests. None is the pooled one, which is all that a pretrained model needs."""
+        return [None] if self.variant.pretrained else [*range(self.study.fold_count), None]
+
+    @property
     def default_criteria(self) -> Sequence[str]:
         if self.explainer:
             return self.study.task.explainer_criteria
+        if self.variant.pretrained:
+            return [name for name in SITE_CRITERIA if name != "wp2"]
         return ("accuracy", *SITE_CRITERIA) if self.study.baseline else SITE_CRITERIA
 
 
@@ -118,7 +150,17 @@ class Study(ColourSettings, Training, Effort, Thresholds):
 
     @property
     def fold_count(self) -> int:
+        if self.all_pretrained:
+            return 1
         return len(self.folds) if isinstance(self.folds, tuple) else int(self.folds)
+
+    @property
+    def all_pretrained(self) -> bool:
+        return bool(self.judged) and all(variant.pretrained for variant in self.judged.values())
+
+    def trainings(self, variant: Variant) -> list[tuple[int, int]]:
+        """The fold and repeat of each of a variant's trained models."""
+        return [(0, 0)] if variant.pretrained else list(product(range(self.fold_count), range(self.repeats)))
 
     @cached_property
     def judged(self) -> dict[str, Variant]:
@@ -155,11 +197,16 @@ class Study(ColourSettings, Training, Effort, Thresholds):
         require_distinct("variants", names + [name for name, each in self.explanations.items() if each.explainer])
         if not self.task.part and (taken := [name for name in names if name in RESERVED]):
             raise BadInput(f"{taken[0]!r} can't name a variant. Use text other than {', '.join(RESERVED)}.")
+        if self.baseline_variant and self.baseline_variant.pretrained:
+            raise BadInput("The `baseline` is trained on the same folds as the variants, so it can't be `pretrained`.")
+
+    def require_saliency(self) -> None:
+        """Not asked on making a study, so that its sites can be listed first."""
         for variant in self.judged.values():
             if not variant.sites and not variant.explainers:
                 raise BadInput(
                     f"Variant {variant.name!r} has no `sites` or `explainers` to judge. Name one, or make it the "
-                    "`baseline`."
+                    "`baseline`. --faithfulness-sites lists the sites that it could have."
                 )
 
     def _resolved(self, variant: Variant | str) -> Variant:

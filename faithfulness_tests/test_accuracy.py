@@ -1,12 +1,12 @@
 import math
 
-from faithfulness_tests import Inaccurate, Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests import Inaccurate, Inconclusive, Trainable, TrainedModels, Verdict, criterion
 from faithfulness_tests.needs import Baseline
 from faithfulness_tests.statistics.intervals import around
 
 
 @criterion(
-    needs=Baseline,
+    needs=[Trainable, Baseline],
     source="Rizzo et al.",
     of_recipe=True,
     failure=Inaccurate,

@@ -1,11 +1,14 @@
-from faithfulness_tests import Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests import Inconclusive, Trainable, TrainedModels, Verdict, criterion
 from faithfulness_tests.needs import task_with
 from faithfulness_tests.statistics.lda import clearly_short, require_above_null, score_against_null
 from faithfulness_tests.tasks.colour_constancy.ranked_bins import ranked_bins
 
 
 @criterion(
-    needs=task_with("warm and cool light", "the discriminant of colour constancy, between warm and cool light"),
+    needs=[
+        task_with("warm and cool light", "the discriminant of colour constancy, between warm and cool light"),
+        Trainable,
+    ],
     source="Li et al., extended by ranking the cells into 16 bins",
     title="LDA: does the saliency discriminate?",
     measures=[ranked_bins],

@@ -8,7 +8,7 @@ from faithfulness_tests.harness.scheduler import execute
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.store.experiment import Experiment
-from faithfulness_tests.store.jobs import with_needs
+from faithfulness_tests.store.jobs import GIVEN, with_needs
 from faithfulness_tests.store.store import Store
 
 
@@ -20,10 +20,17 @@ def make_experiment(folder, device="cpu", **settings):
 
 def result(experiment, measurement, name, fold=0, repeat=0):
     job = experiment.job(measurement, name, fold, repeat)
-    for each in with_needs([job]):
-        if not experiment.store.holds(each.kind, each.key):
-            execute(each, experiment.store)
+    _complete(experiment, job)
     return experiment.load(job)
+
+
+def _complete(experiment, job):
+    for each in with_needs([job]):
+        if each.kind != GIVEN and not experiment.store.holds(each.kind, each.key):
+            while asked := each.more():
+                for further in asked:
+                    _complete(experiment, further)
+            execute(each, experiment.store)
 
 
 def measured(experiment, name, *measurements):

@@ -88,10 +88,10 @@ class Cluster:
         }
         running: dict[int, tuple[Job, Any]] = {}  # by slot
         with FileLock(scheduler.run_state.folder / "cluster"):
-            waiting = [job for job in jobs if job.rehearse and not scheduler.settled(job)]
+            waiting = [job for job in jobs if job.trains and not scheduler.settled(job)]
             try:
                 while waiting or running:
-                    scheduler.drain(need for job in waiting for need in job.needs if not need.rehearse)
+                    scheduler.drain(need for job in waiting for need in job.needs if not need.trains)
                     ready = [job for job in waiting if all(map(scheduler.settled, job.needs))]
                     free = (slot for slot in range(self.most_at_once) if slot not in running)
                     for job, slot in zip(ready, free, strict=False):

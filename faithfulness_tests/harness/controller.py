@@ -18,7 +18,7 @@ from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report import findings as documents
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.summary import terminal_lines
-from faithfulness_tests.report.writing import write_findings, write_page, write_unfinished
+from faithfulness_tests.report.writing import for_notebook, write_findings, write_page, write_unfinished
 from faithfulness_tests.store.store import Store
 
 FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -55,11 +55,13 @@ class Controller:
         self.finished: set[str] = set()
         self.judged = False
         self.lines: list[str] = []
+        self.inline_html: str | None = None
         self.provenance = provenance(config)
         # Read first: it may be the very file that this run replaces.
         self.earlier = documents.read_findings(self.options.compare) if self.options.compare else None
         # If this run is killed outright, an earlier run's report must not stand in for it.
-        write_unfinished(self.options.report, self._document(None, ["The run has not finished."]))
+        self.document = self._document(None, ["The run has not finished."])
+        write_unfinished(self.options.report, self.document)
         if threading.current_thread() is threading.main_thread():  # CI cancels a job with SIGTERM
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             config.add_cleanup(partial(_restore_sigterm, previous))
@@ -97,7 +99,7 @@ class Controller:
         if self.run_state.lost_workers:
             troubles.append(f"{self.run_state.lost_workers} worker process(es) died.")
         measurements = Measurements(self.store, self.manifest["measurements"], self.manifest["data_key"])
-        document = self._document(measurements, troubles)
+        self.document = document = self._document(measurements, troubles)
         named = self.manifest["accepted_file"]
         self.lines = terminal_lines(document, typed_command(self.config), named and _nearby(Path(named)))
         succeeded = document["complete"] and self.judged
@@ -105,6 +107,7 @@ class Controller:
             write_findings(self.options.report, document)
             self._write_accepted(document)
             write_page(self.options.report, document, measurements)
+            self.inline_html = for_notebook(document, measurements) if self.provenance["from_python"] else None
             self.lines.append(f"Report: {_nearby(self.options.report / 'index.html')}")
         except Exception:
             succeeded = False

@@ -11,13 +11,13 @@ def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> di
     timed: dict[tuple[str, str], float | str] = {}  # one rehearsal serves all folds
     models = [job for job in jobs if job.kind == MODEL]
     for job in models:
-        if scheduler.stored(job) or not job.rehearse:
+        if scheduler.stored(job) or not job.trains:
             lines.append(f"{'stored' if scheduler.stored(job) else 'load':8}{job.label}")
             continue
         kind = job.variant, job.what
         if kind not in timed:
             try:
-                timed[kind] = job.rehearse()
+                timed[kind] = job.rehearse() if job.rehearse else "by its own loop, whose time is unknown"
             except (Exception, SystemExit) as error:
                 timed[kind] = f"it raises {error!r}"
                 errors.setdefault(job.variant, describe(job, error))

@@ -57,7 +57,7 @@ class Evidence:
         self, spec: Criterion, case: Case, models: TrainedModels, body: Body | None = None, given: Verdict | None = None
     ) -> Judgement:
         paired = judge(spec, models, case.fold is None, body, given)
-        if not (names := self._family(spec)):
+        if case.variant not in (names := self._family(spec)):
             return paired
         family: dict[str, Folds | None] = dict.fromkeys(names)
         for name in names:
@@ -88,10 +88,10 @@ class Evidence:
         return Case(baseline.name, case.fold) if baseline else None
 
     def _family(self, spec: Criterion) -> list[str]:
-        """The published rule measures all of the study's variants, whichever tests were selected."""
+        """The published rule measures all of the study's variants, whichever tests were selected. It needs folds."""
         if not spec.published or self.study.rule != "published":
             return []
-        return [name for name, found in self.study.explanations.items() if not lacks(spec, found)]
+        return [name for name, found in self.study.explanations.items() if not lacks(spec, found) and found.folds[1:]]
 
     def _jobs(self, spec: Criterion, case: Case) -> list[list[Job]]:
         return [

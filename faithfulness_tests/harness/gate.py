@@ -8,6 +8,7 @@ import pytest
 
 from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.harness.accepted import Accepted
+from faithfulness_tests.harness.advice import advice_for
 from faithfulness_tests.outcomes import Inconclusive, NotPassed
 from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.study import Study
@@ -29,7 +30,7 @@ def conclude(
     excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
     finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
-    finding |= study.explanations[case.variant].names
+    finding |= study.explanations[case.variant].names | {"advice": advice_for(spec.name, judgement)}
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [
         ("finding", json.dumps(finding, allow_nan=False, default=_plain)),
@@ -45,7 +46,7 @@ def conclude(
             item.add_marker(pytest.mark.xfail(raises=NotPassed, reason=excuse, strict=False))
         elif entry:
             lines.append(f"This is worse than the accepted verdict, which is {entry.verdict}.")
-        raise failure("\n".join([judgement.reason, *lines]))
+        raise failure("\n".join([judgement.reason, *lines, f"Advice: {finding['advice']}"]))
     if judgement.verdict == "skipped":
         pytest.skip(judgement.reason)
     if judgement.verdict != "pass":

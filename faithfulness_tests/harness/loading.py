@@ -24,9 +24,14 @@ BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
-def open_experiment(options: Options, store: Store, worker: int = 0, **hooks: Any) -> Experiment:
+def open_experiment(
+    options: Options, store: Store, worker: int = 0, given: Study | None = None, **hooks: Any
+) -> Experiment:
     """`hooks` are the experiment's `progress` and `once`."""
-    study, files = _find_study(options.study)
+    if given:  # by a script, whose other lines must not be part of a key
+        study, files = _named(given, "study"), [getattr(sys.modules["__main__"], "__file__", "")]
+    else:
+        study, files = _find_study(options.study)
     study = _with_options(study, options)
     _limit_threads(study.threads)
     device = choose_device(options.device, worker)
@@ -76,15 +81,21 @@ def _find_study(reference: str) -> tuple[Study, list[str]]:
             f"The study {reference} can't be imported: {error!r} at {frame.filename}:{frame.lineno}."
         ) from error
     require_known(f"study in {path}", name, [key for key, value in vars(module).items() if isinstance(value, Study)])
-    study = getattr(module, name)
+    return _named(getattr(module, name), reference), [module.__file__ or ""]
+
+
+def _named(study: Study, default: str) -> Study:
+    if any(study is known for known in BUILT_IN.values()) and default == "study":
+        return study
     inherited = study.name in BUILT_IN  # from replace(QUICK, ...): the result is no longer the built-in study
-    return replace(study, name=reference if inherited else study.name or reference), [module.__file__ or ""]
+    return replace(study, name=default if inherited else study.name or default)
 
 
 def _with_options(study: Study, options: Options) -> Study:
     changes: dict[str, Any] = {name: getattr(options, name) for name in ("data", "accepted", "encoder_weights")}
-    if options.seed is not None:
-        changes["seed"] = int(options.seed) if options.seed.isdecimal() else options.seed
+    for name in ("seed", "samples"):
+        if (number := getattr(options, name)) is not None:
+            changes[name] = int(number) if number.isdecimal() else number
     if study is QUICK and not options.data and not options.accepted:
         changes["accepted"] = BUILT_IN_ACCEPTED
     if "lda_digits" in (options.criterion or study.criteria or ()) and not study.digits:

@@ -45,7 +45,7 @@ def describe_run(
             "name": study.name,
             "seed": int(study.seed),
             "scale": study.scale,
-            "repeats": int(study.repeats),
+            "repeats": 1 if study.all_pretrained else int(study.repeats),
             "rule": study.rule,
             "after_wp1": sorted({spec.name for spec, _ in criteria if spec.after == "wp1"}),
             "criteria": sorted({name for name, _ in expected}),
@@ -81,10 +81,14 @@ def fold_members(experiment: Experiment) -> list[dict[str, Any]]:
     """Each fold's held-out samples, by place in the data and by name. It trains on all others, unless it says which."""
     folds, names = [], experiment.samples.names
     for split in experiment.splits:
-        indices = sorted(split.test.tolist())
+        held_out = split.test if split.held_out is None else split.held_out
+        indices = (
+            list(range(len(split.samples.groups))) if experiment.study.all_pretrained else sorted(held_out.tolist())
+        )
         named = {"names": [names[index] for index in indices]} if names else {}
         train = {"train": sorted(split.train.tolist())} if experiment.assignment is None else {}
-        folds.append({"fold": split.fold, "indices": indices} | named | train)
+        measured = {"measured": sorted(split.test.tolist())} if len(split.test) < len(indices) else {}
+        folds.append({"fold": split.fold, "indices": indices} | named | train | measured)
     return folds
 
 
@@ -104,6 +108,7 @@ def _variant(study: Study, variant: Variant) -> dict[str, Any]:
         "dimension": "+".join(sorted(variant.sites)),
         "type": variant.name.partition("-")[0] if variant.name in study.variants else "own",
         "checkpoint": variant.weights is not None,
+        "pretrained": variant.pretrained,
         "own_twin": variant.twin is not None,
         "same_as": None if first is variant else first.name,
     }
@@ -112,7 +117,8 @@ def _variant(study: Study, variant: Variant) -> dict[str, Any]:
 def _recipe(variant: Variant) -> tuple[Any, ...]:
     build = variant.build
     parts = [getattr(build, name, None) for name in ("func", "args", "keywords")]
-    return repr(parts) if parts[0] else build, dict(variant.sites), variant.weights
+    network = repr(parts) if parts[0] else build
+    return network, dict(variant.sites), variant.weights, variant.calling, variant.train, variant.pretrained
 
 
 def _settings(study: Study) -> dict[str, Any]:
@@ -134,7 +140,8 @@ def _plain(value: Any) -> Any:
 
 def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
     data, study = experiment.samples, experiment.study
-    given = sum(len(test) for _, test in study.folds) if isinstance(study.folds, tuple) else len(data.groups)
+    held_out = sum(len(fold["indices"]) for fold in fold_members(experiment))
+    given = sum(len(test) for _, test in study.folds) if isinstance(study.folds, tuple) else held_out
     return data.details() | {
         "title": data.title,
         "notes": data.notes,
@@ -145,6 +152,7 @@ def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
         released_noun: len(data.groups),
         "groups": len(set(data.groups.tolist())),
         "copies": data.copies,
-        "leaking": given - sum(len(split.test) for split in experiment.splits),
+        "leaking": max(given - held_out, 0),
+        "measured": sum(len(split.test) for split in experiment.splits),
         "folds_id": experiment.folds_id,
     }

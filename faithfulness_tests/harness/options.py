@@ -10,7 +10,9 @@ import pytest
 PACKAGE = Path(__file__).parent.parent
 CRITERIA = sorted(file.stem.removeprefix("test_") for file in PACKAGE.glob("test_*.py"))
 PATHS = ("FILE", "DIR", "PATH")
-COMMANDS = ("list_store", "prune")  # these run no tests, so an ini file that set them would turn every gate green
+STORE_COMMANDS = ("list_store", "prune")
+COMMANDS = (*STORE_COMMANDS, "sites")  # these run no tests, so an ini file that set them would turn every gate green
+GIVEN_STUDY = pytest.StashKey[Any]()  # by `run`, in place of the option
 
 
 def _option(metavar: str, description: str, default: Any = None) -> Any:
@@ -23,6 +25,7 @@ class Options:
     data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")
     variant: tuple[str, ...] = _option("NAME", "only this variant; repeatable", ())
     criterion: tuple[str, ...] = _option("NAME", "this criterion, or 'all', instead of the study's; repeatable", ())
+    samples: str | None = _option("N", "at most so many held-out samples per trained model")
     seed: str | None = _option("N", "the seed of the folds, the training and the rendered scenes")
     store: Path = _option("DIR", "trained models and measurements", Path(".faithfulness"))
     report: Path = _option("DIR", "gets index.html, findings.json and summary.md", Path("reports/latest"))
@@ -38,6 +41,7 @@ class Options:
     prune: tuple[str, ...] = _option(
         "LIMIT", "prune the store to an age (30d) or a size (2GB), and stop; repeatable", ()
     )
+    sites: bool = _option("", "list each variant's candidate sites, with their shapes, and stop", False)
     dry_run: bool = _option("", "list what would be trained, with a time estimate, and stop", False)
 
 

@@ -5,8 +5,8 @@ from faithfulness_tests.harness.loading import require_writable
 from faithfulness_tests.harness.migration import migrate, unadopted_notice
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.retraining import reasons_to_retrain
-from faithfulness_tests.harness.scheduler import Scheduler, describe
-from faithfulness_tests.problems import BadInput
+from faithfulness_tests.harness.scheduler import Scheduler
+from faithfulness_tests.harness.trying_out import faults
 from faithfulness_tests.report.findings import read_findings
 from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import Job, with_needs
@@ -36,14 +36,14 @@ def plan(
     if options.migrate_from:
         say(run_state.once("migration", lambda: migrate(experiment, options)))
     pending = [job for job in jobs if not scheduler.stored(job)]
-    raised = {job: error for job in pending if (error := _check(job))}
+    raised = faults(pending, experiment, scheduler)
 
     def notices() -> list[str]:
         """By the first worker, before which nothing was trained."""
         lines = list(reasons_to_retrain(pending, experiment.store))
         if (
             not options.migrate_from
-            and any(job.rehearse for job in pending)
+            and any(job.trains for job in pending)
             and (notice := unadopted_notice(experiment.store))
         ):
             lines.append(notice)
@@ -52,14 +52,3 @@ def plan(
     for line in run_state.once("notices", notices):
         say(line)
     return jobs, raised
-
-
-def _check(job: Job) -> str | None:
-    """Only bad input stops the run. A model that raises is an error for its variant, when its turn comes."""
-    try:
-        job.check()
-    except BadInput as problem:
-        raise BadInput(f"{job.label}: {problem}") from problem
-    except (Exception, SystemExit) as error:
-        return describe(job, error)
-    return None

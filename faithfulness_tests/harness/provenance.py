@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+CALL = pytest.StashKey[str]()  # of `run`, in place of a command
 PACKAGES = (
     "saliency-faithfulness",
     "pytest",
@@ -24,7 +25,8 @@ PACKAGES = (
 
 def provenance(config: pytest.Config) -> dict[str, Any]:
     return {
-        "command": shlex.join(map(anonymous, typed_command(config))),
+        "command": config.stash.get(CALL, None) or shlex.join(map(anonymous, typed_command(config))),
+        "from_python": CALL in config.stash,
         "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
         "commit": _commit(config),
     }

@@ -10,7 +10,7 @@ from filelock import Timeout
 
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.run_state import RunState
-from faithfulness_tests.store.jobs import MODEL, Job, with_needs
+from faithfulness_tests.store.jobs import GIVEN, MODEL, Job, with_needs
 from faithfulness_tests.store.store import Store
 
 POLL = 0.2  # seconds
@@ -27,9 +27,10 @@ class Scheduler:
     def __init__(self, store: Store, run_state: RunState, progress: Progress) -> None:
         self.store, self.run_state, self.progress = store, run_state, progress
         self._intact: set[str] = set()
+        self._further: list[Job] = []  # which a job has asked for since it was planned
 
     def stored(self, job: Job) -> bool:
-        if job.key not in self._intact and self.store.holds(job.kind, job.key):
+        if job.key not in self._intact and (job.kind == GIVEN or self.store.holds(job.kind, job.key)):
             self._intact.add(job.key)
         return job.key in self._intact
 
@@ -40,11 +41,15 @@ class Scheduler:
         pending.sort(key=lambda job: (job.kind != MODEL, -job.cost))
         while pending:
             waiting = [job for job in pending if not self._attempt(job)]
-            if len(waiting) == len(pending):
+            known = {job.key for job in pending}
+            further = [job for job in with_needs(self._further) if job.key not in known and not self.settled(job)]
+            self._further.clear()
+            if len(waiting) == len(pending) and not further:
                 for job in waiting:
                     self.store.locks.announce_wait(job.key)
                 time.sleep(POLL)
-            pending = waiting
+            self.progress.add(further)
+            pending = further + waiting
 
     def require(self, jobs: list[Job]) -> None:
         self.drain(jobs)
@@ -61,7 +66,7 @@ class Scheduler:
     def _attempt(self, job: Job) -> bool:
         if self.settled(job):
             return True
-        if not all(map(self.settled, job.needs)):
+        if not all(map(self.settled, job.needs)) or not self._has_all_it_asks_for(job):
             return False
         with ExitStack() as claim:
             try:
@@ -76,6 +81,19 @@ class Scheduler:
                 self._run(job)
                 self.progress.advance(job, 1)
         return True
+
+    def _has_all_it_asks_for(self, job: Job) -> bool:
+        try:
+            asked = job.more() if all(map(self.stored, job.needs)) else ()
+        except Exception as error:
+            self.fail(job, describe(job, error))
+            return True
+        self.store.locks.keep(each.key for each in with_needs(asked))
+        if failed := [each for each in asked if self.settled(each) and not self.stored(each)]:
+            self.fail(job, self.run_state.read(f"failed-{failed[0].key}"))
+            return True
+        self._further += asked
+        return not asked
 
     def _run(self, job: Job) -> None:
         attempts = self.run_state.read(f"attempts-{job.key}") or 0

@@ -1,5 +1,6 @@
 """Which tests a run has: what is asked for, where it applies, and the prerequisites that it brings back."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import cache
@@ -43,6 +44,7 @@ def lacks(spec: Criterion, explanation: Explanation) -> str | None:
 
 class Selection:
     def __init__(self, study: Study, options: Options, config: pytest.Config) -> None:
+        study.require_saliency()
         self.study, self.options = study, options
         self.listed = options.criterion or study.criteria  # None leaves it to each explanation's defaults
         self.known = dict(built_in())  # and the user's own, as they are collected
@@ -63,10 +65,7 @@ class Selection:
         """A test of one `trained_model` has no pooled case."""
         if not (spec := spec_of(test)):
             main = [found for found in self.chosen if found.study is self.study]
-            trainings = [
-                (fold, repeat) for fold in range(self.study.fold_count) for repeat in range(self.study.repeats)
-            ]
-            return [Case(found.name, *training) for found in main for training in trainings]
+            return [Case(found.name, *training) for found in main for training in self.study.trainings(found.variant)]
         self._admit(spec)
         found = [each for each in self.chosen if spec.name in self.prerequisites or self._is_asked(spec, each)]
         if hasattr(test.module, f"{spec.test.__name__}_digits"):  # released ids give those cases a test of their own
@@ -83,7 +82,7 @@ class Selection:
             except BadInput as problem:
                 raise BadInput(f"{problem} For one of your own, give pytest its test file too.") from None
         for name in accepted:  # one that is unlike any may be the user's own, in a file that isn't collected now
-            if get_close_matches(name, self.known, cutoff=0.8):
+            if get_close_matches(name, self.known, cutoff=0.8) or re.fullmatch(r"wp\W?\d", name, re.I):
                 require_known(f"criterion in {self.study.accepted},", name, self.known)
         tests = [_identity(item) for item in items if spec_of(item)]
         if len(set(tests)) < len(tests):
@@ -159,7 +158,7 @@ class Selection:
 
 
 def _cases(found: Explanation) -> list[Case]:
-    return [Case(found.name, fold) for fold in (*range(found.study.fold_count), None)]
+    return [Case(found.name, fold) for fold in found.folds]
 
 
 def _identity(item: pytest.Item) -> tuple[str | None, Case | None]:

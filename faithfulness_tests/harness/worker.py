@@ -46,8 +46,9 @@ class Worker:
             self.options = options.read(config)
             store = Store(self.options.store, self.run_state.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
+            given, hooks = config.stash.get(options.GIVEN_STUDY, None), {"progress": self.progress.decoding}
             self.experiment = open_experiment(
-                self.options, store, self.number, progress=self.progress.decoding, once=self.run_state.once
+                self.options, store, self.number, given, once=self.run_state.once, **hooks
             )
             self.selection = Selection(self.experiment.study, self.options, config)
             self.accepted = self._read_accepted()

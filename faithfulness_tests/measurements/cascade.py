@@ -7,21 +7,22 @@ import numpy as np
 import torch
 from torch import nn
 
+from faithfulness_tests.saliency.gradients import plainly
 
-def layers_top_down(model: nn.Module, top: nn.Module, run: Callable[[], object]) -> list[nn.Module]:
-    """The modules with learned parameters that start before `top` last ends, latest first."""
+
+def layers_top_down(model: nn.Module, run: Callable[[Callable[[], None]], object]) -> list[nn.Module]:
+    """The modules with learned parameters that start before `run` last calls its argument, latest first."""
     started: dict[nn.Module, None] = {}
     below: list[nn.Module] = []
 
-    def ended(*_: object) -> None:
+    def reached() -> None:
         below[:] = started
 
-    with ExitStack() as hooks:
+    with torch.no_grad(), plainly(), ExitStack() as hooks:
         for module in model.modules():
-            if _learned(module):
+            if _learned(module) and not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(lambda module, _: started.setdefault(module)))
-        hooks.enter_context(top.register_forward_hook(ended))
-        run()
+        run(reached)
     return below[::-1]
 
 

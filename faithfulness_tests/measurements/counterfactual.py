@@ -41,7 +41,7 @@ def _search(
 ) -> dict[str, Any]:
     """Gradient descent from a permutation of the mask. Each row keeps its sum, so scale alone finds nothing."""
     learned = batch.masks[kind]
-    sums, start = learned.values.sum(2, keepdim=True), permuted(learned, generator).values
+    sums, start = learned.movable.sum(2, keepdim=True), permuted(learned, generator).movable
     jitter = 0.5 * torch.randn(start.shape, generator=generator).to(start)  # a flat mask is its own permutation
     logits = ((start + 0.05 * start.mean(2, keepdim=True) + 1e-30).log() + jitter).requires_grad_()
     optimizer = torch.optim.Adam([logits], STEP_SIZE)
@@ -50,7 +50,7 @@ def _search(
     not_finite = torch.zeros_like(steers)
     with encoder_replayed(model, batch):
         for step in range(steps):
-            mask = learned.holding(logits.masked_fill(~learned.visible, -torch.inf).softmax(2) * sums)
+            mask = learned.changed_to(logits.masked_fill(~learned.visible, -1e30).softmax(2) * sums)
             outputs = model.run(batch.inputs, batch.masks | {kind: mask})[0]
             change = model.task.distance(outputs, batch.outputs).float()
             distance = js_distance(learned, mask).float()

@@ -42,4 +42,5 @@ def erase(mask: Mask, removed: Tensor) -> Mask:
     kept = mask.visible & ~removed
     values = mask.values.double() * kept
     values = torch.where(values.sum(2, keepdim=True) > 0, values, kept.double())
-    return mask.holding((values / values.sum(2, keepdim=True) * mask.values.sum(2, keepdim=True)).float())
+    shares = values / values.sum(2, keepdim=True).clamp_min(1e-300)
+    return mask.changed_to((shares * mask.movable.sum(2, keepdim=True)).float())

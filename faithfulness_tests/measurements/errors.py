@@ -40,7 +40,7 @@ def measure_errors(model: TrainedModel, identity: dict[str, Any]) -> dict[str, A
             result[f"effect/{kind}"] = np.max([batch.change(model.predict(batch.inputs, m)[0]) for m in others], axis=0)
         return result | ({} if guess is None else {"constant-guess": batch.error(guess.expand_as(batch.outputs))})
 
-    in_tuples = np.array([site.kind for site in model.sites if site.element is not None], dtype=str)
+    in_tuples = np.array([site.kind for site in model.sites if site.in_tuple], dtype=str)
     relative = {"spread": _spread(model)} if math.isnan(task.margins.unchanged) else {}
     return (
         identity | joined(map(measure, model.batches())) | relative | {"losses": model.losses, "tuple_sites": in_tuples}

@@ -1,13 +1,13 @@
 """What a trained model makes of the samples on which another is being trained."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from faithfulness_tests.measurements.trained import Prediction, TrainedModel
+from faithfulness_tests.saliency.masks import Mask
 
 
 def frozen_outputs(model: TrainedModel, train: np.ndarray) -> Callable[[np.ndarray, Any], Prediction]:
@@ -23,12 +23,8 @@ def frozen_outputs(model: TrainedModel, train: np.ndarray) -> Callable[[np.ndarr
     def gathered(positions: np.ndarray, _: Any) -> Prediction:
         parts = [known[index] for index in train[positions]]
         return torch.stack([outputs[row] for outputs, _, row in parts]), {
-            kind: replace(
-                mask,
-                values=torch.stack([masks[kind].values[row] for _, masks, row in parts]),
-                visible=mask.visible[:1],
-            )
-            for kind, mask in parts[0][1].items()
+            kind: Mask.joined([masks[kind].of_samples(slice(row, row + 1)) for _, masks, row in parts])
+            for kind in parts[0][1]
         }
 
     return gathered

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from faithfulness_tests.measurements.checkpoints import checkpoint_path, require_same_folds
-from faithfulness_tests.measurements.preflight import check_loss, check_sites, require_fresh
+from faithfulness_tests.measurements.own_loop import plain_dataset
+from faithfulness_tests.measurements.preflight import check_loss, checked_sites, require_fresh
 from faithfulness_tests.measurements.trained import TrainedModel
-from faithfulness_tests.store.fitting import Build
+from faithfulness_tests.store.fitting import Build, restore
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.training import Loss
 from faithfulness_tests.store.trials import Trial
@@ -20,12 +21,14 @@ from faithfulness_tests.tasks.splits import Split
 
 def trained(trial: Trial) -> Job:
     variant = trial.variant
+    view = partial(TrainedModel, sites=dict(variant.sites), **variant.calling)
+    if variant.pretrained:
+        return _checked(trial.given(view), trial, variant.build, view)
     if variant.weights is None:
-        return train(trial, trial.study.task.words.model, supervised)
+        return train(trial, trial.study.task.words.model, supervised, plain_dataset)
     if trial.experiment.first_time("folds", variant.name):
         require_same_folds(trial.experiment, variant)
     path = checkpoint_path(variant, trial.fold)
-    view = partial(TrainedModel, sites=dict(variant.sites))
     return _checked(trial.adopt(variant.build, view, trial.split, path), trial, variant.build, view)
 
 
@@ -33,14 +36,25 @@ def train(
     trial: Trial,
     what: str,
     objective: Callable[..., Loss],
+    for_own_loop: Callable[..., Any] | None = None,
     build: Build | None = None,
     sites: Mapping[str, str] | None = None,
     split: Split | None = None,
     **inputs: Any,
 ) -> Job:
-    """Train with the study's settings: the variant's own network on its fold, unless others are given."""
-    build, view = build or trial.variant.build, partial(TrainedModel, sites=dict(sites or trial.variant.sites))
-    return _checked(trial.train(what, build, view, split or trial.split, objective, **inputs), trial, build, view)
+    """Train the variant's own network on its fold, unless others are given.
+
+    A variant's own loop is used if there is a setting `for_own_loop`. It never trains a network of the suite's.
+    """
+    variant = trial.variant
+    is_theirs = build is None or build is variant.twin
+    build = build or variant.build
+    view = partial(TrainedModel, sites=dict(sites or variant.sites), **(variant.calling if is_theirs else {}))
+    if variant.train and for_own_loop and is_theirs:
+        job = trial.train_by_own_loop(what, build, view, for_own_loop, **inputs)
+    else:
+        job = trial.train(what, build, view, split or trial.split, objective, **inputs)
+    return _checked(job, trial, build, view)
 
 
 def supervised(model: TrainedModel, labels_from: np.ndarray | None = None) -> Loss:
@@ -55,13 +69,25 @@ def supervised(model: TrainedModel, labels_from: np.ndarray | None = None) -> Lo
     return loss
 
 
+def untrained(trial: Trial, build: Build) -> nn.Module:
+    """Or a pretrained model as it is."""
+    if trial.variant.pretrained:
+        return trial.experiment.pretrained.of(trial.variant).to(trial.split.device).eval()
+    return restore(build, trial.split, None)
+
+
+def only_reading(job: Job) -> Job:
+    """For a measurement that needs many samples to run at all: it is tried out by just reading the saliency."""
+    return replace(job, try_out=lambda: next(job.needs[0].try_out().batches()))
+
+
 def _checked(job: Job, trial: Trial, build: Build, view: partial[TrainedModel]) -> Job:
     def check() -> None:
         job.check()
         if trial.experiment.first_time(job.recipe["model"], job.variant):
-            require_fresh(build)
-            fresh = view(job.open(None).model, trial.split)
-            check_sites(fresh)
+            if not trial.variant.pretrained:
+                require_fresh(build)
+            fresh = checked_sites(untrained(trial, build), trial.split, view)
             if job.epochs:
                 check_loss(fresh)
 

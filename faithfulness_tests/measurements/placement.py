@@ -11,6 +11,7 @@ from torch import Tensor
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.reliance import NoGradient, Parts, by_feature, reliance_of
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.saliency.inputs import main_input
 from faithfulness_tests.saliency.masks import Mask, permuted
 from faithfulness_tests.saliency.places import Places, places_of
 from faithfulness_tests.statistics.discriminants import standardised
@@ -47,14 +48,14 @@ def measure_placement(model: TrainedModel) -> dict[str, Any]:
 
     def measure(batch: Batch) -> dict[str, Any]:
         reliance, rows_read = reliance_of(model, batch, batch.masks)
-        flat = reliance.reshape(len(reliance), -1)
+        flat, shape = reliance.reshape(len(reliance), -1), main_input(batch.inputs).shape
         result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
-            if not (places := places_of(mask, reliance.shape, model.task.weighs_steps(kind, mask))):
+            if not (places := places_of(mask.on_one_grid(), shape, model.task.weighs_steps(kind, mask))):
                 unplaced.add(kind)
                 continue
             weights, used = by_feature(mask, places, rows_read[kind], reliance)
-            mistaken = [dict(mistakes(part, words, has_steps=reliance.ndim > 4)) for part in weights]
+            mistaken = [dict(mistakes(part, words, has_steps=len(shape) > 4)) for part in weights]
             names[f"mistakes/{kind}"] = list(mistaken[0])
             result[f"placement/{kind}"] = np.concatenate(list(map(_correlation, weights, used)))
             result[f"misplaced/{kind}"] = np.column_stack(

@@ -1,13 +1,17 @@
 """The check before training: one small batch explains a wrong site or shape."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import nn
 
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.candidates import Candidate, candidates, nearest
 from faithfulness_tests.saliency.inputs import tensors_in
 from faithfulness_tests.saliency.repeatable import require_repeatable
+from faithfulness_tests.saliency.site_names import WrongSite
 from faithfulness_tests.store.fitting import Build
 from faithfulness_tests.tasks.splits import Split
 
@@ -23,19 +27,52 @@ def require_fresh(build: Build) -> None:
         )
 
 
-def check_sites(model: TrainedModel) -> None:
+def checked_sites(module: nn.Module, split: Split, view: partial[TrainedModel]) -> TrainedModel:
+    try:
+        model = view(module, split)
+        _check_sites(model)
+    except WrongSite as problem:
+        names = view.keywords["sites"]
+        wrong = next((name for kind, name in names.items() if f"{kind} site" in str(problem)), "")
+        raise BadInput(f"{problem}{_nearest_sites(view(module, split, sites={}), wrong)}") from None
+    return model
+
+
+def candidate_sites(model: TrainedModel) -> list[Candidate]:
+    indices = _examples(model.split)[: model.max_batch]
+    return candidates(model.model, model.split.load(indices)[0], len(indices), model.call)
+
+
+def _nearest_sites(model: TrainedModel, name: str) -> str:
+    try:
+        found = nearest(candidate_sites(model), name)
+    except Exception:  # the wrong site is the first thing to mend
+        return ""
+    listed = ", ".join(f"{each.name!r} {each.shape}" for each in found)
+    return f" The nearest sites that run: {listed or 'none'}. --faithfulness-sites lists them all."
+
+
+def _check_sites(model: TrainedModel) -> None:
     """Whether a mask has any effect is not asked here: a gate may start at zero."""
     split, sample = model.split, model.task.words.sample
     indices = _examples(split)
     inputs, targets = split.load(indices)
-    outputs, masks = model.predict(inputs)
+    try:
+        outputs, masks = model.predict(inputs)
+    except Exception as error:
+        if isinstance(error, WrongSite | ArithmeticError) or not _takes_one(model, indices):
+            raise
+        raise BadInput(
+            f"The model runs on one {sample}, but on {len(indices)} it raises {error!r}. If it takes one at a time, "
+            "give its Variant `max_batch=1`."
+        ) from error
     model.task.errors(outputs, targets)
     require_repeatable(lambda: model.predict(inputs)[0])
     rotated = model.predict(split.load(np.roll(indices, 1))[0])[1] if masks else {}
     for site in model.sites:
         values = masks[site.kind].values
         if values.shape[2] == 1:
-            raise BadInput(
+            raise WrongSite(
                 f"{site} has only one cell to weigh. Give the model larger inputs (for files, by `frame_size`) or more "
                 "frames, or name the module after the softmax or sigmoid that gives the whole mask."
             )
@@ -44,6 +81,14 @@ def check_sites(model: TrainedModel) -> None:
                 f"{site} gives a {sample} another mask when the batch is reordered. The mask must be laid out "
                 f"{sample} by {sample}, and must not be random in eval mode."
             )
+
+
+def _takes_one(model: TrainedModel, indices: np.ndarray) -> bool:
+    try:
+        model.predict(model.split.load(indices[:1])[0])
+    except Exception:
+        return False
+    return True
 
 
 def check_loss(model: TrainedModel) -> None:
@@ -57,7 +102,7 @@ def check_loss(model: TrainedModel) -> None:
 def _examples(split: Split) -> np.ndarray:
     """A few samples of one size: a typical one, which several have. The smallest may have only one cell."""
     sizes = split.samples.sizes
-    kinds, counts = np.unique(sizes, return_counts=True)
+    kinds, counts = np.unique(sizes[sizes >= 0], return_counts=True)
     larger = np.arange(len(kinds)) >= min(1, len(kinds) - 1)
     choice = kinds[larger & (counts > 1)] if (larger & (counts > 1)).any() else kinds[larger]
     alike = np.flatnonzero(sizes == choice[(len(choice) - 1) // 2])

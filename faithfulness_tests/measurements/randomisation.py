@@ -1,5 +1,7 @@
 """The sanity checks of Adebayo et al.: does the saliency depend on what the model learned?"""
 
+import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,9 +10,11 @@ import torch
 
 from faithfulness_tests.measurements.cascade import cascade, layers_top_down
 from faithfulness_tests.measurements.models import supervised, train, trained
+from faithfulness_tests.measurements.own_loop import plain_dataset
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.saliency.masks import DRAWS, Mask, permuted
+from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.statistics.ranks import known_mean, rank_similarity, similarity_where_marked
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
@@ -28,7 +32,9 @@ def randomised_layers(trial: Trial) -> Job:
 def shuffled_labels(trial: Trial) -> Job:
     split, function = trial.split, measure_explainer if trial.explainer else measure_labels
     labels_from = np.random.default_rng(split.entropy).permutation(split.train)
-    other = train(trial, f"{split.task.words.model} on shuffled labels", supervised, labels_from=labels_from)
+    other = train(
+        trial, f"{split.task.words.model} on shuffled labels", supervised, plain_dataset, labels_from=labels_from
+    )
     return trial.measure("shuffled labels", function, 0.2, model=trial.job(trained), other=other, **_explained(trial))
 
 
@@ -36,7 +42,7 @@ def measure_layers(model: TrainedModel) -> dict[str, Any]:
     def measure(batch: Batch) -> dict[str, Any]:
         result = _chance(batch, model.generator())
         for site in model.sites:
-            layers = layers_top_down(model.model, site.module, partial(model.predict, batch.inputs))
+            layers = layers_top_down(model.model, partial(_until_site, model, site, batch.inputs))
             generator = model.generator()  # anew, so that every batch meets the same randomised networks
             curves = [
                 [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
@@ -68,7 +74,7 @@ def measure_explainer(
 
     def measure(batch: Batch) -> dict[str, Any]:
         learned, explained = magnitudes(batch.masks), model.task.explained(batch.outputs, batch.targets)
-        layers = layers_top_down(model.model, model.model, partial(model.run, batch.inputs))
+        layers = layers_top_down(model.model, partial(_until_end, model, batch.inputs))
         generator = torch.Generator().manual_seed(seed)  # its own: all explainers meet the same networks
         stages = [
             similarity_where_marked(learned, magnitudes((other or model).explain(batch.inputs, explained)))
@@ -82,6 +88,17 @@ def measure_explainer(
         }
 
     return joined(map(measure, model.batches(measured))) | {"limit": limit} | model.layer_read()
+
+
+def _until_site(model: TrainedModel, site: Site, inputs: Any, reached: Callable[[], None]) -> None:
+    alone = copy.copy(model)
+    alone.sites = [site]
+    alone.run(inputs, on_site=reached)
+
+
+def _until_end(model: TrainedModel, inputs: Any, reached: Callable[[], None]) -> None:
+    model.forward(inputs)
+    reached()
 
 
 def _explained(trial: Trial) -> dict[str, Any]:
@@ -104,4 +121,15 @@ def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
 
 
 def _between(learned: Mask, other: Mask) -> np.ndarray:
-    return known_mean(rank_similarity(*(as_array(mask.merged().values) for mask in (learned, other))), axis=1)
+    """Layer by layer, and over the visible cells: padding is alike in any two masks."""
+    by_layer = []
+    for ours, theirs in zip(learned.by_layer(), other.by_layer(), strict=True):
+        first, second = (as_array(mask.merged().values) for mask in (ours, theirs))
+        seen = ours.visible.any(1).expand(len(first), -1).cpu().numpy()
+        similarities = (
+            rank_similarity(first, second)
+            if seen.all()
+            else [rank_similarity(a[:, kept], b[:, kept]) for a, b, kept in zip(first, second, seen, strict=True)]
+        )
+        by_layer.append(known_mean(similarities, axis=1))
+    return known_mean(by_layer, axis=0)

@@ -45,8 +45,10 @@ def reliance_of(model: TrainedModel, batch: Batch, masks: dict[str, Mask]) -> tu
 
 def by_feature(mask: Mask, places: Places, rows_read: Tensor, reliance: Tensor) -> tuple[Parts, Parts]:
     """The mask and the reliance, as [N, steps, h, w] or [N, steps]. Of attention, only rows that are read count."""
+    mask = mask.on_one_grid()
     if places.grid:
-        steps = reliance.shape[1] if reliance.ndim > 4 else 1
+        by_step = reliance.ndim > 4 and mask.grid and mask.values.shape[1] % reliance.shape[1] == 0
+        steps = reliance.shape[1] if by_step else 1  # one map for all frames is about their sum
         maps = reliance.reshape(len(reliance), steps, -1, *reliance.shape[-2:]).sum(2)
         used = F.adaptive_avg_pool2d(maps, places.grid)
     else:

@@ -37,9 +37,11 @@ def removal_curves(
     """Each order's errors [N, shares], and the shares after rounding. `estimate` is given the cells to remove."""
     visible = mask.visible.sum(2, keepdim=True)
     # At least one cell of each row goes, and at least one stays. Over a few cells, two shares may then be one.
-    counts = torch.stack([torch.minimum((share * visible).round().clamp_min(1), visible - 1) for share in shares])
+    counts = torch.stack(
+        [torch.minimum((share * visible).round().clamp_min(1), (visible - 1).relu()) for share in shares]
+    )
     distinct, repeats = counts.unique(dim=0, return_inverse=True)
-    removed = as_array((counts / visible).mean((2, 3))).T
+    removed = as_array((counts / visible.clamp_min(1)).mean((2, 3))).T
     result = {f"shares/{kind}": np.broadcast_to(removed, (len(batch.indices), len(shares)))}
     for order, sign in ORDERS.items():
         rankings = [_ranks(mask, sign, generator) for _ in range(1 if sign else RANDOM_ORDERS)]

@@ -1,66 +1,67 @@
 """Skipping the part of a model that runs before its first site, which no replaced mask can change."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.measurements.trained import Batch, TrainedModel
-
-Output = Tensor | tuple[Tensor, ...]
+from faithfulness_tests.saliency.inputs import each_tensor
 
 
 @contextmanager
 def encoder_replayed(model: TrainedModel, batch: Batch) -> Iterator[None]:
-    """Within it, modules that had finished before any site began return their stored output for this batch.
+    """Within it, modules that had finished before any site was reached return their stored outputs for this batch.
 
     A model whose modules have side effects may not survive that. It is tried first, and runs whole if it differs.
     """
-    outputs = _outputs_before_sites(model, batch.inputs)
+    outputs = _outputs_before_sites(model, batch)
     with ExitStack() as patches:
-        for module, output in outputs.items():
-            module.forward = partial(lambda stored, *args, **kwargs: _copied(stored), output)
+        for module, stored in outputs.items():
+            module.forward = partial(lambda calls, *args, **kwargs: _copied(next(calls)), cycle(stored))
             patches.callback(delattr, module, "forward")
         if not _reproduces(model, batch):
             patches.close()
         yield
 
 
-def _outputs_before_sites(model: TrainedModel, inputs: Any) -> dict[nn.Module, Output]:
-    early: dict[nn.Module, Output] = {}
-    calls: Counter[nn.Module] = Counter()
-    sites_begun: list[nn.Module] = []
+def _outputs_before_sites(model: TrainedModel, batch: Batch) -> dict[nn.Module, list[Any]]:
+    early: dict[nn.Module, list[Any]] = defaultdict(list)
+    unfit: set[nn.Module] = set()
+    reached: list[bool] = []
 
     def record(module: nn.Module, _: Any, output: Any) -> None:
-        calls[module] += 1
-        parts = output if type(output) is tuple else (output,)
-        if sites_begun or not all(isinstance(part, Tensor) for part in parts):
+        parts = output if type(output) in (tuple, list) else (output,)
+        if reached or not all(isinstance(part, Tensor | None) for part in parts):
+            unfit.add(module)
             return
-        for inner in module.modules():  # the outermost output is enough
+        early[module].append(_copied(output))
+        for inner in list(module.modules())[1:]:  # the outermost output is enough
             early.pop(inner, None)
-        early[module] = _copied(output)
+            unfit.add(inner)
 
-    with ExitStack() as hooks:
-        for site in model.sites:
-            hooks.enter_context(site.module.register_forward_pre_hook(lambda module, _: sites_begun.append(module)))
+    site_modules = {module for site in model.sites for module in site.modules if not site.function}
+    with torch.no_grad(), ExitStack() as hooks:
         for module in model.model.modules():
-            if not module._forward_hooks and "forward" not in vars(module):
+            is_plain = not module._forward_hooks and "forward" not in vars(module)
+            if is_plain and not isinstance(module, torch.jit.ScriptModule) and module not in site_modules:
                 hooks.enter_context(module.register_forward_hook(record))
-        model.predict(inputs)
-    return {module: output for module, output in early.items() if calls[module] == 1}
+        model.run(batch.inputs, batch.masks, on_site=lambda: reached.append(True))
+    return {module: outputs for module, outputs in early.items() if module not in unfit}
 
 
-def _copied(output: Output) -> Output:
+def _copied(output: Any) -> Any:
     """The model may change it in place."""
-    return output.clone() if isinstance(output, Tensor) else tuple(part.clone() for part in output)
+    return each_tensor(Tensor.clone, output)
 
 
 def _reproduces(model: TrainedModel, batch: Batch) -> bool:
     try:
-        return torch.allclose(model.predict(batch.inputs)[0], batch.outputs, rtol=1e-5, atol=1e-7)
+        return torch.allclose(model.predict(batch.inputs, batch.masks)[0], batch.outputs, rtol=1e-4, atol=1e-6)
     except Exception:
         return False

@@ -1,7 +1,8 @@
 """One variant on one fold: what the `trained_model` fixture gives, and what every measurement is given."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.problems import require_known
 from faithfulness_tests.saliency import sites as hooks
 from faithfulness_tests.saliency.explainers import Explainer
-from faithfulness_tests.saliency.inputs import as_array, call, main_input, tensors_in
+from faithfulness_tests.saliency.inputs import Forward, as_array, call, count_of, main_input, of_samples, tensors_in
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
+from faithfulness_tests.saliency.places import with_tokens_hidden
 from faithfulness_tests.saliency.repeatable import same_draws
-from faithfulness_tests.saliency.sites import Masks, Site
+from faithfulness_tests.saliency.site_names import Site, WrongSite
+from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.tasks.splits import Split
 
@@ -57,9 +60,11 @@ class TrainedModel:
         sites: Mapping[str, str],
         losses: Sequence[float] = (),
         explainer: Explainer | None = None,
+        forward: Forward = call,
+        max_batch: int = sys.maxsize,
     ) -> None:
         self.model, self.split, self.task, self.losses, self.explainer = model, split, split.task, losses, explainer
-        self.fold, self.repeat = split.fold, split.repeat
+        self.fold, self.repeat, self.call, self.max_batch = split.fold, split.repeat, forward, max_batch
         self.sites = [] if explainer else [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
 
     def errors(self, masks: str | None = None) -> np.ndarray:
@@ -78,7 +83,7 @@ class TrainedModel:
     def batches(self, indices: np.ndarray | None = None) -> Iterator[Batch]:
         """The held-out samples, unless `indices` names others."""
         split = self.split
-        for batch in split.batches(split.test if indices is None else indices):
+        for batch in split.batches(split.test if indices is None else indices, self.max_batch):
             inputs, targets = split.load(batch)
             outputs, masks = self._checked(inputs, {})
             masks |= self.explain(inputs, self.task.explained(outputs, targets))
@@ -90,18 +95,24 @@ class TrainedModel:
         outputs, own = self._checked(inputs, masks or {})
         return outputs, own | self.explain(inputs, outputs.reshape(len(outputs), -1).argmax(1))
 
-    def run(self, inputs: Any, masks: Masks | None = None) -> Prediction:
+    def run(self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None) -> Prediction:
         """As `predict`, but unchecked, with gradients, and without an explainer's map."""
         for kind in masks or ():
             require_known("mask to impose", kind, [site.kind for site in self.sites])
-        count = _count(inputs)
-        with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
-            returned, own = hooks.run(self.model, self.sites, inputs, count, masks or {})
-        return self.task.outputs(returned, count), own
+        outputs, own = [], []
+        for rows, part, count in self._calls(inputs):
+            imposed = {kind: mask.of_samples(rows) for kind, mask in (masks or {}).items()}
+            with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
+                returned, read = hooks.run(self.model, self.sites, part, count, imposed, self.call, on_site)
+            outputs.append(self.task.outputs(returned, count))
+            own.append(read)
+        joined = {kind: Mask.joined([read[kind] for read in own]) for kind in own[0]}
+        return torch.cat(outputs), {kind: self._with_tokens_hidden(kind, mask, inputs) for kind, mask in joined.items()}
 
     def forward(self, inputs: Any) -> Tensor:
         """The outputs alone, with no hook in the model."""
-        return self.task.outputs(call(self.model, inputs), _count(inputs))
+        outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
     def explain(self, inputs: Any, components: Tensor) -> dict[str, Mask]:
         if not self.explainer:
@@ -119,6 +130,19 @@ class TrainedModel:
         """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
         return torch.Generator().manual_seed(self.split.draw_seed)
 
+    def _calls(self, inputs: Any) -> Iterator[tuple[slice, Any, int]]:
+        """The samples of each call that the model can take: which they are, their inputs, and how many."""
+        count = count_of(inputs)
+        for start in range(0, count, self.max_batch):
+            rows = slice(start, min(start + self.max_batch, count))
+            yield rows, inputs if count <= self.max_batch else of_samples(inputs, rows), rows.stop - start
+
+    def _with_tokens_hidden(self, kind: str, mask: Mask, inputs: Any) -> Mask:
+        if mask.grid or not tensors_in(inputs):
+            return mask
+        special = self.split.samples.special_places(inputs)
+        return with_tokens_hidden(mask, main_input(inputs).shape, self.task.weighs_steps(kind, mask), special)
+
     @torch.no_grad()
     def _checked(self, inputs: Any, masks: Masks) -> Prediction:
         outputs, own = self.run(inputs, masks)
@@ -126,9 +150,9 @@ class TrainedModel:
             raise FloatingPointError(f"The model returns NaN or infinity{' with replaced masks' if masks else ''}.")
         for site in self.sites:
             if site.kind in own and (lowest := own[site.kind].values.min()) < 0:
-                raise BadInput(
+                raise WrongSite(
                     f"{site} gives negative values, down to {lowest:.3g}. A mask is the weights themselves, not "
-                    "logits: name the module after the softmax or sigmoid."
+                    "logits: name the place after the softmax or sigmoid."
                 )
         return outputs, own
 
@@ -140,7 +164,3 @@ def joined(parts: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
         for name, values in part.items():
             columns[name].append(as_array(values) if isinstance(values, Tensor) else values)
     return {name: np.concatenate(values) for name, values in columns.items()}
-
-
-def _count(inputs: Any) -> int:
-    return len(main_input(inputs) if tensors_in(inputs) else inputs)

@@ -1,6 +1,6 @@
 """WP2's measurement: non-contextual twins, with their own masks and with the contextual model's imposed."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.leak import ridge_errors
 from faithfulness_tests.measurements.models import supervised, train, trained
+from faithfulness_tests.measurements.own_loop import guided_dataset, plain_dataset
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance, published_measures
 from faithfulness_tests.saliency.inputs import tensors_in
@@ -27,13 +28,13 @@ def twins(trial: Trial) -> Job:
         "twins",
         measure_twins,
         model=model,
-        own=train(trial, "own twin", supervised, build, sites),
-        guided=train(trial, "guided twin", imposed, build, sites, guide=model),
+        own=train(trial, "own twin", supervised, plain_dataset, build, sites),
+        guided=train(trial, "guided twin", imposed, guided_dataset, build, sites, guide=model),
         generic=trial.variant.twin is None,
     )
 
 
-@cache
+@lru_cache(maxsize=64)
 def _twin(experiment: Experiment, name: str) -> tuple[Build, dict[str, str]]:
     variant = experiment.study.judged[name]
     if variant.twin:

@@ -84,13 +84,15 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
     samples: dict[tuple[str, str], dict[int, dict[int, np.ndarray]]] = {}
     correct: dict[str, dict[int, list[np.ndarray]]] = {}
     losses = []
+    # A pretrained model beside others has one fold of its own, and so another trivial guess.
+    apart = [name for name, row in study["variants"].items() if row["pretrained"] and study["folds"] > 1]
     for variant in dict.fromkeys([study["baseline"], *study["variants"]]):
         for (fold, repeat), arrays in measurements.of(variant).items():
             if "correct" in arrays:
                 correct.setdefault(variant, {}).setdefault(fold, []).append(arrays["correct"])
             for name, values in arrays.items():
                 kind, _, condition = name.partition("/")
-                if kind == "error" or name in GUESSES:
+                if kind == "error" or (name in GUESSES and variant not in apart):
                     key = (variant, condition) if condition else (name, "learned")
                     samples.setdefault(key, {}).setdefault(fold, {})[repeat] = values
                 elif kind == "losses" and len(values):
@@ -98,9 +100,10 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
                     losses.append(row | {"losses": values.round(4).tolist()})
     errors = []
     for (variant, condition), trainings in sorted(samples.items(), key=lambda item: [item[0][0] != g for g in GUESSES]):
-        whole = {fold: repeats for fold, repeats in trainings.items() if len(repeats) == study["repeats"]}
+        fold_count, repeat_count = (1, 1) if variant in apart else (study["folds"], study["repeats"])
+        whole = {fold: repeats for fold, repeats in trainings.items() if len(repeats) == repeat_count}
         folds = {fold: np.concatenate(list(repeats.values())) for fold, repeats in whole.items()}
-        everything = {None: np.concatenate(list(folds.values()))} if len(folds) == study["folds"] else {}
+        everything = {None: np.concatenate(list(folds.values()))} if len(folds) == fold_count else {}
         for each, values in (*folds.items(), *everything.items()):
             errors.append({"variant": variant, "fold": each, "condition": condition} | error_statistics(values))
             if condition == "learned" and variant in correct:
@@ -111,7 +114,9 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
 
 def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurements: Measurements) -> Row | None:
     """Only when every variant was measured on every fold, since its family is the whole study."""
-    table: dict[str, dict[str, list[float]]] = {name: {} for name, row in study["variants"].items() if row["sites"]}
+    table: dict[str, dict[str, list[float]]] = {
+        name: {} for name, row in study["variants"].items() if row["sites"] and not row["pretrained"]
+    }
     for row in errors:
         if row["variant"] in table and row["fold"] is not None:
             table[row["variant"]].setdefault(row["condition"], []).append(row["mean"])
@@ -128,7 +133,7 @@ def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurem
     # The paired rule's verdicts, whichever rule the tests followed.
     paired: dict[str, Row] = {name: {} for name in table}
     for row in findings:
-        if row["fold"] is None and row["criterion"] in ("wp1", "wp2"):
+        if row["fold"] is None and row["criterion"] in ("wp1", "wp2") and row["variant"] in paired:
             paired[row["variant"]][row["criterion"]] = row["details"].get("paired", row["verdict"])
     for verdicts in paired.values():
         verdicts |= {"wp2": "skipped"} if "wp2" in verdicts and verdicts.get("wp1") != "pass" else {}

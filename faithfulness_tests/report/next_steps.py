@@ -1,5 +1,6 @@
 """What to do about a red gate, or a loose accepted file."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -34,12 +35,19 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
     if fresh := [" ".join(pair) for pair in pairs if _newly_judged(document, *pair)]:
         text = f"{listing(fresh)}: judged only now, because WP1 passes. This is new information, not a regression."
         steps.append((text, None))
-    if not document["complete"] or any(argument.startswith(WRITE) for argument in command):
+    run, file = document["run"], accepted_file or NEW_FILE
+    if not document["complete"] or re.search("write.accepted", run["command"]):
         return steps
-    write = shlex.join([*command, f"{WRITE}={accepted_file or NEW_FILE}"])
+    in_python = run.get("from_python")
+    write = (
+        f"{run['command'][:-1]}, write_accepted={file!r})" if in_python else shlex.join([*command, f"{WRITE}={file}"])
+    )
     if pairs:
-        name_it = "" if accepted_file else f", then name it with --faithfulness-accepted={NEW_FILE}"
+        name_it = (
+            "" if accepted_file else f", then name it with {'' if in_python else '--faithfulness-'}accepted={NEW_FILE}"
+        )
         names = listing(map(" ".join, pairs))
+        steps.append((f"Read the usual causes in {listing(dict.fromkeys(r['advice'] for r in pairs.values()))}", None))
         steps.append(
             (f"Mend what blocks ({names}), or accept it. To accept, write the file and review it{name_it}:", write)
         )

@@ -184,9 +184,11 @@ def caveats(document: Document) -> list[tuple[str, str]]:
     if document["errors"] and not any(row["variant"] == "constant-guess" for row in document["errors"]):
         notes.append(("No trivial guess", "The task has none to beat, so nothing checks that a model has learned."))
     shown = {row["model"] for row in document["findings"] if row["variant"] in document["study"]["explanations"]}
-    if elsewhere := [name for name, variant in variants.items() if name in shown and variant["checkpoint"]]:
-        text = f"{listing(elsewhere)}: trained elsewhere. The suite can't know that the test data was held out."
-        notes.append(("Checkpoints", text))
+    if elsewhere := [
+        name for name, variant in variants.items() if name in shown and (variant["checkpoint"] or variant["pretrained"])
+    ]:
+        text = f"{listing(elsewhere)}. The suite can't know that the test data was held out."
+        notes.append(("Trained elsewhere", text))
     if count := sum(entry["status"] == "needed" for entry in document["accepted"]):
         notes.append(("Accepted", f"{count} known non-pass(es) don't block the gate. They are still not passes."))
     if document["changes"]:

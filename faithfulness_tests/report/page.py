@@ -29,7 +29,7 @@ NUMBERS = {
 }
 
 
-def render(document: Document, measurements: Measurements) -> str:
+def render(document: Document, measurements: Measurements, template: str = "page.html") -> str:
     context = Context(document, measurements)
     grid, beside = overview.verdict_grid(document), overview.verdict_grid(document, beside=True)
     names = [*document["study"]["explanations"], *document["study"]["beside"]["explanations"]]
@@ -52,7 +52,7 @@ def render(document: Document, measurements: Measurements) -> str:
     environment.filters["shown"] = shown
     environment.globals.update(data_uri=data_uri, symbols=overview.SYMBOLS, numbers=NUMBERS)
     environment.globals["anchor"] = lambda criterion, variant: f"{criterion}-{names.index(variant)}"
-    return environment.get_template("page.html").render(
+    return environment.get_template(template).render(
         document=document,
         conclusion=overview.conclusion(document),
         setting=overview.setting(document),

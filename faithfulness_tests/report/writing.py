@@ -25,6 +25,12 @@ def write_page(folder: Path, document: Document, measurements: Measurements) -> 
     replace_file(folder / "index.html", render(document, measurements))
 
 
+def for_notebook(document: Document, measurements: Measurements) -> str:
+    from faithfulness_tests.report.page import render
+
+    return render(document, measurements, "notebook.html")
+
+
 def write_folds(folder: Path, folds_id: str, folds: list[Row]) -> None:
     """For a run that stops because its checkpoints need training on these."""
     document = {"format": 1, "folds_id": folds_id, "folds": folds}

@@ -9,8 +9,11 @@ from torch import nn
 
 
 @contextmanager
-def borrowed(model: nn.Module) -> Iterator[None]:
-    """Afterwards its mode, hooks, submodules, attributes and weights are as they were, and so are the global hooks."""
+def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
+    """Afterwards its mode, hooks, submodules, attributes and weights are as they were, and so are the global hooks.
+
+    The suite's own code leaves the weights' values alone, and can do without a copy of them.
+    """
     classes = [(module, type(module)) for module in model.modules()]
     # A module keeps its attributes, hooks and children in dictionaries, and torch its global hooks.
     holders = [vars(module) for module in model.modules()]
@@ -18,7 +21,9 @@ def borrowed(model: nn.Module) -> Iterator[None]:
     holders += [v for name, v in vars(nn.modules.module).items() if name.startswith("_global_") and isinstance(v, dict)]
     contents = [(holder, dict(holder)) for holder in holders]
     tensors = [
-        (t, t.detach().clone(), t.requires_grad, t.grad) for t in (*model.parameters(), *model.buffers()) if t.is_leaf
+        (t, t.detach().clone() if with_weights or not isinstance(t, nn.Parameter) else t.data, t.requires_grad, t.grad)
+        for t in (*model.parameters(), *model.buffers())
+        if t.is_leaf
     ]
     try:
         with torch.set_grad_enabled(torch.is_grad_enabled()):

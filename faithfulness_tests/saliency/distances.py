@@ -18,7 +18,9 @@ def js_divergence(a: Mask, b: Mask) -> Tensor:
 
 def js_distance(a: Mask, b: Mask) -> Tensor:
     """The deciding measure [N]: the divergence's root, averaged over the rows."""
-    return js_divergence(a, b).clamp_min(1e-24).sqrt().mean(1)  # the root of 0 has no finite gradient
+    distances = js_divergence(a, b).clamp_min(1e-24).sqrt()  # the root of 0 has no finite gradient
+    counted = a.visible.any(2)
+    return (distances * counted).sum(1) / counted.sum(1).clamp_min(1)
 
 
 def published_measures(a: Mask, b: Mask) -> dict[str, np.ndarray]:
@@ -42,5 +44,5 @@ def published_measures(a: Mask, b: Mask) -> dict[str, np.ndarray]:
 
 
 def _normalised(mask: Mask) -> Tensor:
-    values = mask.values.double() + 1e-60 * mask.visible.double() + 1e-120
+    values = mask.movable.double() + 1e-60 * mask.visible.double() + 1e-120
     return values / values.sum(2, keepdim=True)

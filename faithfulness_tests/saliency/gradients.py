@@ -1,5 +1,6 @@
-"""Gradients that can be trusted, in networks that were only ever meant to be differentiated while training."""
+"""Hooks and gradients that can be trusted, in networks that were only ever meant to be trained and run."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -13,6 +14,17 @@ NON_REENTRANT = "_checkpoint_without_reentrant_generator"  # some releases of to
 
 
 @contextmanager
+def plainly() -> Iterator[None]:
+    """Within it, a model runs its Python code as written. Compiled code and torch's fused layers would skip hooks."""
+    with ExitStack() as restore:
+        restore.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        if "torch._dynamo" in sys.modules:  # or nothing was compiled, and importing it takes seconds
+            restore.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
+@contextmanager
 def whole_graph(model: nn.Module) -> Iterator[None]:
     """Run the forward pass within it.
 
@@ -21,7 +33,7 @@ def whole_graph(model: nn.Module) -> Iterator[None]:
     """
     stand_ins: dict[str, Any] = {name: _no_effect for name in vars(checkpoint) if name.startswith(NON_REENTRANT)}
     stand_ins["CheckpointFunction"] = SimpleNamespace(apply=_just_call)
-    with ExitStack() as restore:
+    with plainly(), ExitStack() as restore:
         for name, stand_in in stand_ins.items():
             restore.callback(setattr, checkpoint, name, getattr(checkpoint, name))
             setattr(checkpoint, name, stand_in)

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from faithfulness_tests.problems import BadInput
 
+Forward = Callable[[nn.Module, Any], Any]  # from a model and its inputs to what it returns
+
 
 def each_leaf(change: Callable[[Any], Any], inputs: Any) -> Any:
     if isinstance(inputs, Mapping):
@@ -41,9 +43,22 @@ def with_main_input(inputs: Any, values: Tensor) -> Any:
     return each_tensor(lambda tensor: values if tensor is main else tensor, inputs)
 
 
+def count_of(inputs: Any) -> int:
+    return len(main_input(inputs) if tensors_in(inputs) else inputs)
+
+
+def of_samples(inputs: Any, rows: slice) -> Any:
+    """Collating leaves text as a list with an entry per sample."""
+    if isinstance(inputs, Mapping):
+        return {name: of_samples(part, rows) for name, part in inputs.items()}
+    if isinstance(inputs, tuple | list) and tensors_in(inputs):
+        return getattr(type(inputs), "_make", type(inputs))([of_samples(part, rows) for part in inputs])
+    return inputs[rows] if isinstance(inputs, tuple | list) or (isinstance(inputs, Tensor) and inputs.ndim) else inputs
+
+
 def call(model: nn.Module, inputs: Any) -> Any:
     """A tuple or a dict is spread over the model's arguments, unless they can't take it so."""
-    kind: Any = type(model)
+    kind: Any = type(getattr(model, "_orig_mod", model))  # torch.compile hides the signature
     if isinstance(inputs, Mapping) and _takes(kind, 0, tuple(inputs)):
         return model(**inputs)
     if isinstance(inputs, tuple | list) and _takes(kind, len(inputs), ()):
@@ -57,6 +72,13 @@ def as_array(values: Tensor) -> np.ndarray:
 
 def describe(value: Any) -> str:
     return f"shape {list(value.shape)}" if isinstance(value, Tensor | np.ndarray) else f"a {type(value).__name__}"
+
+
+def how_to_call(returned: Any) -> str:
+    """For a model whose output is not what its task takes."""
+    if isinstance(returned, Tensor):
+        return "If it takes one sample at a time, give its Variant `max_batch=1`."
+    return "Say where its output is, as with Variant(forward=lambda model, inputs: model(inputs)[0])."
 
 
 @cache

@@ -1,6 +1,6 @@
 """One form for every mask, and the controls that stand in for a learned one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,6 +11,15 @@ from faithfulness_tests.problems import BadInput
 
 
 @dataclass(frozen=True)
+class Layer:
+    """The shape of one part of a mask whose layers differ in size."""
+
+    rows: int
+    cells: int
+    grid: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
 class Mask:
     """Rows of weights [N, rows, cells].
 
@@ -18,16 +27,66 @@ class Mask:
     """
 
     values: Tensor
-    visible: Tensor  # bool [N or 1, rows, cells]: what each row may weigh; not all, if the mask is causal
+    # Bool [N or 1, rows, cells]: the cells that a control may change. Padding, special tokens and what a causal row
+    # may not see keep their weights.
+    visible: Tensor
     grid: tuple[int, int] | None = None
     growing: bool = False  # step k gave only k + 1 weights
+    layers: tuple[Layer, ...] = ()  # only if they differ in size; the narrower rows then end in hidden cells
+    in_windows: bool = False  # each row is about its own part of the input
+
+    @classmethod
+    def of(cls, values: Tensor, grid: tuple[int, int] | None = None) -> "Mask":
+        return cls(values, torch.ones_like(values[:1], dtype=torch.bool), grid)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Mask"]) -> "Mask":
+        """The masks of several batches, as those of one."""
+        if len(parts) == 1:
+            return parts[0]
+        visible = torch.cat([part.visible.expand_as(part.values) for part in parts])
+        visible = visible[:1] if (visible == visible[:1]).all() else visible
+        return replace(parts[0], values=torch.cat([part.values for part in parts]), visible=visible)
 
     def holding(self, values: Tensor) -> "Mask":
         return replace(self, values=values)
 
+    def changed_to(self, values: Tensor) -> "Mask":
+        """As `holding`, but hidden cells keep their weights."""
+        return self.holding(torch.where(self.visible, values, self.values))
+
+    def of_samples(self, rows: slice) -> "Mask":
+        visible = self.visible if len(self.visible) == 1 else self.visible[rows]
+        return replace(self, values=self.values[rows], visible=visible)
+
+    def hiding(self, cells: Tensor) -> "Mask":
+        """`cells` is bool [N or 1, cells]."""
+        return replace(self, visible=self.visible & ~cells[:, None]) if cells.any() else self
+
+    @property
+    def movable(self) -> Tensor:
+        """The weights of the visible cells, and 0 elsewhere."""
+        return self.values * self.visible
+
     @property
     def sums_to_one(self) -> bool:
         return bool(((self.values.sum(2) - 1).abs() < 1e-3).all())
+
+    def by_layer(self) -> list["Mask"]:
+        """Parts whose rows are alike in size."""
+        rows = [layer.rows for layer in self.layers] or [self.values.shape[1]]
+        parts = zip(self.layers, self.values.split(rows, 1), self.visible.split(rows, 1), strict=False)
+        return [Mask(v[..., : layer.cells], seen[..., : layer.cells], layer.grid) for layer, v, seen in parts] or [self]
+
+    def on_one_grid(self) -> "Mask":
+        """Layers over grids of several sizes, as their mean on the finest. Any other mask stays as it is."""
+        grids = [layer.grid for layer in self.layers if layer.grid]
+        if not grids:
+            return self
+        finest, parts = max(grids), self.by_layer()
+        rows = parts[0].values.shape[1] if len({layer.rows for layer in self.layers}) == 1 else 1
+        maps = [F.interpolate(p.over(rows).values.unflatten(2, g), finest) for p, g in zip(parts, grids, strict=True)]
+        return Mask.of(torch.stack(maps).mean(0).flatten(2), finest)
 
     def merged(self) -> "Mask":
         """The mean of its rows. A mask over a grid stays as it is."""
@@ -39,17 +98,25 @@ class Mask:
         if not self.grid or rows == frames:
             return self.merged()
         values = self.values.unflatten(1, (1 if rows % frames else frames, -1)).mean(2).expand(-1, frames, -1)
-        return Mask(values, torch.ones_like(values[:1], dtype=torch.bool), self.grid)
+        return Mask.of(values, self.grid)
 
     def like(self, other: "Mask") -> "Mask":
         """This mask in the form that another model's site gives."""
-        rows = other.values.shape[1]
-        values = self.values if self.values.shape[1] == rows else self.over(rows).values.expand(-1, rows, -1)
-        if self.grid and other.grid and self.grid != other.grid:
-            values = F.interpolate(values.unflatten(2, self.grid), other.grid, mode="area").flatten(2)
+        ours, rows = self if self.layers == other.layers else self.on_one_grid(), other.values.shape[1]
+        values = ours.values if ours.values.shape[1] == rows else ours.over(rows).values.expand(-1, rows, -1)
+        if ours.grid and other.grid and ours.grid != other.grid:
+            values = F.interpolate(values.unflatten(2, ours.grid), other.grid, mode="area").flatten(2)
+        if (
+            values.shape[2] == other.values.shape[2] + 1 and not ours.visible[..., 0].any()
+        ):  # only ours has a class token
+            values = F.normalize(values[..., 1:], p=1, dim=2)
         if values.shape[2] != other.values.shape[2]:
-            raise BadInput(f"The model's mask weighs {values.shape[2]} cells, but its twin's {other.values.shape[2]}.")
-        return replace(other, values=values * other.visible[:1], visible=other.visible[:1])
+            raise BadInput(
+                f"The model's mask weighs {values.shape[2]} cells, but its twin's {other.values.shape[2]}. Name a "
+                "`twin` whose sites weigh the same."
+            )
+        ahead = (~other.visible & other.visible.any(1, keepdim=True)).any(0, keepdim=True)  # of a causal twin's rows
+        return replace(other, values=values * ~ahead)
 
     def noise(self, generator: torch.Generator) -> Tensor:
         """Uniform draws for ordering cells: fresh for each row of a mask over a grid, but else shared by all."""
@@ -66,21 +133,24 @@ def random(mask: Mask, generator: torch.Generator) -> Mask:
     values = torch.rand(mask.values.shape, generator=generator).to(mask.values) * mask.visible
     for dimensions in ((2,), (1, 2)):
         if ((mask.values.sum(dimensions) - 1).abs() < 1e-3).all():
-            return mask.holding(values / values.sum(dimensions, keepdim=True).clamp_min(1e-30))
-    return mask.holding(values)
+            left = (1 - (mask.values * ~mask.visible).sum(dimensions, keepdim=True)).clamp_min(0)
+            return mask.changed_to(values / values.sum(dimensions, keepdim=True).clamp_min(1e-30) * left)
+    return mask.changed_to(values)
 
 
 def permuted(mask: Mask, generator: torch.Generator) -> Mask:
     """The learned values, shuffled among the cells that each row may see."""
-    hidden = ~mask.visible.expand_as(mask.values)
-    sources = mask.noise(generator).masked_fill(hidden, 2.0).argsort(dim=2, stable=True)
-    targets = hidden.byte().argsort(dim=2, stable=True)
+    noise, hidden = mask.noise(generator), ~mask.visible
+    if not mask.grid and (hidden == hidden[:, :1]).all():  # one sort then serves every row of an attention
+        noise, hidden = noise[:, :1], hidden[:, :1]
+    sources = noise.masked_fill(hidden, 2.0).argsort(dim=2, stable=True).expand_as(mask.values)
+    targets = hidden.byte().argsort(dim=2, stable=True).expand_as(mask.values)
     return mask.holding(torch.zeros_like(mask.values).scatter(2, targets, mask.values.gather(2, sources)))
 
 
 def constant(mask: Mask, generator: torch.Generator) -> Mask:
     """Each row's mean."""
-    return mask.holding(mask.values.sum(2, keepdim=True) / mask.visible.sum(2, keepdim=True) * mask.visible)
+    return mask.changed_to(mask.movable.sum(2, keepdim=True) / mask.visible.sum(2, keepdim=True).clamp_min(1))
 
 
 CONTROLS: dict[str, Control] = {"random": random, "permuted": permuted, "constant": constant}

@@ -4,6 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
 from faithfulness_tests.saliency.masks import Mask
 
 CLASS_TOKENS = (0, 1, 2, 5)  # before an image's patches: none, one, one more for distillation, or four registers more
@@ -21,17 +25,27 @@ def places_of(mask: Mask, shape: Sequence[int], weighs_steps: bool) -> Places | 
     cells = mask.values.shape[2]
     if mask.grid:
         return Places(mask.grid) if len(shape) > 2 else None
-    if len(shape) < 2:
+    if len(shape) < 2 or mask.layers or mask.in_windows:
         return None
     if cells == shape[1] and weighs_steps:
         return Places()
     if not mask.sums_to_one:
         return None
-    if len(shape) == 4:
+    after_a_token = Places(first=1) if cells == shape[1] + 1 and weighs_steps else None
+    if len(shape) == 4 or (len(shape) == 5 and not after_a_token):
         for first in CLASS_TOKENS:
-            height = round(math.sqrt(max(cells - first, 0) * shape[2] / shape[3]))
-            if height > 1 and height * round(height * shape[3] / shape[2]) == cells - first:
+            height = round(math.sqrt(max(cells - first, 0) * shape[-2] / shape[-1]))
+            if height > 1 and height * round(height * shape[-1] / shape[-2]) == cells - first:
                 return Places((height, (cells - first) // height), first=first)
-    if cells == shape[1] + 1 and weighs_steps:
-        return Places(first=1)
-    return Places(axis=2) if len(shape) == 3 and cells == shape[2] else None
+    return after_a_token or (Places(axis=2) if len(shape) == 3 and cells == shape[2] else None)
+
+
+def with_tokens_hidden(mask: Mask, shape: Sequence[int], weighs_steps: bool, special: Tensor | None) -> Mask:
+    """Class tokens, and the places that are `special` [N, L], then keep their weights under any control."""
+    if mask.grid or not (places := places_of(mask, shape, weighs_steps)):
+        return mask
+    cells = torch.arange(mask.values.shape[2], device=mask.values.device)[None]
+    hidden = cells < places.first
+    if special is not None and not places.grid and special.shape[1] == cells.shape[1] - places.first:
+        hidden = hidden | F.pad(special, (places.first, 0))
+    return mask.hiding(hidden)

@@ -9,13 +9,16 @@ import numpy as np
 import torch
 
 from faithfulness_tests.store.fingerprint import Fingerprinter
-from faithfulness_tests.store.jobs import MODEL, Job
+from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
+from faithfulness_tests.store.pretrained import PretrainedModels
 from faithfulness_tests.store.store import Store, file_digest
 from faithfulness_tests.store.trials import Measurement, Trial
 from faithfulness_tests.store.users_code import Once, UsersCode
 from faithfulness_tests.study import Study
 from faithfulness_tests.tasks.folds import without_leaks
 from faithfulness_tests.tasks.splits import Samples, Split
+
+PRETRAINED_SAMPLES = 200
 
 
 class Experiment:
@@ -38,6 +41,7 @@ class Experiment:
         self.origins: dict[tuple[Measurement, str, int, int], Job] = {}
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
         self.file_digest = cache(file_digest)
+        self.pretrained = PretrainedModels(self.once)
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property
@@ -48,28 +52,43 @@ class Experiment:
     def assignment(self) -> np.ndarray | None:
         """Each sample's test fold, unless the user gave the folds."""
         study = self.study
-        return None if isinstance(study.folds, tuple) else self.samples.cut(study.folds, study.seed)
+        return (
+            None
+            if isinstance(study.folds, tuple) or study.all_pretrained
+            else self.samples.cut(study.folds, study.seed)
+        )
 
     @cached_property
     def folds_id(self) -> str:
         folds = self.study.folds if self.assignment is None else self.assignment.tolist()
         return hashlib.sha256(repr((self.samples.names or self.samples.fingerprint, folds)).encode()).hexdigest()[:12]
 
+    @property
+    def most_read(self) -> int | None:
+        """Of the data's samples. None is all."""
+        return self.study.samples or PRETRAINED_SAMPLES if self.study.all_pretrained else None
+
+    @cached_property
+    def whole(self) -> Split:
+        """A pretrained model's one fold."""
+        read = np.flatnonzero(self.samples.sizes >= 0)
+        return self._split(0, read[:0], read).limited(self.study.samples or PRETRAINED_SAMPLES)
+
     @cached_property
     def splits(self) -> list[Split]:
-        study, samples, cut = self.study, self.samples, self.assignment
+        study, cut = self.study, self.assignment
+        if study.all_pretrained:
+            return [self.whole]
         if cut is None:
-            pairs = without_leaks(study.folds, samples.groups)
+            pairs = without_leaks(study.folds, self.samples.groups)
         else:
             pairs = [(np.flatnonzero(cut != fold), np.flatnonzero(cut == fold)) for fold in range(study.folds)]
-        ordered = [[part[np.argsort(samples.sizes[part], kind="stable")] for part in pair] for pair in pairs]
-        return [
-            Split(self.task, samples, fold, study.seed, train, test, self.device)
-            for fold, (train, test) in enumerate(ordered)
-        ]
+        return [self._split(fold, *pair).limited(study.samples) for fold, pair in enumerate(pairs)]
 
     def load(self, job: Job) -> Any:
         """A finished job's result."""
+        if job.kind == GIVEN:
+            return job.open(None)
         stored = self.store.read_state(MODEL, job.key) if job.kind == MODEL else self.store.read_arrays(job.key)
         if stored is None:
             raise FileNotFoundError(f"The store lost '{job.label}' during the run. Run again to redo it.")
@@ -94,5 +113,9 @@ class Experiment:
 
     def trainings(self, name: str, fold: int | None) -> list[tuple[int, int]]:
         """The fold and repeat of each: on one fold, or on all."""
-        folds = range(self.part_for(name).study.fold_count) if fold is None else [fold]
-        return [(each, repeat) for each in folds for repeat in range(self.study.repeats)]
+        trial = Trial(self.part_for(name), name, 0, 0)
+        return [training for training in trial.study.trainings(trial.variant) if fold in (None, training[0])]
+
+    def _split(self, fold: int, train: np.ndarray, test: np.ndarray) -> Split:
+        train, test = (part[np.argsort(self.samples.sizes[part], kind="stable")] for part in (train, test))
+        return Split(self.task, self.samples, fold, self.study.seed, train, test, self.device)

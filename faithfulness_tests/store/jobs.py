@@ -1,6 +1,6 @@
 """A unit of stored work: one training, or one measurement."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from faithfulness_tests.store.recipes import Recipe, key_of
 from faithfulness_tests.store.training import Checkpoint
 
 MODEL, MEASUREMENT = "model", "measurement"
+GIVEN = "given"  # a pretrained model, which is keyed but never stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,9 @@ class Job:
     compute: Callable[[Checkpoint], Any]
     open: Callable[[Any], Any] = lambda stored: stored  # from the stored form to what other jobs are given
     check: Callable[[], object] = lambda: None  # raises BadInput, before any training
+    try_out: Callable[[], Any] = lambda: None  # gives a result like its own, from untrained models and a few samples
+    more: Callable[[], Sequence["Job"]] = lambda: ()  # the next jobs that it needs, given the results so far
+    trains: bool = False
     epochs: int = 0
     cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
     rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps

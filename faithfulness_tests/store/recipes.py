@@ -61,9 +61,20 @@ def describe_model(build: Callable[[], Any], fingerprint: Fingerprinter) -> Desc
         raise
     except (Exception, SystemExit) as error:  # training will report it, as that variant's error
         model = type(error).__name__
-    if isinstance(build, partial) and is_suites(build.func) and isinstance(model, nn.Module):
+    if isinstance(build, partial) and is_built_in(build) and isinstance(model, nn.Module):
         return _built_in(build, model)
     return _described("model", fingerprint(build, model, _state_beyond_tensors(model)))
+
+
+def describe_pretrained(build: Any, model: nn.Module, fingerprint: Fingerprinter) -> Described:
+    """How it was built doesn't matter, but for a loader of the suite's, which knows the hashes of its files."""
+    if is_suites(build):
+        return Described(build.recipe, [])
+    return _described("model", fingerprint(model, _state_beyond_tensors(model)))
+
+
+def is_built_in(build: Any) -> bool:
+    return isinstance(build, partial) and is_suites(build.func)
 
 
 def describe_function(function: Callable[..., Any], fingerprint: Fingerprinter) -> Described:

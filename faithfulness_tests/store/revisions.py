@@ -8,6 +8,7 @@ NETWORKS = {"quick networks": 1, "paper networks": 1}  # all built-in ones, with
 TRAININGS = {
     "training": 1,  # the loop, its seeds, how samples are served, and augmentation
     "checkpoint": 1,
+    "own loop": 1,  # its seeds and its samples
     # The objectives, by their functions' names.
     "supervised": 1,
     "imposed": 1,
@@ -16,13 +17,13 @@ TRAININGS = {
 }
 MEASUREMENTS = {
     "errors": 1,
-    "controls": 2,
-    "placement": 4,
+    "controls": 3,
+    "placement": 5,
     "twins": 2,
     "ranked bins": 2,
-    "erasure": 1,
+    "erasure": 2,
     "deletion": 1,
-    "counterfactual search": 2,
+    "counterfactual search": 3,
     "adversaries": 1,
     "randomised layers": 3,
     "shuffled labels": 3,

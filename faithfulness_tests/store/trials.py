@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +18,22 @@ from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.saliency.relevance import NotApplicable
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
-from faithfulness_tests.store.fitting import Build, fit, restore
-from faithfulness_tests.store.jobs import MEASUREMENT, MODEL, Job
+from faithfulness_tests.store.fingerprint import Fingerprinter
+from faithfulness_tests.store.fitting import Build, fit, fit_by_own_loop, restore
+from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, MODEL, Job
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.recipes import Recipe, describe_function, describe_model, is_suites, samples_digest
+from faithfulness_tests.store.recipes import (
+    Described,
+    Recipe,
+    describe_function,
+    describe_model,
+    describe_pretrained,
+    is_suites,
+    samples_digest,
+)
 from faithfulness_tests.store.revisions import revisions
-from faithfulness_tests.store.training import Checkpoint, Loss, seed_everything
+from faithfulness_tests.store.training import Checkpoint, Diverged, Loss, seed_everything
+from faithfulness_tests.store.users_code import Describe
 from faithfulness_tests.study import Study, Variant
 from faithfulness_tests.tasks.splits import Split, entropy
 
@@ -52,6 +62,8 @@ class Trial:
 
     @property
     def split(self) -> Split:
+        if self.variant.pretrained:
+            return self.experiment.whole
         return replace(self.experiment.splits[self.fold], repeat=self.repeat)
 
     @property
@@ -75,27 +87,32 @@ class Trial:
         """
         seeds, explainer = entropy(self.study.seed, self.fold, self.repeat), self.explainer
 
-        def compute(_: Checkpoint) -> Any:
-            given = _resolved(inputs, self.experiment.load)
+        def compute(given: dict[str, Any]) -> Any:
             seed_everything(*seeds)
             try:
                 return function(**given)
             except NotApplicable as reason:
                 return {"skipped": str(reason)}
 
-        def check() -> None:
-            if explainer and (explainer.layer or not explainer.built_in) and self.experiment.first_time(self.name):
-                with suppress(NotApplicable):
-                    next(inputs["model"].open(None).batches(self.split.test[:2]))
+        def try_out() -> Any:
+            few = self.split.few()
+            brief = {"measured": few.test, "steps": 2}
+            return compute(_resolved(inputs, lambda job: job.try_out()) | {n: brief[n] for n in brief if n in inputs})
 
         recipe = frameworks(*MEASURING_LIBRARIES) | self._task_recipe(training=False)
         recipe |= revisions(what) if is_suites(function) else {}
         recipe |= self._recipe(what, {"function": function, "seeds": seeds} | inputs)
+        recipe |= {} if self.split.held_out is None else {"limited to": _plain(self.split.test)}
         if explainer:
             recipe |= revisions("attributions") | self._recipe("explainer", {"method": explainer.method})
             recipe |= {"layer": explainer.layer}
-        job = Job(self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs), compute, repeat=self.repeat)
-        return replace(job, check=check, cost=cost * (4 if explainer and explainer.name in DEAR_METHODS else 1))
+        job = Job(
+            self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs),
+            compute=lambda _: compute(_resolved(inputs, self.experiment.load)),
+            try_out=cache(try_out),
+            repeat=self.repeat,
+        )  # fmt: skip
+        return replace(job, cost=cost * (4 if explainer and explainer.name in DEAR_METHODS else 1))
 
     def train(
         self,
@@ -109,7 +126,7 @@ class Trial:
         """A job that trains `build()` on `objective(view(model, split), **inputs)`, and is opened as that view."""
         settings = Training(**self.study.group(Training))
 
-        def run(split: Split, settings: Training, checkpoint: Checkpoint, load: Callable[[Job], Any]) -> Any:
+        def run(split: Split, settings: Training, checkpoint: Checkpoint | None, load: Callable[[Job], Any]) -> Any:
             given = _resolved(inputs, load)
             return fit(build, lambda model: objective(view(model, split), **given), split, settings, checkpoint)
 
@@ -120,12 +137,51 @@ class Trial:
             run(replace(split, train=typical), replace(settings, epochs=2), clock, lambda job: job.open(None))
             return (clock.ends[1] - clock.ends[0]) * len(split.train) / few * settings.epochs if clock.ends else 0.0
 
+        def try_out() -> Any:
+            if _jobs(inputs):  # any other training shows its faults as soon as it begins
+                with suppress(Diverged):
+                    run(split.few(), replace(settings, epochs=1, schedule="constant"), None, lambda job: job.try_out())
+            return job.try_out()
+
         job = self._model(what, build, view, split, partial(run, split, settings, load=self.experiment.load))
         recipe = job.recipe | revisions("training", objective.__name__) | self._recipe(what, asdict(settings) | inputs)
         recipe = self.study.task.training_recipe(recipe | self._task_recipe(training=True), self.study)
         return replace(
-            job, recipe=recipe, needs=_jobs(inputs), epochs=settings.epochs, cost=TRAINING_COST, rehearse=rehearse
-        )
+            job, recipe=recipe, needs=_jobs(inputs), trains=True, epochs=settings.epochs, cost=TRAINING_COST,
+            rehearse=rehearse, try_out=try_out,
+        )  # fmt: skip
+
+    def train_by_own_loop(
+        self, what: str, build: Build, view: partial[Any], setting: Callable[..., Any], **inputs: Any
+    ) -> Job:
+        """A job that gives `build()` to the variant's `train`, within `setting(view(model, split), **inputs)`.
+
+        That context gives the dataset.
+        """
+        split, loop = self.split, self.variant.train
+        assert loop
+
+        def within_setting(model: Any) -> object:
+            with setting(view(model, split), **_resolved(inputs, self.experiment.load)) as dataset:
+                return loop(model, dataset)
+
+        job = self._model(what, build, view, split, lambda _: fit_by_own_loop(build, within_setting, split))
+        recipe = job.recipe | revisions("own loop") | self._recipe(what, {"train": loop} | inputs)
+        recipe = self.study.task.training_recipe(recipe, self.study)
+        return replace(job, recipe=recipe, needs=_jobs(inputs), trains=True, cost=TRAINING_COST)
+
+    def given(self, view: partial[Any]) -> Job:
+        """A job that stands for a pretrained model."""
+        variant, models = self.variant, self.experiment.pretrained
+
+        def describe(build: Any, fingerprint: Fingerprinter) -> Described:
+            return describe_pretrained(build, models.of(variant), fingerprint)
+
+        def open_model(_: None) -> Any:
+            return view(models.of(variant).to(self.split.device).eval(), self.split, explainer=self.explainer)
+
+        job = self._model("pretrained model", variant.build, view, self.split, lambda _: None, describe)
+        return replace(job, kind=GIVEN, open=open_model)
 
     def adopt(self, build: Build, view: partial[Any], split: Split, path: Path) -> Job:
         """A job whose model was trained elsewhere."""
@@ -142,18 +198,26 @@ class Trial:
             job, recipe=job.recipe | revisions("checkpoint", "training") | {"checkpoint": sha256}, check=read
         )
 
-    def _model(self, what: str, build: Build, view: partial[Any], split: Split, compute: Callable[..., Any]) -> Job:
+    def _model(
+        self,
+        what: str,
+        build: Build,
+        view: partial[Any],
+        split: Split,
+        compute: Callable[..., Any],
+        describe: Describe = describe_model,
+    ) -> Job:
         """All explainers of a variant share it, and each opens it for itself."""
 
-        def open_model(stored: dict[str, Any] | None) -> Any:
+        def open_model(stored: dict[str, Any] | None, split: Split = split) -> Any:
             losses = stored["losses"] if stored else []
             return view(restore(build, split, stored), split, losses=losses, explainer=self.explainer)
 
         variant = self.variant
-        network = self.experiment.users_code.described(build, describe_model, variant.key, variant.name, what)
+        network = self.experiment.users_code.described(build, describe, variant.key, variant.name, what)
         recipe = network.recipe | frameworks("torch") | _plain(split) | self._recipe(what, view.keywords)
         job = Job(variant.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
-        return replace(job, unseen_by_v1=network.unseen_by_v1)
+        return replace(job, unseen_by_v1=network.unseen_by_v1, try_out=lambda: open_model(None, split.few()))
 
     def _task_recipe(self, training: bool) -> Recipe:
         task = self.study.task
@@ -199,7 +263,8 @@ def _resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, A
 def _plain(value: Any) -> Any:
     """As JSON gives it back, so that a recipe equals its stored record. An array stands for its digest."""
     if isinstance(value, Split):
-        samples = {"data": value.samples.fingerprint, "samples": samples_digest(value.train, value.test)}
+        held_out = value.test if value.held_out is None else value.held_out  # measuring fewer retrains nothing
+        samples = {"data": value.samples.fingerprint, "samples": samples_digest(value.train, held_out)}
         return samples | {"seed": int(value.seed), "fold": value.fold, "repeat": value.repeat}
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}

@@ -68,7 +68,7 @@ class Classification(Task):
 
     def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
         """The class frequencies."""
-        counts = split.samples.targets(split.train).bincount(minlength=len(output))[: len(output)]
+        counts = split.samples.targets(split.known).bincount(minlength=len(output))[: len(output)]
         return counts.double().clamp_min(1e-30).log().to(output.device)
 
     def observations(self, batch: Batch) -> dict[str, Any]:

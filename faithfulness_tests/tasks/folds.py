@@ -26,6 +26,12 @@ def cut_folds(groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
     return fold_of_group[groups]
 
 
+def in_drawn_order(groups: np.ndarray, seed: int) -> np.ndarray:
+    """Positions in `groups`, shuffled so that any beginning holds whole groups."""
+    names, members = np.unique(groups, return_inverse=True)
+    return np.argsort(np.random.default_rng([seed, 1]).permutation(len(names))[members], kind="stable")
+
+
 def linked(labels: Sequence[Iterable[Hashable]], pairs: Iterable[tuple[int, int]] = ()) -> np.ndarray:
     """Each sample's group, numbered by first appearance. A shared label links two samples, as does one of `pairs`."""
     from scipy.cluster.hierarchy import DisjointSet

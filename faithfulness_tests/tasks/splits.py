@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from faithfulness_tests.saliency.inputs import each_tensor
 from faithfulness_tests.store.training import equal_size_batches
-from faithfulness_tests.tasks.folds import cut_folds
+from faithfulness_tests.tasks.folds import cut_folds, in_drawn_order
 
 if TYPE_CHECKING:
     from faithfulness_tests.tasks.task import Task
+
+FEW = 3
 
 
 @dataclass(eq=False, kw_only=True)
@@ -24,7 +28,7 @@ class Samples:
     title: str
     fingerprint: str
     groups: np.ndarray  # samples that belong together, or are copies, have one number
-    sizes: np.ndarray  # only samples with one number may share a batch: padding would leak into a softmax
+    sizes: np.ndarray  # only samples with one number may share a batch: padding would leak into a softmax; −1 if unread
     copies: int
     names: Sequence[str] | None = None
     notes: Sequence[str] = ()
@@ -35,6 +39,11 @@ class Samples:
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
         """Inputs and targets, of samples of one size. They are the same each time, unless they are for `training`."""
         raise NotImplementedError
+
+    def one(self, index: int) -> tuple[Any, Any]:
+        """For training, on the CPU, and without the batch's axis."""
+        inputs, targets = self.load(np.array([index]), torch.device("cpu"), training=True)
+        return inputs[0], targets[0]
 
     def targets(self, indices: np.ndarray) -> Any:
         """On the CPU, of samples of any size."""
@@ -54,6 +63,10 @@ class Samples:
     def typical_length(self, indices: np.ndarray) -> int:
         """To which masks of any length can be resampled."""
         return 16
+
+    def special_places(self, inputs: Any) -> Tensor | None:
+        """Bool [N, L]: the padding and special tokens of inputs that are series."""
+        return None
 
     def details(self) -> dict[str, Any]:
         """What findings.json says of them, beyond what it says of any."""
@@ -77,6 +90,30 @@ class Split:
     test: np.ndarray
     device: torch.device
     repeat: int = field(default=0, kw_only=True)
+    held_out: np.ndarray | None = field(default=None, kw_only=True)  # if `test` is only a part of those
+
+    @property
+    def drawn(self) -> np.ndarray:
+        """`test` in the seed's order, group by group."""
+        return self.test[in_drawn_order(self.samples.groups[self.test], self.seed)]
+
+    @property
+    def known(self) -> np.ndarray:
+        """The samples whose targets a trivial guess may know: for a pretrained model, those it is tested on."""
+        return self.train if len(self.train) else self.test
+
+    def few(self) -> Split:
+        """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""
+        sizes, used = self.samples.sizes, np.union1d(self.train, self.test)
+        typical = used[sizes[used] == np.bincount(sizes[used]).argmax()][:FEW]
+        few = np.unique([*typical, used[sizes[used].argmin()], used[sizes[used].argmax()]])
+        few = few[np.argsort(sizes[few], kind="stable")]
+        return replace(self, train=few, test=few, held_out=None)
+
+    def limited(self, most: int | None) -> Split:
+        if most is None or most >= len(self.test):
+            return self
+        return replace(self, test=self.test[np.isin(self.test, self.drawn[:most])], held_out=self.test)
 
     @property
     def entropy(self) -> tuple[int, ...]:
@@ -98,6 +135,6 @@ class Split:
     def targets(self, indices: np.ndarray) -> Any:
         return each_tensor(lambda targets: targets.to(self.device), self.samples.targets(indices))
 
-    def batches(self, indices: np.ndarray) -> Iterator[np.ndarray]:
-        size = self.samples.batch_size(indices)
+    def batches(self, indices: np.ndarray, most: int = sys.maxsize) -> Iterator[np.ndarray]:
+        size = min(self.samples.batch_size(indices), most)
         return (indices[positions] for positions in equal_size_batches(self.samples.sizes[indices], size))

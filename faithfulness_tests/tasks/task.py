@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.inputs import as_array, describe, each_tensor
+from faithfulness_tests.saliency.inputs import as_array, describe, each_tensor, how_to_call
 from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.guards import unlearned
 from faithfulness_tests.statistics.words import Words
@@ -76,7 +76,7 @@ class Task:
         )
 
     def open(self, experiment: Experiment) -> Samples:
-        return open_dataset(Reader(experiment.study.data, self.prepare), self.groups, self.collate, experiment.once)
+        return open_dataset(Reader(experiment.study.data, self.prepare), self.groups, self.collate, experiment)
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         return inputs, target
@@ -92,10 +92,12 @@ class Task:
     # Outputs
 
     def outputs(self, returned: Any, count: int) -> Tensor:
-        outputs = getattr(returned, "logits", returned)
+        outputs = returned.get("logits", returned) if isinstance(returned, Mapping) else returned
+        outputs = getattr(outputs, "logits", outputs)
         if not isinstance(outputs, Tensor) or (count > 1 and outputs.shape[:1] != (count,)):
             raise BadInput(
-                f"For {count} sample(s), the model returns {describe(outputs)}, not a tensor [{count}, ...]."
+                f"For {count} sample(s), the model returns {describe(outputs)}, not a tensor [{count}, ...]. "
+                f"{how_to_call(outputs)}"
             )
         return outputs if outputs.shape[:1] == (count,) else outputs[None]
 
@@ -114,7 +116,7 @@ class Task:
 
     def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
         """One like `output` that knows only the training targets."""
-        targets = split.samples.targets(split.train)
+        targets = split.samples.targets(split.known)
         if not isinstance(targets, Tensor) or targets[0].numel() != output.numel():
             return None
         return targets.double().mean(0).view_as(output).to(output.device, torch.result_type(output, 1.0))

@@ -216,7 +216,6 @@ def test_four_workers_give_one_message_too(project):
     ("text", "message"),
     [
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"', "entry 1.*reason"),
-        ('[[accepted]]\nvariant = "a"\ncriterion = "wp3"\nreason = "x"', "Nearest: wp"),
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nfold = 1', "'fold'"),
         ("format = 3", "format 3"),
         ('format = 2\n[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"', "needs the `verdict`"),
@@ -267,4 +266,11 @@ def test_unrelated_runs_are_left_alone(tmp_path, workers):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in done.stdout
     assert "faithful" not in done.stdout + done.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["temporary", "test_other.py"]
+    assert {path.name for path in tmp_path.iterdir()} - {"__pycache__"} == {"temporary", "test_other.py"}
+
+
+def test_a_misspelt_criterion_in_the_accepted_file(project):
+    project.study("[variant('mine', 'spatial', after_dark)]")
+    project.write("accepted.toml", '[[accepted]]\nvariant = "mine"\ncriterion = "wp3"\nreason = "x"')
+    run = project.run("--faithfulness-accepted=accepted.toml")
+    assert (run.status, "Nearest: wp" in run.output) == (4, True)

@@ -82,7 +82,7 @@ def test_integrated_gradients_sum_to_the_change_in_output(model):
 
 
 def test_shapley_values_sum_to_the_change_in_output(model):
-    found = attributions.shap(model, IMAGES, LABELS).sum((1, 2, 3)) / attributions.PATCH**2
+    found = attributions.shap(model, IMAGES, LABELS).sum((1, 2, 3)) / (28 // attributions.PATCHES) ** 2
     torch.testing.assert_close(found, logits(model) - logits(model, 0 * IMAGES), rtol=1e-3, atol=1e-5)
 
 

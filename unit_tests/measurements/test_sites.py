@@ -3,7 +3,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from faithfulness_tests.statistics.wp1 import wp1
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -16,11 +15,16 @@ from faithfulness_tests.measurements.twins import twins
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency import sites
 from faithfulness_tests.saliency.masks import CONTROLS, constant, permuted
+from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.study import SALIENCY_VARIANTS
 from unit_tests import planted
-from unit_tests.experiments import make_experiment, measured, result
+from unit_tests.experiments import judged, make_experiment, result
 
 FRAMES = torch.rand(2, 4, 3, 6, 10, generator=torch.Generator().manual_seed(0))
+
+
+def run(model, found, inputs, imposed):
+    return sites.run(model, found, inputs, len(inputs), imposed)
 
 
 @pytest.fixture(scope="module")
@@ -108,13 +112,13 @@ LAYOUTS = {
 def test_every_layout_is_read_and_replaced(layout, count):
     (kind, pieces), frames = LAYOUTS[layout], FRAMES[:count]
     model = Shaped(pieces)
-    found = [sites.Site.find(model, kind, "site")]
-    mask = sites.run(model, found, frames, {})[1][kind]
+    found = [Site.find(model, kind, "site")]
+    mask = run(model, found, frames, {})[1][kind]
     assert mask.values.shape[2] == (60 if kind == "spatial" else 4)
     assert mask.visible.all() == (layout not in ("causal", "growing rows"))
     if kind == "spatial":
         assert torch.equal(mask.values, frames[:, :, 0].flatten(2))
-    sites.run(model, found, frames, {kind: mask.holding(2 * mask.values)})
+    run(model, found, frames, {kind: mask.holding(2 * mask.values)})
     assert all(torch.equal(seen, 2 * piece) for seen, piece in zip(model.seen, pieces(frames), strict=True))
 
 
@@ -138,15 +142,15 @@ class Attending(nn.Module):
 def test_attention_is_recomputed_head_by_head(options):
     torch.manual_seed(0)
     model = Attending(**options).eval()
-    found = [sites.Site.find(model, "temporal", "site")]
-    output, masks = sites.run(model, found, FRAMES, {})
+    found = [Site.find(model, "temporal", "site")]
+    output, masks = run(model, found, FRAMES, {})
     mask = masks["temporal"]
     assert mask.values.shape == (2, 8, 4)
-    torch.testing.assert_close(sites.run(model, found, FRAMES, masks)[0], output, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(run(model, found, FRAMES, masks)[0], output, atol=1e-5, rtol=1e-5)
 
     # Flattening the first head's weights is the same as zeroing its queries.
     flat = torch.cat([constant(mask, None).values[:, :4], mask.values[:, 4:]], dim=1)
-    replaced = sites.run(model, found, FRAMES, {"temporal": mask.holding(flat)})[0]
+    replaced = run(model, found, FRAMES, {"temporal": mask.holding(flat)})[0]
     for queries in (model.site.in_proj_weight, model.site.q_proj_weight, model.site.in_proj_bias):
         if queries is not None:
             queries.data[:3] = 0
@@ -178,7 +182,7 @@ class Reporting(planted.Planted):
 def test_an_element_of_a_tuple(tmp_path, experiment, reuse, verdict, reason):
     variant = Variant("mine", lambda: Reporting(reuse), {"temporal": "site[1]"})
     own = make_experiment(tmp_path, data=experiment.study.data, variants=[variant])
-    judgement = wp1(measured(own, "mine", errors, controls), own.study)
+    judgement = judged(own, "mine", "wp1")
     assert judgement.verdict == verdict
     assert reason in judgement.reason
 
@@ -188,7 +192,7 @@ def test_an_element_of_a_tuple(tmp_path, experiment, reuse, verdict, reason):
     [
         ("spatial", "sight", lambda x: [x], "Unknown spatial site 'sight'. Nearest: site"),
         ("spatial", "site", lambda x: [], "never runs"),
-        ("spatial", "site", lambda x: [x], r"shape \[2, 5, 3, 32, 32\].*allowed: \[N, T, 1, h, w\]"),
+        ("spatial", "site", lambda x: [x[:, :, 0, 0, 0]], r"shape \[2, 5\].*allowed: \[N, \.\.\., h, w\]"),
         ("temporal", "site", lambda x: [x[:, :, 0, 0, :3]], r"shape \[2, 5, 3\].*allowed"),
         ("spatial", "site", lambda x: [x[:, :, :1] - 1], "negative.*after the softmax or sigmoid"),
         ("spatial", "site", lambda x: [x[:, :, :1, :1, :1]], "only one cell.*frame_size"),
@@ -236,11 +240,11 @@ def test_activation_checkpointing_does_not_change_the_gradient_in_an_imposed_mas
 
     def gradients(call):
         model, frames = Net(call).eval(), torch.linspace(0, 1, 72).view(3, 2, 3, 2, 2).requires_grad_()
-        found = [sites.Site.find(model, "spatial", "site")]
-        mask = sites.run(model, found, frames.detach(), {})[1]["spatial"]
+        found = [Site.find(model, "spatial", "site")]
+        mask = run(model, found, frames.detach(), {})[1]["spatial"]
         values = mask.values.flip(2).requires_grad_()
         return torch.autograd.grad(
-            sites.run(model, found, frames, {"spatial": mask.holding(values)})[0].sum(), [values, frames]
+            run(model, found, frames, {"spatial": mask.holding(values)})[0].sum(), [values, frames]
         )
 
     original = torch.utils.checkpoint.CheckpointFunction

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from faithfulness_tests import ColourConstancy
 from faithfulness_tests.statistics.errors import error_statistics
-from faithfulness_tests.store.training import angular_loss
 from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 
 colours = arrays(float, 3, elements=st.floats(1e-3, 1))
@@ -38,7 +38,7 @@ def test_a_zero_estimate_is_not_perfect():
 def test_the_error_is_a_distance_between_directions(a, b, c, scale):
     assert angular_error(a * scale, b) == pytest.approx(angular_error(b, a), abs=1e-9)
     assert angular_error(a, c) <= angular_error(a, b) + angular_error(b, c) + 1e-9
-    loss = angular_loss(torch.tensor(a[None]).float(), torch.tensor(b[None]).float())
+    loss = ColourConstancy().distance(torch.tensor(a[None]).float(), torch.tensor(b[None]).float())
     assert loss.item() == pytest.approx(angular_error(a, b), abs=1e-3)
 
 

@@ -9,7 +9,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from faithfulness_tests.problems import BadInput
-from tcc_models.data.groups import SAME_LIGHT, assign_folds, linked_groups
+from faithfulness_tests.tasks.folds import cut_folds
+from tcc_models.data.groups import SAME_LIGHT, linked_groups
+
+
+def assign_folds(groups, illuminants, folds, seed):
+    return cut_folds(linked_groups([[group] for group in groups], illuminants), folds, seed)
 
 
 @given(

@@ -50,7 +50,7 @@ def test_the_comparison_with_an_earlier_run(run, page):
     changes = run.document["changes"]
     assert {"variant": NAMES[0], "criterion": "wp1", "before": "fail", "now": "pass"} in changes["verdicts"]
     assert any(row["variant"] == NAMES[0] and row["now"] > row["before"] + 5 for row in changes["gains"])
-    assert changes["warnings"] == ["The settings differ: seed 1 → 0; epochs 6 → 2."]
+    assert changes["warnings"] == ["The settings differ: epochs 6 → 2; seed 1 → 0."]
     assert "Changes since the earlier run" in page
 
 

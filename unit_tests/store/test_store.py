@@ -75,7 +75,7 @@ def test_a_write_that_runs_out_of_room_says_so_and_leaves_the_store_valid(store)
 
 def test_a_full_temporary_folder_is_not_blamed_on_the_data(tmp_path, data):
     with files_limited_to(4096), pytest.raises(BadInput, match=r"^The temporary folder .* set TMPDIR"):
-        make_experiment(tmp_path, data=data).data_key  # noqa: B018
+        make_experiment(tmp_path, data=data).samples  # noqa: B018
 
 
 def test_states_stream_without_a_copy(store):
@@ -105,7 +105,7 @@ def test_data_that_cannot_fit_is_refused_before_any_is_written(tmp_path, monkeyp
     monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=free))
     experiment = make_experiment(tmp_path, frame_size=size)
     with pytest.raises(BadInput, match=message):
-        experiment.data_key  # noqa: B018
+        experiment.samples  # noqa: B018
     assert not list(experiment.store.root.glob("*.frames*"))
 
 
@@ -137,9 +137,9 @@ def test_a_training_stopped_by_a_full_disk_resumes_to_the_same_weights(tmp_path,
 
 def test_damaged_frames_are_decoded_again(tmp_path, data):
     first = make_experiment(tmp_path, data=data)
-    expected = first.data.pixels.copy()
-    first.store.path("frames", first.data_key).write_bytes(bytes(expected.nbytes))
-    assert np.array_equal(make_experiment(tmp_path, data=data).data.pixels, expected)
+    expected = first.samples.sequences.pixels.copy()
+    first.store.path("frames", first.samples.store_key).write_bytes(bytes(expected.nbytes))
+    assert np.array_equal(make_experiment(tmp_path, data=data).samples.sequences.pixels, expected)
 
 
 def test_what_changes_a_key_and_what_does_not(tmp_path, data):

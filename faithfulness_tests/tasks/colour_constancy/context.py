@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def context_shift(model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:
     """The distance [N] that the kept half's weights move, once renormalised."""
-    mask = batch.masks[kind].merged()
+    mask = _over_input(batch.masks[kind], batch)
     n, _, cells = mask.values.shape
     order = torch.rand(n, 1, cells, generator=generator).argsort(2).argsort(2).to(mask.values.device)
     kept = order < max(2, cells // 2)  # one weight alone renormalises to 1, and can't move
@@ -27,8 +27,14 @@ def context_shift(model: TrainedModel, batch: Batch, kind: str, generator: torch
         keep = keep[:, None].bool()
     else:
         keep = kept.view(n, cells, 1, 1, 1)
-    after = model.predict(torch.where(keep, batch.inputs, _donors(model, batch)))[1][kind].merged()
+    after = _over_input(model.predict(torch.where(keep, batch.inputs, _donors(model, batch)))[1][kind], batch)
     return js_distance(Mask(mask.values * kept, kept), Mask(after.values * kept, kept))
+
+
+def _over_input(mask: Mask, batch: Batch) -> Mask:
+    """Without a class token."""
+    mask = mask.on_one_grid().merged()
+    return mask if mask.grid else Mask.of(mask.values[..., -batch.inputs.shape[1] :])
 
 
 def _donors(model: TrainedModel, batch: Batch) -> Tensor:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,13 +38,15 @@ def prepare(study: Study, store: Store, progress: Progress) -> str:
         raise BadInput(f"The paper scale needs real data: name it with --faithfulness-data=PATH. {layouts.LAYOUTS}")
 
     def catalogue() -> Catalogue:
-        return scenes.render_scenes(study.seed) if path is None else layouts.read(path, encoding)
+        found = scenes.render_scenes(study.seed) if path is None else layouts.read(path, encoding)
+        return found if study.pan_photos else replace(found, clips=[replace(clip, photo=False) for clip in found.clips])
 
     # An archive is its own only file, and listing its clips would load it.
     files = [] if path is None else [path] if layouts.is_archive(path) else catalogue().files
     sources = [file.read_text("utf-8") for file in sorted(Path(readers.__file__).parent.glob("*.py"))]
     sources += [version(name) for name in CODECS]
-    recipe = (sources, study.frame_size, study.seed if path is None else encoding, [_stamp(file) for file in files])
+    settings = study.frame_size, study.pan_photos, study.seed if path is None else encoding
+    recipe = sources, settings, [_stamp(file) for file in files]
     key = hashlib.sha256(repr(recipe).encode()).hexdigest()
     store.locks.keep([key])
     if not _intact(store, key):

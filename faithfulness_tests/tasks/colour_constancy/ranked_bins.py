@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.nn import functional as F
 
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.models import only_reading, trained
 from faithfulness_tests.measurements.subsets import for_linear_fit
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.saliency.inputs import as_array
@@ -20,7 +20,7 @@ Cells = tuple[np.ndarray, np.ndarray]  # one sequence's weights, and log(R/B), o
 
 
 def ranked_bins(trial: Trial) -> Job:
-    return trial.measure("ranked bins", measure_bins, model=trial.job(trained))
+    return only_reading(trial.measure("ranked bins", measure_bins, model=trial.job(trained)))
 
 
 def measure_bins(model: TrainedModel) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def open_path(experiment: Experiment) -> SequenceSamples:
 def open_sequence_dataset(experiment: Experiment) -> Samples:
     """Its frames reach the model as they are."""
     experiment.study.refuse_colour_settings("files", but=("scale", "encoder_weights"))
-    samples = open_dataset(Reader(experiment.study.data, _checked), None, None, experiment.once)
+    samples = open_dataset(Reader(experiment.study.data, _checked), None, None, experiment)
     lights = as_array(samples.targets(np.arange(len(samples.groups))))
     samples.groups = linked_groups([[group] for group in samples.groups.tolist()], lights)
     return samples

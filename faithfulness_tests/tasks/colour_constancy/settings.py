@@ -20,6 +20,7 @@ class ColourSettings(Settings):
     black_level: float | None = None
     white_level: float | None = None
     transfer: str | None = None
+    pan_photos: bool = True  # or a photo stays one frame
     augment: bool = False
     scale: str = "quick"  # of the built-in networks
     encoder_weights: str | Path = "imagenet"

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 import tcc_models
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.saliency.inputs import as_array, describe
+from faithfulness_tests.saliency.inputs import as_array, describe, how_to_call
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.settings import Margins
 from faithfulness_tests.statistics.words import Words
@@ -77,10 +77,12 @@ class ColourConstancy(Task):
         return recipe | dict.fromkeys(("augment", "augmented"), study.augment)  # stored keys hold both names
 
     def outputs(self, returned: Any, count: int) -> Tensor:
+        if isinstance(returned, Tensor) and count == 1 and returned.shape == (3,):
+            return returned[None]
         if not isinstance(returned, Tensor) or returned.shape != (count, 3):
             raise BadInput(
                 f"For {count} sequence(s), the model returns {describe(returned)}. It must return one tensor [N, 3], "
-                f"here {[count, 3]}."
+                f"here {[count, 3]}. {how_to_call(returned)}"
             )
         return returned
 
@@ -100,7 +102,7 @@ class ColourConstancy(Task):
         return self.errors(outputs, others)
 
     def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
-        return torch.from_numpy(as_array(split.samples.targets(split.train)).mean(0))
+        return torch.from_numpy(as_array(split.samples.targets(split.known)).mean(0))
 
     def observations(self, batch: Batch) -> dict[str, Any]:
         samples, grey_world = batch.split.samples, batch.inputs.mean((1, 3, 4))
@@ -143,7 +145,7 @@ class ColourConstancy(Task):
         try:
             fresh = model()
             masks = next(fresh.batches(fresh.split.train[-1:])).masks
-            grid = ("spatial" in masks and masks["spatial"].grid) or DEFAULT_GRID
+            grid = ("spatial" in masks and masks["spatial"].on_one_grid().grid) or DEFAULT_GRID
         except (Exception, SystemExit):  # the model's own check or training reports it
             grid = DEFAULT_GRID
         return partial(PatchTwin, grid, tuple(sorted(sites))), {kind: kind for kind in sites}

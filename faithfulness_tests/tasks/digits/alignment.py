@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.models import only_reading, trained
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.statistics.discriminants import NULL_DRAWS, correlations, cosines, fit_lda, permuted_directions
@@ -23,7 +23,9 @@ def digit_alignment(trial: Trial) -> Job:
     assert isinstance(task, DigitClassification)
     lda = trial.experiment.job(_discriminants, trial.variant.name, trial.fold)
     indices = task.held_out(trial.split, task.digits.per_class)
-    return trial.measure("maps", measure_alignment, 0.8, model=trial.job(trained), lda=lda, indices=indices)
+    return only_reading(
+        trial.measure("maps", measure_alignment, 0.8, model=trial.job(trained), lda=lda, indices=indices)
+    )
 
 
 def _discriminants(trial: Trial) -> Job:

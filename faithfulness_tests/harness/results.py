@@ -1,0 +1,74 @@
+"""What `run` returns."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from faithfulness_tests.harness.controller import Controller
+from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
+from faithfulness_tests.report.findings import pooled
+from faithfulness_tests.report.next_steps import blocking
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ("variant", "model", "explainer", "criterion", "verdict", "reason", "blocks", "accepted")
+
+
+class Results:
+    """`findings` is the content of findings.json, and `report` the path of the page. A dry run has neither."""
+
+    def __init__(self, status: int, controller: Any) -> None:
+        judged = isinstance(controller, Controller)
+        self.findings: dict[str, Any] = controller.document if judged else {"findings": [], "missing": []}
+        self.report: Path | None = controller.options.report / "index.html" if judged else None
+        self._status, self._lines = status, controller.lines if controller else []
+        self._html: str | None = controller.inline_html if judged else None
+        self._shown_in: int | None = None
+
+    @property
+    def verdicts(self) -> pd.DataFrame:
+        """The pooled findings. A test that reached none has the verdict "error"."""
+        import pandas as pd
+
+        lost = [row | {"verdict": "error", "blocks": True} for row in self.findings["missing"] if row["fold"] is None]
+        return pd.DataFrame([*pooled(self.findings), *lost], columns=COLUMNS)
+
+    def require_pass(self) -> None:
+        """Raise unless the gate is green."""
+        if self._status == 0 and self.report:
+            return
+        rows = list(blocking(self.findings).values()) if self.findings.get("complete") else []
+        if not rows:
+            raise RuntimeError("\n".join(["The run is incomplete, or judged nothing.", *self._lines]))
+        failed = [row["criterion"] for row in rows if row["verdict"] == "fail"]
+        failure = Inconclusive if not failed else Inaccurate if set(failed) == {"accuracy"} else Unfaithful
+        raise failure("\n".join(f"{r['variant']} {r['criterion']}: {r['reason']} Advice: {r['advice']}" for r in rows))
+
+    def show(self) -> None:
+        if _cell() is not None and self._html:
+            self._ipython_display_()
+        elif self._lines:
+            print(self)
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines)
+
+    def _repr_html_(self) -> str | None:
+        return self._html
+
+    def _ipython_display_(self) -> None:
+        """Once in a cell, though the cell may both call `run` and end in its results."""
+        from IPython.display import display
+
+        if self._shown_in != _cell():
+            self._shown_in = _cell()
+            display({"text/plain": repr(self)} | ({"text/html": self._html} if self._html else {}), raw=True)
+
+
+def _cell() -> int | None:
+    """The number of the notebook's running cell."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return shell.execution_count if shell else None

@@ -1,0 +1,107 @@
+"""`run`: the suite's tests, called from a script or a notebook."""
+
+from __future__ import annotations
+
+import gc
+import os
+import shlex
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
+from os import PathLike
+from typing import Any
+
+import pytest
+import torch
+from threadpoolctl import threadpool_limits
+
+from faithfulness_tests import plugin
+from faithfulness_tests.harness.options import GIVEN_STUDY, PACKAGE, Options
+from faithfulness_tests.harness.provenance import CALL, anonymous
+from faithfulness_tests.harness.results import Results
+from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.saliency.borrowing import borrowed
+from faithfulness_tests.saliency.repeatable import same_draws
+from faithfulness_tests.study import Study, is_model
+
+ONLY_FOR_PYTEST = ("study", "model", "explainer", "cluster", "cluster_option", "list_store", "prune")
+UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
+
+
+def run(study: Study, **options: Any) -> Results:
+    """Judge a study in this process. Keywords are the options' names, as in `criterion=["wp1"]` or `store=path`."""
+    if not isinstance(study, Study):
+        raise BadInput(f"`run` takes a Study, not a {type(study).__name__}.")
+    arguments = [argument for name, value in options.items() for argument in _as_arguments(name, value)]
+    session = _Session(study, options)
+    with _as_it_was(study):
+        status = pytest.main([str(PACKAGE), *arguments], plugins=[plugin, session])
+    if session.problem:
+        raise BadInput(session.problem)
+    if status == pytest.ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
+    results = Results(int(status), session.controller)
+    results.show()
+    return results
+
+
+class _Session:
+    """A plugin that hands the study in, and the outcome back."""
+
+    def __init__(self, study: Study, options: dict[str, Any]) -> None:
+        self.study, self.options = study, options
+        self.problem: str | None = None
+        self.controller: Any = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        shown = {name: anonymous(str(v)) if isinstance(v, str | PathLike) else v for name, v in self.options.items()}
+        config.stash[GIVEN_STUDY] = self.study
+        config.stash[CALL] = f"run({', '.join(['study', *(f'{name}={value!r}' for name, value in shown.items())])})"
+        try:
+            return (yield)
+        except pytest.UsageError as error:
+            self.problem = str(error)
+            return pytest.ExitCode.USAGE_ERROR
+        finally:
+            self.controller = config.pluginmanager.get_plugin(plugin.CONTROLLER)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:  # with no terminal, nobody else would say so
+            self.problem = str(report.longrepr)
+
+
+def _as_arguments(name: str, value: Any) -> list[str]:
+    require_known("option", name, [option.name for option in fields(Options) if option.name not in ONLY_FOR_PYTEST])
+    flag = f"--faithfulness-{name.replace('_', '-')}"
+    if value is None or isinstance(value, bool):
+        return [flag] if value else []
+    if name == "data" and not isinstance(value, str | PathLike):
+        raise BadInput("`run(data=)` takes a path. Give a Dataset as the study's `data`.")
+    return [f"{flag}={each}" for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+@contextmanager
+def _as_it_was(study: Study) -> Iterator[None]:
+    """The caller goes on with their own threads, generators, environment and models."""
+    plain = ["-c", os.devnull, f"--rootdir={PACKAGE.parent}", "--noconftest", "--assert=plain", "--capture=no"]
+    with ExitStack() as restore:
+        restore.callback(_set_environment, dict(os.environ))
+        restore.callback(setattr, sys, "path", list(sys.path))
+        restore.callback(gc.unfreeze)
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
+        restore.enter_context(threadpool_limits())
+        restore.enter_context(same_draws(0, torch.device("cpu")))
+        restore.enter_context(torch.enable_grad())
+        for variant in study.judged.values():
+            if is_model(variant.build):
+                restore.enter_context(borrowed(variant.build, with_weights=False))  # type: ignore[arg-type]
+        os.environ["PYTEST_ADDOPTS"] = shlex.join([*plain, *(f"-pno:{name}" for name in UNWANTED)])
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        yield
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)

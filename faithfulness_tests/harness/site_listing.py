@@ -1,0 +1,38 @@
+"""--faithfulness-sites: what each variant could name as a site."""
+
+from faithfulness_tests.harness.loading import open_experiment
+from faithfulness_tests.harness.options import Options
+from faithfulness_tests.measurements.models import untrained
+from faithfulness_tests.measurements.preflight import candidate_sites
+from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.report.escaping import aligned, one_line
+from faithfulness_tests.store.store import Store
+from faithfulness_tests.store.trials import Trial
+from faithfulness_tests.study import Study
+
+
+def site_lines(options: Options, given: Study | None) -> list[str]:
+    store = Store(options.store)
+    store.create()
+    try:
+        experiment, lines = open_experiment(options, store, given=given), []
+        for name in options.variant or experiment.study.judged:
+            require_known("variant", name, experiment.study.judged)
+            lines += [one_line(f"{name}:"), *(f"  {line}" for line in _of_variant(Trial(experiment, name, 0, 0))), ""]
+    finally:
+        store.locks.release()
+    return [*lines, "Paste one as the Variant's `sites`, or join several under names of their own."]
+
+
+def _of_variant(trial: Trial) -> list[str]:
+    variant, split = trial.variant, trial.split
+    try:
+        found = candidate_sites(TrainedModel(untrained(trial, variant.build), split, {}, **variant.calling))
+    except Exception as error:
+        raise BadInput(
+            f"Variant {variant.name!r} can't be run on the data: {error!r}. For a model with its own calling "
+            "convention, give `forward`. For one that takes a sample at a time, give `max_batch=1`."
+        ) from error
+    rows = [[each.as_argument, each.shape] for each in found]
+    return aligned(rows) or ["No softmax, sigmoid, attention or map of weights runs. Its `explainers` can be judged."]

@@ -1,0 +1,87 @@
+"""From a site's name to the places in a model that it stands for."""
+
+import ast
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from faithfulness_tests.problems import BadInput, require_known
+
+NAME = re.compile(r"(?P<path>.*?)(:(?P<function>\w+)(#(?P<number>[1-9]\d*))?)?(?P<indices>(\[[^][]*\])*)", re.S)
+ATTENTION = "attention"
+COMPILED = "_orig_mod"  # the child in which torch.compile keeps a module
+
+
+class WrongSite(BadInput):
+    """Another site would do, so the message may go on to list some."""
+
+
+@dataclass(frozen=True)
+class Site:
+    kind: str  # the mask's name
+    name: str
+    modules: frozenset[nn.Module]
+    function: str | None = None  # called in one of them; without one, the mask is their output
+    number: int | None = None  # of the call within one forward, from 1
+    indices: tuple[Any, ...] = ()  # elements and slices, applied in turn
+
+    @classmethod
+    def find(cls, model: nn.Module, kind: str, name: str) -> "Site":
+        modules = named_modules(model)
+        parts = NAME.fullmatch(name)
+        assert parts  # anything is a path
+        if name in modules:  # a module's own name may hold any character
+            path, function, number, indices = name, None, None, ()
+        else:
+            path, function, number = parts["path"], parts["function"], parts["number"]
+            indices = tuple(_index(text, name) for text in re.findall(r"\[(.*?)\]", parts["indices"]))
+        matches = [modules[path]] if path in modules and (path or function) else _matching(modules, kind, path)
+        if any(isinstance(module, torch.jit.ScriptModule) for module in matches):
+            raise BadInput(
+                f"The {kind} site {name!r} lies in TorchScript, where no mask can be imposed. Don't script it."
+            )
+        if not function and all(type(module).forward is nn.MultiheadAttention.forward for module in matches):
+            function, indices = ATTENTION, ()  # the weights that it returns are only a report
+        return cls(kind, name, frozenset(matches), function, int(number) if number else None, indices)
+
+    @property
+    def in_tuple(self) -> bool:
+        return any(isinstance(index, int | str) for index in self.indices)
+
+    def __str__(self) -> str:
+        return f"The {self.kind} site {self.name!r}"
+
+
+def named_modules(model: nn.Module) -> dict[str, nn.Module]:
+    """By their names in the model, and as they were before torch.compile. The root is ""."""
+    given = dict(model.named_modules(remove_duplicate=False))
+    return given | {".".join(part for part in name.split(".") if part != COMPILED): m for name, m in given.items()}
+
+
+def _matching(modules: dict[str, nn.Module], kind: str, path: str) -> list[nn.Module]:
+    pattern = re.compile(".*".join(map(re.escape, path.split("*"))), re.S)
+    matches = [module for name, module in modules.items() if name and pattern.fullmatch(name)]
+    try:
+        if not matches:
+            require_known(f"{kind} site", path, [name for name in modules if name])
+    except BadInput as problem:
+        raise WrongSite(str(problem)) from None
+    return matches
+
+
+def _index(text: str, name: str) -> Any:
+    def value(node: ast.expr | None) -> Any:
+        if isinstance(node, ast.Slice):
+            return slice(value(node.lower), value(node.upper), value(node.step))
+        if isinstance(node, ast.Tuple):
+            return tuple(map(value, node.elts))
+        return None if node is None else ast.literal_eval(node)
+
+    try:
+        subscript: Any = ast.parse(f"_[{text}]", mode="eval").body
+        return value(subscript.slice)
+    except (SyntaxError, ValueError):
+        raise BadInput(f"In the site {name!r}, [{text}] is no index. Write one like [1] or [:, 3:4].") from None
