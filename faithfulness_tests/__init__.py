@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from faithfulness_tests.tasks.classification import ImageClassification
     from faithfulness_tests.tasks.colour_constancy.task import ColourConstancy
     from faithfulness_tests.tasks.task import Task
+    from faithfulness_tests.tasks.text.task import TextClassification
 
 __all__ = [
     "PAPER", "QUICK", "ColourConstancy", "Digits", "ImageClassification", "Imposable", "Inaccurate", "Inconclusive",
-    "Readable", "Study", "Task", "Trainable", "TrainedModel", "TrainedModels", "Unfaithful", "Variant", "Verdict",
-    "criterion", "run",
+    "Readable", "Study", "Task", "TextClassification", "Trainable", "TrainedModel", "TrainedModels", "Unfaithful",
+    "Variant", "Verdict", "criterion", "run",
 ]  # fmt: skip
 
 _HOMES = {
@@ -38,6 +39,7 @@ _HOMES = {
     "tasks.classification": ("ImageClassification",),
     "tasks.colour_constancy.task": ("ColourConstancy",),
     "tasks.task": ("Task",),
+    "tasks.text.task": ("TextClassification",),
 }
 
 

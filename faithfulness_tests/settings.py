@@ -61,9 +61,10 @@ class Training(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Effort(Settings):
-    """How much the dear measurements do in each fold. None takes all samples."""
+    """How the dear measurements work in each fold. A count of None takes all samples."""
 
     samples: int | None = None  # held out, for every measurement; but a pretrained model then gets 200
+    removal: str | None = None  # what takes the place of a deleted feature; None is the task's first way
     search_steps: int = 60
     search_sequences: int | None = 64  # held out
     adversary_sequences: int | None = 320  # of the training set
@@ -85,10 +86,13 @@ class Margins:
 
     accuracy_margin: float
     unchanged: float
+    deletion_margin: float
 
-    @classmethod
-    def relative(cls, trivial_error: float, spread: float) -> "Margins":
-        return cls(0.05 * abs(trivial_error), 0.05 * spread)
+    def filled(self, trivial_error: float, spread: float) -> "Margins":
+        """Those that are unknown are 5% of the trivial guess's error, or of the outputs' spread if that is measured."""
+        scales = abs(trivial_error), spread, abs(trivial_error) if math.isnan(spread) else spread
+        pairs = zip(vars(self).values(), scales, strict=True)
+        return Margins(*(0.05 * scale if math.isnan(own) else own for own, scale in pairs))
 
     @property
     def rounding(self) -> float:
@@ -105,6 +109,7 @@ class Thresholds(Settings):
     learned_margin: float = 0.05  # how far below the trivial guess's error a model must be to have learned
     accuracy_margin: float = TasksOwn("nan")  # the error that saliency may cost
     unchanged: float = TasksOwn("nan")  # the distance within which two outputs count as the same
+    deletion_margin: float = TasksOwn("nan")  # deletion's δ
     divergence_minimum: float = 0.15
     divergence_threshold: float | None = None  # replaces max(minimum, (floor + ceiling) / 2)
     placement_margin: float = 0.1  # the correlation that a mask needs, and by which a misplaced one must beat it
@@ -117,7 +122,7 @@ class Thresholds(Settings):
         self._require_between(0, 1, "smallest_gain", "learned_margin", "divergence_minimum", "digit_accuracy")
         self._require_between(0, 1, "placement_margin")
         self._require_between(0, math.inf, "lda_margin", *self._given("accuracy_margin", "divergence_threshold"))
-        self._require_between(0, math.inf, *self._given("unchanged"), closed=False)
+        self._require_between(0, math.inf, *self._given("unchanged", "deletion_margin"), closed=False)
 
     def unset(self, margins: Margins) -> dict[str, Any]:
         """The task's margins, where the user set none."""

@@ -145,6 +145,7 @@ class Study(ColourSettings, Training, Effort, Thresholds):
             object.__setattr__(self, name, margin)
         require_known("rule", self.rule, ("paired", "published"))
         require_list("criteria", self.criteria or ())
+        require_known("removal", self.removal or self.task.removals[0], self.task.removals)
         self.task.check(self)
         self._check_variants()
 

@@ -8,6 +8,7 @@ from faithfulness_tests.statistics.intervals import around
 @criterion(
     needs=[Trainable, Baseline],
     source="Rizzo et al.",
+    title="Accuracy: as good as without a mask?",
     of_recipe=True,
     failure=Inaccurate,
     must_decide=False,

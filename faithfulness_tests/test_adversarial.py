@@ -9,7 +9,12 @@ from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.trained_models import Scores
 
 
-@criterion(needs=[Imposable, Trainable], source="Wiegreffe and Pinter, 2019", title="Adversary", measures=[adversaries])
+@criterion(
+    needs=[Imposable, Trainable],
+    source="Wiegreffe and Pinter, 2019",
+    title="Adversary: can no other mask be trained to do?",
+    measures=[adversaries],
+)
 def test_adversarial(trained_models: TrainedModels, verdict: Verdict) -> None:
     """No second model can be trained to give the same outputs with very different masks.
 

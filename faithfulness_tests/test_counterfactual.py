@@ -7,7 +7,12 @@ from faithfulness_tests.statistics.alternatives import SETTLED, is_far, require_
 PLOTTED = 64  # samples per mask that a finding keeps
 
 
-@criterion(needs=Imposable, source="Jain and Wallace, 2019", title="Counterfactual", measures=[searched_masks])
+@criterion(
+    needs=Imposable,
+    source="Jain and Wallace, 2019",
+    title="Counterfactual: can no other mask be found to do?",
+    measures=[searched_masks],
+)
 def test_counterfactual(trained_models: TrainedModels, verdict: Verdict) -> None:
     """No search finds a very different mask that leaves the output almost unchanged.
 

@@ -1,4 +1,5 @@
 from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Verdict, criterion
+from faithfulness_tests.needs import Labelled
 from faithfulness_tests.outcomes import TooLittleData
 
 CASES = {
@@ -8,7 +9,12 @@ CASES = {
 }
 
 
-@criterion(needs=Imposable, source="Rizzo et al.", title="Divergence: do the compared masks differ?", counts=False)
+@criterion(
+    needs=[Imposable, Labelled],
+    source="Rizzo et al.",
+    title="Divergence: do shuffled masks differ enough to tell?",
+    counts=False,
+)
 def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The permuted masks differ enough from the learned ones for a small gain to mean that the saliency is unused.
 

@@ -3,7 +3,12 @@ from faithfulness_tests.measurements.randomisation import shuffled_labels
 from faithfulness_tests.test_model_randomisation import require_changed_ranks
 
 
-@criterion(needs=[Readable, Trainable], source="Adebayo et al., 2018", measures=[shuffled_labels])
+@criterion(
+    needs=[Readable, Trainable],
+    source="Adebayo et al., 2018",
+    title="Label randomisation: does it depend on the labels?",
+    measures=[shuffled_labels],
+)
 def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The saliency changes when the model is trained on shuffled labels.
 

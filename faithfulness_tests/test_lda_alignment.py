@@ -10,7 +10,7 @@ from faithfulness_tests.tasks.colour_constancy.ranked_bins import ranked_bins
         Trainable,
     ],
     source="Li et al., extended by ranking the cells into 16 bins",
-    title="LDA: does the saliency discriminate?",
+    title="LDA: does it mark what tells warm light from cool?",
     measures=[ranked_bins],
     after="wp1",
     fails_alone=clearly_short,

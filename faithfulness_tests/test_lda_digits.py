@@ -9,7 +9,7 @@ from faithfulness_tests.tasks.digits.alignment import digit_alignment
 @criterion(
     needs=task_with("pairs of digits", "digit classifiers. Set the study's `digits=Digits()`"),
     source="Li et al.",
-    title="LDA on digits",
+    title="LDA on digits: does it mark what tells two digits apart?",
     measures=[digit_alignment],
     fails_alone=clearly_short,
 )

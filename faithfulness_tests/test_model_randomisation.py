@@ -6,7 +6,12 @@ from faithfulness_tests.statistics.trained_models import Scores
 from faithfulness_tests.statistics.words import CORRELATION
 
 
-@criterion(needs=Readable, source="Adebayo et al., 2018", measures=[randomised_layers])
+@criterion(
+    needs=Readable,
+    source="Adebayo et al., 2018",
+    title="Model randomisation: does it depend on the weights?",
+    measures=[randomised_layers],
+)
 def test_model_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The saliency changes as the layers before it are randomised, from the top down.
 

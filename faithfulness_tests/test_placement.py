@@ -10,7 +10,7 @@ from faithfulness_tests.statistics.trained_models import Scores
 @criterion(
     needs=Imposable,
     source="this suite; gradient × input is from Shrikumar et al., 2016",
-    title="Placement: does high mean used?",
+    title="Placement: is the mask high where the input is used?",
     measures=[placed_masks],
     must_decide=False,
 )

@@ -1,13 +1,14 @@
 from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Unfaithful, Verdict, criterion
+from faithfulness_tests.needs import Labelled
 from faithfulness_tests.statistics.published import published_wp1
 
 CONTROLS = ("random", "permuted", "constant")
 
 
 @criterion(
-    needs=Imposable,
+    needs=[Imposable, Labelled],
     source="Wiegreffe and Pinter, 2019; Rizzo et al., WP1",
-    title="WP1: is the saliency used?",
+    title="WP1: does the model need its mask?",
     published=published_wp1,
     if_learned=False,
 )

@@ -12,14 +12,15 @@ ROUNDING = 1e-4  # a distance that float32 alone can give, for masks whose floor
 @criterion(
     needs=[Imposable, Trainable, Twin],
     source="Wiegreffe and Pinter, 2019; Rizzo et al., WP2",
-    title="WP2: does the saliency carry context?",
+    title="WP2: does the mask help a model without context?",
     measures=[controls, twins],
     after="wp1",
     of_recipe=True,
     published=published_wp2,
 )
 def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
-    """A twin network that sees no context does better with this model's masks than with its own (twin_own).
+    """A twin, which is a copy of the network that sees each part of the input alone, does better with this model's
+    masks (twin_guided) than with masks that it learns itself (twin_own).
 
     It is judged only after WP1 passes. The guided twin must also beat the model with random masks. Each gain's
     interval must lie above 0, the gain must reach δ, and the masks must not leak the answer.

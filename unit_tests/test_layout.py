@@ -54,7 +54,9 @@ def test_only_tasks_and_studies_import_the_first_papers_code():
     assert [file for file in JUDGE if any(module.startswith("tcc_models") for module in imports(file))] == []
     used = {module for file in (ROOT / "tcc_models").rglob("*.py") for module in imports(file)}
     ours = {module for module in used if module.startswith(("faithfulness_tests", "pytest"))}
-    assert ours == {"faithfulness_tests.problems", "faithfulness_tests.tasks.folds"}
+    assert ours == {
+        f"faithfulness_tests.{name}" for name in ("problems", "tasks.folds", "tasks.folders", "tasks.tables")
+    }
 
 
 def test_the_judge_speaks_of_no_task():

@@ -48,7 +48,7 @@ class Controller:
         self.manifest = self.run_state.read("manifest")
         # The report reads the store after the workers, who kept these entries so far, have gone.
         self.store = Store(self.options.store)
-        self.store.locks.keep([self.manifest["data_key"], *(key for *_, key in self.manifest["measurements"])])
+        self.store.locks.keep(key for *_, key in self.manifest["measurements"])
         config.add_cleanup(self.store.locks.release)
         self.findings: dict[str, dict[str, Any]] = {}
         self.problems: dict[str, str] = {}
@@ -98,7 +98,7 @@ class Controller:
             troubles.append("The run was interrupted, or stopped early.")
         if self.run_state.lost_workers:
             troubles.append(f"{self.run_state.lost_workers} worker process(es) died.")
-        measurements = Measurements(self.store, self.manifest["measurements"], self.manifest["data_key"])
+        measurements = Measurements(self.store, self.manifest["measurements"], self.run_state.read("illustrations"))
         self.document = document = self._document(measurements, troubles)
         named = self.manifest["accepted_file"]
         self.lines = terminal_lines(document, typed_command(self.config), named and _nearby(Path(named)))

@@ -102,9 +102,17 @@ class Evidence:
     def _measured(self, spec: Criterion, case: Case) -> Folds:
         trainings = self._jobs(spec, case)
         self.scheduler.require([job for jobs in trainings for job in jobs])
-        return [
-            {name: array for job in jobs for name, array in self.experiment.arrays(job).items()} for jobs in trainings
-        ]
+        return list(map(self._merged, trainings))
+
+    def _merged(self, jobs: list[Job]) -> dict[str, np.ndarray]:
+        """A later measurement's limit is the tighter. Any other array must not hide another of its name."""
+        merged: dict[str, np.ndarray] = {}
+        for job in jobs:
+            for name, array in self.experiment.arrays(job).items():
+                if name in merged and name != "limit" and merged[name].tobytes() != array.tobytes():
+                    raise JobFailed(f"{job.label}: another measurement of this criterion also gives an array {name!r}.")
+                merged[name] = array
+        return merged
 
     def _loaded(self, variant: str, arrays: Mapping[str, np.ndarray]) -> TrainedModel:
         return self.trained_model(Case(variant, int(arrays["fold"]), int(arrays["repeat"])))

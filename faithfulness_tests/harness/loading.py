@@ -30,6 +30,17 @@ def open_experiment(
     """`hooks` are the experiment's `progress` and `once`."""
     if given:  # by a script, whose other lines must not be part of a key
         study, files = _named(given, "study"), [getattr(sys.modules["__main__"], "__file__", "")]
+    elif options.model:
+        from faithfulness_tests.studies.published import published_study
+
+        if options.study != Options.study:
+            raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
+        _limit_threads(Study.threads)
+        study, files = published_study(options.model, options.explainer, options.data), []
+    elif options.study == "text":
+        from faithfulness_tests.studies.text import text_study
+
+        study, files = text_study(options.data), []
     else:
         study, files = _find_study(options.study)
     study = _with_options(study, options)
@@ -66,7 +77,7 @@ def _find_study(reference: str) -> tuple[Study, list[str]]:
         return BUILT_IN[reference], []
     path, colon, name = reference.rpartition(":")
     if not colon or not path:
-        require_known("study", reference, [*BUILT_IN, "MODULE:NAME"])
+        require_known("study", reference, [*BUILT_IN, "text", "MODULE:NAME"])
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:

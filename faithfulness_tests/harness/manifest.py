@@ -34,6 +34,7 @@ def describe_run(
             job.variant if experiment.part_for(case.variant) is experiment else case.variant,
             job.fold,
             job.repeat,
+            job.what,
             job.key,
         ): 0
         for spec, case in criteria
@@ -63,7 +64,6 @@ def describe_run(
             f"{BESIDE}_data": beside and _data(beside, f"{BESIDE}s"),
         },
         "members": {"folds": main and fold_members(main), f"{BESIDE}_folds": beside and fold_members(beside)},
-        "data_key": main and main.samples.store_key,
         "tests": {
             nodeid: {"criterion": spec and spec.name, "fold": case.fold} | study.explanations[case.variant].names
             for nodeid, (spec, case) in tests.items()
@@ -152,6 +152,7 @@ def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
         released_noun: len(data.groups),
         "groups": len(set(data.groups.tolist())),
         "copies": data.copies,
+        "labelled": study.task.has_targets(study),
         "leaking": max(given - held_out, 0),
         "measured": sum(len(split.test) for split in experiment.splits),
         "folds_id": experiment.folds_id,

@@ -21,7 +21,9 @@ def _option(metavar: str, description: str, default: Any = None) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    study: str = _option("STUDY", "quick, paper, or MODULE:NAME found from the working folder", "quick")
+    study: str = _option("STUDY", "quick, paper, text, or MODULE:NAME found from the working folder", "quick")
+    model: str | None = _option("NAME", "judge this timm or transformers classifier, from the Hub or a folder")
+    explainer: tuple[str, ...] = _option("NAME", "only this explainer; repeatable", ())
     data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")
     variant: tuple[str, ...] = _option("NAME", "only this variant; repeatable", ())
     criterion: tuple[str, ...] = _option("NAME", "this criterion, or 'all', instead of the study's; repeatable", ())

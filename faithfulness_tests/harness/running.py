@@ -25,7 +25,7 @@ from faithfulness_tests.saliency.borrowing import borrowed
 from faithfulness_tests.saliency.repeatable import same_draws
 from faithfulness_tests.study import Study, is_model
 
-ONLY_FOR_PYTEST = ("study", "model", "explainer", "cluster", "cluster_option", "list_store", "prune")
+ONLY_FOR_PYTEST = ("study", "model", "cluster", "cluster_option", "list_store", "prune")
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
 
 

@@ -55,10 +55,13 @@ class Scheduler:
         self.drain(jobs)
         for job in jobs:
             if not self.stored(job):
-                raise JobFailed(self.run_state.read(f"failed-{job.key}"))
+                raise JobFailed(self.failure(job))
 
     def fail(self, job: Job, message: str) -> None:
         self.run_state.write(f"failed-{job.key}", message)
+
+    def failure(self, job: Job) -> str:
+        return self.run_state.read(f"failed-{job.key}")
 
     def settled(self, job: Job) -> bool:
         return self.stored(job) or self.run_state.has(f"failed-{job.key}")
@@ -90,7 +93,7 @@ class Scheduler:
             return True
         self.store.locks.keep(each.key for each in with_needs(asked))
         if failed := [each for each in asked if self.settled(each) and not self.stored(each)]:
-            self.fail(job, self.run_state.read(f"failed-{failed[0].key}"))
+            self.fail(job, self.failure(failed[0]))
             return True
         self._further += asked
         return not asked
@@ -98,7 +101,7 @@ class Scheduler:
     def _run(self, job: Job) -> None:
         attempts = self.run_state.read(f"attempts-{job.key}") or 0
         if lost := [need for need in job.needs if not self.stored(need)]:
-            return self.fail(job, self.run_state.read(f"failed-{lost[0].key}"))
+            return self.fail(job, self.failure(lost[0]))
         if attempts >= ATTEMPTS:
             return self.fail(
                 job, f"{job.label}: its process died {attempts} times. It may crash, or run out of memory."

@@ -56,6 +56,10 @@ class Selection:
         for name in options.variant:
             require_known("variant", name, sorted(groups))
         chosen = [found for name in options.variant or groups for found in groups[name]]
+        if options.explainer and not options.model:
+            for name in options.explainer:
+                require_known("explainer", name, {found.explainer.name for found in chosen if found.explainer})
+            chosen = [found for found in chosen if found.names["explainer"] in options.explainer]
         self.chosen = [found for found in study.explanations.values() if found in chosen]
         # Naming a criterion's marker or its file asks for it too.
         self.markers = config.getoption("markexpr").replace("(", " ").replace(")", " ").split()

@@ -39,7 +39,7 @@ def _of_measurements(pending: list[Job], experiment: Experiment, scheduler: Sche
     tried: set[tuple[str, object]] = set()
     for job in pending:
         found = experiment.study.explanations.get(job.variant)
-        kind = job.variant, (job.what, *sorted(job.recipe.keys() - {"limited to"}))
+        kind = job.variant, (job.what, *sorted(job.recipe))
         if job.kind != MEASUREMENT or kind in tried or job.variant in raised or not found:
             continue
         is_ours = is_built_in(found.variant.build) and job.what != "own measurement"

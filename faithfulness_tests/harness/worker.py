@@ -15,6 +15,7 @@ from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.cluster import Cluster
 from faithfulness_tests.harness.dry_run import dry_run
 from faithfulness_tests.harness.evidence import Evidence
+from faithfulness_tests.harness.illustrations import illustrate
 from faithfulness_tests.harness.judging import new_verdict
 from faithfulness_tests.harness.loading import open_experiment
 from faithfulness_tests.harness.manifest import describe_run, fold_members
@@ -40,6 +41,7 @@ class Worker:
         self.number = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:])
         self.progress = Progress(self.run_state)
         self.jobs: list[Job] = []
+        self.illustrated: list[tuple[Criterion, Case]] = []
         self.problem: BadInput | None = None
         self.run_state.write("collected", True)
         try:
@@ -133,6 +135,8 @@ class Worker:
             if self.cluster:
                 self.cluster.train(self.jobs, self.scheduler, self.experiment)
             self.scheduler.drain(self.jobs)
+            if self.illustrated:
+                self.run_state.write("illustrations", illustrate(self.evidence, self.illustrated))
             self.progress.end()
         return (yield)
 
@@ -164,6 +168,7 @@ class Worker:
             return
         self.jobs = jobs
         if intent.writes_report(self.config.option):
+            self.illustrated = tests
             self.run_state.write("manifest", describe_run(self.evidence, self.selection, items, self.accepted))
 
     def _read_accepted(self) -> Accepted:

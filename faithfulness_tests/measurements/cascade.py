@@ -33,17 +33,17 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     """
     groups = [list(group) for group in np.array_split(np.arange(len(layers)), stages)]
     rest = [module for module in model.modules() if module not in layers]
-    saved = [(parameter, parameter.detach().clone()) for parameter in model.parameters()]
+    saved = [(parameter, parameter.data) for parameter in model.parameters()]
     try:
         for stage, group in enumerate(groups, 1):
             for module in [layers[position] for position in group] + (rest if stage == stages else []):
                 for parameter in _learned(module):
                     scale = parameter.data.square().mean().sqrt()
-                    parameter.data.copy_(torch.randn(parameter.shape, generator=generator).to(parameter) * scale)
+                    parameter.data = torch.randn(parameter.shape, generator=generator).to(parameter).mul_(scale)
             yield
     finally:
         for parameter, value in saved:
-            parameter.data.copy_(value)
+            parameter.data = value
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

@@ -1,6 +1,5 @@
 """WP1's measurement: the errors with each mask replaced by each control, and how far the controls lie from it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,6 @@ def _measure_batch(model: TrainedModel, batch: Batch, generator: torch.Generator
     learned = batch.masks
     noisy = model.predict(model.task.with_noise(batch.inputs, generator))[1]
     result: dict[str, Any] = {f"floor/{kind}": js_distance(mask, noisy[kind]) for kind, mask in learned.items()}
-    result |= model.task.for_display("learned", learned, batch)
     with encoder_replayed(model, batch):
         for name, control in CONTROLS.items():
             count = 1 if name == "constant" else DRAWS
@@ -41,6 +39,4 @@ def _measure_batch(model: TrainedModel, batch: Batch, generator: torch.Generator
                     alone = [model.predict(batch.inputs, learned | {kind: draw[kind]})[0] for draw in draws]
                     result[f"error/{name}:{kind}"] = np.mean([batch.error(estimates) for estimates in alone], axis=0)
                 result[f"distance/{name}:{kind}"] = torch.stack([js_distance(mask, d[kind]) for d in draws]).mean(0)
-            if name == "permuted":
-                result |= model.task.for_display(name, draws[0], replace(batch, outputs=together[0]))
     return result

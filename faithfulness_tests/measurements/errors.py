@@ -12,7 +12,6 @@ from faithfulness_tests.measurements.subsets import spread_over
 from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import permuted, random
 from faithfulness_tests.saliency.repeatable import require_repeatable
-from faithfulness_tests.settings import Margins
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
 
@@ -49,8 +48,8 @@ def measure_errors(model: TrainedModel, identity: dict[str, Any]) -> dict[str, A
 
 def unchanged(model: TrainedModel) -> float:
     """The task's own, and not the study's, so that changing a threshold redoes nothing."""
-    fixed = model.task.margins.unchanged
-    return Margins.relative(0, _spread(model)).unchanged if math.isnan(fixed) else fixed
+    margins = model.task.margins
+    return (margins.filled(0, _spread(model)) if math.isnan(margins.unchanged) else margins).unchanged
 
 
 def _spread(model: TrainedModel) -> float:

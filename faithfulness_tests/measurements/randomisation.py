@@ -22,11 +22,18 @@ from faithfulness_tests.store.trials import Trial
 
 STAGES, CASCADES = 4, 3
 EXPLAINER_STAGES = 3  # of one cascade: an explainer is far dearer than a site
+LARGE_MODEL = 5 * 10**6  # parameters, beyond which an explainer meets only the last stage
 
 
 def randomised_layers(trial: Trial) -> Job:
     function = measure_explainer if trial.explainer else measure_layers
-    return trial.measure("randomised layers", function, model=trial.job(trained), **_explained(trial))
+    return trial.measure(
+        "randomised layers",
+        function,
+        3 if trial.variant.pretrained else 1,
+        model=trial.job(trained),
+        **_explained(trial),
+    )
 
 
 def shuffled_labels(trial: Trial) -> Job:
@@ -72,22 +79,26 @@ def measure_explainer(
     def magnitudes(masks: dict[str, Mask]) -> np.ndarray:
         return np.abs(as_array(masks[ATTRIBUTION].values.flatten(1)))
 
-    def measure(batch: Batch) -> dict[str, Any]:
-        learned, explained = magnitudes(batch.masks), model.task.explained(batch.outputs, batch.targets)
-        layers = layers_top_down(model.model, partial(_until_end, model, batch.inputs))
-        generator = torch.Generator().manual_seed(seed)  # its own: all explainers meet the same networks
-        stages = [
-            similarity_where_marked(learned, magnitudes((other or model).explain(batch.inputs, explained)))
-            for _ in ([None] if other else cascade(model.model, layers, EXPLAINER_STAGES, generator))
-        ]
-        chance = rank_similarity(learned, rng.permuted(learned, axis=1))
-        return {
-            "measured": batch.indices,
-            f"chance/{ATTRIBUTION}": chance,
-            f"similarity/{ATTRIBUTION}": np.stack(stages, axis=1),
-        }
+    batches = list(model.batches(measured))
+    learned = [magnitudes(batch.masks) for batch in batches]
+    layers = layers_top_down(model.model, partial(_until_end, model, batches[0].inputs))
+    is_large = sum(parameter.numel() for parameter in model.model.parameters()) > LARGE_MODEL
+    generator = torch.Generator().manual_seed(seed)  # its own: all explainers meet the same networks
 
-    return joined(map(measure, model.batches(measured))) | {"limit": limit} | model.layer_read()
+    def similarity(batch: Batch, before: np.ndarray) -> np.ndarray:
+        explained = model.task.explained(batch.outputs, batch.targets)
+        return similarity_where_marked(before, magnitudes((other or model).explain(batch.inputs, explained)))
+
+    stages = [
+        np.concatenate(list(map(similarity, batches, learned)))
+        for _ in ([None] if other else cascade(model.model, layers, 1 if is_large else EXPLAINER_STAGES, generator))
+    ]
+    return model.layer_read() | {
+        "measured": np.concatenate([batch.indices for batch in batches]),
+        "limit": limit,
+        f"chance/{ATTRIBUTION}": np.concatenate([rank_similarity(own, rng.permuted(own, axis=1)) for own in learned]),
+        f"similarity/{ATTRIBUTION}": np.stack(stages, axis=1),
+    }
 
 
 def _until_site(model: TrainedModel, site: Site, inputs: Any, reached: Callable[[], None]) -> None:

@@ -1,7 +1,7 @@
 """Where a model draws on its input while its masks are held."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from faithfulness_tests.measurements.trained import Batch, TrainedModel
+from faithfulness_tests.saliency.embeddings import embeddings_changed
+from faithfulness_tests.saliency.features import mean_row
 from faithfulness_tests.saliency.inputs import as_array, main_input, with_main_input
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.places import Places
@@ -43,6 +45,22 @@ def reliance_of(model: TrainedModel, batch: Batch, masks: dict[str, Mask]) -> tu
     return products.square().sum(0).sqrt(), rows
 
 
+def rows_read(model: TrainedModel, batch: Batch, kind: str) -> Tensor:
+    """Bool [N, rows]: those of a mask that reach the output, such as a class token's. All, if no gradient tells."""
+    mask = batch.masks[kind]
+    everything = torch.ones_like(mask.values[..., 0], dtype=torch.bool)
+    if mask.grid or mask.layers or mask.values.shape[1] == 1:
+        return everything
+    model.model.requires_grad_(False)
+    held = mask.holding(mask.values.clone().requires_grad_())
+    with torch.enable_grad():
+        components = model.task.differentiated(model.run(batch.inputs, batch.masks | {kind: held})[0], batch.outputs)
+        if not components.requires_grad:
+            return everything
+        weighed = components * torch.arange(1, components.shape[1] + 1, device=components.device)
+        return (torch.autograd.grad(weighed.sum(), held.values, materialize_grads=True)[0] != 0).any(2)
+
+
 def by_feature(mask: Mask, places: Places, rows_read: Tensor, reliance: Tensor) -> tuple[Parts, Parts]:
     """The mask and the reliance, as [N, steps, h, w] or [N, steps]. Of attention, only rows that are read count."""
     mask = mask.on_one_grid()
@@ -55,13 +73,9 @@ def by_feature(mask: Mask, places: Places, rows_read: Tensor, reliance: Tensor) 
         used = reliance.movedim(places.axis, 1).unsqueeze(-1).flatten(2).sum(2)
     if mask.grid:
         return [as_array(mask.over(used.shape[1]).values.unflatten(2, mask.grid))], [as_array(used)]
-    # A row counts for all samples that read any, since a gradient may be zero by chance. Padding is never read.
-    rows = (rows_read.any(0) if len(mask.visible) == 1 and rows_read.any() else rows_read).expand(len(used), -1)
-    rows = torch.where(rows.any(1, keepdim=True), rows, True)[..., None]
-    weights = ((mask.values * rows).sum(1) / rows.sum(1))[:, places.first :]
+    weights, seen = (each[:, places.first :] for each in mean_row(mask, rows_read))
     if places.grid:
         return [as_array(weights.reshape(used.shape))], [as_array(used)]
-    seen = (mask.visible & rows).any(1)[:, places.first :]
     if seen.all():
         return [as_array(weights)], [as_array(used)]
     return tuple([as_array(row[kept][None]) for row, kept in zip(side, seen, strict=True)] for side in (weights, used))  # type: ignore[return-value]
@@ -77,15 +91,9 @@ def _differentiable(model: nn.Module, inputs: Any) -> Iterator[tuple[Any, list[T
         return
     leaves: list[Tensor] = []
 
-    def embedded(_: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> Tensor | None:
-        for arrange in (lambda values: values, lambda values: values.transpose(0, 1)):
-            if not leaves and given and given[0].ndim == main.ndim and torch.equal(arrange(given[0]), main):
-                leaves.append(arrange(output).detach().requires_grad_())
-                return arrange(leaves[0]).clone()
-        return None
+    def as_leaf(embeddings: Tensor) -> Tensor:
+        leaves.append(embeddings.detach().requires_grad_())
+        return leaves[-1].clone() if len(leaves) == 1 else embeddings
 
-    with ExitStack() as hooks:
-        for module in model.modules():
-            if isinstance(module, nn.Embedding):
-                hooks.enter_context(module.register_forward_hook(embedded))
+    with embeddings_changed(model, main, as_leaf):
         yield inputs, leaves

@@ -118,7 +118,11 @@ class TrainedModel:
         if not self.explainer:
             return {}
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
-            return {ATTRIBUTION: self.explainer.explain(self.model, self.forward, inputs, components)}
+            blank = self.split.samples.blank_tokens(inputs)
+            found = self.explainer.explain(self.model, self.forward, inputs, components, blank)
+        if not found.grid and (special := self.split.samples.special_places(inputs)) is not None:
+            found = found.hiding(special)
+        return {ATTRIBUTION: found.holding(found.movable)}
 
     def layer_read(self) -> dict[str, str]:
         """For the report, if the explainer reads one."""

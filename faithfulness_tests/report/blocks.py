@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from faithfulness_tests.report import escaping
 from faithfulness_tests.report.cache import remembered
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled
+from faithfulness_tests.report.latex import latex_table
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.statistics.words import shown
 
@@ -55,11 +56,7 @@ class Table:
         return "\ufeff" + text.getvalue()
 
     def latex(self) -> str:
-        header, *rows = (" & ".join(map(escaping.latex, row)) + r" \\" for row in (self.columns, *self.cells))
-        alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""]
-        )
+        return latex_table(self.columns, self.cells, self.numeric)
 
 
 Block = Text | Figure | Table

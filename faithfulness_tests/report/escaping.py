@@ -2,13 +2,6 @@
 
 import re
 
-LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': r"\textquotedbl{}",
-    "`": r"\textasciigrave{}", "°": r"\textdegree{}", "δ": r"$\delta$", "λ": r"$\lambda$", "±": r"$\pm$",
-    "×": r"$\times$", "−": "$-$", "≥": r"$\geq$", "→": r"$\to$",
-}  # fmt: skip
-
 
 def one_line(text: object) -> str:
     """Without line breaks, or the control characters that would steer a terminal or break XML."""
@@ -23,10 +16,6 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 def markdown(text: object) -> str:
     return re.sub(r"[\\`*_\[\]<>|#$~&@!]|:(?=\S)|^[-+=]", r"\\\g<0>", one_line(text))
-
-
-def latex(text: object) -> str:
-    return "".join(LATEX.get(character, character) for character in one_line(text))
 
 
 def spreadsheet(text: str) -> str:

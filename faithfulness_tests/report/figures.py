@@ -96,6 +96,15 @@ def _removal(context: Context, criterion: str) -> list[Block]:
     return [*gain_figures(context, criterion), *mask_panels(context, criterion, caption, "curves", panel, **axes)]
 
 
+def _deletion(context: Context, criterion: str) -> list[Block]:
+    names, rows = _by_mask(context, criterion, "scores")
+    data: Row = {"names": names, "values": [row["own"] for row in rows], "value": "the saliency"}
+    marks = {"the best blind or random map": [max(row["controls"].values()) for row in rows]}
+    caption, axis = "Each score beside the best that needs no model", context.with_unit("deletion score")
+    scores = [context.figure(criterion, caption, "rows.against_marks", axis=axis, marks=marks, **data)] if rows else []
+    return [*scores, *gain_figures(context, criterion), *gain_figures(context, criterion, "gain", beside=True)]
+
+
 def _rank_gains(context: Context, criterion: str) -> list[Block]:
     axis = "fall in |ρ| past the halfway mark"
     return [*gain_figures(context, criterion, axis), *gain_figures(context, criterion, axis, beside=True)]
@@ -170,7 +179,7 @@ FIGURES: dict[str, Callable[[Context, str], list[Block]]] = {
     "placement": _placement,
     "divergence": _divergence,
     "erasure": _removal,
-    "deletion": _removal,
+    "deletion": _deletion,
     "model_randomisation": _cascade,
     "label_randomisation": _rank_gains,
     "counterfactual": _counterfactual,

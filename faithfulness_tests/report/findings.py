@@ -87,12 +87,12 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
     # A pretrained model beside others has one fold of its own, and so another trivial guess.
     apart = [name for name, row in study["variants"].items() if row["pretrained"] and study["folds"] > 1]
     for variant in dict.fromkeys([study["baseline"], *study["variants"]]):
-        for (fold, repeat), arrays in measurements.of(variant).items():
-            if "correct" in arrays:
+        for fold, repeat, what, arrays in measurements.each(variant):
+            if what == "errors" and "correct" in arrays:
                 correct.setdefault(variant, {}).setdefault(fold, []).append(arrays["correct"])
             for name, values in arrays.items():
                 kind, _, condition = name.partition("/")
-                if kind == "error" or (name in GUESSES and variant not in apart):
+                if (kind == "error" and not np.isnan(values).any()) or (name in GUESSES and variant not in apart):
                     key = (variant, condition) if condition else (name, "learned")
                     samples.setdefault(key, {}).setdefault(fold, {})[repeat] = values
                 elif kind == "losses" and len(values):

@@ -1,6 +1,7 @@
 """The run at a glance: the verdict tables, the conclusion and the caveats. Shared by all three outputs."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
@@ -8,6 +9,22 @@ from faithfulness_tests.report.findings import Document, Row, part_of, pooled, s
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
 EXPLAINERS_OWN = ("deletion", "model_randomisation")
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria
+STANDINGS = {
+    "context": "Faithful by WP1 and placement, and carrying context (WP2)",
+    "no context": "Faithful by WP1 and placement, but not shown to carry context",
+    "faithful": "Faithful by WP1 and placement",
+    "marks and depends": "Faithful by deletion and model randomisation",
+    "marks": "Faithful by deletion",
+    "used": "Used (WP1), but not shown to be high where the model draws on the input (placement)",
+    "depends": "Depending on the model (model randomisation), but not shown to mark what matters (deletion)",
+    "misplaced": "Unfaithful, as placement fails",
+    "unused": "Unfaithful, as WP1 fails",
+    "misses": "Unfaithful, as deletion fails",
+    "modelless": "Unfaithful, as model randomisation fails",
+    "open": "Undecided",
+    "unjudged": "",
+    "further": "",
+}
 SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!", "can tell": "·"}
 
 
@@ -24,10 +41,13 @@ class Cell:
         return SYMBOLS.get(self.status, "·")
 
     @property
-    def remark(self) -> str:
+    def folds_remark(self) -> str:
         plural = "s" if self.failed_folds > 1 else ""
-        folds = [f"{self.failed_folds} fold{plural} failed"] if self.failed_folds and self.status != "fail" else []
-        return ", ".join(folds + (["accepted"] if self.accepted else []))
+        return f"{self.failed_folds} fold{plural} failed" if self.failed_folds and self.status != "fail" else ""
+
+    @property
+    def remark(self) -> str:
+        return ", ".join(filter(None, [self.folds_remark, "accepted" if self.accepted else ""]))
 
     def __str__(self) -> str:
         return f"{self.status} ({self.remark})" if self.remark else self.status
@@ -80,61 +100,41 @@ def grids_beside(document: Document) -> dict[str, Grid]:
 
 
 def conclusion(document: Document) -> str:
+    """For those who know the criteria."""
     if not document["complete"] and not pooled(document):
         return "The run is incomplete, and reached no verdict."
-    grid = verdict_grid(document)
-    explainers = {row["variant"] for row in (*document["findings"], *document["missing"]) if row["explainer"]}
-    sites, explained = ([name for name in grid.rows if (name in explainers) == side] for side in (False, True))
-    failing = [
-        name
-        for name in grid.rows
-        for named in [EXPLAINERS_OWN if name in explainers else LEADING]
-        if any(grid.status(name, criterion) == "fail" for criterion in grid.columns if criterion not in named)
-    ]
-    sentences = [_by_wp1_and_placement(document, replace(grid, rows=sites))] if sites or not explained else []
-    sentences += _by_deletion_and_randomisation(replace(grid, rows=explained))
-    sentences += [f"At least one further criterion fails for {listing(failing, limit=12)}."] if failing else []
+    groups, sentences = standings(document), []
+    if not groups or "unjudged" in groups:
+        verdicts = [row["verdict"] for row in pooled(document) or document["findings"] if row["counts"]]
+        tally = f"{verdicts.count('pass')} of {len(verdicts)} verdicts are passes. " if verdicts else ""
+        sentences.append(f"{tally}The pooled WP1 test was not run.")
+    for kind, names in groups.items():
+        if kind == "further":
+            sentences.append(f"At least one further criterion fails for {listing(names, limit=12)}.")
+        elif kind != "unjudged":
+            sentences.append(f"{STANDINGS[kind]}: {listing(names, limit=12)}.")
     return " ".join(sentences)
 
 
-def _by_deletion_and_randomisation(grid: Grid) -> list[str]:
-    """Only a pass of deletion earns an explainer the word "faithful"."""
-    groups: dict[str, list[str]] = {}
+def standings(document: Document) -> dict[str, list[str]]:
+    """The main study's explanations, under the keys of STANDINGS. Those under "further" also stand elsewhere."""
+    grid, groups = verdict_grid(document), {kind: list[str]() for kind in STANDINGS}
+    explainers = {row["variant"] for row in (*document["findings"], *document["missing"]) if row["explainer"]}
     for name in grid.rows:
-        deletion, randomised = (grid.status(name, criterion) for criterion in EXPLAINERS_OWN)
-        if "fail" in (deletion, randomised):
-            phrase = f"Unfaithful, as {'deletion' if deletion == 'fail' else 'model randomisation'} fails"
-        elif deletion == "pass" and randomised not in ("error", "missing"):
-            phrase = "Faithful by deletion" + (" and model randomisation" if randomised == "pass" else "")
-        elif randomised == "pass":
-            phrase = "Depending on the model (model randomisation), but not shown to mark what matters (deletion)"
+        status = partial(grid.status, name)
+        if name in explainers:
+            groups[_of_explainer(*map(status, EXPLAINERS_OWN))].append(name)
+        elif pooled(document, "wp1") or status("placement") == "fail":
+            groups[_of_sites(*map(status, ("wp1", "placement", "wp2")))].append(name)
         else:
-            phrase = "Undecided"
-        groups.setdefault(phrase, []).append(name)
-    return [f"{phrase}: {listing(names, limit=12)}." for phrase, names in sorted(groups.items())]
+            groups["unjudged"].append(name)
+        named = EXPLAINERS_OWN if name in explainers else LEADING
+        if any(status(criterion) == "fail" for criterion in grid.columns if criterion not in named):
+            groups["further"].append(name)
+    return {kind: names for kind, names in groups.items() if names}
 
 
-def _by_wp1_and_placement(document: Document, grid: Grid) -> str:
-    if not pooled(document, "wp1"):
-        verdicts = [row["verdict"] for row in pooled(document) or document["findings"] if row["counts"]]
-        tally = f"{verdicts.count('pass')} of {len(verdicts)} verdicts are passes. " if verdicts else ""
-        return f"{tally}The pooled WP1 test was not run."
-    phrases = {
-        "context": "Faithful by WP1 and placement, and carrying context (WP2)",
-        "faithful": "Faithful by WP1 and placement"
-        + (", but not shown to carry context" if "wp2" in grid.columns else ""),
-        "used": "Used (WP1), but not shown to be high where the model draws on the input (placement)",
-        "misplaced": "Unfaithful, as placement fails",
-        "unused": "Unfaithful, as WP1 fails",
-        "open": "Undecided",
-    }
-    groups: dict[str, list[str]] = {kind: [] for kind in phrases}
-    for name in grid.rows:
-        groups[_standing(*(grid.status(name, criterion) for criterion in ("wp1", "placement", "wp2")))].append(name)
-    return " ".join(f"{phrases[kind]}: {listing(names, limit=12)}." for kind, names in groups.items() if names)
-
-
-def _standing(wp1: str | None, placement: str | None, wp2: str | None) -> str:
+def _of_sites(wp1: str | None, placement: str | None, wp2: str | None) -> str:
     """Only both WP1 and placement earn the word "faithful"."""
     if "fail" in (wp1, placement):
         return "unused" if wp1 == "fail" else "misplaced"
@@ -142,7 +142,16 @@ def _standing(wp1: str | None, placement: str | None, wp2: str | None) -> str:
         return "open"
     if placement != "pass":
         return "used"
-    return "context" if wp2 == "pass" else "faithful"
+    return {"pass": "context", None: "faithful"}.get(wp2, "no context")
+
+
+def _of_explainer(deletion: str | None, randomised: str | None) -> str:
+    """Only a pass of deletion does."""
+    if "fail" in (deletion, randomised):
+        return "misses" if deletion == "fail" else "modelless"
+    if deletion == "pass" and randomised not in ("error", "missing"):
+        return "marks and depends" if randomised == "pass" else "marks"
+    return "depends" if randomised == "pass" else "open"
 
 
 def setting(document: Document) -> str:
@@ -159,7 +168,8 @@ def setting(document: Document) -> str:
 
 def _source(data: Row) -> str:
     copies = {0: "no copies", 1: "1 copy"}.get(data["copies"], f"{data['copies']:,} copies")
-    return f"{data['title']} ({data['samples']:,} {data['sample']}s in {data['groups']:,} groups, with {copies})"
+    some = f"; {data['measured']:,} measured" if data["measured"] < data["samples"] else ""
+    return f"{data['title']} ({data['samples']:,} {data['sample']}s in {data['groups']:,} groups, with {copies}{some})"
 
 
 def caveats(document: Document) -> list[tuple[str, str]]:
@@ -177,12 +187,18 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes.append(("Partial selection", "This shows a part of the study: only some tests were selected."))
     if document["data"] and document["data"]["simulated"]:
         notes.append(("Simulated data", document["data"]["notes"][-1]))
+    if document["data"]:
+        notes += [("Long texts", note) for note in document["data"]["notes"] if "are cut" in note]
+    near_chance = [row["reason"] for row in pooled(document) if "preprocessing may be wrong" in row["reason"]]
+    notes += [("Near chance", reason) for reason in near_chance[:1]]
     notes += [("Left out", f"{note}.") for note in document["study"]["not_applying"]]
     if document["data"] and (leaking := document["data"]["leaking"]):
         text = f"{leaking:,} test sample(s) of the given folds are left out: a copy, or their group, is trained on."
         notes.append(("Leaks", text))
     if document["errors"] and not any(row["variant"] == "constant-guess" for row in document["errors"]):
         notes.append(("No trivial guess", "The task has none to beat, so nothing checks that a model has learned."))
+    if document["data"] and not document["data"]["labelled"]:
+        notes.append(("No labels", "Nothing checks that the model gets this data right."))
     shown = {row["model"] for row in document["findings"] if row["variant"] in document["study"]["explanations"]}
     if elsewhere := [
         name for name, variant in variants.items() if name in shown and (variant["checkpoint"] or variant["pretrained"])

@@ -3,22 +3,25 @@
 import re
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from faithfulness_tests.report import overview
+from faithfulness_tests.report import introduction, overview
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
 from faithfulness_tests.report.figures import FIGURES, gain_figures
-from faithfulness_tests.report.findings import Document, Row, part_of, sources
+from faithfulness_tests.report.findings import FOLDERS, Document, Row, part_of, sources
 from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.report.references import references
+from faithfulness_tests.report.viewer import viewer
 from faithfulness_tests.statistics.words import shown
 
-IN_THE_TASKS_UNIT = ("accuracy_margin", "unchanged")
+IN_THE_TASKS_UNIT = ("accuracy_margin", "unchanged", "deletion_margin")
 NUMBERS = {
     "gain": "Gain",
     "low": "Low",
@@ -43,18 +46,23 @@ def render(document: Document, measurements: Measurements, template: str = "page
         **(own.chapters(context) if own else {}),
         "training": ("Training", loss_blocks(context)),
     }
-    loader = FileSystemLoader(
-        [Path(str(file)).with_name("templates") for file in (__file__, own and own.__file__) if file]
-    )
+    built_in = [name for name, row in document["study"]["variants"].items() if row["type"] != "own"]
+    unused = () if document["study"]["scale"] == "paper" else ("encoder_weights",)
+    settings = [[name, str(value)] for name, value in context.settings.items() if name not in unused]
+    loader = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["shown"] = shown
-    environment.globals.update(data_uri=data_uri, symbols=overview.SYMBOLS, numbers=NUMBERS)
+    environment.globals.update(
+        data_uri=data_uri, next_number=count().__next__, symbols=overview.SYMBOLS, numbers=NUMBERS
+    )
     environment.globals["anchor"] = lambda criterion, variant: f"{criterion}-{names.index(variant)}"
     return environment.get_template(template).render(
         document=document,
-        conclusion=overview.conclusion(document),
+        headline=introduction.headline(document),
+        findings=introduction.findings_in_words(document),
+        limits=introduction.limits(document),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
         stale=overview.stale_entries(document),
@@ -68,12 +76,15 @@ def render(document: Document, measurements: Measurements, template: str = "page
             for name in criteria
         },
         chapters={key: (title, made) for key, (title, blocks) in chapters.items() if (made := list(blocks))},
-        viewer=own.viewer(context) if own else {"variants": []},
-        legend=getattr(own, "LEGEND", ""),
+        viewer=viewer(context),
+        picture_faults=[FOLDERS.sub("…/", fault) for fault in measurements.illustrations["faults"]],
+        legend=own.LEGEND if own and built_in else "",
+        in_words={name: own.built_in_words(name) for name in built_in} if own else {},
+        small=getattr(others, "BUILT_IN", ()) if document["study"]["scale"] == "quick" else (),
+        about_beside=others.about(context) if others else "",
+        references=references(document),
         sources=sources(document).values(),
-        settings=Table(
-            "settings", "Settings", ["Setting", "Value"], [[k, str(v)] for k, v in context.settings.items()], True
-        ),
+        settings=Table("settings", "Settings", ["Setting", "Value"], settings, True),
     )
 
 
@@ -94,22 +105,8 @@ def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overvie
                 "comparisons": next((f["comparisons"] for f in own if f["fold"] is None), []),
                 "layer": next((f["details"]["layer"] for f in own if "layer" in f["details"]), None),
                 "folds": [finding for finding in own if finding["fold"] is not None],
-                "accepted": next((finding["accepted"] for finding in own if finding["accepted"]), None),
             }
         )
-    rows = [
-        [
-            f["variant"],
-            "pooled" if f["fold"] is None else str(f["fold"]),
-            f["verdict"],
-            row.get("control"),
-            row.get("mask"),
-        ]
-        + [row.get(key) for key in NUMBERS]
-        for f in findings
-        for row in f["comparisons"] or [{}]
-    ]
-    table = Table(f"{name}-evidence", "", ["Variant", "Fold", "Verdict", "Against", "Mask", *NUMBERS.values()], rows)
     claim = context.document["study"]["claims"][name]
     rule = re.sub(r"`(\w+)`", lambda found: _setting(context, found[1]), claim["rule"])
     if context.settings["rule"] == "published" and claim["published"]:
@@ -118,13 +115,40 @@ def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overvie
         "heading": overview.heading(context.document, name),
         "rule": rule,
         "evidence": evidence,
-        "table": table,
+        "question": claim["title"].partition(": ")[2].capitalize(),
+        "table": _evidence_table(name, findings),
     }
+
+
+def _evidence_table(criterion: str, findings: list[Row]) -> Table:
+    """A row per comparison, with its own outcome. A criterion that compares nothing has its findings' numbers."""
+    places = [[f["variant"], "pooled" if f["fold"] is None else str(f["fold"])] for f in findings]
+    if any(finding["comparisons"] for finding in findings):
+        columns = ["Against", "Mask", "Outcome", *NUMBERS.values()]
+        rows = [
+            [
+                *place,
+                row["control"],
+                row["mask"],
+                row["verdict"] if row["decides"] else "reported",
+                *map(row.get, NUMBERS),
+            ]
+            for place, finding in zip(places, findings, strict=True)
+            for row in finding["comparisons"]
+        ]
+    else:
+        keys = list({key: 0 for f in findings for key, value in f["details"].items() if isinstance(value, int | float)})
+        keys = [key for key in keys if key != "least_share_of_trainings"]
+        columns = ["Verdict", *(key.replace("_", " ").capitalize() for key in keys)]
+        rows = [[*place, f["verdict"], *map(f["details"].get, keys)] for place, f in zip(places, findings, strict=True)]
+    return Table(f"{criterion}-evidence", "", ["Variant", "Fold", *columns], rows)
 
 
 def _setting(context: Context, name: str) -> str:
     """A rule names its settings, and a reader wants their values."""
     value = context.settings.get(name)
+    if value is None and name in IN_THE_TASKS_UNIT:
+        return "5% of the task's own scale, which is the trivial guess's error or the outputs' spread"
     if not isinstance(value, int | float):
         return name
     return f"{value:g}{context.words['unit'] if name in IN_THE_TASKS_UNIT else ''}"
@@ -145,7 +169,7 @@ def _weakest(document: Document) -> dict[tuple[str, str], Row]:
 
 
 def _verdict_table(*grids: overview.Grid) -> Table:
-    rows = [[*pair, cell.status, cell.remark, cell.reason] for grid in grids for pair, cell in grid.cells.items()]
+    rows = [[*pair, cell.status, cell.folds_remark, cell.reason] for grid in grids for pair, cell in grid.cells.items()]
     return Table("verdicts", "", ["Variant", "Criterion", "Verdict", "Remark", "Reason"], rows)
 
 

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.saliency.attributions import BY_LAYER, METHODS, Method
+from faithfulness_tests.saliency.attributions import BY_LAYER, FROM_A_BASELINE, METHODS, OF_ATTENTION, Method
 from faithfulness_tests.saliency.borrowing import borrowed
+from faithfulness_tests.saliency.embeddings import OverEmbeddings
 from faithfulness_tests.saliency.feature_maps import layer_used
-from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input, with_main_input
+from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input, of_samples, with_main_input
 from faithfulness_tests.saliency.masks import Mask
 
 Forward = Callable[[Any], Tensor]  # from inputs to the task's outputs
@@ -25,9 +26,12 @@ class Explainer:
     method: Method
     built_in: bool = False
     layer: str | None = None
+    steps: int | None = None  # of Integrated Gradients
 
     @classmethod
     def of(cls, entry: Any) -> "Explainer":
+        if isinstance(entry, Explainer):
+            return entry
         if isinstance(entry, str):
             name, colon, layer = entry.partition(":")
             require_known(
@@ -38,12 +42,18 @@ class Explainer:
             raise BadInput(f"{entry!r} is no explainer. Give a built-in name, or (name, function).")
         return cls(*entry)
 
-    def explain(self, model: nn.Module, forward: Forward, inputs: Any, targets: Tensor) -> Mask:
-        """Signed, and summed over an image's channels, or over all but the first axis of any other input."""
+    def explain(
+        self, model: nn.Module, forward: Forward, inputs: Any, targets: Tensor, blank: Tensor | None = None
+    ) -> Mask:
+        """Signed, and summed over an image's channels, or over all but the first axis of any other input.
+
+        `blank` holds the tokens of texts whose words are all masked.
+        """
         main = main_input(inputs)
         if self.built_in:
-            method = partial(self.method, layer=self.layer) if self.layer is not None else self.method  # type: ignore[call-arg]
-            result = torch.cat([method(*each) for each in _as_classifiers(model, forward, inputs, targets)])
+            parts = _as_classifiers(model, forward, inputs, targets)
+            blanks = [None] * len(parts) if blank is None else blank.split(1)
+            result = torch.cat([self._built_in(*part, own) for part, own in zip(parts, blanks, strict=True)])
         else:
             with borrowed(model):
                 result = self.method(model, each_tensor(Tensor.clone, inputs), targets.clone())
@@ -64,6 +74,16 @@ class Explainer:
             values = values.reshape(*plain, -1).sum(2)[:, None]
         grid = (main.shape[2], main.shape[3]) if is_image else None
         return Mask(values.to(main.device), torch.ones_like(values[:1], dtype=torch.bool, device=main.device), grid)
+
+    def _built_in(self, classifier: nn.Module, main: Tensor, targets: Tensor, blank: Tensor | None) -> Tensor:
+        options = {name: value for name in ("layer", "steps") if (value := getattr(self, name)) is not None}
+        method: Any = partial(self.method, **options)
+        if main.is_floating_point() or self.name in OF_ATTENTION:
+            maps = method(classifier, main, targets)
+            return maps.abs() if self.name == "gradients" else maps
+        embedded = OverEmbeddings(classifier, main, blank if self.name in FROM_A_BASELINE else None)
+        maps = method(embedded, embedded.own, targets).reshape(*main.shape, -1)
+        return maps.norm(dim=-1) if self.name == "gradients" else maps.sum(-1)
 
     def layer_read(self, model: nn.Module, forward: Forward, inputs: Any) -> str:
         """In words. Empty for a method that reads none."""
@@ -90,8 +110,8 @@ class Bound(nn.Module):
 def _as_classifiers(
     model: nn.Module, forward: Forward, inputs: Any, targets: Tensor
 ) -> list[tuple[nn.Module, Tensor, Tensor]]:
-    if not isinstance(inputs, Tensor):
-        alone = [each_tensor(lambda tensor, k=k: tensor[k : k + 1], inputs) for k in range(len(targets))]  # type: ignore[misc]
+    if not isinstance(inputs, Tensor) or not inputs.is_floating_point():
+        alone = [of_samples(inputs, slice(k, k + 1)) for k in range(len(targets))]
         return [(Bound(model, forward, one), main_input(one), targets[k : k + 1]) for k, one in enumerate(alone)]
     returned: list[Any] = []
     with torch.no_grad(), torch.random.fork_rng(devices=[]):

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.saliency.borrowing import borrowed
-from faithfulness_tests.saliency.gradients import whole_graph
+from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.inputs import tensors_in
 from faithfulness_tests.saliency.relevance import NotApplicable
 
@@ -59,7 +58,7 @@ def tapped(model: nn.Module, images: Tensor, layer: str | None = None) -> tuple[
 
 
 def layer_used(model: nn.Module, images: Tensor, layer: str | None) -> str:
-    with borrowed(model), whole_graph(model.eval()):
+    with prepared(model):
         return _last_map(model, images, layer)[2]
 
 

@@ -10,6 +10,8 @@ import torch
 from torch import nn
 from torch.utils import checkpoint
 
+from faithfulness_tests.saliency.borrowing import borrowed
+
 NON_REENTRANT = "_checkpoint_without_reentrant_generator"  # some releases of torch add a suffix
 
 
@@ -42,6 +44,18 @@ def whole_graph(model: nn.Module) -> Iterator[None]:
             for module in model.modules()
         ):
             restore.enter_context(torch.backends.cudnn.flags(enabled=False))
+        yield
+
+
+@contextmanager
+def prepared(model: nn.Module) -> Iterator[None]:
+    """For a built-in explainer: in eval mode, and with no in-place module to overwrite what a hook has seen."""
+    with borrowed(model, with_weights=False), whole_graph(model.eval()):
+        for module in model.modules():
+            if hasattr(module, "inplace"):
+                module.inplace = False  # type: ignore[assignment]
+        for parameter in model.parameters():
+            parameter.requires_grad = False  # or every layer would keep its input
         yield
 
 

@@ -1,11 +1,12 @@
 """A batch of inputs: a tensor, or a tuple or dict that holds some."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.problems import BadInput
@@ -54,6 +55,18 @@ def of_samples(inputs: Any, rows: slice) -> Any:
     if isinstance(inputs, tuple | list) and tensors_in(inputs):
         return getattr(type(inputs), "_make", type(inputs))([of_samples(part, rows) for part in inputs])
     return inputs[rows] if isinstance(inputs, tuple | list) or (isinstance(inputs, Tensor) and inputs.ndim) else inputs
+
+
+def as_one_batch(parts: Sequence[Any]) -> Any:
+    """The reverse of `of_samples`."""
+    first = parts[0]
+    if isinstance(first, Mapping):
+        return {name: as_one_batch([part[name] for part in parts]) for name in first}
+    if isinstance(first, tuple | list) and tensors_in(first):
+        return getattr(type(first), "_make", type(first))([as_one_batch(each) for each in zip(*parts, strict=True)])
+    if isinstance(first, tuple | list):
+        return [entry for part in parts for entry in part]
+    return torch.cat(list(parts)) if isinstance(first, Tensor) and first.ndim else first
 
 
 def call(model: nn.Module, inputs: Any) -> Any:

@@ -78,7 +78,8 @@ class Interval:
         samples = sum(len(stratum.values) for stratum in self.strata)
         if self.units.cap:
             wanted = _round_up(growth * samples / len(set(self.units.folds)))
-            return f"`{self.units.cap}={wanted}`, with that many held-out samples in each fold,"
+            where = " in each fold" if len(set(self.units.folds)) > 1 else ""
+            return f"`{self.units.cap}={wanted}`, with that many held-out samples{where},"
         count, what = (samples, "samples") if samples == sum(self.groups) else (sum(self.groups), "groups")
         return f"about {_round_up(growth * count):,} held-out {what}, instead of {count:,},"
 

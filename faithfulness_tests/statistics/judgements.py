@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from faithfulness_tests.statistics.words import shown
+from faithfulness_tests.statistics.words import ATTRIBUTION, shown
 
 Outcome = Literal["pass", "fail", "inconclusive", "skipped"]
 
@@ -36,7 +36,7 @@ class Comparison:
 
     @property
     def label(self) -> str:
-        return f"{self.control} ({self.mask} mask)" if self.mask else self.control
+        return f"{self.control} ({self.mask} mask)" if self.mask not in (None, ATTRIBUTION) else self.control
 
     def __str__(self) -> str:
         ours, theirs, gain, delta = (

@@ -36,12 +36,13 @@ def compare(
     thresholds: Thresholds,
     words: Words = CORRELATION,
     divergence: Divergence | None = None,
+    margin: float | None = None,
 ) -> Comparison:
     """Lower is better. Without a `divergence`, the two sides are taken to differ by construction."""
     gains = [worse - better for better, worse in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
     found = _measured(name, candidate, control, gains, interval)
-    gain, delta = interval.gain, thresholds.smallest_gain * abs(found.control_mean)
+    gain, delta = interval.gain, thresholds.smallest_gain * abs(found.control_mean) if margin is None else margin
     found.delta, found.unit = delta, words.unit
     if divergence:
         found.divergence, found.threshold = divergence.distance, divergence.threshold
@@ -58,6 +59,21 @@ def compare(
     why = ", which a few samples or groups sway" if interval.low > 0 and gain >= delta else ""
     reason = f"there is too little data to judge a gain of {words.amount(gain)}{why}: {remedy}"
     return found.settle("inconclusive", reason, lacks_data=True)
+
+
+def lead(
+    name: str,
+    candidate: Values,
+    control: Values,
+    margin: float,
+    units: Units,
+    thresholds: Thresholds,
+    words: Words = CORRELATION,
+) -> Comparison:
+    """As `compare`, but higher is better, and δ is `margin`."""
+    found = compare(name, control, candidate, units, thresholds, words, margin=margin)
+    found.candidate_mean, found.control_mean = found.control_mean, found.candidate_mean
+    return found
 
 
 def against_bound(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -105,16 +106,13 @@ class TrainedModels:
         """Text that a measurement left for any of the models."""
         return next((str(arrays[name]) for arrays in self.measured if name in arrays), None)
 
-    @property
+    @cached_property
     def margins(self) -> Margins:
-        if "spread" not in self:
-            return self.task.margins
-        guess = mean(self.measured, "constant-guess") if "constant-guess" in self else math.nan
-        return Margins.relative(guess, mean(self.measured, "spread"))
+        return margins_of(self.task.margins, self.measured)
 
-    @property
+    @cached_property
     def thresholds(self) -> Thresholds:
-        return self.settings.with_margins(self.margins) if "spread" in self else self.settings
+        return self.settings.with_margins(self.margins)
 
     def why_unlearned(self, who: str = "The model") -> str | None:
         return self.task.why_unlearned(self.measured, self.thresholds, who, self.why_dead())
@@ -134,3 +132,9 @@ class TrainedModels:
                 "the suite can't intervene there. Name the submodule that computes the weights."
             )
         return None
+
+
+def margins_of(own: Margins, folds: Folds) -> Margins:
+    """A task's, filled in from the measured errors."""
+    scales = [mean(folds, name) if all(name in f for f in folds) else math.nan for name in ("constant-guess", "spread")]
+    return own.filled(*scales)

@@ -9,7 +9,7 @@ import numpy as np
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.intervals import Interval, interval_of
 from faithfulness_tests.statistics.judgements import Comparison, Judgement, combine
-from faithfulness_tests.statistics.paired import against_bound, compare
+from faithfulness_tests.statistics.paired import against_bound, compare, lead
 from faithfulness_tests.statistics.trained_models import Scores
 from faithfulness_tests.statistics.units import Units, Values
 from faithfulness_tests.statistics.words import Words
@@ -43,6 +43,12 @@ class Verdict:
         ours = self._checked(scores)
         theirs = ours.map(lambda values: 0 * values).named("zero") if over is None else self._checked(over)
         found = against_bound(theirs.name or "the control", ours, theirs, bound, self.units, self.thresholds)
+        return self._kept(found, theirs.mask or ours.mask, decides=True)
+
+    def require_lead(self, scores: Sequence[Any], over: Sequence[Any], margin: float) -> Comparison:
+        """The scores must be higher than those of `over`: clearly, and by the margin."""
+        ours, theirs = self._checked(scores), self._checked(over)
+        found = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, self.words)
         return self._kept(found, theirs.mask or ours.mask, decides=True)
 
     def passes(self, reason: str) -> None:

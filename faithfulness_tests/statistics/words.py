@@ -18,6 +18,8 @@ class Words:
     target: str = "the target"
     step: str = "place"  # one element of a sample that is a series
     order: str = "order"
+    feature: str = "part"  # of an input, which saliency weighs
+    about: str = "Each model turns a sample into an output. The authors' own measure gives its error; lower is better."
 
     def amount(self, value: float, finer: int = 0) -> str:
         return (f"{value:.3g}" if self.decimals is None else f"{value:.{self.decimals + finer}f}") + self.unit

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.store.recipes import key_of
+from faithfulness_tests.store.recipes import is_suites, key_of
 from faithfulness_tests.store.states import tensor_digest
 from faithfulness_tests.store.training import seed_everything
 from faithfulness_tests.store.users_code import Once
@@ -27,10 +27,14 @@ class PretrainedModels:
             model = variant.build if is_model(variant.build) else variant.build()
         if not isinstance(model, nn.Module):
             raise BadInput(f"Variant {variant.name!r}: `build` returns a {type(model).__name__}, not an nn.Module.")
-        weights = key_of({name: tensor_digest(t) for name, t in (*model.named_parameters(), *model.named_buffers())})
+        weights = "as its files have them" if is_suites(variant.build) else weights_digest(model)
         if self.once(f"weights of {variant.name}", lambda: weights) != weights:
             raise BadInput(
                 f"Variant {variant.name!r} has other weights in each worker, so they would judge different models. "
                 "Load its weights from a file, or seed what makes them."
             )
         return model.eval()
+
+
+def weights_digest(model: nn.Module) -> str:
+    return key_of({name: tensor_digest(t) for name, t in (*model.named_parameters(), *model.named_buffers())})

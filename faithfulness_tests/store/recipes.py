@@ -68,7 +68,7 @@ def describe_model(build: Callable[[], Any], fingerprint: Fingerprinter) -> Desc
 
 def describe_pretrained(build: Any, model: nn.Module, fingerprint: Fingerprinter) -> Described:
     """How it was built doesn't matter, but for a loader of the suite's, which knows the hashes of its files."""
-    if is_suites(build):
+    if is_suites(build) and hasattr(build, "recipe"):
         return Described(build.recipe, [])
     return _described("model", fingerprint(model, _state_beyond_tensors(model)))
 
@@ -117,6 +117,7 @@ def _phrase(name: str, before: Any, now: Any) -> str:
 def _built_in(build: "partial[Any]", model: nn.Module) -> Described:
     """Its revision stands for its code, so no refactoring of the suite's networks costs a training."""
     scale = "paper" if "paper" in (*build.args, *build.keywords.values()) else "quick"
+    scale = "text" if build.func.__module__.endswith(".text") else scale
     weights = [tensor_digest(tensor) for tensor in model.state_dict().values()]
     digest = key_of({"arguments": repr((build.args, sorted(build.keywords.items()))), "weights": weights})
     libraries = frameworks("torchvision") if scale == "paper" else {}

@@ -5,6 +5,7 @@ suite keeps their store. unit_tests/store/test_revisions.py fails when results c
 """
 
 NETWORKS = {"quick networks": 1, "paper networks": 1}  # all built-in ones, with their twins
+TEXT_NETWORKS = {"text networks": 1}
 TRAININGS = {
     "training": 1,  # the loop, its seeds, how samples are served, and augmentation
     "checkpoint": 1,
@@ -22,18 +23,23 @@ MEASUREMENTS = {
     "twins": 2,
     "ranked bins": 2,
     "erasure": 2,
-    "deletion": 1,
+    "outputs": 1,
+    "saliency": 1,
+    "deletion scores": 1,
+    "deletion": 2,
     "counterfactual search": 3,
     "adversaries": 1,
-    "randomised layers": 3,
-    "shuffled labels": 3,
+    "randomised layers": 4,
+    "shuffled labels": 4,
     "LDA": 1,
     "maps": 2,
     "attributions": 1,
     "own measurement": 1,
+    "examples": 1,
+    "marks": 1,
 }
 TASKS = {"bare task": 1, "classification": 1}  # how they serve samples, train and score
-REVISIONS = NETWORKS | TRAININGS | TASKS | MEASUREMENTS
+REVISIONS = NETWORKS | TEXT_NETWORKS | TRAININGS | TASKS | MEASUREMENTS
 
 
 def revisions(*names: str) -> dict[str, int]:

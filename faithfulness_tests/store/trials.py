@@ -105,7 +105,7 @@ class Trial:
         recipe |= {} if self.split.held_out is None else {"limited to": _plain(self.split.test)}
         if explainer:
             recipe |= revisions("attributions") | self._recipe("explainer", {"method": explainer.method})
-            recipe |= {"layer": explainer.layer}
+            recipe |= {"layer": explainer.layer} | ({"steps": explainer.steps} if explainer.steps else {})
         job = Job(
             self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs),
             compute=lambda _: compute(_resolved(inputs, self.experiment.load)),

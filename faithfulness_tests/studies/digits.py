@@ -50,7 +50,7 @@ class Digits(Settings):
 
     def as_study(self, beside: Study) -> Study:
         shared = {name: getattr(beside, name) for name in ("repeats", "seed", "precision", "threads")}
-        shared |= beside.group(Thresholds) | {"unchanged": Study.unchanged}
+        shared |= beside.group(Thresholds) | {"unchanged": Study.unchanged, "deletion_margin": Study.deletion_margin}
         return Study(
             task=DigitClassification(self),
             variants=self._variants(beside.scale) if self.methods else [],

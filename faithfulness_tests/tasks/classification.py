@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,34 +14,80 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.problems import BadInput
+from faithfulness_tests.problems import BadInput, require_list
 from faithfulness_tests.saliency.inputs import as_array, describe
-from faithfulness_tests.settings import Margins
+from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.statistics.guards import near_chance
+from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import Words
+from faithfulness_tests.tasks.datasets import Reader, open_dataset
+from faithfulness_tests.tasks.labelled import UNLABELLED, Labelled, class_indices
 from faithfulness_tests.tasks.task import Regression, Task
 
 if TYPE_CHECKING:
     from faithfulness_tests.measurements.trained import Batch
     from faithfulness_tests.saliency.masks import Mask
-    from faithfulness_tests.tasks.splits import Split
+    from faithfulness_tests.store.experiment import Experiment
+    from faithfulness_tests.study import Study
+    from faithfulness_tests.tasks.splits import Samples, Split
 
 CERTAIN = 30.0  # a logit that leaves the other classes no probability
 
 
 class Classification(Task):
     words = Words("classification", "one minus the true class's probability", "", 3, "classifier", target="the class")
-    margins = Margins(0.02, 0.05)
+    margins = Margins(0.02, 0.05, 0.05)
     revision: str | None = "classification"
 
-    def __init__(self, groups: Sequence[Any] | None = None) -> None:
-        self.groups, self.collate = groups, None
+    def __init__(self, groups: Sequence[Any] | None = None, classes: Sequence[str] = ()) -> None:
+        self.groups, self.collate, self.classes = groups, None, list(map(str, require_list("classes", classes)))
+        self._files: dict[tuple[Path, int], Labelled] = {}
+
+    def read(self, path: Path) -> Labelled:
+        raise NotImplementedError
+
+    def dataset(self, study: Study) -> Any:
+        if not isinstance(study.data, str | PathLike):
+            return study.data
+        path = Path(study.data).absolute()
+        try:
+            stamp = path, path.stat().st_mtime_ns
+            if stamp not in self._files:
+                self._files = {stamp: self.read(path)}
+        except OSError as error:
+            raise BadInput(f"The data at {study.data} can't be read: {error.strerror}.") from error
+        return self._files[stamp]
+
+    def has_targets(self, study: Study) -> bool:
+        data = self.dataset(study)
+        if isinstance(data, Labelled):
+            return data.labels[0] != UNLABELLED
+        return not (
+            isinstance(data, list | tuple) and data and isinstance(data[0], tuple | list) and data[0][-1] is None
+        )
+
+    def open(self, experiment: Experiment) -> Samples:
+        study, data = experiment.study, self.dataset(experiment.study)
+        if not study.all_pretrained and not self.has_targets(study):
+            raise BadInput("The data has no labels, so nothing can be trained. Give it a `label` column.")
+        if not isinstance(data, Labelled):
+            return replace(
+                open_dataset(Reader(data, self.prepare), self.groups, None, experiment), classes=self.classes
+            )
+        groups = data.groups if self.groups is None else self.groups
+        found = open_dataset(Reader(data, self.prepare, data.origins), groups, None, experiment)
+        known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels")}
+        return replace(found, **known)
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
-        number = (
-            target.item() if isinstance(target, Tensor | np.ndarray) and target.reshape(-1).shape == (1,) else target
-        )
+        if target is None:
+            return inputs, UNLABELLED
+        if isinstance(target, str) and self.classes:
+            return inputs, class_indices([target], ["it"], self.classes)[0][0]
+        is_one = isinstance(target, Tensor | np.ndarray) and target.reshape(-1).shape == (1,)
+        number = target.item() if is_one else target
         if not isinstance(number, Integral) or int(number) < 0:
-            raise BadInput(f"its target is {target!r}, not the index of a class")
+            raise BadInput(f"its target is {target!r}, not the index of a class. For names, give the task `classes`")
         return inputs, int(number)
 
     def functions(self, training: bool) -> dict[str, Any]:
@@ -57,7 +105,8 @@ class Classification(Task):
     def errors(self, outputs: Tensor, targets: Any) -> np.ndarray:
         if targets.max() >= outputs.shape[1]:
             raise BadInput(f"The data has the class {targets.max()}, but the model only 0 to {outputs.shape[1] - 1}.")
-        return as_array(1 - outputs.double().softmax(1).gather(1, targets[:, None])[:, 0])
+        errors = 1 - outputs.double().softmax(1).gather(1, targets.clamp_min(0)[:, None])[:, 0]
+        return as_array(errors.masked_fill(targets == UNLABELLED, torch.nan))
 
     def training_loss(self, outputs: Tensor, targets: Any) -> Tensor:
         return F.cross_entropy(outputs, targets)
@@ -68,11 +117,35 @@ class Classification(Task):
 
     def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
         """The class frequencies."""
-        counts = split.samples.targets(split.known).bincount(minlength=len(output))[: len(output)]
-        return counts.double().clamp_min(1e-30).log().to(output.device)
+        if (targets := split.samples.targets(split.known)).min() == UNLABELLED:
+            return None
+        return targets.bincount(minlength=len(output))[: len(output)].double().clamp_min(1e-30).log().to(output.device)
+
+    def why_unlearned(self, folds: Folds, thresholds: Thresholds, who: str, cause: str | None) -> str | None:
+        """A pretrained model is judged by its accuracy: its probabilities may be timid, and it can't train on."""
+        if not all("predicted" in fold for fold in folds):
+            return super().why_unlearned(folds, thresholds, who, cause)
+        return near_chance(folds[0]["predicted"], folds[0]["targets"], who)
 
     def observations(self, batch: Batch) -> dict[str, Any]:
-        return {"correct": batch.outputs.argmax(1) == batch.targets}
+        if batch.targets.min() == UNLABELLED:
+            return {}
+        predicted = batch.outputs.argmax(1)
+        of_pretrained = {} if len(batch.split.train) else {"predicted": predicted, "targets": batch.targets}
+        return {"correct": predicted == batch.targets} | of_pretrained
+
+    def change_by_deletion(self, outputs: Tensor, original: Tensor) -> np.ndarray:
+        """The fall in the predicted class's probability."""
+        fall = original.double().softmax(1) - outputs.double().softmax(1)
+        return as_array(fall.gather(1, original.argmax(1, keepdim=True))[:, 0])
+
+    def output_in_words(self, samples: Samples, output: Tensor) -> str:
+        return f"{self.target_in_words(samples, output.argmax())} ({output.double().softmax(0).max():.0%})"
+
+    def target_in_words(self, samples: Samples, target: Any) -> str:
+        if (number := int(target)) == UNLABELLED:
+            return ""
+        return samples.classes[number].partition(",")[0] if number < len(samples.classes) else f"class {number}"
 
     def differentiated(self, outputs: Tensor, learned: Tensor) -> Tensor:
         return outputs.float().gather(1, learned.argmax(1, keepdim=True))
@@ -90,13 +163,30 @@ class Classification(Task):
 class ImageClassification(Classification):
     """`transform` turns each image of the data into the tensor [C, H, W] that the model takes."""
 
-    words = replace(Classification.words, task="image classification", sample="image")
+    words = replace(
+        Classification.words,
+        task="image classification",
+        sample="image",
+        feature="part",
+        about="Each model names the class of an image. Its error is one minus the probability it gives the true class.",
+    )
 
-    def __init__(self, transform: Callable[[Any], Any] | None = None, *, groups: Sequence[Any] | None = None) -> None:
-        super().__init__(groups)
+    def __init__(
+        self,
+        transform: Callable[[Any], Any] | None = None,
+        *,
+        groups: Sequence[Any] | None = None,
+        classes: Sequence[str] = (),
+    ) -> None:
+        super().__init__(groups, classes)
         if transform is not None and not callable(transform):
             raise BadInput(f"The task's `transform` is {transform!r}. It must be a function.")
         self.transform = transform
+
+    def read(self, path: Path) -> Labelled:
+        from faithfulness_tests.tasks.image_files import read_images  # Pillow is slow to import
+
+        return read_images(path, self.classes)
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         image = self.transform(inputs) if self.transform else inputs

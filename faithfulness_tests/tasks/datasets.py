@@ -34,6 +34,7 @@ Pair = tuple[Any, Any]
 class Reader:
     data: Any
     prepare: Callable[[Any, Any], Pair]  # from a sample as it is given, to one as the model takes it
+    origins: Sequence[str] = ()
 
     def __call__(self, index: int, seeded: bool = True) -> Pair:
         """Seeded, a data set that draws at random gives a sample alike in every pass."""
@@ -47,7 +48,8 @@ class Reader:
             return each_leaf(_as_tensor, self.prepare(*sample))
         except Exception as error:
             cause = error if isinstance(error, BadInput) else repr(error)
-            raise BadInput(f"Sample {index} of the data can't be read: {cause}.") from error
+            where = self.origins[index] if self.origins else f"Sample {index} of the data"
+            raise BadInput(f"{where} can't be read: {cause}.") from error
 
 
 @dataclass(eq=False, kw_only=True)
@@ -56,6 +58,7 @@ class DatasetSamples(Samples):
     collate: Callable[[list[Pair]], Pair]
     values: np.ndarray  # in each input
     special_tokens: Sequence[int] = ()
+    labels: Sequence[int] = ()  # if they are known without reading the samples
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> Pair:
         inputs, targets = self.collate([self.read(index, seeded=not training) for index in indices])
@@ -65,6 +68,8 @@ class DatasetSamples(Samples):
         return self.read(index, seeded=False)
 
     def targets(self, indices: np.ndarray) -> Any:
+        if self.labels:
+            return torch.tensor([self.labels[index] for index in indices])
         parts = [self.load(indices[k : k + 1], CPU)[1] for k in range(len(indices))]
         if all(isinstance(part, Tensor) and part.shape == parts[0].shape for part in parts):
             return torch.cat(parts)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.saliency.inputs import each_tensor
+from faithfulness_tests.saliency.features import Features
+from faithfulness_tests.saliency.inputs import each_tensor, main_input
 from faithfulness_tests.store.training import equal_size_batches
 from faithfulness_tests.tasks.folds import cut_folds, in_drawn_order
+from faithfulness_tests.tasks.pictures import channel_ranges
 
 if TYPE_CHECKING:
     from faithfulness_tests.tasks.task import Task
@@ -32,9 +35,10 @@ class Samples:
     copies: int
     names: Sequence[str] | None = None
     notes: Sequence[str] = ()
+    classes: Sequence[str] = ()  # their names
+    credits: Mapping[int, str] = field(default_factory=dict)  # by sample
     simulated: bool = False
     varies: bool = True  # whether a sample may differ each time that it is trained on
-    store_key: str | None = None  # of the entry that they are read from
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
         """Inputs and targets, of samples of one size. They are the same each time, unless they are for `training`."""
@@ -67,6 +71,21 @@ class Samples:
     def special_places(self, inputs: Any) -> Tensor | None:
         """Bool [N, L]: the padding and special tokens of inputs that are series."""
         return None
+
+    def blank_tokens(self, inputs: Any) -> Tensor | None:
+        """Those of texts whose words are all masked."""
+        return None
+
+    def words(self, index: int) -> list[str] | None:
+        """Of a text: one for each feature."""
+        return None
+
+    def features(self, index: int, inputs: Any, axis: int | None) -> Features:
+        """Of one sample, given as a batch: along that axis of the main input, or else over its last two."""
+        shape, special = main_input(inputs).shape[1:], self.special_places(inputs)
+        if axis is None:
+            return Features.patches(shape)
+        return Features.items(shape, axis - 1, special[0] if special is not None and axis == 1 else None)
 
     def details(self) -> dict[str, Any]:
         """What findings.json says of them, beyond what it says of any."""
@@ -102,6 +121,13 @@ class Split:
         """The samples whose targets a trivial guess may know: for a pretrained model, those it is tested on."""
         return self.train if len(self.train) else self.test
 
+    @cached_property
+    def channel_ranges(self) -> tuple[Tensor, Tensor]:
+        """Of inputs that are images."""
+        return channel_ranges(
+            [main_input(self.load(self.drawn[k : k + 1])[0])[0] for k in range(min(16, len(self.test)))]
+        )
+
     def few(self) -> Split:
         """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""
         sizes, used = self.samples.sizes, np.union1d(self.train, self.test)
@@ -127,7 +153,9 @@ class Split:
     def identity(self, checkpoint: str = "") -> dict[str, Any]:
         """The arrays that tell a rule whose measurements these are, and which samples belong together."""
         training = {"fold": self.fold, "repeat": self.repeat, "checkpoint": checkpoint}
-        return training | {"samples": self.test, "groups": self.samples.groups[self.test]}
+        is_part = self.held_out is not None or (self.samples.sizes < 0).any()
+        limit = {"limit": "samples"} if is_part else {}
+        return training | limit | {"samples": self.test, "groups": self.samples.groups[self.test]}
 
     def load(self, indices: np.ndarray, training: bool = False) -> tuple[Any, Any]:
         return self.samples.load(indices, self.device, training)

@@ -12,12 +12,23 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.inputs import as_array, describe, each_tensor, how_to_call
+from faithfulness_tests.saliency.features import Features, blurred, centre, edges, mean_filling
+from faithfulness_tests.saliency.inputs import (
+    as_array,
+    describe,
+    each_tensor,
+    how_to_call,
+    main_input,
+    tensors_in,
+    with_main_input,
+)
+from faithfulness_tests.saliency.relevance import NotApplicable
 from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.guards import unlearned
 from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.tasks.colour_constancy.settings import ColourSettings
 from faithfulness_tests.tasks.datasets import Reader, open_dataset
+from faithfulness_tests.tasks.pictures import as_pictures, is_image, users_picture
 
 if TYPE_CHECKING:
     from faithfulness_tests.measurements.trained import Batch, TrainedModel
@@ -31,6 +42,7 @@ if TYPE_CHECKING:
 FLOOR_NOISE = 0.01
 MOST_COMPONENTS = 16  # of an output that are differentiated one by one
 Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predict, and from a prediction to outputs
+BlindMap = Callable[["Samples", int, Tensor], Tensor]  # from a sample's index and main input to a weight per place
 
 
 class Task:
@@ -40,13 +52,16 @@ class Task:
     """
 
     words = Words()
-    margins = Margins(math.nan, math.nan)  # unknown until the outputs are
+    margins = Margins(math.nan, math.nan, math.nan)  # unknown until the outputs are
     revision: str | None = "bare task"
     part = ""  # names a study that runs beside the main one
     explainer_criteria: Sequence[str] = ("deletion", "model_randomisation")
     chapters: str | None = None  # the module with the report's chapters on this task alone
     foreign_settings = tuple(field.name for field in fields(ColourSettings))  # the report leaves them out
     offers: Sequence[str] = ()  # what only some tasks can give a criterion
+    removals: Sequence[str] = ("mean", "blur")  # the ways to delete a feature
+    remove: Callable[[Any, Tensor], Any] | None = None
+    picture: Callable[[Any], Any] | None = None
     twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
 
     def __init__(
@@ -57,10 +72,14 @@ class Task:
         unit: str = "",
         groups: Sequence[Any] | None = None,
         collate: Callable[[list[Any]], Any] | None = None,
+        remove: Callable[[Any, Tensor], Any] | None = None,
+        picture: Callable[[Any], Any] | None = None,
     ) -> None:
-        for name, function in (("error", error), ("loss", loss or error), ("collate", collate or error)):
+        optional = {"loss": loss, "collate": collate, "remove": remove, "picture": picture}
+        for name, function in ({"error": error} | {n: f for n, f in optional.items() if f is not None}).items():
             if not callable(function):
                 raise BadInput(f"The task's `{name}` is {function!r}. It must be a function.")
+        self.remove, self.picture = remove, picture
         self.error, self.loss, self.groups, self.collate = error, loss, groups, collate
         self.words = replace(self.words, unit=f" {unit}" if unit[:1].isalpha() else unit) if unit else self.words
 
@@ -77,6 +96,9 @@ class Task:
 
     def open(self, experiment: Experiment) -> Samples:
         return open_dataset(Reader(experiment.study.data, self.prepare), self.groups, self.collate, experiment)
+
+    def has_targets(self, study: Study) -> bool:
+        return True
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         return inputs, target
@@ -162,12 +184,52 @@ class Task:
         """Whether a mask as long as the input's first axis is about that axis, and not by chance."""
         return True
 
-    def removal(self, model: TrainedModel) -> dict[str, Any]:
-        """The errors as parts of the input are removed, for a task that offers it."""
-        raise NotImplementedError
+    # Deletion
 
-    def for_display(self, condition: str, masks: dict[str, Mask], batch: Batch) -> dict[str, Any]:
-        return {}
+    def blind_maps(self, features: Features) -> dict[str, BlindMap | None]:
+        """Those that never saw the model, by name. None stands for another sample's saliency."""
+        of_pictures: dict[str, BlindMap] = {
+            "edges": lambda samples, index, main: edges(main),
+            "the centre": lambda samples, index, main: centre(main),
+        }
+        return {**(of_pictures if features.kind == "patches" else {}), "another sample's saliency": None}
+
+    def without(self, samples: Samples, inputs: Any, features: Features, places: list[Tensor], how: str) -> list[Any]:
+        """One sample, given as a batch, with each of these sets of places removed."""
+        main = main_input(inputs)
+        places = [each[None].to(main.device) for each in places]
+        if self.remove:
+            return [self.remove(each_tensor(Tensor.clone, inputs), each) for each in places]
+        if not main.is_floating_point():
+            raise NotApplicable("Deletion can't tell what a removed token becomes. Give Task(remove=...).")
+        filling = blurred(main[0]) if how == "blur" and features.kind == "patches" else mean_filling(main[0], features)
+        return [with_main_input(inputs, torch.where(each, filling, main)) for each in places]
+
+    def change_by_deletion(self, outputs: Tensor, original: Tensor) -> np.ndarray:
+        return self.distances(outputs, original)
+
+    # The report
+
+    def pictures(self, split: Split, index: int, inputs: Any) -> np.ndarray | None:
+        """Of one sample, given as a batch."""
+        sample = main_input(inputs)[0]
+        if self.picture:
+            return users_picture(self.picture(each_tensor(lambda tensor: tensor[0].cpu(), inputs)))
+        if not is_image(sample):
+            return None
+        low, high = split.channel_ranges
+        return as_pictures((sample.cpu() - low) / (high - low).clamp_min(1e-12))
+
+    def output_in_words(self, samples: Samples, output: Tensor) -> str:
+        return self.target_in_words(samples, output)
+
+    def target_in_words(self, samples: Samples, target: Any) -> str:
+        numbers = [number for tensor in tensors_in(target) for number in tensor.flatten()[:5].tolist()]
+        return ", ".join(f"{number:.3g}" for number in numbers[:4]) + (", …" if len(numbers) > 4 else "")
+
+    def correction(self, output: Tensor) -> list[float] | None:
+        """The gains of red, green and blue with which a picture can show an output."""
+        return None
 
     # WP2
 

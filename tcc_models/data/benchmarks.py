@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.tasks.folders import child, entries, files_in, require_matched
 from tcc_models.data import images
 from tcc_models.data.encoding import Encoding
-from tcc_models.data.files import child, entries, files_in, require_matched
-from tcc_models.data.labels import read_ground_truth, read_table
+from tcc_models.data.labels import read_ground_truth, read_labels
 from tcc_models.data.sequences import Catalogue, Clip
 
 CUBE_BLACK_LEVEL = 2048
@@ -44,7 +44,7 @@ def read_simple_cube(root: Path, splits: list[Path], encoding: Encoding) -> Cata
     clips, files = [], []
     for split in splits:
         table, folder = child(split, "gt.csv"), child(split, "PNG")
-        labels = read_table(table, "image", ("mean_r", "mean_g", "mean_b")) if table else []
+        labels = read_labels(table, "image", ("mean_r", "mean_g", "mean_b")) if table else []
         photos = {file.stem: file for file in files_in(folder, {".png"})} if folder else {}
         names = [label.key[:-4] if label.key.lower().endswith(".png") else label.key for label in labels]
         require_matched(split, names, photos)

@@ -1,6 +1,5 @@
 """Which sequences belong together, and so must share a fold."""
 
-import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -8,18 +7,11 @@ import numpy as np
 from faithfulness_tests.tasks.folds import linked
 
 SAME_LIGHT = 1e-6  # at unit length; wider than the rounding of a label that was saved at another scale
-GROUP_COLUMNS = ("group", "groups")
 
 
 def linked_groups(labels: Sequence[Iterable[Hashable]], illuminants: np.ndarray) -> np.ndarray:
     """Each sequence's group, numbered by first appearance. A shared label or illuminant links two sequences."""
     return linked(labels, _same_lights(illuminants / np.linalg.norm(illuminants, axis=1, keepdims=True)))
-
-
-def stated_groups(cells: dict[str, str]) -> tuple[str, ...]:
-    """The groups that a row's `group` and `groups` cells name, whatever their case and spacing."""
-    plain = {column: "".join(unicodedata.normalize("NFKC", cell).casefold().split()) for column, cell in cells.items()}
-    return tuple(f"{column} {plain[column]}" for column in GROUP_COLUMNS if plain.get(column))
 
 
 def _same_lights(lights: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -11,8 +11,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.tasks.folders import files_in
 from tcc_models.data.encoding import Encoding, check_size
-from tcc_models.data.files import files_in
 
 SUFFIXES = {".png", ".tif", ".tiff", ".jpg", ".jpeg"}
 SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8": "jpeg", b"II": "tiff", b"MM": "tiff"}

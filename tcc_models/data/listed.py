@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from faithfulness_tests.problems import BadInput, listing
+from faithfulness_tests.tasks.folders import located
 from tcc_models.data import images, video
 from tcc_models.data.encoding import Encoding
-from tcc_models.data.files import child
-from tcc_models.data.labels import read_table
+from tcc_models.data.labels import read_labels
 from tcc_models.data.sequences import Catalogue, Clip
 
 
 def read_listed(table: Path, encoding: Encoding) -> Catalogue:
-    labels = read_table(table, "path", ("r", "g", "b"))
-    paths = [_located(table.parent, label.key) for label in labels]
+    labels = read_labels(table, "path", ("r", "g", "b"))
+    paths = [located(table.parent, label.key) for label in labels]
     if lost := [
         f"{label.key} ({label.origin})" for label, path in zip(labels, paths, strict=True) if not path.exists()
     ]:
@@ -36,9 +36,3 @@ def read_listed(table: Path, encoding: Encoding) -> Catalogue:
         clips.append(Clip(name, label.illuminant, group, label.origin, frames, length, photo, label.stated_groups))
         files += sources
     return Catalogue(table.name, clips, [encoding.describe()], files)
-
-
-def _located(folder: Path, written: str) -> Path:
-    path = Path(os.path.abspath(folder / written.replace("\\", "/")))
-    in_another_case = child(path.parent, path.name) if not path.exists() and path.parent.is_dir() else None
-    return in_another_case or path

@@ -6,17 +6,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from faithfulness_tests.measurements.removal import removal_curves
+from faithfulness_tests.tasks.colour_constancy.deletion import fill_cells, fill_frames
 from scipy.stats import spearmanr
 
 from faithfulness_tests import ColourConstancy, Study, Variant
 from faithfulness_tests.measurements.adversarial import adversaries
 from faithfulness_tests.measurements.counterfactual import searched_masks
 from faithfulness_tests.measurements.erasure import erase
-from faithfulness_tests.measurements.removal import removal_curves
 from faithfulness_tests.measurements.trained import Batch
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.statistics.ranks import known_mean, rank_similarity
-from faithfulness_tests.tasks.colour_constancy.deletion import fill_cells, fill_frames
 from unit_tests import planted
 from unit_tests.experiments import judged, make_experiment, measured
 from unit_tests.measurements.test_masks import mask

@@ -138,7 +138,7 @@ def test_a_training_stopped_by_a_full_disk_resumes_to_the_same_weights(tmp_path,
 def test_damaged_frames_are_decoded_again(tmp_path, data):
     first = make_experiment(tmp_path, data=data)
     expected = first.samples.sequences.pixels.copy()
-    first.store.path("frames", first.samples.store_key).write_bytes(bytes(expected.nbytes))
+    first.store.path("frames", next(first.store.root.glob("*.frames")).stem).write_bytes(bytes(expected.nbytes))
     assert np.array_equal(make_experiment(tmp_path, data=data).samples.sequences.pixels, expected)
 
 

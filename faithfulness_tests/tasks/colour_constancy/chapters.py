@@ -4,15 +4,18 @@ from collections.abc import Iterable
 
 from faithfulness_tests.report.blocks import Block, Context
 from faithfulness_tests.tasks.colour_constancy.published_tables import published_blocks
-from faithfulness_tests.tasks.colour_constancy.viewer import viewer
-
-__all__ = ["LEGEND", "chapters", "viewer"]
+from tcc_models.variants import DESIGNS
 
 LEGEND = (
-    "In the names, A is attention, C is confidence, and CA is spatial confidence with temporal attention; S is a "
-    "spatial mask and T a temporal one. “=” marks one network under two names, which is trained once."
+    "The models are those of Rizzo et al. In their names, A is attention, C is confidence, and CA is spatial "
+    "confidence with temporal attention. S marks a mask over space, within each frame, and T one over time."
 )
 
 
 def chapters(context: Context) -> dict[str, tuple[str, Iterable[Block]]]:
     return {"published": ("The published rule, and the paper", published_blocks(context))}
+
+
+def built_in_words(name: str) -> str:
+    design = DESIGNS[name]
+    return ", ".join(f"{kind} {getattr(design, kind)}" for kind in design.sites)

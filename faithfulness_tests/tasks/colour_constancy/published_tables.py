@@ -1,9 +1,11 @@
 """The published rule beside the paired rule, and the paper's own numbers."""
 
 from collections.abc import Iterator
+from statistics import stdev
 
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
 from faithfulness_tests.report.findings import Row
+from faithfulness_tests.statistics.published import CELLS
 from faithfulness_tests.tasks.colour_constancy import rizzo
 
 TESTS = {
@@ -11,6 +13,7 @@ TESTS = {
     "tukey_own": "WP2 (i): Tukey's HSD, the guided twin against the own twin",
     "tukey_random": "WP2 (ii): Tukey's HSD, the guided twin against random masks",
 }
+LARGE_EFFECT = 2.0  # Cohen's d
 MEASURES = ("temporal/js_divergence", "spatial/cross_entropy", "spatial/ssim", "spatial/soft_iou", "spatial/sum")
 
 
@@ -66,11 +69,37 @@ def _side_by_side(context: Context, analysis: Row) -> Iterator[Block]:
         + "The published rule tries only random masks, all replaced at once, so it can pass an idle mask, or a model "
         "that needs only a mask's scale. It has no inconclusive verdict."
     )
+    yield from _why_tukey_fails(context, analysis)
     columns = [
         f"{test}, {rule}" for test in ("WP1", "WP2") for rule in ("paired rule", "published rule", "in the paper")
     ]
     caption = "Which variants survive each test. “In the paper” is the published result on the TCC benchmark."
     yield Table("survivors", caption, ["Variant", "Accuracy", *columns, "Rules disagree"], rows)
+
+
+def _why_tukey_fails(context: Context, analysis: Row) -> Iterator[Block]:
+    missed = {
+        name: row for name, row in analysis.get("tukey_own", {}).items() if row["difference"] > 0 and not row["passes"]
+    }
+    name = max(missed, key=lambda each: missed[each]["d"] or 0, default="")
+    if not name or (missed[name]["d"] or 0) < LARGE_EFFECT:
+        return
+    cells: dict[tuple[str, str], list[float]] = {}
+    for row in context.document["errors"]:
+        if row["fold"] is not None and row["variant"] in analysis["tukey_own"] and row["condition"] in CELLS:
+            cells.setdefault((row["variant"], row["condition"]), []).append(row["mean"])
+    spreads = {cell: stdev(means) for cell, means in cells.items()}
+    widest, own = (
+        max(spreads, key=lambda cell: spreads[cell]),
+        max(spreads[name, cell] for cell in ("twin_own", "twin_guided")),
+    )
+    yield Text(
+        f"The published WP2 fails {name}, though its guided twin gains {missed[name]['difference']:.2f}° on its own "
+        f"twin, with Cohen's d = {missed[name]['d']:.1f}. That d measures the gain against those two errors' "
+        f"spread over the folds, at most {own:.2f}°. Tukey's test instead pools the spread of all {len(cells)} errors "
+        f"of all variants, and then allows for comparing every pair of them. The most uneven ({', '.join(widest)}) "
+        f"has a spread of {spreads[widest]:.2f}°. So a clear gain can be lost in the noise of other models."
+    )
 
 
 def _divergences(context: Context) -> Iterator[Block]:

@@ -61,7 +61,6 @@ def open_path(experiment: Experiment) -> SequenceSamples:
     return SequenceSamples(
         **{name: getattr(found, name) for name in shared},
         sizes=found.lengths,
-        store_key=key,
         varies=study.augment,
         sequences=found,
         augmented=study.augment,

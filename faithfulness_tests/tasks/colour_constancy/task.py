@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
@@ -22,7 +23,9 @@ from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 from faithfulness_tests.tasks.colour_constancy.context import context_shift
 from faithfulness_tests.tasks.colour_constancy.patch_twin import DEFAULT_GRID, PatchTwin
 from faithfulness_tests.tasks.colour_constancy.samples import SequenceSamples, open_path, open_sequence_dataset
+from faithfulness_tests.tasks.pictures import as_pictures
 from faithfulness_tests.tasks.task import FLOOR_NOISE, Regression, Task
+from tcc_models.data.encoding import srgb_encoded
 from tcc_models.variants import DESIGNS, same_network_as
 
 if TYPE_CHECKING:
@@ -37,12 +40,15 @@ class ColourConstancy(Task):
     words = Words(
         "colour constancy", "angular error", "°", 2,
         sample="sequence", output="estimate", target="the light's colour", step="frame", order="time",
+        feature="patch or frame",
+        about="Each model sees a short sequence of frames and estimates the colour of the light, called the "
+        "illuminant, so that a camera can undo its tint. The error is the angle between that and the true colour.",
     )  # fmt: skip
-    margins = Margins(0.5, 0.5)
+    margins = Margins(0.5, 0.5, math.nan)
     revision = None  # the measurements' own stand for it
     chapters = "faithfulness_tests.tasks.colour_constancy.chapters"
     foreign_settings = ()
-    offers = ("removal", "warm and cool light")
+    offers = ("warm and cool light",)
     twin_masks = ("spatial", "temporal")
 
     def __init__(self) -> None:
@@ -120,18 +126,17 @@ class ColourConstancy(Task):
         """A gate may have as many channels as there are frames."""
         return name == "temporal" or mask.sums_to_one
 
-    def removal(self, model: TrainedModel) -> dict[str, Any]:
-        from faithfulness_tests.tasks.colour_constancy.deletion import measure_deletion  # which imports the study
+    def pictures(self, split: Split, index: int, inputs: Any) -> np.ndarray | None:
+        """Brightened, and encoded for a screen."""
+        frames = as_array(inputs[0])
+        return as_pictures(torch.from_numpy(srgb_encoded((frames / (np.percentile(frames, 99.5) or 1)).clip(0, 1))))
 
-        return measure_deletion(model)
+    def target_in_words(self, samples: Samples, target: Any) -> str:
+        return "RGB " + " ".join(f"{value:.2f}" for value in F.normalize(target.float(), dim=0).tolist())
 
-    def for_display(self, condition: str, masks: dict[str, Mask], batch: Batch) -> dict[str, Any]:
-        """One entry per frame, so that sequences of any length can be joined."""
-        shown = {kind: masks[kind].over(batch.inputs.shape[1]) for kind in ("spatial", "temporal") if kind in masks}
-        return {f"estimates/{condition}": batch.outputs} | {
-            f"masks/{condition}:{kind}": as_array(mask.values).reshape(-1, *(mask.grid or ())).astype("float32")
-            for kind, mask in shown.items()
-        }
+    def correction(self, output: Tensor) -> list[float] | None:
+        light = output.abs().float().clamp_min(1e-3 * float(output.abs().max()) or 1.0)
+        return (light.mean() / light).tolist()
 
     def regressions(self, targets: Any, outputs: Tensor) -> list[Regression]:
         logarithms = np.log(as_array(targets).clip(1e-4))

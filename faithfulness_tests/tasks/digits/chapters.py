@@ -6,6 +6,8 @@ from faithfulness_tests.report.blocks import Block, Context, Table, Text
 from faithfulness_tests.report.figures import alignment_figure
 from faithfulness_tests.report.findings import Row
 
+BUILT_IN = ("alexnet", "vgg16", "resnet", "densenet")
+
 
 def _blocks(context: Context, criterion: str) -> list[Block]:
     findings = [f for f in context.findings(criterion, beside=True) if "score" in f["details"]]
@@ -22,6 +24,8 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
     ranking, by_margin = (
         sorted(methods, key=lambda name: -round(methods[name]["details"][key], 5)) for key in ("score", "margin")
     )
+    if context.document["study"]["scale"] == "quick" and network in BUILT_IN:
+        network = f"the small {network}"
     keys = ("score", "null_mean", "p", "cosine", "classifier_accuracy", "lda_accuracy")
     return [
         Text(
@@ -53,7 +57,7 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
 
 
 def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -> Block:
-    measured = [list(context.measurements.of(finding["variant"]).values()) for finding in findings.values()]
+    measured = [context.measurements.of(finding["variant"], "maps") for finding in findings.values()]
     columns = [np.mean([fold["directions"] for fold in measured[0]], axis=0)]
     columns += [np.mean([fold["mean_maps"] for fold in folds], axis=0) for folds in measured]
     tiles = [(255 * maps / maps.max(1, keepdims=True).clip(1e-30)).round().astype(int).tolist() for maps in columns]
@@ -64,9 +68,7 @@ def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -
 def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
     summaries = []
     for finding in findings.values():
-        scores = np.concatenate(
-            [fold["sample_scores"] for fold in context.measurements.of(finding["variant"]).values()]
-        )
+        scores = np.concatenate([fold["sample_scores"] for fold in context.measurements.of(finding["variant"], "maps")])
         quantiles = np.percentile(scores, [5, 25, 50, 75, 95]).tolist()
         summaries.append(
             dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles, strict=True)) | {"mean": float(scores.mean())}
@@ -83,3 +85,14 @@ def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
 
 
 FIGURES = {"lda_digits": _blocks}
+
+
+def about(context: Context) -> str:
+    networks = (
+        "The built-in networks are small ones in the style of AlexNet, VGG16, ResNet and DenseNet, not those themselves"
+        if context.document["study"]["scale"] == "quick"
+        else "The built-in networks are torchvision's"
+    )
+    return (
+        f"A second study judges explainers of networks that read handwritten digits. {networks}, trained from scratch."
+    )

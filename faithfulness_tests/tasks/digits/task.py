@@ -66,6 +66,9 @@ class DigitClassification(ImageClassification):
         super().__init__()
         self.digits, self.pairs = digits, [(int(first), int(second)) for first, second in digits.pairs]
 
+    def has_targets(self, study: Study) -> bool:
+        return True
+
     def open(self, experiment: Experiment) -> Samples:
         images, labels = _read(self.digits, experiment.store)
         groups = linked([[image.tobytes()] for image in images])

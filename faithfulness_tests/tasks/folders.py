@@ -1,6 +1,8 @@
 """Listing a data set's folders: any case, in numeric order, without the files that operating systems leave."""
 
+import os
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
@@ -19,8 +21,21 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return [entry for entry in entries(folder) if entry.suffix.lower() in suffixes and not entry.is_dir()]
 
 
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def child(folder: Path, name: str) -> Path | None:
-    return next((entry for entry in entries(folder) if entry.name.lower() == name.lower()), None)
+    return next((entry for entry in entries(folder) if folded(entry.name) == folded(name)), None)
+
+
+def located(folder: Path, written: str) -> Path:
+    """A path as a table gives it: perhaps with backslashes, or in another case or Unicode form than the disk's."""
+    path = Path(os.path.abspath(folder / written.replace("\\", "/")))
+    if path.exists() or path.parent == path:
+        return path
+    parent = located(folder, str(path.parent))
+    return (parent.is_dir() and child(parent, path.name)) or path
 
 
 def require_matched(where: Path, labelled: Collection[str], with_frames: Collection[str]) -> None:

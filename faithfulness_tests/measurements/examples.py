@@ -1,0 +1,128 @@
+"""A few samples for the report's viewer: each with its saliency and a control, and what the model makes of both."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from faithfulness_tests.measurements.deletion_scores import counts_removed, outputs_for, ranking
+from faithfulness_tests.measurements.feature_saliency import OVER_A_GRID, features_of, placed
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.trained import Batch, TrainedModel
+from faithfulness_tests.saliency.features import enlarged
+from faithfulness_tests.saliency.inputs import as_array, main_input, of_samples
+from faithfulness_tests.saliency.masks import permuted
+from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.trials import Trial
+
+FINEST_MAP = 56  # cells along a side
+SHARE_REMOVED = 0.3
+
+
+def examples(trial: Trial, indices: np.ndarray) -> Job:
+    task, samples = trial.study.task, trial.split.samples
+    wording = [[samples.names and samples.names[k], samples.credits.get(k, "")] for k in indices.tolist()]
+    inputs = {"indices": indices, "removal": trial.study.removal or task.removals[0]}
+    inputs |= {"keyed": [wording, list(samples.classes)], "picture": task.picture, "remove": task.remove}
+    return trial.measure("examples", measure_examples, 0.2, model=trial.job(trained), **inputs)
+
+
+def measure_examples(model: TrainedModel, indices: np.ndarray, removal: str, **keyed: Any) -> dict[str, Any]:
+    """`described` is JSON, in which a name stands for each array."""
+    arrays: dict[str, Any] = {}
+
+    def kept(values: np.ndarray) -> str:
+        arrays[name := f"array {len(arrays)}"] = values
+        return name
+
+    samples, task, described = model.split.samples, model.task, []
+    for index in indices.tolist():
+        batch = next(model.batches(np.array([index])))
+        pictures, target = task.pictures(model.split, index, batch.inputs), of_samples(batch.targets, slice(1))
+        panels = _of_explainer(model, batch, removal) if model.explainer else _of_sites(model, batch)
+        for panel in panels.values():
+            panel["maps"] = {kind: [form, kept(values)] for kind, (form, values) in panel["maps"].items()}
+        described.append({
+            "index": index,
+            "name": samples.names[index] if samples.names else f"{task.words.sample} {index}",
+            "credit": samples.credits.get(index, ""),
+            "pictures": None if pictures is None else kept(pictures),
+            "words": samples.words(index),
+            "target": task.target_in_words(samples, target[0] if isinstance(target, Tensor) else target),
+            "correction": task.correction(target[0]) if isinstance(target, Tensor) else None,
+            "panels": panels,
+        })  # fmt: skip
+    return arrays | {"described": json.dumps(described)}
+
+
+def _of_sites(model: TrainedModel, batch: Batch) -> dict[str, Any]:
+    generator = model.generator()
+    shuffled = {kind: permuted(mask, generator) for kind, mask in batch.masks.items()}
+    control = replace(batch, masks=shuffled, outputs=model.predict(batch.inputs, shuffled)[0])
+    return {
+        role: {"title": title, "maps": {kind: _shown(model, each, kind) for kind in batch.masks}}
+        | {"results": [_result(model, batch, "", each.outputs[0])]}
+        for role, title, each in (
+            ("own", "its own mask", batch),
+            ("control", "its mask shuffled, as a control", control),
+        )
+    }
+
+
+def _of_explainer(model: TrainedModel, batch: Batch, removal: str) -> dict[str, Any]:
+    """No map can be imposed, so each is shown with what deleting its highest features does."""
+    split, index, main = model.split, int(batch.indices[0]), main_input(batch.inputs)
+    mask = batch.masks[ATTRIBUTION]
+    features = features_of(split, index, batch.inputs, OVER_A_GRID if mask.grid else 1)
+    name, blind = next(iter(model.task.blind_maps(features).items()))
+    if blind:
+        control, title = (
+            mask.holding(blind(split.samples, index, main[0]).view_as(mask.values)),
+            f"{name}, as a control",
+        )
+    else:
+        control, title = permuted(mask, model.generator()), "the map shuffled, as a control"
+    panels = {}
+    for role, each in {"own": mask, "control": control}.items():
+        highest = ranking(features.pooled(each.values), split.draw_seed, index)
+        places = [features.places(highest[: counts_removed(features.count, [SHARE_REMOVED])[0]])]
+        results = [_result(model, batch, "", batch.outputs[0])]
+        try:
+            reduced = model.task.without(split.samples, batch.inputs, features, places, removal)
+            results.append(
+                _result(model, batch, f"without the top {SHARE_REMOVED:.0%}", outputs_for(model, reduced, 1)[0])
+            )
+        except NotApplicable:
+            pass
+        maps = {ATTRIBUTION: _shown(model, replace(batch, masks={ATTRIBUTION: each}), ATTRIBUTION)}
+        panels[role] = {"title": "its map" if role == "own" else title, "maps": maps, "results": results}
+    return panels
+
+
+def _shown(model: TrainedModel, batch: Batch, kind: str) -> tuple[str, np.ndarray]:
+    """Its form, which is "grid", "words", "places" or "cells", and its values."""
+    if not (found := placed(model, batch, kind)):
+        layer = batch.masks[kind].by_layer()[-1]
+        return "cells", as_array(layer.values[0].mean(0))
+    places, weights = found
+    if places.grid:
+        size = tuple(min(side, FINEST_MAP) for side in places.grid)
+        return "grid", as_array(enlarged(weights, size)[0]).astype(np.float32)
+    index = int(batch.indices[0])
+    if model.split.samples.words(index):
+        return "words", features_of(model.split, index, batch.inputs, 1).pooled(weights[0], flat_as_zero=False)
+    return "places", as_array(weights[0])
+
+
+def _result(model: TrainedModel, batch: Batch, condition: str, output: Tensor) -> dict[str, Any]:
+    error = float(batch.error(output[None])[0])
+    return {
+        "condition": condition,
+        "output": model.task.output_in_words(model.split.samples, output),
+        "error": "" if np.isnan(error) else model.task.words.amount(error),
+        "correction": model.task.correction(output),
+    }

@@ -1,0 +1,114 @@
+"""What the saliency marks: kinds of patch, or words, with their share among the most salient and among all."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
+from faithfulness_tests.measurements.feature_saliency import OVER_A_GRID, feature_saliency, pieces_by_look
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.saliency.features import PATCHES
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.trials import Trial
+
+MOST_SALIENT = 0.1  # of each sample's features
+CLUSTERS, EXEMPLARS, THUMBNAIL = 6, 6, 12
+MOST_WORDS = 12
+
+
+def marks(trial: Trial) -> Job:
+    """From the samples of deletion's first look. Words are many, so they take more where those come cheap."""
+    is_cheap_text = not trial.explainer and trial.split.samples.words(trial.split.test[0]) is not None
+    pieces = [piece for look in pieces_by_look(trial)[: 3 if is_cheap_text else 1] for piece in look]
+    saliency: dict[str, Any] = {
+        f"piece {number}": feature_saliency(trial, piece) for number, piece in enumerate(pieces)
+    }
+    return trial.measure(
+        "marks", measure_marks, 0.2, model=trial.job(trained), picture=trial.study.task.picture, **saliency
+    )
+
+
+def measure_marks(model: TrainedModel, picture: object, **pieces: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """`described` is JSON. `exemplars/<mask>` has some patches of each cluster."""
+    arrays = {name: values for piece in pieces.values() for name, values in piece.items()}
+    result: dict[str, Any] = {}
+    described = []
+    for mask in (name[5:] for name in arrays if name.startswith("axis/")):
+        prefix = f"saliency/{mask}/"
+        saliency = {
+            int(name[len(prefix) :]): v for name, v in arrays.items() if name.rpartition("/")[0] + "/" == prefix
+        }
+        chosen = np.concatenate(
+            [_most_salient(values, model.split.draw_seed, index) for index, values in saliency.items()]
+        )
+        found: dict[str, Any] = {"mask": mask, "samples": len(saliency), "fold": model.fold}
+        if model.split.samples.words(next(iter(saliency))) is not None:
+            words = [word.casefold() for index in saliency for word in model.split.samples.words(index) or ()]
+            described.append(found | {"form": "words", "rows": _commonest(words, chosen)})
+            continue
+        over_grid = arrays[f"axis/{mask}"] == OVER_A_GRID
+        patches = _patches(model, list(saliency), over_grid)
+        if patches is not None and len(patches) == len(chosen) >= CLUSTERS and chosen.any():
+            rows, result[f"exemplars/{mask}"] = _clusters(patches, chosen)
+            described.append(found | {"form": "patches" if over_grid else "frames", "rows": rows})
+    return result | {"described": json.dumps(described)}
+
+
+def _most_salient(values: np.ndarray, seed: int, index: int) -> np.ndarray:
+    count = counts_removed(len(values), [MOST_SALIENT])[0]
+    return np.isin(np.arange(len(values)), ranking(values, seed, index)[:count])
+
+
+def _commonest(words: list[str], chosen: np.ndarray) -> list[dict[str, Any]]:
+    everywhere, salient = Counter(words), Counter(word for word, is_in in zip(words, chosen, strict=True) if is_in)
+    return [
+        {"name": word, "salient": count / salient.total(), "all": everywhere[word] / len(words)}
+        for word, count in salient.most_common(MOST_WORDS)
+    ]
+
+
+def _patches(model: TrainedModel, indices: list[int], over_grid: bool) -> np.ndarray | None:
+    """A thumbnail of each feature, in the features' order: [features, side, side, 3]."""
+    found = []
+    for index in indices:
+        pictures = model.task.pictures(model.split, index, model.split.load(np.array([index]))[0])
+        if pictures is None:
+            return None
+        frames = torch.from_numpy(pictures).permute(0, 3, 1, 2).float()
+        rows, columns = (min(PATCHES, side) if over_grid else 1 for side in frames.shape[2:])
+        whole = F.interpolate(frames, (rows * THUMBNAIL, columns * THUMBNAIL), mode="area")
+        cut = whole.view(-1, 3, rows, THUMBNAIL, columns, THUMBNAIL).permute(0, 2, 4, 3, 5, 1)
+        found.append(cut.reshape(-1, THUMBNAIL, THUMBNAIL, 3).round().byte().numpy())
+    return np.concatenate(found)
+
+
+def _clusters(patches: np.ndarray, chosen: np.ndarray) -> tuple[list[dict[str, Any]], np.ndarray]:
+    """By colour and contrast, over all patches: so the clusters owe nothing to the saliency."""
+    from skimage.color import rgb2lab
+    from sklearn.cluster import KMeans
+
+    colours, lightness = rgb2lab(patches.mean((1, 2))[None] / 255)[0], patches.mean(3) * (100 / 255)
+    contrast, detail = lightness.std((1, 2)), np.abs(np.diff(lightness, axis=1)).mean((1, 2))
+    looks = np.column_stack([colours, 2 * contrast, 2 * detail])  # all in units of lightness
+    kmeans = KMeans(min(CLUSTERS, len(np.unique(looks, axis=0))), n_init=1, random_state=0).fit(looks)
+    distances, rows, exemplars = kmeans.transform(looks), [], []
+    for cluster in np.argsort(-np.bincount(kmeans.labels_[chosen], minlength=kmeans.n_clusters), kind="stable"):
+        members = np.flatnonzero(kmeans.labels_ == cluster)
+        typical = members[np.lexsort((distances[members, cluster], ~chosen[members]))]  # the salient ones first
+        exemplars.append(np.concatenate(patches[np.resize(typical, EXEMPLARS)], axis=1))
+        shares = {"salient": float(chosen[members].sum() / chosen.sum()), "all": len(members) / len(patches)}
+        rows.append({"name": _in_words(*kmeans.cluster_centers_[cluster][:4])} | shares)
+    return rows, np.stack(exemplars)
+
+
+def _in_words(lightness: float, redness: float, yellowness: float, contrast: float) -> str:
+    hues = {"reddish": redness, "greenish": -redness, "yellowish": yellowness, "bluish": -yellowness}
+    hue = max(hues, key=lambda name: hues[name])
+    words = ["dark" if lightness < 35 else "light" if lightness > 65 else "mid", hue if hues[hue] > 10 else "greyish"]
+    return ", ".join([*words, "plain" if contrast < 20 else "contrasty"])

@@ -1,0 +1,89 @@
+"""Tables that compile in a plain document, with no package, and stay on its page."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from faithfulness_tests.report.escaping import one_line
+
+SYMBOLS = {character: f"\\{character}" for character in "&%$#{}"} | {
+    "_": r"\_", "\\": r"$\backslash$", "~": r"\~{}", "^": r"\^{}", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}",
+    "]": "{]}", "*": "{*}", '"': r"\texttt{\char34}", "`": r"\`{}", "°": r"$^\circ$", "±": r"$\pm$", "×": r"$\times$",
+    "−": "$-$", "≥": r"$\geq$", "≤": r"$\leq$", "→": r"$\to$", "·": r"$\cdot$", "–": "--", "—": "---", "…": r"\dots{}",
+    "“": "``", "”": "''", "‘": "`", "’": "'", "ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}",
+    "α": r"$\alpha$", "δ": r"$\delta$", "λ": r"$\lambda$", "ρ": r"$\rho$", "\xa0": "~",
+}  # fmt: skip
+ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
+# pdfLaTeX has no glyph for other scripts, so it prints a character's number. XeLaTeX and LuaLaTeX take it as it is.
+PREAMBLE = r"\providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else{[U+#2]}\allowbreak\fi}"
+LINE, PAGE = 92, 48  # characters and lines of the script size that fit a page of the article class
+GAP = 2  # characters between two columns
+LONGEST_WORD = 10
+
+
+def latex(text: object) -> str:
+    def character(found: str) -> str:
+        letter, *marks = list(unicodedata.normalize("NFD", found))
+        if found in SYMBOLS or found.isascii():
+            return SYMBOLS.get(found, found)
+        if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
+            return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
+        return rf"\anychar{{{found}}}{{{ord(found):04X}}}"
+
+    pieces = re.findall(rf"\s+|[^\s/]{{0,{LONGEST_WORD}}}/|[^\s/]{{1,{LONGEST_WORD}}}", one_line(text))
+    escaped = ["".join(map(character, piece)) for piece in pieces]
+    joints = [
+        "" if before.isspace() or after.isspace() else r"\allowbreak{}"
+        for before, after in zip(pieces, [*pieces[1:], " "], strict=False)
+    ]
+    return "".join(piece + joint for piece, joint in zip(escaped, joints, strict=True))
+
+
+def latex_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:
+    """Several tabulars if it is long, since one can't break across pages."""
+    widths = _widths(columns, rows)
+    total = sum(widths) + GAP * len(widths)
+    form = "".join(
+        rf"p{{\dimexpr{(width + GAP) / max(total, LINE) - 0.0005:.4f}\linewidth-2\tabcolsep}}" for width in widths
+    )
+
+    def line(cells: Sequence[str]) -> str:
+        aligned = (
+            rf"\ragged{'left' if right else 'right'} {latex(cell)}" for cell, right in zip(cells, numeric, strict=True)
+        )
+        return " & ".join(aligned) + r" \tabularnewline"
+
+    lines = [PREAMBLE, r"\begingroup\scriptsize\setlength{\tabcolsep}{2pt}"]
+    for page in _pages(rows, [width * min(1, LINE / total) for width in widths]):
+        lines += [rf"\noindent\begin{{tabular}}{{{form}}}", r"\hline", line(columns), r"\hline", *map(line, page)]
+        lines += [r"\hline", r"\end{tabular}\par\medskip"]
+    return "\n".join([*lines, r"\endgroup", ""])
+
+
+def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
+    """In characters. The widest columns give way first, down to their longest word."""
+    cells = list(zip(columns, *rows, strict=True))
+    least = [min(max(map(len, " ".join(column).split() or [""])), LONGEST_WORD) + 1 for column in cells]
+    widths = [max(floor, *map(len, column[1:]), 0) for floor, column in zip(least, cells, strict=True)]
+    while sum(widths) + GAP * len(widths) > LINE and widths != least:
+        widths[max(range(len(widths)), key=lambda k: widths[k] - least[k])] -= 1
+    return widths
+
+
+def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[list[Sequence[str]]]:
+    page: list[Sequence[str]] = []
+    height = 0
+    for row in rows:
+        lines = max(
+            math.ceil(1.15 * len(cell) / width) if len(cell) > width else 1
+            for cell, width in zip(row, widths, strict=True)
+        )
+        if page and height + lines > PAGE:
+            yield page
+            page, height = [], 0
+        page.append(row)
+        height += lines
+    yield page

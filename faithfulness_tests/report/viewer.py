@@ -1,0 +1,115 @@
+"""The stored examples and clusters, in the form that the templates show."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.report.blocks import Context
+from faithfulness_tests.report.cache import remembered
+from faithfulness_tests.report.findings import Row
+from faithfulness_tests.report.measurements import Arrays
+from faithfulness_tests.report.pictures import backdrop, encoded, overlaid, overlay, tint
+
+MOST_FRAMES, MOST_BARS = 6, 128
+NO_PICTURES = np.zeros((0, 1, 1, 3), np.uint8)
+MANY_CELLS = 1000  # in so fine a map, a few outliers would leave the rest unseen
+
+
+def viewer(context: Context) -> Row:
+    """`samples` hold every explanation's panels. `typical` has one whole panel of each, which needs no style sheet."""
+    measurements = context.measurements
+    same = {
+        name
+        for name, row in context.document["study"]["variants"].items()
+        if row["same_as"] in measurements.illustrations["keys"]
+    }
+    models = {row["variant"]: row["model"] for row in context.document["findings"]}
+    names = [name for name in measurements.illustrations["keys"] if name in models and name not in same]
+
+    def draw() -> Row:
+        samples: dict[int, Row] = {}
+        explanations, typical = list[Row](), list[Row]()
+        for name in names:
+            picks = measurements.illustrations["picks"].get(models[name]) or next(
+                iter(measurements.illustrations["picks"].values())
+            )
+            found = [
+                (row, arrays)
+                for arrays in measurements.illustrating(name, "examples")
+                for row in json.loads(str(arrays["described"]))
+            ]
+            for row, arrays in found:
+                if row["index"] not in samples:
+                    samples[row["index"]] = _sample(row, arrays)
+                ranks = [rank for rank, index in picks.items() if index == row["index"]]
+                for role, panel in row["panels"].items():
+                    shown = {"explanation": len(explanations), "name": name, "role": role, "ranks": ranks}
+                    samples[row["index"]]["panels"].append(shown | _panel(panel, row, arrays, whole=False))
+                if row["index"] == next(iter(picks.values())):
+                    panels = [
+                        {"name": name} | _panel(panel, row, arrays, whole=True) for panel in row["panels"].values()
+                    ]
+                    typical.append(_sample(row, arrays) | {"panels": panels})
+            explanations += [{"name": name, "picks": picks}] if found else []
+        return {
+            "explanations": explanations,
+            "samples": list(samples.values()),
+            "typical": typical,
+            "marks": _marks(context, names),
+        }
+
+    return remembered(measurements.store, [measurements.illustrations, names], draw)
+
+
+def _sample(row: Row, arrays: Arrays) -> Row:
+    pictures = arrays.get(row["pictures"], NO_PICTURES)
+    frames = [
+        {"number": k + 1, "image": encoded(pictures[k]), "backdrop": encoded(backdrop(pictures[k]))}
+        for k in _spread(len(pictures))
+    ]
+    plain = {name: row[name] for name in ("index", "name", "credit", "words", "target", "correction")}
+    shape = list(pictures[0].shape[:2]) if len(pictures) else [1, 1]
+    return plain | {"frames": frames, "length": len(pictures), "shape": shape, "panels": []}
+
+
+def _panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
+    pictures, maps = arrays.get(row["pictures"], NO_PICTURES), []
+    for kind, (form, name) in panel["maps"].items():
+        values = arrays[name]
+        top = float(np.percentile(np.abs(values), 99) if values[0].size > MANY_CELLS else 0) or float(
+            np.abs(values).max()
+        )
+        shares = (values / (top or 1)).clip(-1, 1)
+        found: Row = {"mask": kind, "form": form, "top": f"{top:.2g}", "signed": bool(values.min() < 0)}
+        found["clipped"] = bool(np.abs(values).max() > top)
+        if form == "grid":
+            found["over_frames"] = len(pictures) == len(values)
+            found["images"] = [
+                encoded(overlaid(pictures[k], shares[k]) if whole and found["over_frames"] else overlay(shares[k]))
+                for k in _spread(len(values))
+            ]
+        elif form == "words":
+            found["tints"] = list(map(tint, shares))
+        else:
+            parts = np.array_split(shares, min(len(shares), MOST_BARS))
+            found |= {"bars": [round(float(part[np.abs(part).argmax()]), 2) for part in parts], "count": len(shares)}
+        maps.append(found)
+    return {"title": panel["title"], "maps": maps, "results": panel["results"]}
+
+
+def _marks(context: Context, names: list[str]) -> list[Row]:
+    found: list[Any] = []
+    for name in names:
+        for arrays in context.measurements.illustrating(name, "marks"):
+            for described in json.loads(str(arrays["described"])):
+                for row, strip in zip(
+                    described["rows"], arrays.get(f"exemplars/{described['mask']}", ()), strict=False
+                ):
+                    row["image"] = encoded(strip)
+                found += [described | {"name": name}] if described["rows"] else []
+    return found
+
+
+def _spread(frames: int) -> list[int]:
+    return np.unique(np.linspace(0, frames - 1, min(frames, MOST_FRAMES)).round().astype(int)).tolist()

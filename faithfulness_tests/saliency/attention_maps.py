@@ -1,0 +1,60 @@
+"""A transformer's attention as an explainer: the last layer's, or rolled out through all (Abnar and Zuidema, 2020)."""
+
+from functools import reduce
+
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
+from faithfulness_tests.saliency.features import enlarged, on_input
+from faithfulness_tests.saliency.gradients import prepared
+from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.places import places_of
+from faithfulness_tests.saliency.relevance import NotApplicable
+
+
+def attention(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
+    layers, rows = _layers(model, inputs, labels)
+    return _over(inputs, layers[-1], rows)
+
+
+def rollout(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
+    """Each layer is averaged with the identity, which stands for its residual connection."""
+    layers, rows = _layers(model, inputs, labels)
+    if len({side for layer in layers for side in layer.shape[1:]}) > 1:
+        raise NotApplicable("Rollout needs self-attention over the same tokens in every layer.")
+    identity = torch.eye(layers[0].shape[1], device=inputs.device)
+    return _over(inputs, reduce(lambda below, layer: layer @ below, [(each + identity) / 2 for each in layers]), rows)
+
+
+def _layers(model: nn.Module, inputs: Tensor, labels: Tensor) -> tuple[list[Tensor], Tensor]:
+    """Each layer's mean head [N, queries, keys], and the last one's rows that the class's score depends on."""
+    layers: list[Tensor] = []
+
+    def keep(weights: Weights) -> Tensor:
+        layers.append(weights.values.detach().requires_grad_())
+        return layers[-1].clone()
+
+    def listen(call: Call) -> Visit | None:
+        return keep if call.is_attention else None
+
+    with prepared(model), torch.enable_grad():
+        with Watch(model, (), [listen]):
+            scores = model(inputs).gather(1, labels[:, None])
+        if not layers or len(layers[-1]) != len(inputs) or not scores.requires_grad:
+            raise NotApplicable("The network has no attention over the whole input.")
+        gradient = torch.autograd.grad(scores.sum(), layers[-1], materialize_grads=True)[0]
+
+    def heads(values: Tensor) -> Tensor:
+        return values.detach().reshape(len(values), -1, *values.shape[-2:])
+
+    return [heads(layer).mean(1) for layer in layers], (heads(gradient) != 0).any(3).any(1)
+
+
+def _over(inputs: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
+    mask = Mask.of(weights)
+    places = places_of(mask, inputs.shape, weighs_steps=inputs.ndim != 4)
+    if not places or places.axis != 1 or (places.grid and inputs.ndim != 4):
+        raise NotApplicable("The last attention's keys aren't the input's tokens, or a grid of its patches.")
+    found = on_input(mask, places, rows, inputs.shape)
+    return enlarged(found, inputs.shape[2:]) if places.grid else found

@@ -1,0 +1,41 @@
+"""A published model's files, from a folder or the Hugging Face Hub. Code and pickles are never fetched."""
+
+from pathlib import Path
+
+from faithfulness_tests.problems import BadInput
+
+FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
+
+
+def model_folder(name: str) -> Path:
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        if name.startswith((".", "/", "~")) or folder.exists():
+            raise BadInput(f"The model {name} is not a folder. Name the folder that holds its config.json.")
+        folder = _downloaded(name)
+    if not (folder / "config.json").is_file():
+        raise BadInput(f"The model {name} has no config.json, so it is not one of timm's or transformers'.")
+    if not any(folder.glob("*.safetensors")):
+        raise BadInput(f"The model {name} has no safetensors file, and a pickle is never loaded. Save it as one.")
+    return folder
+
+
+def _downloaded(name: str) -> Path:
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    try:
+        with disable_progress_bars():
+            return Path(snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"]))
+    except Exception as error:  # its errors of the network are those of whichever HTTP library it uses
+        causes = (error, error.__cause__)
+        refused = [getattr(getattr(each, "response", None), "status_code", 0) in (401, 403, 404) for each in causes]
+        if any(refused) or isinstance(error, errors.HFValidationError):
+            raise BadInput(
+                f"Unknown model {name!r}: it is no folder, and the Hugging Face Hub has no such model that you may "
+                "read. Check its name, such as timm/resnet18.a1_in1k, or log in if it is private."
+            ) from error
+        raise BadInput(
+            f"The model {name} isn't in the cache, and the Hugging Face Hub can't be reached: there may be no network. "
+            "Connect, or name a folder that holds the model."
+        ) from error

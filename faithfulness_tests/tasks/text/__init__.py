@@ -1,0 +1,1 @@
+"""Text classification, with saliency per whole word."""
