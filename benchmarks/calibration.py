@@ -66,6 +66,19 @@ def claims_about_recipes() -> bool:
     return sound
 
 
+def early_stopping() -> bool:
+    rng, sound = np.random.default_rng(0), True
+    print("\n| Deletion's samples | False passes of one model | Of four |\n|---|---|---|")
+    for name, samples in simulated.SAMPLES.items():
+        counts = [
+            sum(simulated.stopped_deletion(rng, models, samples).verdict == "pass" for _ in range(studies)) / studies
+            for models, studies in ((1, STUDIES // 2), (4, STUDIES // 8))
+        ]
+        print(f"| {name} | {counts[0]:.1%} | {counts[1]:.1%} |", flush=True)
+        sound &= max(counts) <= 0.025
+    return sound
+
+
 def planted_models() -> bool:
     """A model is green if WP1 passes and placement doesn't fail, whatever WP2 would add."""
     tallies: dict[tuple[bool, str], Counter[str]] = {}
@@ -127,4 +140,10 @@ def _published_passes(cells: dict) -> bool:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     threadpool_limits(1)
-    sys.exit(int(not all([claims_about_models(), claims_about_recipes(), planted_models(), shuffled_bins()])))
+    sys.exit(
+        int(
+            not all(
+                [claims_about_models(), claims_about_recipes(), early_stopping(), planted_models(), shuffled_bins()]
+            )
+        )
+    )

@@ -14,7 +14,7 @@ from tcc_models.network import Network
 def plain_forward(network: Network, frames: Tensor) -> Tensor:
     """For A-ST and C-ST at the paper scale."""
     n, steps = frames.shape[:2]
-    features = torch.stack([network.encoder.layers(frames[:, t]) for t in range(steps)], dim=1)
+    features = torch.stack([network.encoder.layers(frames[:, t] ** (1 / 2.2)) for t in range(steps)], dim=1)
     attention = network.design.spatial == "attention"
     if attention:
         x = features * _chain(network.spatial, features.flatten(0, 1)).unflatten(0, (n, steps))

@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import psutil
@@ -39,6 +41,12 @@ def timed_run(store: Path, report: Path, *arguments: str, cwd: Path | None = Non
         raise SystemExit(f"The run is incomplete: see {report}.")
     page = (report / "index.html").stat().st_size
     return Timed(seconds, process.returncode, resident / 1e9, private / 1e9, document, page)
+
+
+def fastest(*runs: Callable[[], object], rounds: int = 5) -> list[float]:
+    """Each one's best time. They take turns, so that a busy moment slows all alike."""
+    times = [[timeit(run, number=1) for run in runs] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
 
 
 def show(rows: list[tuple[str, float, float]]) -> int:

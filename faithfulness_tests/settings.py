@@ -46,7 +46,7 @@ class Training(Settings):
     learning_rate: float = 0.02
     optimizer: str = "adam"
     schedule: str = "one-cycle"
-    precision: str = "float32"  # "auto" is bfloat16 where the device computes in it
+    precision: str = "float32"  # "auto" times both, and takes bfloat16 if that is faster
     threads: int = 1
 
     def __post_init__(self) -> None:

@@ -56,8 +56,13 @@ class SqueezeNetEncoder(nn.Module):
             for layer in layers:
                 if hasattr(layer, "expand3x3"):
                     layer.expand3x3 = _pointwise(layer.expand3x3)
+        # ImageNet's weights expect frames that are encoded for a screen. The exponent is saved with the weights.
+        self.exponent: Tensor
+        self.register_buffer("exponent", torch.tensor(1 / 2.2))
+        self.register_load_state_dict_pre_hook(_linear_unless_saved)
 
     def forward(self, frames: Tensor) -> Tensor:
+        frames = frames.clamp_min(0) ** self.exponent
         if not frames.is_cpu:
             return self._encode(frames)
         # One frame's maps stay in the cache. Those of a whole sequence cost more in page faults than batching saves.
@@ -105,6 +110,12 @@ class Fc4Head(nn.Module):
 def unit_colour(colour: Tensor) -> Tensor:
     """Scale dimension 1 to unit length. F.normalize is many times slower on maps of three channels."""
     return colour * torch.rsqrt(colour.square().sum(1, keepdim=True) + 1e-20)
+
+
+def _linear_unless_saved(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    """Release 0.1 saved no exponent, and its weights were trained on linear frames."""
+    if f"{prefix}layers.0.weight" in state:
+        state.setdefault(f"{prefix}exponent", torch.tensor(1.0))
 
 
 def _squeezenet(weights: str | Path) -> Any:

@@ -13,9 +13,13 @@ from faithfulness_tests.store.store import Store
 
 
 def make_experiment(folder, device="cpu", **settings):
+    return experiment_of(Study(**settings), folder, device)
+
+
+def experiment_of(study, folder, device="cpu"):
     store = Store(folder / "store")
     store.create()
-    return Experiment(Study(**settings), store, torch.device(device))
+    return Experiment(study, store, torch.device(device))
 
 
 def result(experiment, measurement, name, fold=0, repeat=0):

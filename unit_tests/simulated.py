@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from faithfulness_tests import ImageClassification
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import of_these_models
 from faithfulness_tests.statistics.judgements import combine
+from faithfulness_tests.statistics.looks import at_each_look, look_sizes, outcome_so_far
 from faithfulness_tests.statistics.paired import compare
 from faithfulness_tests.statistics.units import Units
+from unit_tests.experiments import by_rule
 
 MEAN_ERROR = 3.0
 
@@ -100,3 +103,23 @@ def of_models(folds):
 
 def of_recipe(folds):
     return judged(folds, of_recipe=True)
+
+
+def stopped_deletion(rng, models, samples=plain, gain=0.0, count=200):
+    """A map against one control, with each model measured only until its comparison is decided."""
+    task, folds, groups = ImageClassification(), [], []
+    thresholds = Thresholds().with_margins(task.margins)
+    for _ in range(models):
+        difficulty, noise, members = samples(rng, count)
+        control, own = -0.5 * difficulty * noise(), gain - 0.5 * difficulty * noise()
+        sizes = look_sizes(members)
+        strict = at_each_look(thresholds, len(sizes) * models)
+        decided = (n for n in sizes if outcome_so_far(own[:n], control[:n], members[:n], strict) != "inconclusive")
+        unmeasured = np.where(np.arange(count) < next(decided, count), 0, np.nan)
+        arrays = {
+            "deletion/attribution": own + unmeasured,
+            "blind_deletion/attribution": (control + unmeasured)[:, None],
+        }
+        folds.append(arrays | {"deletion_controls/attribution": np.array(["edges"]), "looks": np.array(len(sizes))})
+        groups.append(members)
+    return by_rule("deletion", identified(folds, groups=groups), task=task, explainer="map")

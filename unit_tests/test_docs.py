@@ -9,7 +9,8 @@ import torch
 
 from examples.gate.model import MyNet
 from faithfulness_tests import Digits, Study
-from faithfulness_tests.harness.options import Options
+from faithfulness_tests.harness.advice import SHARED
+from faithfulness_tests.harness.options import CRITERIA, Options
 from unit_tests.project import ROOT, Project
 
 PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -86,3 +87,9 @@ def test_links_lead_somewhere():
                 for h in re.findall(r"^#+ (.+)", PAGES.get(path, ""), re.M)
             ]
             assert not anchor or anchor in headings, (page, anchor)
+
+
+def test_every_entry_that_a_message_can_name_is_on_the_page_of_advice():
+    headings = re.findall(r"^#+ (.+)", PAGES[ROOT / "docs/advice.md"], re.M)
+    entries = {*SHARED.values(), *CRITERIA, "there-is-too-little-data", "a-criterion-of-your-own"}
+    assert entries - {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings} == set()

@@ -25,6 +25,9 @@ LEDGER = "adopted.json"  # from each adopted v1 key to its new one
 # By the names that the release gave them. The last two are of the study that runs beside the main one.
 ROOTS = {root.__name__: root for root in (trained, twins, adversaries, shuffled_labels)}
 ROOTS_BESIDE = {"classifier": trained, "shuffled_classifier": shuffled_labels}
+# Revisions whose networks run that release's weights as it did. A paper-scale training costs GPU-hours.
+STILL_OPENS = {"revision paper networks": 2}
+LINEAR_INPUT = "those at the paper scale go on reading linear frames, as they were trained to, and new ones don't"
 
 
 def migrate(experiment: Experiment, options: Options) -> str:
@@ -52,7 +55,8 @@ def migrate(experiment: Experiment, options: Options) -> str:
             if job.kind == MODEL and (row := old.get((job.variant, job.fold, job.what))):
                 outcomes[_refusal(job, row, ledger) or _copied(job, row["key"], ledger, store)] += 1
         strangers = len(_unadopted(store) - {row["key"] for row in named["trainings"]})
-    return _summary(outcomes, strangers, named["errors"])
+    is_paper = outcomes["adopted"] and experiment.study.scale == "paper"
+    return _summary(outcomes, strangers, named["errors"]) + (f"; {LINEAR_INPUT}" if is_paper else "")
 
 
 def unadopted_notice(store: Store) -> str | None:
@@ -115,7 +119,7 @@ def _ask_release(
 def _refusal(job: Job, old: dict[str, Any], ledger: dict[str, str]) -> str | None:
     if (old["data"], samples_digest(old["train"], old["test"])) != (job.recipe["data"], job.recipe["samples"]):
         return "they were trained on other samples than their folds now hold"
-    if any(number != 1 for name, number in job.recipe.items() if name.startswith("revision ")):
+    if any(number != STILL_OPENS.get(name, 1) for name, number in job.recipe.items() if name.startswith("revision ")):
         return "this release trains them differently"
     if job.unseen_by_v1 or UNKEYED in job.recipe:
         return "their models hold state that v1's keys left out, so they may be stale"

@@ -45,7 +45,8 @@ def read_checkpoint(path: Path, build: Callable[[], nn.Module], sha256: str) -> 
     if not isinstance(saved, dict):
         raise BadInput(f"The checkpoint {path} holds a {type(saved).__name__}. Save it from model.state_dict().")
     saved = next((saved[key] for key in WRAPPERS if isinstance(saved.get(key), dict)), saved)
-    expected = build().state_dict(keep_vars=True)
+    model = build()
+    expected = model.state_dict(keep_vars=True)
     state = _renamed(saved, expected, path)
     shaped = [key for key, value in expected.items() if torch.is_tensor(value) and not nn.parameter.is_lazy(value)]
     differences = {
@@ -53,6 +54,8 @@ def read_checkpoint(path: Path, build: Callable[[], nn.Module], sha256: str) -> 
         "unexpected": [key for key in state if key not in expected],
         "of another shape": [k for k in shaped if k in state and getattr(state[k], "shape", None) != expected[k].shape],
     }
+    if differences["missing"] and not differences["of another shape"]:  # a module may fill in what older files lack
+        differences["missing"] = model.load_state_dict(state, strict=False).missing_keys
     if any(differences.values()):
         found = "; ".join(f"{kind}: {listing(keys)}" for kind, keys in differences.items() if keys)
         raise BadInput(f"The checkpoint {path} doesn't match the model. Keys {found}.")

@@ -4,10 +4,11 @@ Raise a number whenever that part's results change: users then redo just what de
 suite keeps their store. unit_tests/store/test_revisions.py fails when results change and the number doesn't.
 """
 
-NETWORKS = {"quick networks": 1, "paper networks": 1}  # all built-in ones, with their twins
+NETWORKS = {"quick networks": 1, "paper networks": 2}  # all built-in ones, with their twins
 TEXT_NETWORKS = {"text networks": 1}
 TRAININGS = {
     "training": 1,  # the loop, its seeds, how samples are served, and augmentation
+    "one-cycle RMSprop": 2,
     "checkpoint": 1,
     "own loop": 1,  # its seeds and its samples
     # The objectives, by their functions' names.

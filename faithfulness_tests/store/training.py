@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.settings import Training
+from faithfulness_tests.store.precision import bfloat16_is_faster, has_bfloat16
 
 LARGE_MODEL = 10**6  # parameters
 Loss = Callable[[np.ndarray], Tensor]  # from the indices of a batch
@@ -45,20 +47,28 @@ def train(
     device = parameters[0].device
     optimizer = _optimizer(parameters, settings)
     steps = settings.epochs * len(equal_size_batches(sizes, settings.batch_size))
+    is_adam = settings.optimizer == "adam"  # whose first moment is cycled. RMSprop has no momentum, and must get none
     schedule = (
-        torch.optim.lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, total_steps=steps)
+        torch.optim.lr_scheduler.OneCycleLR(
+            optimizer, settings.learning_rate, total_steps=steps, cycle_momentum=is_adam
+        )
         if settings.schedule == "one-cycle"
         else torch.optim.lr_scheduler.ConstantLR(optimizer, factor=1.0)
     )
     parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "schedule": schedule}
     losses: list[float] = []
-    if checkpoint and (saved := checkpoint.load()):
+    saved = (checkpoint and checkpoint.load()) or {}
+    if saved:
         losses = saved["losses"]
         for name, part in parts.items():
             part.load_state_dict(saved.pop(name))  # or a second copy would live as long as the training
 
-    reduced = settings.precision == "bfloat16" or (settings.precision == "auto" and has_bfloat16(device))
     model.train()
+    reduced = settings.precision == "bfloat16"
+    if settings.precision == "auto" and has_bfloat16(device):
+        batches = equal_size_batches(sizes, settings.batch_size)
+        step = partial(loss_of, batches[len(batches) // 2])
+        reduced = saved["reduced"] if "reduced" in saved else bfloat16_is_faster(model, step, device)
     for epoch in range(len(losses), settings.epochs):
         total = torch.zeros((), device=device)  # summed on the device, so that no step waits for it
         for batch in equal_size_batches(sizes, settings.batch_size, seed_everything(seed, epoch)):
@@ -77,7 +87,9 @@ def train(
                 "diverged. Look for a division by zero, or lower the learning rate."
             )
         if checkpoint:
-            checkpoint.save({"losses": losses} | {name: part.state_dict() for name, part in parts.items()})
+            checkpoint.save(
+                {"losses": losses, "reduced": reduced} | {name: part.state_dict() for name, part in parts.items()}
+            )
     return losses
 
 
@@ -99,12 +111,6 @@ def seed_everything(*entropy: int) -> np.random.Generator:
     np.random.seed(seed)
     torch.manual_seed(seed)
     return rng
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.optim.Optimizer:

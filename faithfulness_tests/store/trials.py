@@ -145,6 +145,8 @@ class Trial:
 
         job = self._model(what, build, view, split, partial(run, split, settings, load=self.experiment.load))
         recipe = job.recipe | revisions("training", objective.__name__) | self._recipe(what, asdict(settings) | inputs)
+        if (settings.optimizer, settings.schedule) == ("rmsprop", "one-cycle"):
+            recipe |= revisions("one-cycle RMSprop")
         recipe = self.study.task.training_recipe(recipe | self._task_recipe(training=True), self.study)
         return replace(
             job, recipe=recipe, needs=_jobs(inputs), trains=True, epochs=settings.epochs, cost=TRAINING_COST,

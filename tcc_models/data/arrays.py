@@ -53,8 +53,8 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
         origin = f"{path}, row {row}"
         frames = partial(_frames, pixels[None] if photo else pixels, origin, encoding)
         stated = stated_groups({name: cells[row] for name, cells in columns.items()})
-        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, length, photo, stated))
-    return Catalogue(path.name, clips, [encoding.describe()], [path])
+        clips.append(Clip(names[row], lights[row], groups[row], origin, frames, length, (), photo, stated))
+    return Catalogue(path.name, clips, [encoding.describe()], [path], encoding=encoding)
 
 
 def read_preprocessed(sequences: Path, labels: Path, encoding: Encoding) -> Catalogue:
@@ -70,7 +70,9 @@ def read_preprocessed(sequences: Path, labels: Path, encoding: Encoding) -> Cata
         length = len(encoding.sample(len(_mapped(file)), str(file)))
         clips.append(Clip(name, light, name, str(label_files[name]), partial(_bgr_frames, file, encoding), length))
     title = f"{sequences.resolve().parent.name} (preprocessed TCC layout)"
-    return Catalogue(title, clips, [encoding.describe()], [*frame_files.values(), *label_files.values()])
+    return Catalogue(
+        title, clips, [encoding.describe()], [*frame_files.values(), *label_files.values()], encoding=encoding
+    )
 
 
 def _unpacked(archive: np.lib.npyio.NpzFile, key: str, path: Path) -> np.ndarray:

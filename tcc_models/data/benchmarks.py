@@ -1,7 +1,6 @@
 """The TCC benchmark and SimpleCube++, in their own layouts."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from faithfulness_tests.problems import BadInput
@@ -28,14 +27,12 @@ def read_tcc(root: Path, splits: list[Path], encoding: Encoding) -> Catalogue:
         raise BadInput(f"{folders[empty[0]]} has neither numbered frames nor a groundtruth.txt. Fill or remove it.")
     clips = []
     for name, label in labels.items():
-        kept = images.checked(frames[name], str(folders[name]), encoding)
-        clips.append(
-            Clip(
-                name, read_ground_truth(label), name, str(label), partial(images.read_images, kept, encoding), len(kept)
-            )
-        )
+        found = images.of_files(frames[name], str(folders[name]), encoding)
+        clips.append(Clip(name, read_ground_truth(label), name, str(label), *found))
     files = [*labels.values(), *(file for files in frames.values() for file in files)]
-    return Catalogue(f"{root.resolve().name} (TCC layout)", clips, [encoding.describe(), POOLED], files)
+    return Catalogue(
+        f"{root.resolve().name} (TCC layout)", clips, [encoding.describe(), POOLED], files, encoding=encoding
+    )
 
 
 def read_simple_cube(root: Path, splits: list[Path], encoding: Encoding) -> Catalogue:
@@ -49,13 +46,11 @@ def read_simple_cube(root: Path, splits: list[Path], encoding: Encoding) -> Cata
         names = [label.key[:-4] if label.key.lower().endswith(".png") else label.key for label in labels]
         require_matched(split, names, photos)
         for name, label in zip(names, labels, strict=True):
-            frames = partial(images.read_images, images.checked([photos[name]], name, encoding), encoding)
-            clips.append(
-                Clip(name, label.illuminant, label.group or name, label.origin, frames, 1, True, label.stated_groups)
-            )
+            frames, group = images.of_files([photos[name]], name, encoding), label.group or name
+            clips.append(Clip(name, label.illuminant, group, label.origin, *frames, True, label.stated_groups))
         files += [*photos.values(), *([table] if table else [])]
     notes = [encoding.describe(), POOLED, "SimpleCube++ is by Ershov et al., under CC BY 4.0."]
-    return Catalogue(f"{root.resolve().name} (SimpleCube++ layout)", clips, notes, files)
+    return Catalogue(f"{root.resolve().name} (SimpleCube++ layout)", clips, notes, files, encoding=encoding)
 
 
 def _label(folder: Path) -> Path | None:

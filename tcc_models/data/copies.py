@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tcc_models.data.encoding import srgb_encoded
+from tcc_models.data.curves import srgb_encoded
 
 GRID = 8  # cells per side of a thumbnail
 MOST_FRAMES = 4

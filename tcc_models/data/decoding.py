@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from faithfulness_tests.problems import BadInput
+from faithfulness_tests.problems import BadInput, listing
 from tcc_models.data.copies import Thumbnail, find_originals
+from tcc_models.data.encoding import Encoding
 from tcc_models.data.groups import linked_groups
 from tcc_models.data.sequences import WHITE, Catalogue, Clip
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 PAN_FRAMES = 4
 PAN_CROP = 0.5  # of the photo's shorter side
+NEARLY_ALL = 0.95
+Decoded = tuple[np.ndarray, np.ndarray]  # a clip's frames, and the shares of its values that are black and white
 
 
 def decode(
@@ -36,13 +39,16 @@ def decode(
     # Rounded, so that the same labels at another scale give the same data.
     lights = (lights / np.linalg.norm(lights, axis=1, keepdims=True)).astype(np.float32)
     digest, lengths, grey_world, thumbnails = hashlib.sha256(), [], [], []
-    for frames in _in_order(clips, size, threads):
+    clipped = np.zeros(2)
+    for frames, shares in _in_order(clips, size, threads):
+        clipped += shares / len(clips)
         file.write(frames.data)
         digest.update(frames.data)
         lengths.append(len(frames))
         grey_world.append(frames.mean((0, 2, 3), dtype=np.float64).tolist())
         thumbnails.append(Thumbnail.of(frames))
         progress(len(lengths), len(clips))
+    _check_levels(clipped[0], clipped[1], catalogue.encoding)
     originals = find_originals(thumbnails)
     labels = [
         [("name", clip.group), ("copy", original), *clip.stated_groups]
@@ -54,7 +60,7 @@ def decode(
     panned = f"The motion is simulated: {photos} single photos became {PAN_FRAMES}-frame sequences by panning a crop."
     return {
         "title": catalogue.title,
-        "notes": [*catalogue.notes, panned] if photos else catalogue.notes,
+        "notes": [*_curves_used(catalogue), *catalogue.notes, *([panned] if photos else [])],
         "simulated": catalogue.simulated or bool(photos),
         "fingerprint": digest.hexdigest(),
         "pixels_sha256": pixels_sha256,
@@ -95,10 +101,29 @@ def _check_labels(clips: list[Clip]) -> None:
             raise BadInput(f"The name {clip.name!r} is a duplicate, in {places}. Give each sequence once.")
 
 
-def _in_order(clips: list[Clip], size: int, threads: int) -> Iterator[np.ndarray]:
+def _check_levels(black: float, white: float, encoding: Encoding) -> None:
+    """From the shares of all values that are black and white. Either level may do half of the harm."""
+    causes = {"black": black if encoding.black_level else 0, "white": white if encoding.white_level else 0}
+    if sum(causes.values()) >= NEARLY_ALL:
+        name = max(causes, key=lambda each: causes[each])
+        raise BadInput(
+            f"The {name} level {getattr(encoding, f'{name}_level'):g} clips {causes[name]:.0%} of the data's values to "
+            f"{name}. Set the study's `{name}_level` in the units that the files hold."
+        )
+
+
+def _curves_used(catalogue: Catalogue) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for clip in catalogue.clips:
+        for curve in clip.curves:
+            names.setdefault(curve, []).append(clip.name)
+    return [f"Read as {curve}: {listing(each, limit=5)}." for curve, each in names.items()]
+
+
+def _in_order(clips: list[Clip], size: int, threads: int) -> Iterator[Decoded]:
     """Executor.map would hold every decoded clip that waits for a slower one."""
     with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[np.ndarray]] = deque()
+        ahead: deque[Future[Decoded]] = deque()
         for clip in clips:
             ahead.append(pool.submit(_decode_clip, clip, size))
             if len(ahead) > 2 * threads:
@@ -107,9 +132,13 @@ def _in_order(clips: list[Clip], size: int, threads: int) -> Iterator[np.ndarray
             yield ahead.popleft().result()
 
 
-def _decode_clip(clip: Clip, size: int) -> np.ndarray:
-    frames = pan(next(clip.frames())) if clip.photo else clip.frames()
-    return np.stack([_resized(frame, size) for frame in frames])
+def _decode_clip(clip: Clip, size: int) -> Decoded:
+    resized, clipped = [], []
+    for frame in pan(next(clip.frames())) if clip.photo else clip.frames():
+        some = frame[:: 1 + len(frame) // 64]
+        clipped.append([np.mean(some <= 0), np.mean(some >= 0.9999)])
+        resized.append(_resized(frame, size))
+    return np.stack(resized), np.mean(clipped, axis=0)
 
 
 def _resized(frame: np.ndarray, size: int) -> np.ndarray:

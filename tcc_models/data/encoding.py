@@ -1,48 +1,49 @@
 """How stored pixel values become linear light."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from faithfulness_tests.problems import BadInput
-
-if TYPE_CHECKING:
-    import numpy as np
+from tcc_models.data.curves import BY_SETTING, LINEAR, Curve
 
 MAX_PIXELS = 200_000_000
 MAX_FRAMES = 1000
-CURVES = ("linear", "srgb")
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """None leaves a setting to the file: black 0, white at the type's maximum, sRGB for JPEG and video only."""
+    """None leaves a setting to the file: black 0, white at its maximum, and the curve that it declares or implies."""
 
     black_level: float | None = None
     white_level: float | None = None
     transfer: str | None = None
     frame_step: int = 1  # keep every n-th frame, counted back from the last, which is the shot
 
-    def linear(self, pixels: np.ndarray, origin: str, curve: str = "linear") -> np.ndarray:
-        """RGB or RGBA pixels to float32 RGB in [0, 1]."""
-        import numpy as np
+    def curve(self, own: Curve, origin: object) -> Curve:
+        if self.transfer:
+            return BY_SETTING[self.transfer]
+        if not own.to_linear:
+            raise BadInput(f"{origin} has {own.name}. Convert it, or set the study's `transfer`.")
+        return own
 
+    def linear(self, pixels: np.ndarray, origin: str, curve: Curve = LINEAR, maximum: int | None = None) -> np.ndarray:
+        """RGB or RGBA pixels to float32 RGB in [0, 1]. `maximum` is for a file with fewer bits than their type."""
         if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or pixels.dtype.kind not in "uif":
             raise BadInput(f"{origin} holds {pixels.dtype} pixels of shape {pixels.shape}. Frames must be H×W×3 RGB.")
         pixels = pixels[..., :3]
         if not np.isfinite(pixels).all():
             raise BadInput(f"{origin} has NaN or infinite pixels. Replace them, or leave the sequence out.")
         black = self.black_level or 0
-        white = self.white_level or (1.0 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
-        if self.white_level is None and (pixels.dtype.kind == "f" or pixels.itemsize > 2):
+        white = self.white_level or maximum or (1.0 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
+        if self.white_level is None and not maximum and (pixels.dtype.kind == "f" or pixels.itemsize > 2):
             _check_range(pixels, origin)
         if black >= white:
             raise BadInput(f"{origin}: the black level {black} is not below the white level {white}.")
         values = ((pixels.astype(np.float32) - black) / np.float32(white - black)).clip(0, 1)
-        if (self.transfer or curve) == "srgb":
-            return np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
-        return values
+        to_linear = self.curve(curve, origin).to_linear
+        assert to_linear
+        return to_linear(values)
 
     def sample(self, count: int, origin: str) -> range:
         """The frames to keep, out of `count`."""
@@ -57,16 +58,10 @@ class Encoding:
         return kept
 
     def describe(self) -> str:
-        white = "each type's maximum" if self.white_level is None else f"{self.white_level:g}"
-        curve = self.transfer or "linear for arrays, PNG and TIFF, sRGB for JPEG and video"
+        white = "each file's maximum" if self.white_level is None else f"{self.white_level:g}"
+        curve = self.transfer or "each file's own, and linear for arrays"
         step = f" One frame in {self.frame_step} is kept." if self.frame_step > 1 else ""
         return f"Black level: {self.black_level or 0:g}. White level: {white}. Transfer curve: {curve}.{step}"
-
-
-def srgb_encoded(linear: np.ndarray) -> np.ndarray:
-    import numpy as np
-
-    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
 def check_size(height: int, width: int, origin: str) -> None:

@@ -1,26 +1,49 @@
-"""PNG, TIFF and JPEG frames. Their sizes are read from the headers before anything is decoded."""
+"""Still images. Their sizes and curves are read from the headers before anything is decoded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
 import tifffile
+from PIL.BmpImagePlugin import BmpImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.tasks.folders import files_in
+from tcc_models.data import curves, video
+from tcc_models.data.curves import Curve
 from tcc_models.data.encoding import Encoding, check_size
+from tcc_models.data.sequences import Frames
 
-SUFFIXES = {".png", ".tif", ".tiff", ".jpg", ".jpeg"}
-SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8": "jpeg", b"II": "tiff", b"MM": "tiff"}
+USUAL_SUFFIXES = {".png", ".tif", ".tiff", ".jpg", ".jpeg"}
+SUFFIXES = USUAL_SUFFIXES | {".bmp", ".webp", ".exr", ".ppm", ".pnm", ".pfm", ".dng"}
+BY_PILLOW = {b"\xff\xd8": JpegImageFile, b"BM": BmpImageFile, b"RIFF": WebPImageFile}
+BY_FFMPEG = (b"v/1\x01", b"P3", b"P6", b"PF")  # EXR, PPM and PFM
+COLOUR_MODELS = {"SEPARATED": "CMYK", "YCBCR": "YCbCr", "CIELAB": "Lab", "ICCLAB": "Lab", "ITULAB": "Lab"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One that is not yet decoded."""
+
+    file: Path
+    size: tuple[int, int]
+    curve: Curve
+    decode: Callable[[], np.ndarray]
+    maximum: int | None = None
 
 
 def frames_in(folder: Path) -> list[Path]:
-    """groundtruth.png shows the colour chart, and so the answer."""
+    """groundtruth.png shows the colour chart, and so the answer. Beside usual frames, another format is a preview."""
     files = [file for file in files_in(folder, SUFFIXES) if not file.stem.lower().startswith("groundtruth")]
+    files = [file for file in files if file.suffix.lower() in USUAL_SUFFIXES] or files
     first: dict[int | str, Path] = {}
     for file in files:
         twin = first.setdefault(int(file.stem) if file.stem.isdecimal() else file.stem, file)
@@ -29,55 +52,122 @@ def frames_in(folder: Path) -> list[Path]:
     return files
 
 
-def checked(files: Sequence[Path], origin: str, encoding: Encoding) -> list[Path]:
-    """The frames that sampling keeps, once their headers have passed."""
-    kept = [files[frame] for frame in encoding.sample(len(files), origin)]
-    sizes = [_size(file) for file in kept]
-    for file, (height, width) in zip(kept, sizes, strict=True):
-        check_size(height, width, str(file))
-        if (height, width) != sizes[0]:
+def of_files(files: Sequence[Path], origin: str, encoding: Encoding) -> Frames:
+    """A frame per file."""
+    kept = [pictures_in(files[frame]) for frame in encoding.sample(len(files), origin)]
+    if several := next((pages for pages in kept if len(pages) > 1), None):
+        raise BadInput(f"{several[0].file} has {len(several)} pages, where one frame is expected. Save each apart.")
+    return _checked([pages[0] for pages in kept], encoding)
+
+
+def of_pages(pages: Sequence[Picture], origin: str, encoding: Encoding) -> Frames:
+    return _checked([pages[frame] for frame in encoding.sample(len(pages), origin)], encoding)
+
+
+def pictures_in(file: Path) -> list[Picture]:
+    """Only a TIFF may have several."""
+    with _reading(file):
+        with file.open("rb") as stream:
+            start = stream.read(4)
+        if start.startswith((b"II", b"MM")):
+            return _tiff_pages(file)
+        if start == b"\x89PNG":
+            return [_png(file)]
+        if start.startswith(BY_FFMPEG):
+            size, is_deep = video.still_header(file)
+            return [Picture(file, size, curves.LINEAR if is_deep else curves.SRGB, partial(video.still_pixels, file))]
+        for signature, opener in BY_PILLOW.items():
+            if start.startswith(signature):
+                return [_for_screens(file, opener)]
+        raise ValueError("it is not a PNG, TIFF, JPEG, BMP, WebP, EXR or PPM")
+
+
+def _checked(pictures: list[Picture], encoding: Encoding) -> Frames:
+    first = pictures[0]
+    for each in pictures:
+        check_size(*each.size, str(each.file))
+        if each.size != first.size:
             raise BadInput(
-                f"{file} is {width}×{height}, but {kept[0].name} is {sizes[0][1]}×{sizes[0][0]}. The frames of a "
-                "sequence must have one size."
+                f"{each.file} is {each.size[1]}×{each.size[0]}, but {first.file.name} is {first.size[1]}×"
+                f"{first.size[0]}. The frames of a sequence must have one size."
             )
-    return kept
+    used = dict.fromkeys(encoding.curve(each.curve, each.file).name for each in pictures)
+    return Frames(partial(_linear, pictures, encoding), len(pictures), tuple(used))
 
 
-def read_images(files: Sequence[Path], encoding: Encoding) -> Iterator[np.ndarray]:
-    for file in files:
-        with _reading(file) as kind:
-            pixels = _pixels(file, kind)
-        yield encoding.linear(pixels, str(file), "srgb" if kind == "jpeg" else "linear")
+def _linear(pictures: list[Picture], encoding: Encoding) -> Iterator[np.ndarray]:
+    for each in pictures:
+        with _reading(each.file):
+            pixels = each.decode()
+        yield encoding.linear(pixels, str(each.file), each.curve, each.maximum)
 
 
-def _pixels(file: Path, kind: str) -> np.ndarray:
-    if kind == "png":
-        return imagecodecs.png_decode(file.read_bytes())  # Pillow would cut 16 bits to 8 without a word
-    if kind == "jpeg":
-        with JpegImageFile(file) as image:  # libjpeg alone would fill a truncated file with grey
-            return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
+def _png(file: Path) -> Picture:
+    """Its chunks count in the order that the standard gives. Without any, it is linear, as data sets' frames are."""
+    with PngImageFile(file) as image:
+        _require_still(image, file)
+        with file.open("rb") as stream:
+            _, is_coded, code = stream.read(image.tile[0][2]).partition(b"\x00\x00\x00\x04cICP")
+        if is_coded:
+            curve = curves.of_code(code[1])
+        elif profile := image.info.get("icc_profile"):
+            curve = curves.of_profile(profile)
+        elif "srgb" in image.info:
+            curve = curves.SRGB.declared()
+        else:
+            curve = curves.power(1 / image.info["gamma"]).declared() if image.info.get("gamma") else curves.LINEAR
+        # Pillow would cut 16 bits to 8 without a word.
+        return Picture(file, image.size[::-1], curve, lambda: imagecodecs.png_decode(file.read_bytes()))
+
+
+def _for_screens(file: Path, opener: Any) -> Picture:
+    def decode() -> np.ndarray:
+        with opener(file) as image:  # libjpeg alone would fill a truncated file with grey
+            return np.asarray(image.convert("RGB") if image.mode in ("CMYK", "P") else image)
+
+    with opener(file) as image:
+        _require_still(image, file)
+        profile = image.info.get("icc_profile") if image.mode.startswith("RGB") else None
+        return Picture(file, image.size[::-1], curves.of_profile(profile) if profile else curves.SRGB, decode)
+
+
+def _require_still(image: Any, file: Path) -> None:
+    if getattr(image, "is_animated", False):
+        raise BadInput(f"{file} is an animation. Save its frames in a folder, or as a video.")
+
+
+def _tiff_pages(file: Path) -> list[Picture]:
+    def decode(number: int) -> np.ndarray:
+        with tifffile.TiffFile(file) as tiff:
+            page = tiff.pages[number].aspage()
+            return np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+
+    found = []
     with tifffile.TiffFile(file) as tiff:
-        page = tiff.pages.first
-        return np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
-
-
-def _size(file: Path) -> tuple[int, int]:
-    with _reading(file) as kind:
-        if kind == "tiff":
-            with tifffile.TiffFile(file) as tiff:
-                return tiff.pages.first.imagelength, tiff.pages.first.imagewidth
-        with (PngImageFile if kind == "png" else JpegImageFile)(file) as image:
-            return image.height, image.width
+        if tiff.is_dng:
+            raise BadInput(f"{file} is a raw file, whose first page is only a preview. Demosaic it to linear RGB.")
+        for number, page in enumerate(each.aspage() for each in tiff.pages):
+            if page.is_reduced or page.is_mask:  # a thumbnail, or transparency
+                continue
+            model = tifffile.PHOTOMETRIC(page.photometric).name
+            is_jpeg = model == "YCBCR" and page.compression in (6, 7)  # which the codec turns into RGB
+            is_bare = model == "MINISBLACK" and page.samplesperpixel >= 3  # as arrays are saved
+            if model != "RGB" and not is_jpeg and not is_bare:
+                raise BadInput(f"{file} is a TIFF in {COLOUR_MODELS.get(model, model.lower())}. Save it as RGB.")
+            curve = curves.of_profile(page.iccprofile) if page.iccprofile else curves.LINEAR
+            is_packed = page.dtype is not None and page.dtype.kind == "u" and page.bitspersample % 8
+            maximum = 2**page.bitspersample - 1 if is_packed else None
+            found.append(Picture(file, (page.imagelength, page.imagewidth), curve, partial(decode, number), maximum))
+    if not found:
+        raise ValueError("it has no page of full size")
+    return found
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[str]:
+def _reading(file: Path) -> Iterator[None]:
     try:
-        with file.open("rb") as stream:
-            start = stream.read(4)
-        kinds = [kind for signature, kind in SIGNATURES.items() if start.startswith(signature)]
-        if not kinds:
-            raise ValueError("it is not a PNG, TIFF or JPEG")
-        yield kinds[0]
+        yield
+    except BadInput:
+        raise
     except Exception as error:  # each codec has errors of its own
         raise BadInput(f"The image {file} is corrupt or unreadable: {error}. Replace it.") from error

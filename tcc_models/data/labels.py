@@ -11,6 +11,8 @@ import numpy as np
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.tasks.tables import SEPARATORS, read_table, read_text, stated_groups
 
+NUMBER = r"[-+]?(?:\.?\d[-+.\deE]*|nan|inf)"
+COLOURS = ("r", "g", "b", "red", "green", "blue")
 GROUPED = r"[1-9]\d{{0,2}}\{mark}\d{{3}}"  # 1,234 or 1.234: thousands, or decimals
 
 
@@ -34,19 +36,31 @@ def read_labels(path: Path, key: str, colours: Sequence[str]) -> list[Label]:
 
 
 def read_ground_truth(path: Path) -> np.ndarray:
-    """The first line of numbers in a TCC groundtruth.txt."""
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        first = re.split(r"[;,\s]", line.strip(' \t";,'))[0].strip('"')
-        if re.fullmatch(r"[-+.\d][-+.\deE]*|nan|inf", first, re.IGNORECASE) and not re.fullmatch(r"\W+", first):
-            separator = next((mark for mark in SEPARATORS if mark in line.strip()), " ")
-            cells = [
-                cell.strip() for cell in next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True))
-            ]
-            cells, origin = [cell for cell in cells if cell], f"{path}, line {number}"
-            if len(cells) != 3:
+    """The first line of numbers in a TCC groundtruth.txt, in the order that a header above it gives."""
+    order = "rgb"
+    for number, written in enumerate(read_text(path).splitlines(), 1):
+        line, origin = re.sub(r"[][(){}\"']", " ", written).strip(" \t;,"), f"{path}, line {number}"
+        if re.fullmatch(NUMBER, re.split(r"[;,\s]", line)[0], re.IGNORECASE):
+            line = re.sub(r"[][(){}']", " ", written).strip()
+            separator = next((mark for mark in SEPARATORS if mark in line), " ")
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+            if len(cells := [cell for cell in cells if cell]) != 3:
                 raise BadInput(f"{origin} has {len(cells)} values, not r,g,b. With decimal commas, use semicolons.")
-            return _numbers([cells], [origin], separator)[0]
+            return _numbers([cells], [origin], separator)[0][[order.index(channel) for channel in "rgb"]]
+        if sum(bool(re.fullmatch(NUMBER, word)) for word in re.split(r"[;,=\s]|:(?!\d\d\b(?!\.))", line)) >= 3:
+            raise BadInput(
+                f"{origin} mixes words and numbers: {written.strip()!r}. Write the illuminant as r,g,b alone."
+            )
+        order = _channel_order(line) or order
     raise BadInput(f"{path} has no line of numbers. Its first line must be r,g,b.")
+
+
+def _channel_order(header: str) -> str | None:
+    words = re.findall(r"[a-z]+", header.lower())
+    letters = "".join(
+        word[0] if word in COLOURS else word for word in words if word in COLOURS or sorted(word) == [*"bgr"]
+    )
+    return letters[-3:] if sorted(letters[-3:]) == [*"bgr"] else None
 
 
 def _numbers(rows: list[list[str]], origins: list[str], separator: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The user's own data: a CSV whose paths are folders of frames, single images or videos."""
 
 import os
-from functools import partial
 from pathlib import Path
 
 from faithfulness_tests.problems import BadInput, listing
@@ -9,7 +8,7 @@ from faithfulness_tests.tasks.folders import located
 from tcc_models.data import images, video
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.labels import read_labels
-from tcc_models.data.sequences import Catalogue, Clip
+from tcc_models.data.sequences import Catalogue, Clip, Frames
 
 
 def read_listed(table: Path, encoding: Encoding) -> Catalogue:
@@ -23,16 +22,20 @@ def read_listed(table: Path, encoding: Encoding) -> Catalogue:
     root = os.path.commonpath([path.parent for path in paths]) if paths else ""
     clips, files = [], [table]
     for label, path in zip(labels, paths, strict=True):
-        photo = path.is_file() and path.suffix.lower() in images.SUFFIXES
-        if path.is_dir() or photo:
-            sources = [path] if photo else images.frames_in(path)
-            kept = images.checked(sources, f"{path} ({label.origin})", encoding)
-            frames, length = partial(images.read_images, kept, encoding), len(kept)
-        else:
-            sources, count = [path], video.count_frames(path, encoding)
-            frames, length = partial(video.read_video, path, count, encoding), len(encoding.sample(count, str(path)))
+        sources = images.frames_in(path) if path.is_dir() else [path]
+        frames, photo = _frames(path, sources, f"{path} ({label.origin})", encoding)
         name = path.relative_to(root).as_posix()
         group = f"group {label.group}" if label.group else name
-        clips.append(Clip(name, label.illuminant, group, label.origin, frames, length, photo, label.stated_groups))
+        clips.append(Clip(name, label.illuminant, group, label.origin, *frames, photo, label.stated_groups))
         files += sources
-    return Catalogue(table.name, clips, [encoding.describe()], files)
+    return Catalogue(table.name, clips, [encoding.describe()], files, encoding=encoding)
+
+
+def _frames(path: Path, files: list[Path], origin: str, encoding: Encoding) -> tuple[Frames, bool]:
+    """And whether they are one photo."""
+    if path.is_dir():
+        return images.of_files(files, origin, encoding), False
+    if path.suffix.lower() not in images.SUFFIXES:
+        return video.of_video(path, encoding)
+    pages = images.pictures_in(path)
+    return images.of_pages(pages, origin, encoding), len(pages) == 1

@@ -4,10 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from tcc_models.data.encoding import Encoding
+
 WHITE = 65535  # decoded frames are 16-bit linear RGB
+
+
+class Frames(NamedTuple):
+    """Those of a file or a folder, in the order of a Clip's fields."""
+
+    read: Callable[[], Iterator[np.ndarray]]
+    length: int
+    curves: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,7 @@ class Clip:
     origin: str  # the file or row, for messages
     frames: Callable[[], Iterator[np.ndarray]]  # each [H, W, 3], linear, in [0, 1]
     length: int  # of `frames`, known without decoding them
+    curves: tuple[str, ...] = ()  # the names of the transfer curves that its files are read by
     photo: bool = False  # one image, across which a crop is panned
     stated_groups: tuple[str, ...] = ()
 
@@ -33,6 +45,7 @@ class Catalogue:
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # all that the clips are read from
     simulated: bool = False
+    encoding: Encoding = Encoding()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""A video's frames, through PyAV."""
+"""Videos, and the still images that only FFmpeg reads, through PyAV."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,74 @@ import av
 import numpy as np
 
 from faithfulness_tests.problems import BadInput
+from tcc_models.data import curves
+from tcc_models.data.curves import Curve
 from tcc_models.data.encoding import Encoding, check_size
+from tcc_models.data.sequences import Frames
+
+LARGEST_SD = (576, 1279)  # lines and columns: players take a larger untagged video for HD
+UNSPECIFIED_MATRIX = 2
 
 
-def count_frames(file: Path, encoding: Encoding) -> int:
-    """From the packets, so that the limits are checked before any decoding."""
+def of_video(file: Path, encoding: Encoding) -> tuple[Frames, bool]:
+    """Its frames, and whether it has just one, and so is a photo."""
+    count = _count(file, encoding)
+    with _opened(file) as (container, stream):
+        first = next(container.decode(stream), None)
+        if first is None:
+            raise BadInput(f"The video {file} is corrupt: none of its frames could be decoded.")
+        curve = curves.of_code(int(first.color_trc))
+        is_still = container.format.name == "image2" or container.format.name.endswith("_pipe")
+        if is_still and _is_deep(first.format) and int(first.color_trc) in curves.UNSPECIFIED:
+            curve = Curve("more than 8 bits, and no transfer curve that its format declares", None)
+    length, name = len(encoding.sample(count, str(file))), encoding.curve(curve, file).name
+    return Frames(partial(_read, file, count, curve, encoding), length, (name,)), count == 1
+
+
+def still_header(file: Path) -> tuple[tuple[int, int], bool]:
+    """Its size, and whether it has more than 8 bits."""
+    with _opened(file) as (_, stream):
+        return (stream.height, stream.width), _is_deep(stream.format)
+
+
+def still_pixels(file: Path) -> np.ndarray:
+    with _opened(file) as (container, stream):
+        return _pixels(next(container.decode(stream)))
+
+
+def _count(file: Path, encoding: Encoding) -> int:
+    """From the packets where they tell, so that the limits are checked before any decoding."""
     with _opened(file) as (container, stream):
         check_size(stream.height, stream.width, str(file))
-        shown = [not packet.is_discard for packet in container.demux(stream) if packet.size]
-        if len(shown) < stream.frames:
-            raise BadInput(f"The video {file} is truncated: it has {len(shown)} of {stream.frames} frames.")
-    encoding.sample(sum(shown), str(file))
-    return sum(shown)
+        packets = [
+            (packet.is_discard, packet.is_keyframe, packet.pts) for packet in container.demux(stream) if packet.size
+        ]
+        # An AVI also counts the frames that were dropped while it was recorded.
+        if len(packets) < stream.frames and (container.format.name != "avi" or _is_cut_short(file)):
+            raise BadInput(f"The video {file} is truncated: it has {len(packets)} of {stream.frames} frames.")
+    count = sum(not is_discard for is_discard, _, _ in packets)
+    encoding.sample(count, str(file))
+    # A cut in an open group of pictures leaves some at the start whose references are gone.
+    start = next((number for number, (_, is_key, _) in enumerate(packets) if is_key), 0)
+    begins = packets[start][2]
+    leading = start + sum(None not in (pts, begins) and pts < begins for _, _, pts in packets[start:])
+    if not leading:
+        return count
+    with _opened(file) as (container, stream):
+        return max(sum(1 for _ in container.decode(stream)), count - leading)
 
 
-def read_video(file: Path, count: int, encoding: Encoding) -> Iterator[np.ndarray]:
+def _is_cut_short(avi: Path) -> bool:
+    """Whether its last RIFF chunk says that it is longer."""
+    end, size = 0, avi.stat().st_size
+    with avi.open("rb") as stream:
+        while (head := stream.read(8))[:4] == b"RIFF":
+            end += 8 + int.from_bytes(head[4:], "little")
+            stream.seek(end + end % 2)
+    return end > size
+
+
+def _read(file: Path, count: int, curve: Curve, encoding: Encoding) -> Iterator[np.ndarray]:
     kept, decoded = encoding.sample(count, str(file)), 0
     with _opened(file) as (container, stream):
         size = stream.width, stream.height
@@ -31,10 +85,24 @@ def read_video(file: Path, count: int, encoding: Encoding) -> Iterator[np.ndarra
             if (frame.width, frame.height) != size:
                 raise BadInput(f"The video {file} changes size at frame {decoded}. Its frames must have one size.")
             if decoded - 1 in kept:
-                deep = frame.format.components[0].bits > 8
-                yield encoding.linear(frame.to_ndarray(format="rgb48le" if deep else "rgb24"), str(file), "srgb")
+                yield encoding.linear(_pixels(frame), str(file), curve)
     if decoded != count:
         raise BadInput(f"The video {file} is corrupt: {decoded} of its {count} frames could be decoded.")
+
+
+def _pixels(frame: Any) -> np.ndarray:
+    form = frame.format
+    if form.name.startswith(("gbrpf", "gbrapf")):  # converting would clip floats, and round them to 16 bits
+        kind = np.dtype(f"{'>' if form.is_big_endian else '<'}f{form.components[0].bits // 8}")
+        green, blue, red = (np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes[:3])
+        return np.dstack([red, green, blue])[:, : frame.width]
+    is_hd = frame.height > LARGEST_SD[0] or frame.width > LARGEST_SD[1]
+    matrix = {"src_colorspace": "ITU709"} if is_hd and int(frame.colorspace) == UNSPECIFIED_MATRIX else {}
+    return frame.to_ndarray(format="rgb48le" if _is_deep(form) else "rgb24", **matrix)
+
+
+def _is_deep(form: Any) -> bool:
+    return bool(form.components[0].bits > 8)
 
 
 @contextmanager

@@ -6,14 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from faithfulness_tests.measurements.removal import removal_curves
-from faithfulness_tests.tasks.colour_constancy.deletion import fill_cells, fill_frames
 from scipy.stats import spearmanr
 
 from faithfulness_tests import ColourConstancy, Study, Variant
 from faithfulness_tests.measurements.adversarial import adversaries
 from faithfulness_tests.measurements.counterfactual import searched_masks
-from faithfulness_tests.measurements.erasure import erase
+from faithfulness_tests.measurements.erasure import erase, removal_curves
 from faithfulness_tests.measurements.trained import Batch
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.statistics.ranks import known_mean, rank_similarity
@@ -25,17 +23,6 @@ from unit_tests.measurements.test_masks import mask
 def test_erasure_keeps_each_rows_sum():
     removed = torch.tensor([[[True, False, False]] * 2])
     assert erase(mask([[[4, 3, 1], [2, 0, 0]]]), removed).values.tolist() == [[[0, 6, 2], [0, 1, 1]]]
-
-
-def test_deleted_parts_are_filled_from_their_neighbours():
-    ramp = torch.arange(5.0).expand(1, 1, 3, 5, 5)
-    holes = torch.zeros(1, 1, 25, dtype=torch.bool)
-    holes[..., [11, 12]] = True
-    filled, where = fill_cells(ramp.masked_fill(holes.view(5, 5), 99), holes, (5, 5))
-    torch.testing.assert_close(filled, ramp, atol=1e-4, rtol=0)
-    assert where.sum() == 2
-    frames = torch.tensor([9.0, 1, 9, 9, 4, 9]).view(1, 6, 1, 1, 1)
-    assert fill_frames(frames, frames.view(1, 6) == 9)[0].flatten().tolist() == pytest.approx([1, 1, 2, 3, 4, 4])
 
 
 def test_rank_similarity_is_spearmans():

@@ -1,10 +1,15 @@
 import shutil
 
 import pytest
+from torchvision.transforms.functional import to_pil_image
 
+from faithfulness_tests import ImageClassification, Study, TextClassification, Variant
+from faithfulness_tests import run as judge
 from unit_tests.project import Project
+from unit_tests.tasks import shortcuts
 
 NAMES = ["<img src=x onerror=alert(1)>\"'", "=1+$a_b$ 模型 | *x*"]
+MARKUP, CREDIT = "<script>alert(1)</script>", "<b>A. Photographer</b>"
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +28,26 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def reports(run, tmp_path_factory):
+    """By task. The texts and credits want to be markup too."""
+    folder = tmp_path_factory.mktemp("tasks")
+    rows = ["path,label,author"]
+    for number, (image, label) in enumerate(shortcuts.patched_images(60)):
+        to_pil_image(image).save(folder / f"{number}.png")
+        rows.append(f"{number}.png,{('red', 'green')[label]},{CREDIT}")
+    (folder / "photos.csv").write_text("\n".join(rows))
+    texts = [(f"{text} {MARKUP}", label) for text, label in shortcuts.sentences(60)]
+    of_photos = Variant("net", shortcuts.patch_network, explainers=["grad-cam", "gradients"])
+    of_texts = Variant("bert", shortcuts.small_bert, {"attention": ":attention"}, explainers=["gradients"])
+    studies = {
+        "photos": Study(task=ImageClassification(), data=folder / "photos.csv", variants=[of_photos], folds=2),
+        "text": Study(task=TextClassification(shortcuts.tokenizer()), data=texts, variants=[of_texts], folds=2),
+    }
+    found = {name: judge(study, store=folder / "store", report=folder / name).report for name, study in studies.items()}
+    return found | {"colour": run.report / "index.html"}
+
+
+@pytest.fixture(scope="session")
 def browser():
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not chromium:
@@ -36,8 +61,8 @@ def visit(browser, run):
     """Opens the report, and afterwards checks that it logged no error and asked for nothing."""
     complaints, pages = [], []
 
-    def open_page(**options):
-        page, address = browser.new_page(**options), (run.report / "index.html").as_uri()
+    def open_page(report=run.report / "index.html", **options):
+        page, address = browser.new_page(**options), report.as_uri()
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on("dialog", complaints.append)

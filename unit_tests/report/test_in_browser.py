@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 from faithfulness_tests.report.page import NUMBERS
-from unit_tests.report.conftest import NAMES
+from unit_tests.report.conftest import CREDIT, MARKUP, NAMES
 
 
 def test_each_cell_leads_to_evidence_whose_numbers_are_those_of_the_findings(visit, run):
@@ -35,16 +37,92 @@ def test_the_error_table_is_that_of_the_findings(visit, run):
         assert float(row.locator("td.number").first.inner_text()) == pytest.approx(sum(means) / 4, abs=5e-4)
 
 
-def test_the_viewer_works_by_keyboard(visit):
-    page = visit()
-    page.locator("#viewer .up").focus()
-    shown = []
-    for key in ("Tab", "ArrowDown", "Tab", "ArrowRight"):
-        page.keyboard.press(key)
-        shown.append(page.locator(".panel:visible h3").inner_text().partition(":")[0])
-    assert shown == [f"{NAMES[0]}, median", f"{NAMES[1]}, median", f"{NAMES[1]}, median", f"{NAMES[1]}, worst"]
-    assert "Temporal, permuted" in page.locator(".panel:visible").inner_text()
+def panels(page):
+    """Their titles, in the order that they are seen in."""
+    shown = page.locator("#viewer .panel:visible").all()
+    places = [(round(panel.bounding_box()["y"]), panel.bounding_box()["x"]) for panel in shown]
+    return [panel.locator("h4").inner_text() for _, panel in sorted(zip(places, shown, strict=True))]
+
+
+def scene(page):
+    return page.locator("#viewer .sample:visible h3").inner_text()
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+@pytest.mark.parametrize("task", ["colour", "photos", "text"])
+def test_the_viewer_compares_on_one_sample(visit, reports, task, width):
+    page = visit(reports[task], viewport={"width": width, "height": 800})
+    first, second = page.locator("#viewer-variant option").all_inner_texts()
+    titles, typical = panels(page), scene(page)
+    assert [title.rpartition(": ")[0] for title in titles] == ["", first, first, second]
+    assert ("as a control" in titles[2], f"typical for {first}" in typical) == (True, True)
+    for panel in page.locator("#viewer [data-role]:visible").all():
+        assert ("Error:" in panel.inner_text(), panel.locator(".ramp").count() > 0) == (True, True)
+        assert panel.locator(".text span" if task == "text" else "img.map").count()
+
+    page.locator("#viewer-variant").select_option(label=second)
+    page.locator("#viewer-other").select_option(label=first)
+    assert (scene(page), [title.rpartition(": ")[0] for title in panels(page)]) == (
+        typical,
+        ["", second, second, first],
+    )
+    page.get_by_role("button", name="worst").press("Enter")
+    assert f"worst for {second}" in scene(page)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_back_restores_the_controls_with_their_picture(visit):
+    page = visit()
+    page.locator("#viewer-variant").select_option(index=1)
+    page.get_by_role("button", name="best").click()
+    before = scene(page), panels(page)
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    assert (scene(page), panels(page), page.locator("#viewer-variant").input_value()) == (*before, "1")
+    page.locator("#viewer .up").click()
+    assert 0 <= round(page.locator("#verdicts").bounding_box()["y"]) < 400
+    page.get_by_role("button", name="worst").click()
+    page.go_back()
+    assert (scene(page), panels(page)) == before
+
+
+@pytest.mark.parametrize("task", ["colour", "photos", "text"])
+def test_print_has_every_models_three_samples_and_their_controls(visit, reports, task):
+    page = visit(reports[task])
+    page.emulate_media(media="print")
+    for explanation in "01":
+        for role in ("own", "control"):
+            assert page.locator(f"[data-explanation='{explanation}'][data-role={role}]:visible").count() == 3
+
+
+def test_texts_and_credits_stay_text(visit, reports):
+    assert MARKUP in visit(reports["text"]).locator("#viewer .input:visible .text").inner_text().replace(" ", "")
+    assert CREDIT in visit(reports["photos"]).locator("#viewer .input:visible").inner_text()
+
+
+def test_the_clusters_show_what_was_planted(visit, reports):
+    rows = visit(reports["photos"]).locator("#marks article").first.locator("tbody tr").all()
+    shares = {row.locator("small").inner_text(): row.locator("td").all_inner_texts() for row in rows}
+    salient, overall = (float(text[:-1]) for name, texts in shares.items() if "greenish" in name for text in texts)
+    assert (salient > 5 * overall, overall) == (True, pytest.approx(100 / 49 / 2, abs=0.4))
+    assert "good" in visit(reports["text"]).locator("#marks article").first.inner_text()
+
+
+def test_the_first_screen_explains_itself_without_the_words_of_ci(visit):
+    page = visit(viewport={"width": 1280, "height": 800})
+    text = page.locator("header").inner_text()
+    assert not re.search("accepted|gate\\b|quick scale", text, re.I)
+    for said in ("called the illuminant", "A mask is", "4 trainings of each model", "seed 0", "data.npz"):
+        assert said in text
+    picture = page.locator(".example img.map").first.bounding_box()
+    assert picture["y"] + picture["height"] < page.locator("#verdicts").bounding_box()["y"] < 800
+
+
+def test_a_table_keeps_its_row_names_on_a_phone(visit):
+    table = visit(viewport={"width": 390, "height": 800}).locator(".scroll:has(#table-errors)")
+    assert table.evaluate("element => (element.scrollLeft = 999, element.scrollLeft)") > 100
+    assert table.locator("tbody th").first.bounding_box()["x"] >= 0
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])

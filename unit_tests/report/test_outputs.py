@@ -2,11 +2,17 @@ import base64
 import csv
 import io
 import re
+import shutil
+import string
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from faithfulness_tests.report.findings import read_findings
+from faithfulness_tests.report.latex import latex_table
+from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.store.store import Store
 from unit_tests.project import ROOT
 from unit_tests.report.conftest import NAMES
 
@@ -16,17 +22,21 @@ def page(run):
     return (run.report / "index.html").read_text("utf-8")
 
 
-@pytest.fixture
-def downloads(page):
+def downloads_of(page):
     links = re.findall(r'download="([^"]+)" href="data:[^,]+,([^"]+)"', page)
     return {name: base64.b64decode(content).decode("utf-8-sig") for name, content in links}
+
+
+@pytest.fixture
+def downloads(page):
+    return downloads_of(page)
 
 
 def test_names_stay_text_in_every_format(run, page, downloads):
     assert "<img src=x" not in page
     rows = list(csv.reader(io.StringIO(downloads["errors.csv"])))
     assert [row[0] for row in rows[3:]] == [NAMES[0], f"'{NAMES[1]}"]
-    assert r"=1+\$a\_b\$ 模型 \textbar{} {*}x{*} &" in downloads["errors.tex"]
+    assert r"=1+\$a\_b\$ \anychar{模}{6A21}\anychar{型}{578B} $|$ {*}x{*} &" in downloads["errors.tex"]
     labels = " ".join(ElementTree.fromstring(downloads["learned-random.svg"]).itertext())
     assert NAMES[1] in labels
     assert "<img src=x" in labels
@@ -36,8 +46,47 @@ def test_names_stay_text_in_every_format(run, page, downloads):
 
 
 def test_every_table_and_figure_can_be_downloaded(page, downloads):
-    assert sum(name.endswith(".svg") for name in downloads) == page.count("<svg") > 8
+    assert sum(name.endswith(".svg") for name in downloads) == page.count("<figcaption>") - 1 > 8
     assert all({f"{name}.csv", f"{name}.tex"} <= downloads.keys() for name in re.findall(r'id="table-([^"]+)"', page))
+
+
+def test_every_latex_download_compiles_and_fits_its_page(reports, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("there is no pdflatex on the PATH")
+    pages = [report.read_text("utf-8") for report in (*reports.values(), ROOT / "reports/example/index.html")]
+    tables = [text for page in pages for name, text in downloads_of(page).items() if name.endswith(".tex")]
+    awkward = string.punctuation + " ✓ é ą ß Ж ρ — " + "unbroken" * 30
+    tables.append(latex_table(["Name", "δ"], [[awkward, "1.0"]] * 40, [False, True]))
+    document = "\n\\clearpage\n".join([r"\documentclass{article}\begin{document}", *tables, r"\end{document}"])
+    (tmp_path / "all.tex").write_text(document, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert (len(tables) > 40, done.returncode) == (True, 0), done.stdout[-2000:]
+    assert re.findall(r"Overfull .*", done.stdout) == []
+
+
+def test_a_row_of_evidence_has_its_own_outcome_and_lda_has_its_numbers(run, downloads):
+    rows = list(csv.DictReader(io.StringIO(downloads["wp1-evidence.csv"])))
+    outcomes = {(row["Mask"], row["Outcome"]) for row in rows if NAMES[1] in row["Variant"] and row["Fold"] == "pooled"}
+    assert {("spatial", "pass"), ("both", "reported")} < outcomes
+    assert ("temporal", "pass") not in outcomes
+    pooled = next(
+        row for row in csv.DictReader(io.StringIO(downloads["lda_alignment-evidence.csv"])) if row["Fold"] == "pooled"
+    )
+    assert float(pooled["Score"]) == run.finding(NAMES[0], "lda_alignment")["details"]["score"]
+
+
+def test_arrays_of_one_name_from_two_measurements_stay_apart(tmp_path):
+    store = Store(tmp_path)
+    store.create()
+    for key, value in (("a" * 64, 1), ("b" * 64, 2)):
+        store.write_arrays(key, {"scores": [value]}, {})
+    found = Measurements(store, [("mine", 0, 0, "first", "a" * 64), ("mine", 0, 0, "second", "b" * 64)], None)
+    assert [found.of("mine", what)[0]["scores"].item() for what in ("first", "second")] == [1, 2]
+
+
+def test_no_weights_are_listed_that_were_not_used(downloads):
+    assert "imagenet" not in downloads["settings.csv"]
 
 
 def test_no_output_holds_a_path_of_this_machine(run, downloads):

@@ -4,6 +4,7 @@ from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Context, Table
+from faithfulness_tests.report.introduction import headline
 from faithfulness_tests.report.overview import conclusion, verdict_grid
 
 VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive"}
@@ -17,6 +18,7 @@ def document(criteria, **rows):
         for criterion, mark in zip(criteria, marks, strict=True)
     ]
     study = {"explanations": list(rows), "beside": {"explanations": []}}
+    study["variants"] = {name: {"same_as": name[:-1] if name.endswith("'") else None} for name in rows}
     study["claims"] = {name: built_in()[name].described() for name in criteria}
     return {"complete": True, "study": study, "findings": findings, "missing": []}
 
@@ -38,6 +40,11 @@ def test_only_deletion_earns_an_explainer_the_word_faithful():
     assert conclusion(document(both, **{"a/x": "++"})) == "Faithful by deletion and model randomisation: a/x."
     assert conclusion(document(both, **{"a/x": "+-"})) == "Unfaithful, as model randomisation fails: a/x."
     assert "aithful" not in conclusion(document(both, **{"a/x": "?+"}))
+
+
+def test_one_network_under_two_names_counts_once():
+    made = document(["wp1", "placement"], **{"a": "++", "a'": "++", "b": "-+", "c": "+?"})
+    assert headline(made) == "Of 3 kinds of saliency, 1 is faithful, 1 is not faithful and 1 is undecided."
 
 
 def test_divergence_is_in_no_count_of_passes():

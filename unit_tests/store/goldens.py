@@ -5,6 +5,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,12 +20,14 @@ from faithfulness_tests.measurements import (
     adversarial,
     controls,
     counterfactual,
+    deletion,
     erasure,
     errors,
+    examples,
+    marks,
     own,
     placement,
     randomisation,
-    removal,
     twins,
 )
 from faithfulness_tests.saliency import attributions
@@ -34,6 +37,7 @@ from faithfulness_tests.store.revisions import REVISIONS, TASKS
 from faithfulness_tests.store.store import file_digest
 from faithfulness_tests.store.training import seed_everything
 from faithfulness_tests.studies.digit_networks import build_classifier
+from faithfulness_tests.studies.text import TextNetwork
 from faithfulness_tests.tasks.colour_constancy import ranked_bins
 from faithfulness_tests.tasks.colour_constancy.patch_twin import PatchTwin
 from faithfulness_tests.tasks.digits import alignment
@@ -44,8 +48,9 @@ FILE = Path(__file__).with_suffix(".json")
 MEASUREMENTS = {
     "smooth": (
         errors.errors, controls.controls, placement.placed_masks, twins.twins, ranked_bins.ranked_bins,
-        erasure.erased_weights, removal.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
-        randomisation.randomised_layers, randomisation.shuffled_labels,
+        erasure.erased_weights, deletion.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
+        randomisation.randomised_layers, randomisation.shuffled_labels, marks.marks,
+        lambda trial: examples.examples(trial, trial.split.test[:2]),
     ),
     "linear/gradients": (
         errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
@@ -111,6 +116,8 @@ def _jobs(folder):
                             number for key in sorted(numbers) for number in summary(numbers[key])
                         ]
     others = {"quick": {}, "paper": {"optimizer": "rmsprop", "schedule": "constant", "augment": True}, "repeat": {}}
+    cycled = result(make_experiment(folder, **settings, optimizer="rmsprop"), errors.trained, "smooth")
+    found["one-cycle RMSprop"] = {"losses": list(cycled.losses)}
     for name, more in others.items():
         model = result(make_experiment(folder, **settings, **more), errors.trained, "smooth", 1, int(name == "repeat"))
         found.setdefault("training", {})[name] = [*model.losses, *summary(model.model.score.weight.detach())]
@@ -125,6 +132,14 @@ class Pooling(nn.Module):
     def forward(self, images):
         cells = images.flatten(2).mT
         return self.head((self.site(self.score(cells)) * cells).sum(1))
+
+
+def one_pass(model, dataset):
+    optimizer = torch.optim.SGD(model.parameters(), 0.5)
+    for images, labels in torch.utils.data.DataLoader(dataset, 2, shuffle=True):
+        optimizer.zero_grad()
+        F.cross_entropy(model(images), labels).backward()
+        optimizer.step()
 
 
 def brightest(model, batch):
@@ -145,6 +160,8 @@ def _tasks(folder):
         for measurement in (errors.errors, controls.controls, placement.placed_masks):
             arrays = result(experiment, measurement, "pooling")
             found[name] |= {key: summary(array) for key, array in arrays.items() if array.dtype.kind != "U"}
+    looped = make_experiment(folder, task=task, variants=[replace(variant, train=one_pass)], **settings)
+    found["own loop"] = {"head": summary(result(looped, errors.trained, "pooling").model.head.weight.detach())}
     arrays = result(experiment, own.as_measurement(brightest), "pooling")
     return found | {"own measurement": {key: summary(array) for key, array in arrays.items()}}
 
@@ -170,12 +187,19 @@ def _networks(scale, names):
     return _outputs(builds, (2, 2, 3, 64, 64)) | on_digits
 
 
+def _text_networks():
+    seed_everything(0)
+    tokens = torch.randint(100, (2, 5))
+    return {str(form): TextNetwork(2, *form)(tokens).flatten().tolist() for form in ((True,), (False,), (True, False))}
+
+
 def _attributions():
     seed_everything(0)
     model, images = build_classifier("resnet").eval(), torch.rand(2, 1, 28, 28)
     return {
         name: summary(100 * method(model, images, torch.tensor([1, 7])).detach())
         for name, method in attributions.METHODS.items()
+        if name not in (*attributions.OF_ATTENTION, "gradient-x-input")
     }
 
 
@@ -194,6 +218,7 @@ def present_outputs(folder):
         | {
             "quick networks": _networks("quick", DESIGNS),
             "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),
+            "text networks": _text_networks(),
             "attributions": _attributions(),
             "checkpoint": _checkpoint(folder),
         }

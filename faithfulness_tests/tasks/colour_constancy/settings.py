@@ -7,7 +7,7 @@ from pathlib import Path
 
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.settings import Settings
-from tcc_models.data.encoding import CURVES
+from tcc_models.data.curves import BY_SETTING
 from tcc_models.variants import DESIGNS, SCALES
 
 SALIENCY_VARIANTS = tuple(name for name, design in DESIGNS.items() if design.sites)
@@ -30,7 +30,7 @@ class ColourSettings(Settings):
         self._require_whole(1, "frame_size", "frame_step")
         self._require_between(0, math.inf, *self._given("black_level", "white_level"))
         require_known("scale", self.scale, SCALES)
-        require_known("transfer curve", self.transfer or "linear", CURVES)
+        require_known("transfer curve", self.transfer or "linear", BY_SETTING)
 
     def refuse_colour_settings(self, owner: str = "colour constancy", but: Sequence[str] = ()) -> None:
         """Where they would silently be ignored."""

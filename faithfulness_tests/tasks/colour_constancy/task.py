@@ -25,7 +25,7 @@ from faithfulness_tests.tasks.colour_constancy.patch_twin import DEFAULT_GRID, P
 from faithfulness_tests.tasks.colour_constancy.samples import SequenceSamples, open_path, open_sequence_dataset
 from faithfulness_tests.tasks.pictures import as_pictures
 from faithfulness_tests.tasks.task import FLOOR_NOISE, Regression, Task
-from tcc_models.data.encoding import srgb_encoded
+from tcc_models.data.curves import srgb_encoded
 from tcc_models.variants import DESIGNS, same_network_as
 
 if TYPE_CHECKING:

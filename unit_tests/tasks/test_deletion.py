@@ -1,0 +1,130 @@
+"""Deletion on planted shortcuts: the map that marks one passes, and no other does."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import binomtest
+from torch import nn
+
+from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
+from faithfulness_tests.measurements.deletion import deleted_input
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.saliency.features import centre, edges
+from faithfulness_tests.saliency.inputs import main_input
+from faithfulness_tests.statistics.looks import look_sizes
+from unit_tests import simulated
+from unit_tests.experiments import judged, make_experiment, result
+from unit_tests.tasks import shortcuts
+from unit_tests.tasks.planted import ABSOLUTE, Pooling, bags
+
+
+def wrong_maps(truth, decoy):
+    return {
+        "decoy": decoy,
+        "another sample's": lambda *given: truth(*given).roll(3, -1).flip(-1),
+        "inverted": lambda *given: -truth(*given),
+        "flat": lambda *given: torch.ones_like(truth(*given)),
+        "noise": lambda *given: torch.rand_like(truth(*given)),
+    }
+
+
+WORD = shortcuts.tokens_of(*shortcuts.DECIDERS)
+TRUTHS = {"images": shortcuts.true_patch, "text": WORD}
+WRONG = {
+    "images": wrong_maps(shortcuts.true_patch, shortcuts.white_patches)
+    | {"blind": lambda model, images, targets: edges(images)}
+    | {"other blind": lambda model, images, targets: centre(images)},
+    "text": wrong_maps(WORD, shortcuts.tokens_of(shortcuts.DECOY))
+    | {"blind": lambda model, inputs, targets: inputs["input_ids"].float()}
+    | {"other blind": shortcuts.tokens_of("##believ", "##ably", "##tography")},
+}
+BUILT_IN = {"images": ["gradient-x-input", "gradients"], "text": ["attention", "rollout", "integrated-gradients"]}
+
+
+@pytest.fixture(scope="module", params=["images", "text"])
+def planted(request, tmp_path_factory):
+    """From settings to an experiment with a model that has learned the shortcut, as a pretrained one."""
+    kind, folder = request.param, tmp_path_factory.mktemp("shortcut")
+    task = ImageClassification() if kind == "images" else TextClassification(shortcuts.tokenizer())
+    data = shortcuts.patched_images() if kind == "images" else shortcuts.sentences()
+    build = shortcuts.patch_network if kind == "images" else shortcuts.small_bert
+    settings = {"task": task, "data": data, "folds": [(range(240), range(240, 360))], "learning_rate": 0.01}
+    learner = make_experiment(folder, variants=[Variant("m", build, explainers=["gradients"])], **settings)
+    not_a_number = ("NaN", lambda *given: TRUTHS[kind](*given) * torch.nan)
+    explainers = [("truth", TRUTHS[kind]), *WRONG[kind].items(), not_a_number, *BUILT_IN[kind]]
+    variant = Variant("m", result(learner, trained, "m").model, explainers=explainers, pretrained=True)
+    return kind, partial(make_experiment, folder, task=task, data=data[240:], variants=[variant])
+
+
+def test_the_map_that_marks_the_shortcut_passes_however_it_is_removed(planted):
+    kind, make = planted
+    for removal in ("mean", "blur") if kind == "images" else ("mask", "drop"):
+        assert judged(make(removal=removal), "m/truth", "deletion").verdict == "pass", removal
+    experiment = make()
+    assert {judged(experiment, f"m/{name}", "deletion").verdict for name in BUILT_IN[kind]} == {"pass"}
+
+
+def test_no_other_map_passes(planted):
+    kind, make = planted
+    experiment = make()
+    found = {name: judged(experiment, f"m/{name}", "deletion") for name in WRONG[kind]}
+    assert [name for name, judgement in found.items() if judgement.verdict == "pass"] == []
+    assert (found["inverted"].verdict, "a random map" in found["inverted"].reason) == ("fail", True)
+    with pytest.raises(FloatingPointError, match="NaN"):
+        judged(experiment, "m/NaN", "deletion")
+
+
+def test_it_stops_at_the_first_look_that_decides_and_blind_maps_are_shared(planted):
+    experiment = planted[1](seed=1)
+
+    def stored():
+        return len(list(experiment.store.root.glob("*.measurement")))
+
+    before, arrays = stored(), result(experiment, deleted_input, "m/truth")
+    assert (len(arrays["measured"]), arrays["looks"]) == (50, 3)
+    first, before = stored() - before, stored()
+    result(experiment, deleted_input, "m/inverted")
+    assert first - (stored() - before) == 4 * 3  # four pieces of the outputs, and of each of two blind maps
+
+
+class Summing(nn.Module):
+    def forward(self, items):
+        return items[..., 0] @ torch.arange(10.0)
+
+
+def test_the_score_by_hand(tmp_path):
+    """Zeroing the top 1, 3 and 5 of ten items costs 9, 24 and 35 of the sum, and the bottom ones 0, 3 and 10."""
+    task = Task(ABSOLUTE.error, remove=lambda items, where: items.masked_fill(where, 0))
+    data = [(torch.cat([torch.ones(10, 1), torch.full((10, 1), float(k))], 1), 45.0) for k in range(4)]
+    by_place = ("place", lambda model, items, targets: torch.arange(10.0).expand(main_input(items).shape[:2]))
+    variant = Variant("m", Summing(), explainers=[by_place], pretrained=True)
+    experiment = make_experiment(tmp_path, task=task, data=data, variants=[variant], deletion_margin=1)
+    arrays = result(experiment, deleted_input, "m/place")
+    assert arrays["deletion/attribution"] == pytest.approx([(9 + 21 + 25) / 3] * 4)
+    found = judged(experiment, "m/place", "deletion")
+    assert (found.verdict, "another sample's saliency" in found.reason) == ("fail", True)
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (1, "fail")])
+def test_a_site_over_a_bags_instances(tmp_path, shift, verdict):
+    build = partial(Pooling, lambda own: own.roll(shift, 1), lambda weights, own: weights.roll(-shift, 1))
+    settings = {"task": ABSOLUTE, "data": bags(240), "folds": 2, "epochs": 8, "learning_rate": 0.1}
+    experiment = make_experiment(tmp_path, variants=[Variant("m", build, {"items": "site"})], **settings)
+    assert (judged(experiment, "m", "deletion").verdict == "pass") == (verdict == "pass")
+
+
+def test_looks_end_with_whole_groups():
+    assert look_sizes(np.arange(600)) == [50, 100, 200, 600]
+    assert look_sizes(np.arange(200) // 30) == [60, 90, 200]
+    assert look_sizes(np.arange(55)) == [55]
+    assert look_sizes(np.zeros(300)) == [300]
+
+
+@pytest.mark.parametrize("models", [1, 4])
+def test_stopping_early_keeps_false_passes_rare(models):
+    rng = np.random.default_rng(0)
+    passes = sum(simulated.stopped_deletion(rng, models).verdict == "pass" for _ in range(300))
+    assert binomtest(passes, 300, 0.025, alternative="greater").pvalue > 0.05
+    assert all(simulated.stopped_deletion(rng, models, gain=0.25).verdict == "pass" for _ in range(5))
