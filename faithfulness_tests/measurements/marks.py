@@ -49,7 +49,7 @@ def measure_marks(model: TrainedModel, picture: object, **pieces: Mapping[str, n
         )
         found: dict[str, Any] = {"mask": mask, "samples": len(saliency), "fold": model.fold}
         if model.split.samples.words(next(iter(saliency))) is not None:
-            words = [word.casefold() for index in saliency for word in model.split.samples.words(index) or ()]
+            words = [word.strip().casefold() for index in saliency for word in model.split.samples.words(index) or ()]
             described.append(found | {"form": "words", "rows": _commonest(words, chosen)})
             continue
         over_grid = arrays[f"axis/{mask}"] == OVER_A_GRID

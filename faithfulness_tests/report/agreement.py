@@ -1,6 +1,7 @@
 """Where the criteria of faithfulness agree, and where they don't."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from faithfulness_tests.problems import listing
@@ -18,6 +19,8 @@ def agreement_blocks(context: Context) -> Iterator[Block]:
 
 def _compared(document: Document, beside: bool) -> Iterator[Block]:
     grid, claims = verdict_grid(document, beside), document["study"]["claims"]
+    variants = document["study"]["variants"]
+    grid = replace(grid, rows=[name for name in grid.rows if variants.get(name, {}).get("same_as") not in grid.rows])
     headings = {name: heading(document, name) for name in grid.columns if claims[name]["of_faithfulness"]}
     if len(headings) < 2:
         return

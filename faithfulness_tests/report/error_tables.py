@@ -33,7 +33,7 @@ def error_blocks(context: Context) -> Iterator[Block]:
     def table(name: str, caption: str, keys: list[tuple[str, str]], folded: bool) -> Table:
         columns = STATISTICS | ({"accuracy": "Accuracy"} if any("accuracy" in folds[key][0] for key in keys) else {})
         rows = [
-            [key[0], "" if key in GUESSES else key[1], *spread(key)]
+            [key[0], "" if key in GUESSES else key[1], spread(key)[0], spread(key)[1] if folds[key][1:] else None]
             + [fmean(row[each] for row in folds[key]) if each in folds[key][0] else None for each in columns]
             for key in dict.fromkeys([*(key for key in GUESSES if key in folds), *keys])
         ]

@@ -11,7 +11,10 @@ RANKS: Row = {"x": "share of layers randomised", "y": "|ρ|"}
 
 
 def row_name(context: Context, finding: Row, mask: str | None) -> str:
-    sites = context.document["study"]["variants"].get(finding["variant"], {}).get("sites", ())
+    variants = context.document["study"]["variants"]
+    if finding["explainer"] and list(variants) == [finding["model"]]:  # a published model's name would crowd it out
+        return finding["explainer"]
+    sites = variants.get(finding["variant"], {}).get("sites", ())
     return f"{finding['variant']} {mask}" if mask and len(sites) > 1 else finding["variant"]
 
 

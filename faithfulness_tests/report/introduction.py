@@ -58,6 +58,9 @@ def headline(document: Document) -> str:
             rows[0]["status"], "The saliency is not shown to be faithful."
         )
     phrases = {"pass": "faithful", "fail": "not faithful", "inconclusive": "undecided"}
+    if total in counts.values():
+        every = "Both" if total == 2 else f"All {total}"
+        return f"{every} kinds of saliency are {phrases[rows[0]['status']]}."
     parts = [f"{count} {'is' if count == 1 else 'are'} {phrases[status]}" for status, count in counts.items() if count]
     return f"Of {total} kinds of saliency, {' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))}."
 
@@ -68,7 +71,7 @@ def limits(document: Document) -> str:
         return ""
     trainings, samples = study["folds"] * study["repeats"], f"{data['sample']}s"
     pretrained = [name for name, row in study["variants"].items() if row["pretrained"]]
-    some = f"{data['measured']:,} of the " if data["measured"] < data["samples"] else ""
+    some = f"up to {data['measured']:,} of the " if data["measured"] < data["samples"] else ""
     source = f"{some}{data['samples']:,} {samples} of {data['title']}"
     source, others = f"on {source}, with seed {study['seed']}", "Other data may give other verdicts."
     if pretrained and len(pretrained) == len(study["variants"]):

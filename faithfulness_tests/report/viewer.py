@@ -44,7 +44,13 @@ def viewer(context: Context) -> Row:
                     samples[row["index"]] = _sample(row, arrays)
                 ranks = [rank for rank, index in picks.items() if index == row["index"]]
                 for role, panel in row["panels"].items():
-                    shown = {"explanation": len(explanations), "name": name, "role": role, "ranks": ranks}
+                    shown = {
+                        "explanation": len(explanations),
+                        "name": name,
+                        "model": models[name],
+                        "role": role,
+                        "ranks": ranks,
+                    }
                     samples[row["index"]]["panels"].append(shown | _panel(panel, row, arrays, whole=False))
                 if row["index"] == next(iter(picks.values())):
                     panels = [

@@ -12,7 +12,6 @@ from faithfulness_tests.saliency.places import Places
 
 PATCHES = 7  # along each side
 KEPT = -1  # a place that is in no feature: padding, or a special token
-BLUR = 1 / 22  # of the longer side: 10 pixels in 224
 
 
 @dataclass(frozen=True)
@@ -104,10 +103,10 @@ def mean_filling(sample: Tensor, features: Features) -> Tensor:
 
 
 def blurred(sample: Tensor) -> Tensor:
-    from torchvision.transforms.v2.functional import gaussian_blur
+    """By a Gaussian as wide as a patch, so that little of a patch's own content is left in it."""
 
-    sigma = BLUR * max(sample.shape[-2:])
-    kernel = [2 * min(round(3 * sigma), side - 1) + 1 for side in sample.shape[-2:][::-1]]
-    planes = sample.reshape(-1, 1, *sample.shape[-2:])
-    # One axis at a time is many times faster.
-    return gaussian_blur(gaussian_blur(planes, [kernel[0], 1], [sigma]), [1, kernel[1]], [sigma]).view_as(sample)
+    def weights(side: int) -> Tensor:
+        places = torch.arange(side).to(sample) * PATCHES / side
+        return (-((places[:, None] - places) ** 2) / 2).softmax(1)
+
+    return weights(sample.shape[-2]) @ sample @ weights(sample.shape[-1]).T

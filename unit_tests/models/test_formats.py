@@ -206,7 +206,7 @@ def test_a_video_cut_within_an_open_group_of_pictures(tmp_path):
         for packet in packets[start:]:
             packet.stream = stream
             target.mux(packet)
-    assert greys(listed(tmp_path / "a.mkv")) == list(range(9, 30))
+    assert np.array_equal(listed(tmp_path / "a.mkv")["pixels"], listed(whole_video)["pixels"][9:])
 
 
 @pytest.mark.parametrize(

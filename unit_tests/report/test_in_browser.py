@@ -55,9 +55,9 @@ def test_the_viewer_compares_on_one_sample(visit, reports, task, width):
     first, second = page.locator("#viewer-variant option").all_inner_texts()
     titles, typical = panels(page), scene(page)
     assert [title.rpartition(": ")[0] for title in titles] == ["", first, first, second]
-    assert ("as a control" in titles[2], f"typical for {first}" in typical) == (True, True)
+    assert ("as a control" in titles[2], f"typical for {first.partition('/')[0]}" in typical) == (True, True)
     for panel in page.locator("#viewer [data-role]:visible").all():
-        assert ("Error:" in panel.inner_text(), panel.locator(".ramp").count() > 0) == (True, True)
+        assert ("Error:" in panel.inner_text(), panel.locator(".scale").count() > 0) == (True, True)
         assert panel.locator(".text span" if task == "text" else "img.map").count()
 
     page.locator("#viewer-variant").select_option(label=second)
@@ -67,7 +67,7 @@ def test_the_viewer_compares_on_one_sample(visit, reports, task, width):
         ["", second, second, first],
     )
     page.get_by_role("button", name="worst").press("Enter")
-    assert f"worst for {second}" in scene(page)
+    assert f"worst for {second.partition('/')[0]}" in scene(page)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -97,7 +97,7 @@ def test_print_has_every_models_three_samples_and_their_controls(visit, reports,
 
 
 def test_texts_and_credits_stay_text(visit, reports):
-    assert MARKUP in visit(reports["text"]).locator("#viewer .input:visible .text").inner_text().replace(" ", "")
+    assert MARKUP in visit(reports["text"]).locator("#viewer .input:visible .text").inner_text()
     assert CREDIT in visit(reports["photos"]).locator("#viewer .input:visible").inner_text()
 
 

@@ -15,7 +15,7 @@ from unit_tests.tasks import shortcuts
 
 def test_pieces_join_into_whole_words():
     found = Tokenizer(shortcuts.tokenizer())("Unbelievably, don't 很好")
-    assert found.words == ["Unbelievably", ",", "don't", "很", "好"]
+    assert found.words == ["Unbelievably", ", ", "don't ", "很", "好"]
     assert found.word_of_token == [-1, 0, 0, 0, 1, 2, 2, 2, 3, 4, -1]
 
 

@@ -19,7 +19,8 @@ def gains(figure: Figure, names: list[str], comparisons: list[dict[str, Any]], a
     low, high = (np.array([row[end] for row in comparisons], dtype=float) for end in ("low", "high"))
     axes.hlines(rows, low, high, color=BLUE, linewidth=2, label="interval")
     folds = [(gain, k + 0.27) for k, row in enumerate(comparisons) for gain in row["fold_gains"]]
-    axes.plot(*zip(*folds, strict=True), ".", color=GREY, markersize=4.5, label="folds")
+    if len(folds) > len(names):
+        axes.plot(*zip(*folds, strict=True), ".", color=GREY, markersize=4.5, label="folds")
     axes.plot([row["gain"] for row in comparisons], rows, "D", color=BLUE, markersize=4.5, label="gain")
     axes.vlines([row["delta"] for row in comparisons], rows - 0.45, rows + 0.45, color=ORANGE, linewidth=1.8, label="δ")
     if np.ptp(axes.get_xlim()) > 3:  # or δ and the small gains would be lost beside the large

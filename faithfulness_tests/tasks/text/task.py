@@ -108,7 +108,7 @@ def read_texts(path: Path, classes: Sequence[str] = ()) -> Labelled:
 
 
 def _length(samples: Any, index: int, tokens: Tensor) -> Tensor:
-    return _per_token(samples.encoded(index), [len(word) for word in samples.encoded(index).words])
+    return _per_token(samples.encoded(index), [len(word.strip()) for word in samples.encoded(index).words])
 
 
 def _rarity(samples: Any, index: int, tokens: Tensor) -> Tensor:

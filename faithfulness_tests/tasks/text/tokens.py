@@ -22,7 +22,7 @@ NO_LIMIT = 10**6  # a tokenizer that states no longest input gives a huge one
 @dataclass(frozen=True)
 class Encoded:
     inputs: Any  # as the model takes them
-    words: list[str]
+    words: list[str]  # each with the space after it, if it has one
     word_of_token: list[int]
     was_cut: bool
 
@@ -66,8 +66,8 @@ class WordTokenizer:
         self.numbers = {word: number for number, word in enumerate(known, 1)}
 
     def __call__(self, text: str) -> Encoded:
-        words = WORD.findall(text)
-        tokens = [self.numbers.get(word.casefold(), self.mask) for word in words[: self.LONGEST]]
+        words = [_with_space(text, *found.span()) for found in WORD.finditer(text)]
+        tokens = [self.numbers.get(word.strip().casefold(), self.mask) for word in words[: self.LONGEST]]
         return Encoded(torch.tensor(tokens), words[: self.LONGEST], list(range(len(tokens))), len(words) > self.LONGEST)
 
 
@@ -86,4 +86,8 @@ def _words(text: str, tokens: list[tuple[int, int] | None]) -> tuple[list[str], 
             else:
                 joined.append([first, last])
         word_of_token.append(len(joined) - 1 if token is not None and spans else KEPT)
-    return [text[starts[first] : ends[last]] for first, last in joined], word_of_token
+    return [_with_space(text, starts[first], ends[last]) for first, last in joined], word_of_token
+
+
+def _with_space(text: str, start: int, end: int) -> str:
+    return text[start:end] + (" " if text[end : end + 1].isspace() else "")
