@@ -17,7 +17,7 @@ from faithfulness_tests.statistics.intervals import around
 def test_accuracy(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A model with saliency is about as accurate as the baseline, which has none.
 
-    It passes if the gain's whole interval lies above δ = −`accuracy_margin`, and blocks the gate only if it lies below.
+    It passes if the gain's whole interval lies above δ = −`accuracy_margin`, and fails only if it lies below.
     """
     baseline, margin, words = trained_models.baseline, verdict.thresholds.accuracy_margin, verdict.words
     assert baseline

@@ -3,7 +3,6 @@ import pytest
 
 from faithfulness_tests import Readable, TrainedModels, Verdict, criterion
 from faithfulness_tests.measurements.deletion import deleted_input
-from faithfulness_tests.problems import listing
 from faithfulness_tests.statistics.looks import at_each_look
 from faithfulness_tests.statistics.trained_models import Scores
 
@@ -39,5 +38,5 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
 
     unbeaten = dict.fromkeys(row.control for row in verdict.comparisons if row.verdict == "fail")
     subject = "it" if models.explainer else "the {masks} mask"
-    verdict.failed = f"What {subject} marks matters no more than what is marked by {listing(unbeaten)}."
+    verdict.failed = f"What {subject} marks matters no more than what is marked by {' or '.join(unbeaten)}."
     verdict.passed = "What it marks matters more than what a random map or any blind map marks."

@@ -44,10 +44,10 @@ def measured(experiment, name, *measurements):
     ]
 
 
-def models_of(folds, task=None, explainer=None, baseline=None):
+def models_of(folds, task=None, explainer=None, baseline=None, study=None):
     """Made-up arrays, as a criterion is given them."""
     task = task or ColourConstancy()
-    thresholds = Thresholds().with_margins(task.margins)
+    thresholds = (study or Thresholds()).with_margins(task.margins)
     return TrainedModels("mine", folds, task, thresholds, None, explainer, baseline and models_of(baseline, task))
 
 
@@ -59,4 +59,4 @@ def judged(experiment, name, criterion, change=lambda arrays: arrays):
     """A built-in criterion's pooled judgement."""
     found = experiment.study.explanations[name]
     folds = list(map(change, measured(experiment, name, *built_in()[criterion].measurements)))
-    return by_rule(criterion, folds, task=found.study.task, explainer=found.names["explainer"])
+    return by_rule(criterion, folds, task=found.study.task, explainer=found.names["explainer"], study=found.study)

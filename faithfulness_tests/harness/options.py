@@ -1,7 +1,7 @@
 """The command-line options, nearly all of which are also ini settings."""
 
 from argparse import Namespace
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +72,9 @@ def read(config: pytest.Config) -> Options:
             raise BadInput(
                 f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."
             )
-    return Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
+    found = Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
+    overrides_ini = config.option.faithfulness_model and not config.option.faithfulness_study
+    return replace(found, study=Options.study) if overrides_ini else found
 
 
 def value(config: pytest.Config, name: str, arguments: Namespace) -> Any:

@@ -22,7 +22,7 @@ OVER_A_GRID = 0  # in place of an axis
 
 
 def pieces_by_look(trial: Trial) -> list[list[np.ndarray]]:
-    drawn = trial.split.drawn
+    drawn = trial.split.drawn[: trial.study.task.most_deleted]
     looks = np.split(drawn, look_sizes(trial.split.samples.groups[drawn])[:-1])
     return [np.array_split(look, -(-len(look) // PIECE) if trial.variant.pretrained else 1) for look in looks]
 
@@ -35,7 +35,7 @@ def measure_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any
     """`saliency/<mask>/<sample>` has a value per feature, and `axis/<mask>` tells how the input is cut into those."""
     result: dict[str, Any] = {}
     unplaced: set[str] = set()
-    for batch in model.batches(measured):
+    for batch in model.batches(measured, of_prediction=True):
         for kind in batch.masks:
             if not (found := placed(model, batch, kind)):
                 unplaced.add(kind)

@@ -22,6 +22,7 @@ from faithfulness_tests.saliency.site_names import Site, WrongSite
 from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.tasks.task import predicted
 
 Prediction = tuple[Tensor, dict[str, Mask]]
 
@@ -80,20 +81,22 @@ class TrainedModel:
 
         return np.concatenate([np.mean([drawn(batch) for _ in range(DRAWS)], axis=0) for batch in self.batches()])
 
-    def batches(self, indices: np.ndarray | None = None) -> Iterator[Batch]:
-        """The held-out samples, unless `indices` names others."""
+    def batches(self, indices: np.ndarray | None = None, *, of_prediction: bool = False) -> Iterator[Batch]:
+        """The held-out samples, unless `indices` names others. A task may explain the truth, unless `of_prediction`."""
         split = self.split
         for batch in split.batches(split.test if indices is None else indices, self.max_batch):
             inputs, targets = split.load(batch)
             outputs, masks = self._checked(inputs, {})
-            masks |= self.explain(inputs, self.task.explained(outputs, targets))
+            masks |= self.explain(
+                inputs, predicted(outputs) if of_prediction else self.task.explained(outputs, targets)
+            )
             yield Batch(split, batch, inputs, targets, outputs, masks)
 
     def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
         """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
         inputs = frames if inputs is None else inputs
         outputs, own = self._checked(inputs, masks or {})
-        return outputs, own | self.explain(inputs, outputs.reshape(len(outputs), -1).argmax(1))
+        return outputs, own | self.explain(inputs, predicted(outputs))
 
     def run(self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None) -> Prediction:
         """As `predict`, but unchecked, with gradients, and without an explainer's map."""
@@ -119,7 +122,9 @@ class TrainedModel:
             return {}
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
             blank = self.split.samples.blank_tokens(inputs)
-            found = self.explainer.explain(self.model, self.forward, inputs, components, blank)
+            found = self.explainer.explain(
+                self.model, self.forward, inputs, components, blank, self.max_batch < sys.maxsize
+            )
         if not found.grid and (special := self.split.samples.special_places(inputs)) is not None:
             found = found.hiding(special)
         return {ATTRIBUTION: found.holding(found.movable)}

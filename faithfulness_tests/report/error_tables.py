@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from faithfulness_tests.report.blocks import Block, Context, Table
+from faithfulness_tests.report.blocks import Block, Context, Table, Text
 from faithfulness_tests.report.findings import Row
 
 STATISTICS = {
@@ -42,6 +42,13 @@ def error_blocks(context: Context) -> Iterator[Block]:
     if not folds:
         return
     caption = f"{context.with_unit(context.words['error']).capitalize()}, averaged over folds"
+    baseline, shown = context.document["study"]["baseline"], {name for name, _ in folds}
+    meanings = {
+        baseline: "is the baseline, which has no saliency",
+        "constant-guess": "gives one answer to every input",
+        "grey-world": "takes the mean colour of the frames for the light's",
+    }
+    yield Text(" ".join(f"“{name}” {meaning}." for name, meaning in meanings.items() if name in shown))
     yield table("errors", caption, [key for key in folds if key[1] == "learned"], False)
     for better, worse, caption in CHARTS:
         names = [name for name, condition in folds if condition == better and (name, worse) in folds]

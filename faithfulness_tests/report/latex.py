@@ -19,8 +19,8 @@ ACCENTS = dict(
 )
 # pdfLaTeX has no glyph for other scripts, so it prints a character's number. XeLaTeX and LuaLaTeX take it as it is.
 PREAMBLE = r"\providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else{[U+#2]}\allowbreak\fi}"
-LINE, PAGE = 92, 48  # characters and lines of the script size that fit a page of the article class
-GAP = 2  # characters between two columns
+SIZES = {"scriptsize": (78, 52), "tiny": (98, 68)}  # the characters and lines that fit a page of the article class
+GAP = 1  # character between two columns
 LONGEST_WORD = 10
 
 
@@ -44,46 +44,49 @@ def latex(text: object) -> str:
 
 def latex_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:
     """Several tabulars if it is long, since one can't break across pages."""
-    widths = _widths(columns, rows)
-    total = sum(widths) + GAP * len(widths)
-    form = "".join(
-        rf"p{{\dimexpr{(width + GAP) / max(total, LINE) - 0.0005:.4f}\linewidth-2\tabcolsep}}" for width in widths
-    )
+    size = "scriptsize" if sum(_widths(columns, rows, 0)) + GAP * len(columns) <= SIZES["scriptsize"][0] else "tiny"
+    room, height = SIZES[size]
+    widths = _widths(columns, rows, room)
+    total = max(sum(widths) + GAP * len(widths), room)
+    form = "".join(rf"p{{\dimexpr{(width + GAP) / total - 0.0005:.4f}\linewidth-2\tabcolsep}}" for width in widths)
 
     def line(cells: Sequence[str]) -> str:
         aligned = (
-            rf"\ragged{'left' if right else 'right'} {latex(cell)}" for cell, right in zip(cells, numeric, strict=True)
+            rf"\ragged{'left' if right else 'right'}\hspace{{0pt}}{latex(cell)}"
+            for cell, right in zip(cells, numeric, strict=True)
         )
         return " & ".join(aligned) + r" \tabularnewline"
 
-    lines = [PREAMBLE, r"\begingroup\scriptsize\setlength{\tabcolsep}{2pt}"]
-    for page in _pages(rows, [width * min(1, LINE / total) for width in widths]):
+    lines = [PREAMBLE, rf"\begingroup\{size}\setlength{{\tabcolsep}}{{2pt}}"]
+    for page in _pages(rows, [width * room / total for width in widths], height):
         lines += [rf"\noindent\begin{{tabular}}{{{form}}}", r"\hline", line(columns), r"\hline", *map(line, page)]
         lines += [r"\hline", r"\end{tabular}\par\medskip"]
     return "\n".join([*lines, r"\endgroup", ""])
 
 
-def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> list[int]:
+def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[int]:
     """In characters. The widest columns give way first, down to their longest word."""
     cells = list(zip(columns, *rows, strict=True))
     least = [min(max(map(len, " ".join(column).split() or [""])), LONGEST_WORD) + 1 for column in cells]
     widths = [max(floor, *map(len, column[1:]), 0) for floor, column in zip(least, cells, strict=True)]
-    while sum(widths) + GAP * len(widths) > LINE and widths != least:
+    while sum(widths) + GAP * len(widths) > room and widths != least:
         widths[max(range(len(widths)), key=lambda k: widths[k] - least[k])] -= 1
     return widths
 
 
-def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> Iterator[list[Sequence[str]]]:
+def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float], most: int) -> Iterator[list[Sequence[str]]]:
     page: list[Sequence[str]] = []
     height = 0
     for row in rows:
-        lines = max(
-            math.ceil(1.15 * len(cell) / width) if len(cell) > width else 1
-            for cell, width in zip(row, widths, strict=True)
-        )
-        if page and height + lines > PAGE:
+        pairs = zip(map(_printed_length, row), widths, strict=True)
+        lines = max(math.ceil(1.15 * length / width) if length > width else 1 for length, width in pairs)
+        if page and height + lines > most:
             yield page
             page, height = [], 0
         page.append(row)
         height += lines
     yield page
+
+
+def _printed_length(text: str) -> int:
+    return len(text) + len("[U+6A21]") * latex(text).count(r"\anychar")

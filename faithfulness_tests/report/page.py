@@ -102,6 +102,7 @@ def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overvie
             {
                 "variant": variant,
                 "explainer": next((f["explainer"] for f in own), None),
+                "model": next((f["model"] for f in own), None),
                 "cell": cells[variant, name],
                 "comparisons": next((f["comparisons"] for f in own if f["fold"] is None), []),
                 "layer": next((f["details"]["layer"] for f in own if "layer" in f["details"]), None),

@@ -43,15 +43,22 @@ class Explainer:
         return cls(*entry)
 
     def explain(
-        self, model: nn.Module, forward: Forward, inputs: Any, targets: Tensor, blank: Tensor | None = None
+        self,
+        model: nn.Module,
+        forward: Forward,
+        inputs: Any,
+        targets: Tensor,
+        blank: Tensor | None = None,
+        is_limited: bool = False,
     ) -> Mask:
         """Signed, and summed over an image's channels, or over all but the first axis of any other input.
 
-        `blank` holds the tokens of texts whose words are all masked.
+        `blank` holds the tokens of texts whose words are all masked. If the model's batch `is_limited`, only
+        `forward` may be given a larger one.
         """
         main = main_input(inputs)
         if self.built_in:
-            parts = _as_classifiers(model, forward, inputs, targets)
+            parts = _as_classifiers(model, forward, inputs, targets, is_limited and self.name in FROM_A_BASELINE)
             blanks = [None] * len(parts) if blank is None else blank.split(1)
             result = torch.cat([self._built_in(*part, own) for part, own in zip(parts, blanks, strict=True)])
         else:
@@ -108,7 +115,7 @@ class Bound(nn.Module):
 
 
 def _as_classifiers(
-    model: nn.Module, forward: Forward, inputs: Any, targets: Tensor
+    model: nn.Module, forward: Forward, inputs: Any, targets: Tensor, must_bind: bool = False
 ) -> list[tuple[nn.Module, Tensor, Tensor]]:
     if not isinstance(inputs, Tensor) or not inputs.is_floating_point():
         alone = [of_samples(inputs, slice(k, k + 1)) for k in range(len(targets))]
@@ -119,4 +126,6 @@ def _as_classifiers(
             outputs = forward(inputs[:1])
         given, output = returned[-1] if returned else ([], None)
         is_plain = output is outputs and outputs.ndim == 2 and len(given) == 1 and torch.equal(given[0], inputs[:1])
-    return [(model if is_plain else Bound(model, forward, inputs), inputs, targets)]  # LRP can trace only the first
+    return [
+        (model if is_plain and not must_bind else Bound(model, forward, inputs), inputs, targets)
+    ]  # LRP can trace only the first

@@ -125,7 +125,7 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int,
             reaches_logits = gradient is not None and (layout.axes or layout.as_map(gradient).any())
             if reaches_logits and min(layout.as_map(values).shape[2:]) > 1:
                 source = layer or next((name for name, steps in returned.items() if number in steps), None)
-                place = f"the output of {source}" if source else _after_a_module(places[number], number, returned)
+                place = f"the output of layer {source}" if source else _after_a_module(places[number], number, returned)
                 return number, layout, f"{place} ({'×'.join(map(str, layout.as_map(values).shape[2:]))} cells)"
     if layer is not None:
         raise BadInput(f"The layer {layer!r} gives no map of features, or none that the class's score depends on.")

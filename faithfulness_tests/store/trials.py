@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.explainers import Explainer
@@ -215,11 +216,17 @@ class Trial:
             losses = stored["losses"] if stored else []
             return view(restore(build, split, stored), split, losses=losses, explainer=self.explainer)
 
+        def try_out() -> Any:
+            fresh = open_model(None, split.few())
+            with torch.no_grad():
+                fresh.forward(split.load(fresh.split.test[:1])[0])  # which gives any lazy layer its weights
+            return fresh
+
         variant = self.variant
         network = self.experiment.users_code.described(build, describe, variant.key, variant.name, what)
         recipe = network.recipe | frameworks("torch") | _plain(split) | self._recipe(what, view.keywords)
         job = Job(variant.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
-        return replace(job, unseen_by_v1=network.unseen_by_v1, try_out=lambda: open_model(None, split.few()))
+        return replace(job, unseen_by_v1=network.unseen_by_v1, try_out=try_out)
 
     def _task_recipe(self, training: bool) -> Recipe:
         task = self.study.task

@@ -45,6 +45,10 @@ Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predic
 BlindMap = Callable[["Samples", int, Tensor], Tensor]  # from a sample's index and main input to a weight per place
 
 
+def predicted(outputs: Tensor) -> Tensor:
+    return outputs.reshape(len(outputs), -1).argmax(1)
+
+
 class Task:
     """`error(outputs, targets)` gives one number per sample, lower being better. docs/tasks.md has the other keywords.
 
@@ -60,6 +64,7 @@ class Task:
     foreign_settings = tuple(field.name for field in fields(ColourSettings))  # the report leaves them out
     offers: Sequence[str] = ()  # what only some tasks can give a criterion
     removals: Sequence[str] = ("mean", "blur")  # the ways to delete a feature
+    most_deleted: int | None = None  # samples per fold
     remove: Callable[[Any, Tensor], Any] | None = None
     picture: Callable[[Any], Any] | None = None
     twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
@@ -164,7 +169,7 @@ class Task:
 
     def explained(self, outputs: Tensor, targets: Any) -> Tensor:
         """The component of each output that an explainer explains."""
-        return outputs.reshape(len(outputs), -1).argmax(1)
+        return predicted(outputs)
 
     def randomised_samples(self, split: Split, study: Study) -> tuple[np.ndarray, str]:
         """Those on which an explainer's randomisation checks run, and the setting that limits them."""

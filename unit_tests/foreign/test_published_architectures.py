@@ -70,7 +70,7 @@ def case(request, tmp_path_factory):
     build, sites = CASES[request.param]
     is_text = "bert" in request.param or request.param == "gpt2"
     settings = {"task": TEXT, "data": sentences()} if is_text else {"task": ImageClassification(), "data": images()}
-    settings |= {"folds": [(range(180), range(180, 240))], "epochs": 15, "learning_rate": 0.01}
+    settings |= {"folds": [(range(180), range(180, 240))], "epochs": 20, "learning_rate": 0.004}
     make = partial(make_experiment, tmp_path_factory.mktemp("published"), **settings)
     experiment = make(variants=[Variant("mine", build, sites)])
     experiment.job(trained, "mine", 0).check()
@@ -110,7 +110,7 @@ def test_it_gets_verdicts_and_a_copy_that_ignores_its_mask_fails(case):
     name, make, experiment, model = case
     used, placed = (judged(experiment, "mine", criterion).verdict for criterion in ("wp1", "placement"))
     if "bert" in name or name == "gpt2":  # one layer can reach the word only by attending to it
-        assert (used, placed) == ("pass", "pass")
+        assert (used, placed) == ("pass", "pass"), judged(experiment, "mine", "wp1").reason
     assert (placed == "skipped") == (name in ("swin", "se-resnet"))
 
     rigged = result(experiment, trained, "mine").model

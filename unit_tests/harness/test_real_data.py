@@ -51,7 +51,7 @@ def test_the_digit_study_runs_on_idx_files_and_only_when_asked(project, shared):
     project.study("[variant('good', 'spatial', after_dark)]", digits=digits, folds=2)
     assert "lda_digits" not in project.run("--collect-only", "--faithfulness-variant=good").output
     run = project.run("--faithfulness-variant=digits", "--faithfulness-criterion=all")
-    assert (run.document["complete"], len(run.document["findings"])) == (True, 3 * 2 * 3), run.output
+    assert (run.document["complete"], len(run.document["findings"])) == (True, 4 * 2 * 3), run.output
     assert run.finding("alexnet/grad-cam", "lda_digits")["details"]["classifier_accuracy"] > 0.95
     assert run.verdict("alexnet/cam", "lda_digits") == "skipped"
     page = (run.report / "index.html").read_text("utf-8")

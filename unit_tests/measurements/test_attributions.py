@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from faithfulness_tests.saliency import attributions
-from faithfulness_tests.saliency.attributions import METHODS
+from faithfulness_tests.saliency.attributions import METHODS, OF_ATTENTION
 from faithfulness_tests.saliency.relevance import NotApplicable
 from faithfulness_tests.studies.digit_networks import build_classifier
 
@@ -156,7 +156,7 @@ def test_cam_matches_grad_cam_on_a_pooled_linear_head(model, name):
     torch.testing.assert_close(found, cells * attributions.grad_cam(model, images, labels))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in OF_ATTENTION])
 def test_a_map_ignores_its_batch_and_leaves_the_model_alone(model, name, method):
     if method == "cam" and name in ("alexnet", "vgg16"):
         pytest.skip("CAM doesn't apply")

@@ -86,8 +86,8 @@ def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change
 
 
 def test_an_attribution_of_the_wrong_shape(experiment):
-    with pytest.raises(BadInput, match=r"returns shape \[2, 784\].*\[2, 1, 28, 28\]"):
-        experiment.job(digit_alignment, "alexnet/flat", 0).check()
+    with pytest.raises(BadInput, match=r"returns shape \[3, 784\].*\[3, 1, 28, 28\]"):
+        experiment.job(digit_alignment, "alexnet/flat", 0).try_out()
 
 
 def test_the_direction_matches_the_closed_form_on_gaussian_classes():

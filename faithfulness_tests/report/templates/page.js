@@ -44,7 +44,7 @@ if (form) {
 // Paper has nothing to click, so folded tables open for printing.
 let opened = [];
 addEventListener("beforeprint", () => {
-  opened = [...document.querySelectorAll("details:not([open])")];
+  opened = [...document.querySelectorAll("details:not([open], .folds)")];
   for (const details of opened) details.open = true;
 });
 addEventListener("afterprint", () => {

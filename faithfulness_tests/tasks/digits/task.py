@@ -59,6 +59,7 @@ class DigitClassification(ImageClassification):
     words = replace(ImageClassification.words, task="digit classification", sample="digit")
     part = "digit"
     explainer_criteria = ("lda_digits",)
+    most_deleted = 200
     offers = ("pairs of digits",)
     chapters = "faithfulness_tests.tasks.digits.chapters"
 
