@@ -21,7 +21,7 @@ def attention(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
     """Each layer is averaged with the identity, which stands for its residual connection."""
     layers, rows = _layers(model, inputs, labels)
-    if len({side for layer in layers for side in layer.shape[1:]}) > 1:
+    if len({layer.shape for layer in layers} | {layers[0].mT.shape}) > 1:
         raise NotApplicable("Rollout needs self-attention over the same tokens in every layer.")
     identity = torch.eye(layers[0].shape[1], device=inputs.device)
     return _over(inputs, reduce(lambda below, layer: layer @ below, [(each + identity) / 2 for each in layers]), rows)

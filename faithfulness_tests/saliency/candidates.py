@@ -80,6 +80,7 @@ def candidates(model: nn.Module, inputs: Any, count: int, forward: Forward) -> l
         Candidate(kind(calls), _without_lone_number(name, seen), tuple(tuple(call.values.shape) for call in calls))
         for name, calls in seen.items()
         if sum(call.values.numel() for call in calls) > count
+        and all((*call.values.shape, 1)[0] % count == 0 for call in calls)
     ]
     return found + list(_patterns(found))
 

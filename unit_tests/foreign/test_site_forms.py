@@ -11,7 +11,9 @@ from faithfulness_tests.measurements.erasure import erase
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency import sites
 from faithfulness_tests.saliency.attention import scaled_dot_product
+from faithfulness_tests.saliency.attention_maps import rollout
 from faithfulness_tests.saliency.masks import CONTROLS, Mask, constant
+from faithfulness_tests.saliency.relevance import NotApplicable
 from faithfulness_tests.saliency.site_names import Site
 
 X = torch.randn(3, 5, 8, generator=torch.Generator().manual_seed(0))
@@ -172,3 +174,13 @@ def test_a_compiled_model_takes_its_masks():
     for name in ("site", "_orig_mod.site", "site:sigmoid"):
         mask = run(model, name)[1]
         assert torch.equal(run(model, name, mask.holding(mask.values * 0 + 2))[0], 2 * X)
+
+
+def test_rollout_does_not_apply_to_windows_of_several_sizes():
+    def forward(self, x):
+        windows = x.view(-1, 1, 5, 4)
+        x = F.scaled_dot_product_attention(windows, windows, windows).view(-1, 1, 5, 8)
+        return F.scaled_dot_product_attention(x, x, x)[:, 0, 0]
+
+    with pytest.raises(NotApplicable, match="same tokens"):
+        rollout(Calling(forward), X, torch.zeros(3, dtype=torch.long))
