@@ -1,6 +1,7 @@
 """A classifier's data in files: what each sample is, and its class."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,8 @@ from faithfulness_tests.tasks.folds import linked
 from faithfulness_tests.tasks.tables import Table, stated_groups
 
 UNLABELLED = -1
-INDEX = re.compile(r"(\d+)(?:[.,]0+)?")  # a spreadsheet may add decimals
+NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.I)  # a spreadsheet may add decimals, or an exponent
+NO_VALUE = re.compile(r"|nan|null|n/a|#.*[!?]|#n/a", re.I)
 OTHER_LABEL_COLUMNS = ("labels", "class", "target", "category", "sentiment", "y")
 
 
@@ -55,10 +57,12 @@ def class_indices(
     """Labels are all indices, or all names. Without `classes`, names are numbered in sorted order."""
     if not any(labels):
         return [UNLABELLED] * len(labels), classes
-    if not all(labels):
-        raise BadInput(f"{origins[labels.index('')]} has no label. Label every row, or none.")
-    numbers = [int(found[1]) for label in labels if (found := INDEX.fullmatch(label))]
     by_name = _by_name(classes)
+    for label, origin in zip(labels, origins, strict=True):
+        if NO_VALUE.fullmatch(label) and _plain(label) not in by_name:
+            raise BadInput(f"{origin} has no label. Label every row, or none.")
+    values = [float(label.replace(",", ".")) for label in labels if NUMBER.fullmatch(label)]
+    numbers = [int(value) for value in values if value.is_integer() and value >= 0]
     if len(numbers) == len(labels) and not all(_plain(label) in by_name for label in labels):
         if classes and max(numbers) >= len(classes):
             raise BadInput(
@@ -67,7 +71,7 @@ def class_indices(
             )
         return numbers, classes
     if not classes:
-        classes = sorted({_plain(label): label for label in reversed(labels)}.values())
+        classes = _classes_named_by(labels, origins)
         by_name = {_plain(name): [index] for index, name in enumerate(classes)}
     for label, origin in dict(zip(reversed(labels), reversed(origins), strict=True)).items():
         if len(matches := by_name.get(_plain(label), [])) > 1:
@@ -78,6 +82,15 @@ def class_indices(
             except BadInput as problem:
                 raise BadInput(f"{origin}: {problem} Use the model's class names, or their indices.") from None
     return [by_name[_plain(label)][0] for label in labels], classes
+
+
+def _classes_named_by(labels: Sequence[str], origins: Sequence[str]) -> list[str]:
+    """Each in its commonest spelling. Numbers that are no indices, such as −1 and 1, go by their values."""
+    names = {_plain(label): label for label, _ in reversed(Counter(labels).most_common())}.values()
+    words = [label for label in labels if not NUMBER.fullmatch(label)]
+    if words and len(words) < len(labels) / 2:
+        raise BadInput(f"{origins[labels.index(words[0])]} has the label {words[0]!r}, where most rows have a number.")
+    return sorted(names) if words else sorted(names, key=lambda name: float(name.replace(",", ".")))
 
 
 def _by_name(classes: Sequence[str]) -> dict[str, list[int]]:
@@ -93,4 +106,4 @@ def _by_name(classes: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _plain(name: str) -> str:
-    return " ".join(folded(name).replace("_", " ").split())
+    return " ".join(folded(name).replace("_", " ").split()).rstrip(".")

@@ -96,6 +96,7 @@ def _pixels(frame: Any) -> np.ndarray:
         kind = np.dtype(f"{'>' if form.is_big_endian else '<'}f{form.components[0].bits // 8}")
         green, blue, red = (np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes[:3])
         return np.dstack([red, green, blue])[:, : frame.width]
+    frame.color_trc = curves.UNSPECIFIED[-1]  # the curve is undone later, and FFmpeg refuses some that it needn't touch
     is_hd = frame.height > LARGEST_SD[0] or frame.width > LARGEST_SD[1]
     matrix = {"src_colorspace": "ITU709"} if is_hd and int(frame.colorspace) == UNSPECIFIED_MATRIX else {}
     return frame.to_ndarray(format="rgb48le" if _is_deep(form) else "rgb24", **matrix)

@@ -47,7 +47,9 @@ def sentences(count=360):
 
 
 def tokenizer(longest=64):
-    return transformers.BertTokenizer({word: k for k, word in enumerate(VOCABULARY)}, model_max_length=longest)
+    return transformers.BertTokenizer(
+        {word: k for k, word in enumerate(VOCABULARY)}, model_max_length=longest, do_lower_case=True
+    )
 
 
 def small_bert():

@@ -115,6 +115,15 @@ def test_labels_by_index_or_by_any_of_a_classs_names():
     assert indices(["10", "2.0", "1,0"]) == [10, 2, 1]
     assert indices(["1", "3"], ["1", "2", "3"]) == [0, 2]
     assert indices(["pos", "Neg", "POS", "neg"]) == [1, 0, 1, 0]
+    assert indices(["POS", "pos", "pos", "neg", "pos."]) == [1, 1, 1, 0, 1]
+    assert (indices(["3.05E+02", "7"]), indices(["+1", "-1"])) == ([305, 7], [1, 0])
+    for stray, message in (
+        ("#DIV/0!", "has no label"),
+        ("NaN", "has no label"),
+        ("about 3", "most rows have a number"),
+    ):
+        with pytest.raises(BadInput, match=message):
+            indices(["3", stray, "4"])
     with pytest.raises(BadInput, match="names the classes 1, 2"):
         indices(["crane"], classes)
 
