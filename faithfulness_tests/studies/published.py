@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from PIL import Image
+from safetensors.torch import load_file
 from torch import nn
 
 from faithfulness_tests.problems import BadInput, listing
@@ -81,7 +82,9 @@ def _explainer(name: str) -> Any:
 def _from_timm(name: str, folder: Path, config: dict[str, Any]) -> tuple[nn.Module, Classification]:
     import timm
 
-    model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True)
+    model: Any = timm.create_model(f"local-dir:{folder}")  # left to load the weights, it might choose a pickle
+    weights = min(folder.glob("*.safetensors"), key=lambda file: (file.name != "model.safetensors", file.name))
+    model.load_state_dict(load_file(weights))
     if model.num_classes < 2:
         raise BadInput(f"The model {name} isn't a classifier: it has no head, and only gives features.")
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
