@@ -12,6 +12,7 @@ from importlib.metadata import version
 import numpy as np
 import pytest
 
+from unit_tests import planted
 from unit_tests.project import ROOT, Project
 
 STUDY = """
@@ -121,3 +122,21 @@ def test_the_pinned_store_is_adopted(released, checkout):
         pytest.skip("v1 keys hold the exact versions of Python, torch and NumPy")
     run = released.run("--faithfulness-store=store", f"--faithfulness-migrate-from={checkout}", study="studies:small")
     assert (run.trained, run.document["complete"]) == (0, True), run.output
+
+
+def test_paper_scale_weights_of_that_release_give_the_same_estimates(checkout, tmp_path):
+    project = Project(tmp_path)
+    planted.write_data(tmp_path / "data.npz", "spatial", count=6)
+    small = "variants=['C-S'], baseline=None, digits=None, criteria=['wp1'], data='data.npz', frame_size=64, folds=2"
+    settings = f"{small}, epochs=1, precision='float32', encoder_weights='random'"
+    header = "from dataclasses import replace\nfrom faithfulness_tests import PAPER\n"
+    project.write("study.py", f"{header}study = replace(PAPER, {settings})\n")
+    before = run_release(checkout, project)
+    run = project.run(f"--faithfulness-migrate-from={checkout}")
+    assert (run.trained, "go on reading linear frames" in run.output) == (0, True), run.output
+
+    def learned(document):
+        return [row["mean"] for row in document["errors"] if (row["variant"], row["condition"]) == ("C-S", "learned")]
+
+    assert learned(run.document) == pytest.approx(learned(before), abs=1e-4)
+    assert learned(project.run("--faithfulness-store=fresh").document) != pytest.approx(learned(before), abs=1e-4)
