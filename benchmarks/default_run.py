@@ -30,7 +30,7 @@ def main(folder: Path, release: Path | None, everything: bool) -> int:
                 1.15,
             ),
             ("warm run / cold run", warm.seconds / cold.seconds, 0.03),
-            ("peak memory of a worker, GB", cold.resident, 1.5),
+            ("peak memory of a worker, GB", cold.resident, 1.2),
             ("the digit study's share of the cold run, minutes", cold.seconds * digits / run["cpu_seconds"] / 60, 4),
             ("from the last test to exit, with the report, seconds", cold.seconds - run["seconds"], 10),
             ("report, MB", cold.page_bytes / 1e6, 5),
@@ -38,7 +38,7 @@ def main(folder: Path, release: Path | None, everything: bool) -> int:
     )
     if release:  # `python -m pytest` takes the suite from its working folder
         before = timed_run(folder / "release-store", folder / "release", *COMMAND, cwd=release)
-        missed |= show([("cold run / the release's cold run", cold.seconds / before.seconds, 1.1)])
+        missed |= show([("cold run / the release's cold run", cold.seconds / before.seconds, 1.0)])
     if everything:
         further = timed_run(store, folder / "all", *COMMAND, "--faithfulness-criterion=all")
         print(f"with every criterion: {further.seconds / cold.seconds:.2f} times the cold run")
@@ -49,7 +49,7 @@ def main(folder: Path, release: Path | None, everything: bool) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="leave the store and the reports in this folder")
-    parser.add_argument("--release", type=Path, help="a checkout of ae7e843, to time in the same run")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, to time in the same run")
     parser.add_argument("--all", action="store_true", help="then add the further criteria")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

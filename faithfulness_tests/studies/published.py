@@ -26,7 +26,7 @@ from faithfulness_tests.tasks.classification import Classification, ImageClassif
 from faithfulness_tests.tasks.text.task import TextClassification
 
 STEPS = 16  # of Integrated Gradients
-IMAGES_AT_ONCE = 4  # whose gradients in a ViT-B keep a worker under 2 GB
+IMAGES_AT_ONCE = 4  # a ViT-B keeps about 0.15 GB per image for its gradients
 NAMES = ("_name_or_path", "transformers_version", "pretrained_cfg", "id2label", "label2id", "label_names")
 
 
