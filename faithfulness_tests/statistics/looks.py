@@ -9,6 +9,7 @@ from faithfulness_tests.statistics.units import Units
 
 LOOKS = (50, 100, 200)  # samples; the last look is at all of them
 WORTH_A_LOOK = 1.2  # how many times more samples the next look must have
+EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 
 
 def look_sizes(groups: np.ndarray) -> list[int]:
@@ -27,5 +28,11 @@ def at_each_look(thresholds: Thresholds, looks: int) -> Thresholds:
 
 
 def outcome_so_far(scores: np.ndarray, control: np.ndarray, groups: np.ndarray, thresholds: Thresholds) -> Outcome:
+    """Inconclusive if measuring should go on."""
     units = Units([0], [np.arange(len(scores))], [groups], [""])
-    return lead("", [scores], [control], thresholds.deletion_margin, units, thresholds).verdict
+
+    def at(alpha: float) -> Outcome:
+        return lead("", [scores], [control], thresholds.deletion_margin, units, thresholds.with_alpha(alpha)).verdict
+
+    outcome = at(thresholds.alpha)
+    return at(thresholds.alpha / EARLY_PASS) if outcome == "pass" else outcome

@@ -27,7 +27,7 @@ MEASUREMENTS = {
     "outputs": 1,
     "saliency": 1,
     "deletion scores": 1,
-    "deletion": 2,
+    "deletion": 3,
     "counterfactual search": 3,
     "adversaries": 1,
     "randomised layers": 4,

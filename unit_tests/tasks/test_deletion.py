@@ -122,6 +122,12 @@ def test_looks_end_with_whole_groups():
     assert look_sizes(np.zeros(300)) == [300]
 
 
+def test_a_first_look_that_missed_the_rare_losses_seldom_passes():
+    rng = np.random.default_rng(0)
+    passes = sum(simulated.stopped_deletion(rng, 1, simulated.lopsided).verdict == "pass" for _ in range(1000))
+    assert passes <= 25
+
+
 @pytest.mark.parametrize("models", [1, 4])
 def test_stopping_early_keeps_false_passes_rare(models):
     rng = np.random.default_rng(0)
