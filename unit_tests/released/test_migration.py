@@ -1,12 +1,8 @@
 """Stores that the real ae7e843 writes are adopted."""
 
-import io
 import json
-import os
 import shutil
-import subprocess
 import sys
-import tarfile
 from importlib.metadata import version
 
 import numpy as np
@@ -14,6 +10,7 @@ import pytest
 
 from unit_tests import planted
 from unit_tests.project import ROOT, Project
+from unit_tests.released.checkouts import checked_out, run_release
 
 STUDY = """
 from dataclasses import replace
@@ -39,20 +36,7 @@ ADOPTABLE = ["--faithfulness-variant=mine", "--faithfulness-variant=C-S", "--fai
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", "ae7e843"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this clone lacks the commit ae7e843")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return folder
-
-
-def run_release(checkout, project, *arguments):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    command = [sys.executable, "-B", "-m", "pytest", *project.arguments(*arguments, report="old")]
-    subprocess.run(command, cwd=project.folder, env=environment | {"PYTHONPATH": str(checkout)}, capture_output=True)
-    return json.loads((project.folder / "old" / "findings.json").read_bytes())
+    return checked_out("ae7e843", tmp_path_factory.mktemp("release"))
 
 
 def v1_files(project, store=".faithfulness"):

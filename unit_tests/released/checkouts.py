@@ -1,0 +1,28 @@
+"""Running a released commit itself."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from unit_tests.project import ROOT
+
+
+def checked_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this clone lacks the commit {commit}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def run_release(checkout, project, *arguments, **options):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    command = [sys.executable, "-B", "-m", "pytest", *project.arguments(*arguments, report="old", **options)]
+    subprocess.run(command, cwd=project.folder, env=environment | {"PYTHONPATH": str(checkout)}, capture_output=True)
+    return json.loads((project.folder / "old" / "findings.json").read_bytes())
