@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
-from faithfulness_tests.needs import Baseline, Imposable, Need, Readable
+from faithfulness_tests.needs import Baseline, Imposable, Labelled, Need, Readable
 from faithfulness_tests.outcomes import NotPassed, Unfaithful
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class Criterion:
     of_recipe: bool = False  # claims that any such training would do, and not that these trained models do
     # The rest are for the suite's own.
     must_decide: bool = True  # whether an inconclusive pooled test blocks the gate
+    informs_unless_named: bool = False  # it blocks the gate only if the user asks for it by name
     counts: bool = True  # whether its pass says anything about the model
     failure: type[NotPassed] = Unfaithful
     if_learned: bool = True  # whether a model that has not learned is inconclusive, whatever the test says
@@ -78,6 +79,8 @@ def criterion(*, needs: Need | Sequence[Need] = Readable, **options: Any) -> Cal
     listed = list(needs) if isinstance(needs, Sequence) else [needs]
     if not all(isinstance(need, Need) for need in listed):
         raise TypeError(f"`needs` is {needs!r}. Give Readable, Imposable or Trainable, or a list of them.")
+    if options.get("after") == "wp1":
+        listed.append(Labelled)  # WP1 can do without labels, but what builds on it compares errors
     names = [getattr(function, "__name__", "") for function in options.get("measures", ())]
     if not all(map(str.isidentifier, names)) or len(set(names)) < len(names):
         raise TypeError("`measures` must list functions that each have a name of their own, as `def` gives them.")

@@ -30,6 +30,10 @@ Imposable = Need(
     "a mask that can be imposed, and an explainer's can only be read. Name the variant's `sites`",
     lambda found: not found.explainer,
 )
+Computed = Need(
+    "an explainer, since a mask is the same for every class. Name the variant's `explainers`",
+    lambda found: bool(found.explainer),
+)
 Trainable = Need(
     "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
 )

@@ -8,6 +8,10 @@ from typing import Any, Self
 from faithfulness_tests.problems import BadInput, require_known
 
 
+class DefaultCount(int):
+    """A count that the user didn't set."""
+
+
 class Settings:
     """A dataclass that answers a misspelt setting with the nearest valid names."""
 
@@ -21,6 +25,10 @@ class Settings:
 
     def group(self, kind: Any) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(kind)}
+
+    def is_set(self, name: str) -> bool:
+        """By the user, even if to its default."""
+        return not isinstance(getattr(self, name), TasksOwn | DefaultCount)
 
     def _given(self, *names: str) -> list[str]:
         return [name for name in names if not isinstance(getattr(self, name), TasksOwn | None)]
@@ -68,7 +76,7 @@ class Effort(Settings):
     search_steps: int = 60
     search_sequences: int | None = 64  # held out
     adversary_sequences: int | None = 320  # of the training set
-    randomised_samples: int | None = 20  # held out, for an explainer's randomisation checks
+    randomised_samples: int | None = DefaultCount(20)  # held out, for ranks; if set, also for scores
 
     def __post_init__(self) -> None:
         super().__post_init__()

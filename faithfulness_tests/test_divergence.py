@@ -23,6 +23,7 @@ def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
     mask meets it too.
     """
     reasons, undecided, verdict.details["masks"] = [], [], {}
+    verdict.least_margin = trained_models.for_wp1()[1]
     for mask in trained_models.masks:
         found = verdict.require_gain(trained_models.errors(), trained_models.errors(replacing=mask, by="permuted"))
         apart, floor = trained_models.divergence(mask, "permuted"), trained_models[f"floor/{mask}"].mean()

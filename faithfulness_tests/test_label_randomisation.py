@@ -1,6 +1,7 @@
 from faithfulness_tests import Readable, Trainable, TrainedModels, Verdict, criterion
 from faithfulness_tests.measurements.randomisation import shuffled_labels
-from faithfulness_tests.test_model_randomisation import require_changed_ranks
+from faithfulness_tests.statistics.map_scores import SHUFFLED
+from faithfulness_tests.test_model_randomisation import require_dependence
 
 
 @criterion(
@@ -10,12 +11,13 @@ from faithfulness_tests.test_model_randomisation import require_changed_ranks
     measures=[shuffled_labels],
 )
 def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
-    """The saliency changes when the model is trained on shuffled labels.
+    """What the saliency marks comes from the labels that the model was trained on.
 
-    The rule is model randomisation's: the rank similarity |ρ| to the learned saliency must fall clearly below the
-    halfway mark between 1 and chance, and the gain is that fall.
+    The rule is model randomisation's, with a model that is trained on shuffled labels in place of the scrambled one. An
+    explainer's deletion score must lead that of its map from that model. For sites, and for a map that doesn't lead a
+    random one, the rank similarity |ρ| must fall clearly below the halfway mark between 1 and chance.
     """
-    require_changed_ranks(trained_models, verdict)
+    require_dependence(trained_models, verdict, SHUFFLED)
 
 
 test_label_randomisation_digits = test_label_randomisation  # the released ids of the cases from `Digits`

@@ -6,7 +6,8 @@ from faithfulness_tests import ImageClassification
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import of_these_models
 from faithfulness_tests.statistics.judgements import combine
-from faithfulness_tests.statistics.looks import at_each_look, look_sizes, outcome_so_far
+from faithfulness_tests.statistics.looks import Depths, at_each_look, look_sizes
+from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
 from faithfulness_tests.statistics.paired import compare
 from faithfulness_tests.statistics.units import Units
 from unit_tests.experiments import by_rule
@@ -105,21 +106,38 @@ def of_recipe(folds):
     return judged(folds, of_recipe=True)
 
 
-def stopped_deletion(rng, models, samples=plain, gain=0.0, count=200):
-    """A map against one control, with each model measured only until its comparison is decided."""
-    task, folds, groups = ImageClassification(), [], []
-    thresholds = Thresholds().with_margins(task.margins)
+def scored(own, controls, reference=None, looks=1):
+    """One model's arrays, as the criteria of deletion scores read them."""
+    arrays = {"deletion/attribution": own, "controls/attribution": list(controls), "looks": looks}
+    arrays |= {"control_scores/attribution": np.column_stack(list(controls.values())), "reading": "change"}
+    arrays |= {"has_other_class": True} | ({} if reference is None else {"reference/attribution": reference})
+    return {name: np.array(values) for name, values in arrays.items()}
+
+
+def stopped(own, controls, reference, members, models=1):
+    """As `scored`, with each column measured only as far as the looks would go."""
+    task, sizes = ImageClassification(), look_sizes(members)
+    strict = at_each_look(Thresholds().with_margins(task.margins), len(sizes) * models)
+    depths = Depths(list(controls), len(sizes))
+
+    def so_far(name, values):
+        return np.where(np.arange(len(own)) < sizes[depths[name] - 1], values, np.nan) if depths[name] else None
+
+    while True:
+        columns = {name: so_far(name, values) for name, values in controls.items()}
+        arrays = scored(so_far(RANDOM, own), columns, so_far(REFERENCE, reference), len(sizes))
+        scores = MapScores(identified([arrays], groups=[members]), "attribution", strict, task.words)
+        if any(scores.over(name).verdict == "fail" for name in scores.controls) or not depths.deepen(scores):
+            return arrays
+
+
+def stopped_deletion(rng, models, samples=plain, gain=0.0, count=200, against="edges"):
+    """A map that is `gain` better than a blind map and well under the reference, or than 80% of the reference."""
+    folds, groups = [], []
     for _ in range(models):
         difficulty, noise, members = samples(rng, count)
-        control, own = -0.5 * difficulty * noise(), gain - 0.5 * difficulty * noise()
-        sizes = look_sizes(members)
-        strict = at_each_look(thresholds, len(sizes) * models)
-        decided = (n for n in sizes if outcome_so_far(own[:n], control[:n], members[:n], strict) != "inconclusive")
-        unmeasured = np.where(np.arange(count) < next(decided, count), 0, np.nan)
-        arrays = {
-            "deletion/attribution": own + unmeasured,
-            "blind_deletion/attribution": (control + unmeasured)[:, None],
-        }
-        folds.append(arrays | {"deletion_controls/attribution": np.array(["edges"]), "looks": np.array(len(sizes))})
+        rival, own = 3 - 0.5 * difficulty * noise(), 3 + gain - 0.5 * difficulty * noise()
+        blind, reference = (rival, rival + 3) if against == "edges" else (rival / 0.8, rival / 0.8)
+        folds.append(stopped(own, {"edges": blind}, reference, members, models))
         groups.append(members)
-    return by_rule("deletion", identified(folds, groups=groups), task=task, explainer="map")
+    return by_rule("deletion", identified(folds, groups=groups), task=ImageClassification(), explainer="map")

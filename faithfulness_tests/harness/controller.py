@@ -16,6 +16,7 @@ from faithfulness_tests.harness import accepted, options
 from faithfulness_tests.harness.provenance import anonymous, provenance, typed_command
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report import findings as documents
+from faithfulness_tests.report import overview
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.summary import terminal_lines
 from faithfulness_tests.report.writing import for_notebook, write_findings, write_page, write_unfinished
@@ -145,7 +146,7 @@ class Controller:
         document = documents.assemble(
             self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier
         )
-        return document | {"judged": self.judged}
+        return document | {"judged": self.judged, "called": overview.called(document)}
 
     def _write_accepted(self, document: dict[str, Any]) -> None:
         target = self.options.write_accepted
@@ -163,7 +164,7 @@ class Controller:
 def _judges(finding: dict[str, Any]) -> bool:
     """A pass that doesn't count shows something of the model only if its comparisons are clear."""
     clear = finding["counts"] or all(row["verdict"] == "pass" for row in finding["comparisons"])
-    return finding["blocks"] or (finding["verdict"] == "pass" and clear)
+    return finding["blocks"] or (finding["verdict"] == "pass" and clear and not finding["only_informs"])
 
 
 def _restore_sigterm(handler: Any) -> None:

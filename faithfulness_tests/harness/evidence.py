@@ -53,6 +53,11 @@ class Evidence:
         baseline = self._baseline(spec, case)
         return replace(self._models(spec, case), baseline=self._models(spec, baseline) if baseline else None)
 
+    def unmeasured(self, spec: Criterion, case: Case, reason: str) -> TrainedModels:
+        """With only their errors, so that the criterion is skipped for that reason."""
+        models = self._models(replace(spec, measures=()), case)
+        return replace(models, measured=[{**fold, "skipped": np.array(reason)} for fold in models.measured])
+
     def judgement(
         self, spec: Criterion, case: Case, models: TrainedModels, body: Body | None = None, given: Verdict | None = None
     ) -> Judgement:

@@ -13,7 +13,8 @@ from faithfulness_tests.outcomes import Inconclusive, NotPassed
 from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.study import Study
 
-INFORMS = "One checkpoint is one model, so only its pooled test decides."
+ONE_MODEL = "One checkpoint is one model, so only its pooled test decides."
+UNNAMED = "This criterion only informs, unless it is asked for by name."
 
 
 def conclude(
@@ -22,14 +23,15 @@ def conclude(
     spec: Criterion,
     case: Case,
     accepted: Accepted,
-    only_informs: bool,
+    why_it_informs: str | None,
     judgement: Judgement,
 ) -> None:
-    failure = None if only_informs else _failure(spec, case, judgement)
+    failure = None if why_it_informs else _failure(spec, case, judgement)
     entry = accepted.get((case.variant, spec.name))
     excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
     finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
+    finding |= {"only_informs": why_it_informs == UNNAMED}
     finding |= study.explanations[case.variant].names | {"advice": advice_for(spec.name, judgement)}
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [
@@ -50,7 +52,7 @@ def conclude(
     if judgement.verdict == "skipped":
         pytest.skip(judgement.reason)
     if judgement.verdict != "pass":
-        pytest.skip(f"{judgement.verdict}: {judgement.reason}" + (f" {INFORMS}" if only_informs else ""))
+        pytest.skip(f"{judgement.verdict}: {judgement.reason} {why_it_informs or ''}".rstrip())
 
 
 def _failure(spec: Criterion, case: Case, judgement: Judgement) -> type[NotPassed] | None:

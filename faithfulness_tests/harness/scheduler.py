@@ -131,7 +131,8 @@ def describe(job: Job, error: BaseException) -> str:
     """A summary line, and then the traceback."""
     out_of_memory = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
     cause = "it ran out of memory; use fewer workers, or a lower `batch_size`. " if out_of_memory else ""
-    summary = " ".join(f"{job.label}: {cause}{type(error).__name__}: {error}".split())
+    notes = " ".join(getattr(error, "__notes__", ()))
+    summary = " ".join(f"{job.label}: {cause}{type(error).__name__}: {error} {notes}".split())
     return f"{summary}\n\n{''.join(traceback.format_exception(error, limit=-8, chain=False))}"
 
 

@@ -64,6 +64,7 @@ class Selection:
         # Naming a criterion's marker or its file asks for it too.
         self.markers = config.getoption("markexpr").replace("(", " ").replace(")", " ").split()
         self.files = [Path(text.partition("::")[0]).name.removesuffix(".py").rpartition(".")[2] for text in config.args]
+        self.keywords = config.getoption("keyword")
 
     def cases(self, test: pytest.Metafunc) -> list[Case]:
         """A test of one `trained_model` has no pooled case."""
@@ -77,6 +78,11 @@ class Selection:
                 each for each in found if (each.study is self.study) == (test.definition.name == spec.test.__name__)
             ]
         return [case for each in found if not lacks(spec, each) for case in _cases(each)]
+
+    def only_informs(self, spec: Criterion) -> bool:
+        """`all` doesn't name a criterion."""
+        is_listed = spec.name in (*self.options.criterion, *(self.study.criteria or ()))
+        return spec.informs_unless_named and not (is_listed or self._is_named(spec) or spec.name in self.keywords)
 
     def check(self, items: list[pytest.Item], accepted: Iterable[str]) -> None:
         """After collection, when the user's own criteria are known."""
@@ -106,6 +112,8 @@ class Selection:
             only_by_all = "all" in (self.listed or ()) and name not in (self.listed or ()) and not self._is_named(spec)
             if any(need.of_task for need in spec.needs) and (applies or only_by_all):
                 continue  # it is about another task
+            if self.only_informs(spec):
+                continue  # nobody will miss it
             reasons: dict[str, list[str]] = {}
             for found in self.chosen:
                 lacking = lacks(spec, found) if found.study is self.study and self._is_asked(spec, found) else None

@@ -28,6 +28,7 @@ from faithfulness_tests.measurements.checkpoints import OtherFolds
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.report.findings import FOLDERS
 from faithfulness_tests.report.writing import write_folds
 from faithfulness_tests.statistics.trained_models import TrainedModels
 from faithfulness_tests.statistics.verdict import Verdict
@@ -105,7 +106,14 @@ class Worker:
         return self.evidence.trained_model(case)
 
     def trained_models(self, item: pytest.Item) -> TrainedModels:
-        return self.evidence.trained_models(*_criterion_and_case(item))
+        spec, case = _criterion_and_case(item)
+        try:
+            return self.evidence.trained_models(spec, case)
+        except JobFailed as failure:
+            if not self.selection.only_informs(spec):
+                raise
+            cause = FOLDERS.sub("…/", str(failure).partition("\n")[0])
+            return self.evidence.unmeasured(spec, case, f"It couldn't be measured. {cause}")
 
     def verdict(self, item: pytest.Item, models: TrainedModels) -> Verdict:
         return new_verdict(_criterion_and_case(item)[0], models)
@@ -122,8 +130,9 @@ class Worker:
         if spec.after and (first := self.evidence.pooled_verdict(built_in()[spec.after], case.variant)) != "pass":
             reason = f"Not judged: the pooled {spec.after} verdict is {first}, not pass."
             found = replace(found, verdict="skipped", reason=reason, comparisons=())
-        only_informs = case.fold is not None and not spec.of_recipe and self.evidence.is_one_model(case)
-        gate.conclude(pyfuncitem, self.experiment.study, spec, case, self.accepted, only_informs, found)
+        is_part = case.fold is not None and not spec.of_recipe and self.evidence.is_one_model(case)
+        why_it_informs = gate.UNNAMED if self.selection.only_informs(spec) else gate.ONE_MODEL if is_part else None
+        gate.conclude(pyfuncitem, self.experiment.study, spec, case, self.accepted, why_it_informs, found)
         return True
 
     @pytest.hookimpl(wrapper=True)

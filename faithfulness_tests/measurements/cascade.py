@@ -1,13 +1,15 @@
-"""Randomising a network from the top down."""
+"""Randomising a network: from the top down, or all at once."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
 from torch import nn
 
 from faithfulness_tests.saliency.gradients import plainly
+
+OFFSETS = 2**16  # from which a parameter's noise may start
 
 
 def layers_top_down(model: nn.Module, run: Callable[[Callable[[], None]], object]) -> list[nn.Module]:
@@ -44,6 +46,29 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     finally:
         for parameter, value in saved:
             parameter.data = value
+
+
+class Scrambler:
+    """Redraws every parameter at its own scale. Drawing is dear, so each takes a random stretch of one draw."""
+
+    def __init__(self, model: nn.Module, generator: torch.Generator) -> None:
+        self.parameters = list(dict.fromkeys(parameter for module in model.modules() for parameter in _learned(module)))
+        self.scales = [parameter.data.float().square().mean().sqrt() for parameter in self.parameters]
+        largest = max((parameter.numel() for parameter in self.parameters), default=0)
+        self.noise = torch.randn(largest + OFFSETS, generator=generator)
+
+    @contextmanager
+    def scrambled(self, seed: Sequence[int]) -> Iterator[None]:
+        saved = [parameter.data for parameter in self.parameters]
+        offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(saved))
+        try:
+            for parameter, scale, offset in zip(self.parameters, self.scales, offsets, strict=True):
+                noise = self.noise[offset : offset + parameter.numel()].view(parameter.shape)
+                parameter.data = (noise.to(parameter.device) * scale).to(parameter.dtype)
+            yield
+        finally:
+            for parameter, value in zip(self.parameters, saved, strict=True):
+                parameter.data = value
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
@@ -19,7 +20,10 @@ def controls(trial: Trial) -> Job:
 
 
 def measure_controls(model: TrainedModel) -> dict[str, Any]:
-    """`error/<control>` has all masks replaced, and `error/<control>:<kind>` just one, the others as learned."""
+    """`error/<control>` has all masks replaced, and `error/<control>:<kind>` just one, the others as learned.
+
+    `change/…` is how far each moves the outputs.
+    """
     generator = model.generator()
     return joined(_measure_batch(model, batch, generator) for batch in model.batches())
 
@@ -33,10 +37,15 @@ def _measure_batch(model: TrainedModel, batch: Batch, generator: torch.Generator
             count = 1 if name == "constant" else DRAWS
             draws = [{kind: control(mask, generator) for kind, mask in learned.items()} for _ in range(count)]
             together = [model.predict(batch.inputs, draw)[0] for draw in draws]
-            result[f"error/{name}"] = np.mean([batch.error(estimates) for estimates in together], axis=0)
+            result |= _costs(name, batch, together)
             for kind, mask in learned.items():
                 if len(learned) > 1:
                     alone = [model.predict(batch.inputs, learned | {kind: draw[kind]})[0] for draw in draws]
-                    result[f"error/{name}:{kind}"] = np.mean([batch.error(estimates) for estimates in alone], axis=0)
+                    result |= _costs(f"{name}:{kind}", batch, alone)
                 result[f"distance/{name}:{kind}"] = torch.stack([js_distance(mask, d[kind]) for d in draws]).mean(0)
     return result
+
+
+def _costs(name: str, batch: Batch, draws: list[Tensor]) -> dict[str, Any]:
+    measures = {"error": batch.error, "change": batch.change}
+    return {f"{kind}/{name}": np.mean(list(map(measure, draws)), axis=0) for kind, measure in measures.items()}

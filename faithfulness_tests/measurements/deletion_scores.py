@@ -1,30 +1,20 @@
 """The symmetric relevance gain (Blücher, Vielhaben and Strodthoff, 2024) of one map, on some samples."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from faithfulness_tests.measurements.feature_saliency import features_of
+from faithfulness_tests.measurements.removals import Arrays, Cut, cut, effects, outputs_without
+from faithfulness_tests.measurements.targets import originals_of
 from faithfulness_tests.measurements.trained import TrainedModel
-from faithfulness_tests.saliency.features import Features
-from faithfulness_tests.saliency.gradients import plainly
-from faithfulness_tests.saliency.inputs import as_one_batch, main_input, of_samples, tensors_in
-from faithfulness_tests.saliency.repeatable import same_draws
+from faithfulness_tests.saliency.inputs import main_input
+from faithfulness_tests.saliency.relevance import NotApplicable
 
 SHARES = (0.1, 0.3, 0.5)
-Arrays = Mapping[str, np.ndarray]
-
-
-def measure_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for indices in model.split.batches(measured):
-        outputs = outputs_for(model, [model.split.load(indices)[0]], len(indices))
-        result |= {str(index): output.cpu().numpy() for index, output in zip(indices, outputs, strict=True)}
-    return result
+# What is scored: the change as the task measures it, the explained component's fall, or the size of that fall.
+READINGS = ("change", "signed", "size")
+Term = tuple[np.ndarray, float]  # features to remove, and the weight of that removal in the score
 
 
 def measure_scores(
@@ -32,29 +22,43 @@ def measure_scores(
     measured: np.ndarray,
     originals: Arrays,
     axis: int,
-    removal: str,
+    keyed: object,
     blind: str | None = None,
     saliency: Arrays | None = None,
     mask: str = "",
     of_another: bool = False,
-    remove: object = None,  # the task's own, which is given only to be part of the key
+    known: Arrays | None = None,
 ) -> dict[str, Any]:
-    """Of the task's blind map of that name, or else of a mask's `saliency`: each sample's own, or another's."""
+    """Of the task's blind map of that name, or else of a mask's `saliency`: each sample's own, or another's.
+
+    `scores` has a column for each reading. No removal runs again that `known` or `saliency` lists.
+    """
     split, task = model.split, model.task
+    table = _removals_in(saliency) | _removals_in(known)
     # Drawn samples lie group by group, so those half a piece apart belong to different groups.
     sources = dict(zip(measured, np.roll(measured, len(measured) // 2) if of_another else measured, strict=True))
 
-    def values(index: int, inputs: Any, features: Features) -> np.ndarray:
+    def values(sample: Cut) -> np.ndarray:
+        features = sample.features
         if blind and (blind_map := task.blind_maps(features)[blind]):
-            return features.pooled(blind_map(split.samples, index, main_input(inputs)[0]))
+            return features.pooled(blind_map(split.samples, sample.index, main_input(sample.inputs)[0]))
         assert saliency
-        found = saliency[f"saliency/{mask}/{sources[index]}"]
+        found = saliency[f"saliency/{mask}/{sources[sample.index]}"]
         return found[np.arange(features.count) * len(found) // features.count]
 
-    scores: dict[int, float] = {}
+    scores: dict[int, np.ndarray] = {}
     for indices in split.batches(measured):
-        scores |= _scores(model, indices, originals, axis, removal, values)
-    return {"scores": [scores[index] for index in measured]}
+        cuts = cut(split, indices, split.load(indices)[0], axis)
+        terms = [_terms(ranking(values(sample), split.draw_seed, sample.index)) for sample in cuts]
+        table |= _new_removals(model, cuts, terms, originals, table)
+        for sample, own in zip(cuts, terms, strict=True):
+            weighted = [weight * _readings(*table[sample.key_without(chosen)]) for chosen, weight in own]
+            scores[sample.index] = sum(weighted, np.zeros(len(READINGS)))
+    return {"scores": [scores[index] for index in measured]} | as_stored(table)
+
+
+def as_stored(table: dict[int, np.ndarray]) -> dict[str, Any]:
+    return {"removals": np.array(list(table), dtype=np.int64), "effects": list(table.values())}
 
 
 def counts_removed(features: int, shares: Sequence[float] = SHARES) -> list[int]:
@@ -68,48 +72,32 @@ def ranking(values: np.ndarray, seed: int, index: int) -> np.ndarray:
     return shuffled[np.argsort(-values[shuffled], kind="stable")]
 
 
-@torch.no_grad()
-def outputs_for(model: TrainedModel, batches: Sequence[Any], most: int) -> list[Tensor]:
-    """Each sample's output. Batches of one shape are run together, up to `most` at a time."""
-    by_shape: dict[str, list[int]] = defaultdict(list)
-    for number, inputs in enumerate(batches):
-        by_shape[repr([tensor.shape for tensor in tensors_in(inputs)])].append(number)
-    found: dict[int, Sequence[Tensor]] = {}
-    for numbers in by_shape.values():
-        for together in np.array_split(numbers, -(-len(numbers) // most)):
-            with plainly(), same_draws(model.split.draw_seed, model.split.device):
-                outputs = model.forward(as_one_batch([batches[number] for number in together])).float()
-            if not outputs.isfinite().all():
-                raise FloatingPointError("The model returns NaN or infinity when parts of its input are removed.")
-            found |= dict(zip(together, outputs.chunk(len(together)), strict=True))
-    return [output for number in range(len(batches)) for output in found[number]]
+def _terms(order: np.ndarray) -> list[Term]:
+    ends = (order, 1 / len(SHARES)), (order[::-1], -1 / len(SHARES))
+    return [(ranked[:count], weight) for count in counts_removed(len(order)) if count > 0 for ranked, weight in ends]
 
 
-def _scores(
-    model: TrainedModel,
-    indices: np.ndarray,
-    originals: Arrays,
-    axis: int,
-    removal: str,
-    values: Callable[[int, Any, Features], np.ndarray],
-) -> dict[int, float]:
-    split, batch = model.split, model.split.load(indices)[0]
-    reduced: list[Any] = []
-    terms: list[tuple[int, float]] = []  # whose each reduced input is, and its weight in that sample's score
-    for row, index in enumerate(indices):
-        inputs = of_samples(batch, slice(row, row + 1))
-        features = features_of(split, index, inputs, axis)
-        order = ranking(values(index, inputs, features), split.draw_seed, index)
-        counts, repeats = np.unique(
-            [count for count in counts_removed(features.count) if count > 0], return_counts=True
-        )
-        places = [features.places(ranked[:count]) for count in counts for ranked in (order, order[::-1])]
-        reduced += model.task.without(split.samples, inputs, features, places, removal)
-        terms += [(index, sign * repeat / len(SHARES)) for repeat in repeats for sign in (1, -1)]
-    scores = dict.fromkeys(indices, 0.0)
-    for (index, weight), output in zip(
-        terms, outputs_for(model, reduced, split.samples.batch_size(indices)), strict=True
-    ):
-        original = torch.from_numpy(originals[str(index)]).to(output)
-        scores[index] += weight * float(model.task.change_by_deletion(output[None], original[None])[0])
-    return scores
+def _readings(change: float, fall: float) -> np.ndarray:
+    return np.array([change, fall, abs(fall)])
+
+
+def _removals_in(arrays: Arrays | None) -> dict[int, np.ndarray]:
+    if arrays and "skipped" in arrays:
+        raise NotApplicable(str(arrays["skipped"]))
+    if not arrays or "removals" not in arrays:
+        return {}
+    return dict(zip(arrays["removals"].tolist(), arrays["effects"], strict=True))
+
+
+def _new_removals(
+    model: TrainedModel, cuts: list[Cut], terms: list[list[Term]], originals: Arrays, table: dict[int, np.ndarray]
+) -> dict[int, np.ndarray]:
+    lacking: list[tuple[Cut, dict[int, np.ndarray]]] = []
+    for sample, own in zip(cuts, terms, strict=True):
+        if sets := {key: chosen for chosen, _ in own if (key := sample.key_without(chosen)) not in table}:
+            lacking.append((sample, sets))
+    outputs = outputs_without(model, [(sample, list(sets.values())) for sample, sets in lacking])
+    found: dict[int, np.ndarray] = {}
+    for (sample, sets), reduced in zip(lacking, outputs, strict=True):
+        found |= zip(sets, effects(model.task, reduced, *originals_of(originals, [sample.index])), strict=True)
+    return found

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.measurements.deletion_scores import counts_removed, outputs_for, ranking
-from faithfulness_tests.measurements.feature_saliency import OVER_A_GRID, features_of, placed
+from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
+from faithfulness_tests.measurements.feature_saliency import placed
 from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.removals import cut, explained_axis, outputs_without
 from faithfulness_tests.measurements.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.features import enlarged
 from faithfulness_tests.saliency.inputs import as_array, main_input, of_samples
@@ -26,12 +27,12 @@ SHARE_REMOVED = 0.3
 def examples(trial: Trial, indices: np.ndarray) -> Job:
     task, samples = trial.study.task, trial.split.samples
     wording = [[samples.names and samples.names[k], samples.credits.get(k, "")] for k in indices.tolist()]
-    inputs = {"indices": indices, "removal": trial.study.removal or task.removals[0]}
-    inputs |= {"keyed": [wording, list(samples.classes)], "picture": task.picture, "remove": task.remove}
+    inputs: dict[str, Any] = {"indices": indices, "picture": task.picture, "keyed": trial.removing}
+    inputs |= {"wording": [wording, list(samples.classes), repr(task.words), trial.split.drawn]}
     return trial.measure("examples", measure_examples, 0.2, model=trial.job(trained), **inputs)
 
 
-def measure_examples(model: TrainedModel, indices: np.ndarray, removal: str, **keyed: Any) -> dict[str, Any]:
+def measure_examples(model: TrainedModel, indices: np.ndarray, **keyed: Any) -> dict[str, Any]:
     """`described` is JSON, in which a name stands for each array."""
     arrays: dict[str, Any] = {}
 
@@ -43,12 +44,12 @@ def measure_examples(model: TrainedModel, indices: np.ndarray, removal: str, **k
     for index in indices.tolist():
         batch = next(model.batches(np.array([index])))
         pictures, target = task.pictures(model.split, index, batch.inputs), of_samples(batch.targets, slice(1))
-        panels = _of_explainer(model, batch, removal) if model.explainer else _of_sites(model, batch)
+        panels = _of_explainer(model, batch) if model.explainer else _of_sites(model, batch)
         for panel in panels.values():
             panel["maps"] = {kind: [form, kept(values)] for kind, (form, values) in panel["maps"].items()}
         described.append({
             "index": index,
-            "name": samples.names[index] if samples.names else f"{task.words.sample} {index}",
+            "name": model.split.name_of(index),
             "credit": samples.credits.get(index, ""),
             "pictures": None if pictures is None else kept(pictures),
             "words": samples.words(index),
@@ -73,11 +74,12 @@ def _of_sites(model: TrainedModel, batch: Batch) -> dict[str, Any]:
     }
 
 
-def _of_explainer(model: TrainedModel, batch: Batch, removal: str) -> dict[str, Any]:
+def _of_explainer(model: TrainedModel, batch: Batch) -> dict[str, Any]:
     """No map can be imposed, so each is shown with what deleting its highest features does."""
     split, index, main = model.split, int(batch.indices[0]), main_input(batch.inputs)
     mask = batch.masks[ATTRIBUTION]
-    features = features_of(split, index, batch.inputs, OVER_A_GRID if mask.grid else 1)
+    [sample] = cut(split, [index], batch.inputs, explained_axis(batch.inputs))
+    features = sample.features
     name, blind = next(iter(model.task.blind_maps(features).items()))
     if blind:
         control, title = (
@@ -89,13 +91,11 @@ def _of_explainer(model: TrainedModel, batch: Batch, removal: str) -> dict[str, 
     panels = {}
     for role, each in {"own": mask, "control": control}.items():
         highest = ranking(features.pooled(each.values), split.draw_seed, index)
-        places = [features.places(highest[: counts_removed(features.count, [SHARE_REMOVED])[0]])]
+        chosen = highest[: counts_removed(features.count, [SHARE_REMOVED])[0]]
         results = [_result(model, batch, "", batch.outputs[0])]
         try:
-            reduced = model.task.without(split.samples, batch.inputs, features, places, removal)
-            results.append(
-                _result(model, batch, f"without the top {SHARE_REMOVED:.0%}", outputs_for(model, reduced, 1)[0])
-            )
+            [[reduced]] = outputs_without(model, [(sample, [chosen])])
+            results.append(_result(model, batch, f"without the top {SHARE_REMOVED:.0%}", reduced))
         except NotApplicable:
             pass
         maps = {ATTRIBUTION: _shown(model, replace(batch, masks={ATTRIBUTION: each}), ATTRIBUTION)}
@@ -114,7 +114,7 @@ def _shown(model: TrainedModel, batch: Batch, kind: str) -> tuple[str, np.ndarra
         return "grid", as_array(enlarged(weights, size)[0]).astype(np.float32)
     index = int(batch.indices[0])
     if model.split.samples.words(index):
-        return "words", features_of(model.split, index, batch.inputs, 1).pooled(weights[0], flat_as_zero=False)
+        return "words", model.split.samples.features(index, batch.inputs, 1).pooled(weights[0], flat_as_zero=False)
     return "places", as_array(weights[0])
 
 

@@ -10,10 +10,12 @@ import torch
 from torch.nn import functional as F
 
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
-from faithfulness_tests.measurements.feature_saliency import OVER_A_GRID, feature_saliency, pieces_by_look
 from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.pieces import Pieces
+from faithfulness_tests.measurements.removals import OVER_A_GRID
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.saliency.features import PATCHES
+from faithfulness_tests.statistics.looks import LOOKS
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
 
@@ -23,12 +25,12 @@ MOST_WORDS = 12
 
 
 def marks(trial: Trial) -> Job:
-    """From the samples of deletion's first look. Words are many, so they take more where those come cheap."""
-    is_cheap_text = not trial.explainer and trial.split.samples.words(trial.split.test[0]) is not None
-    pieces = [piece for look in pieces_by_look(trial)[: 3 if is_cheap_text else 1] for piece in look]
-    saliency: dict[str, Any] = {
-        f"piece {number}": feature_saliency(trial, piece) for number, piece in enumerate(pieces)
-    }
+    """From deletion's first looks. A site's maps come cheap, so it has more, and most where they are of words."""
+    pieces, is_text = Pieces(trial), trial.split.samples.words(trial.split.test[0]) is not None
+    enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
+    sizes = np.cumsum([sum(map(len, look)) for look in pieces.looks])
+    first = pieces.of(1 + int(np.abs(sizes - enough).argmin()))
+    saliency: dict[str, Any] = {f"piece {number}": pieces.saliency(piece) for number, piece in enumerate(first)}
     return trial.measure(
         "marks", measure_marks, 0.2, model=trial.job(trained), picture=trial.study.task.picture, **saliency
     )

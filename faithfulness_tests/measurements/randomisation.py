@@ -1,146 +1,106 @@
-"""The sanity checks of Adebayo et al.: does the saliency depend on what the model learned?"""
+"""The sanity checks of Adebayo et al.: does the saliency depend on what the model learned?
 
-import copy
-from collections.abc import Callable
-from functools import partial
+Sites are compared by their ranks. An explainer's map must lead the one that it gives when the learning is undone.
+"""
+
+from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 
-from faithfulness_tests.measurements.cascade import cascade, layers_top_down
+from faithfulness_tests.measurements.explainer_maps import MAP, measure_retrained_maps, measure_scrambled_maps
+from faithfulness_tests.measurements.looks import Column, Looks
 from faithfulness_tests.measurements.models import supervised, train, trained
 from faithfulness_tests.measurements.own_loop import plain_dataset
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.inputs import as_array
-from faithfulness_tests.saliency.masks import DRAWS, Mask, permuted
-from faithfulness_tests.saliency.site_names import Site
-from faithfulness_tests.statistics.ranks import known_mean, rank_similarity, similarity_where_marked
+from faithfulness_tests.measurements.pieces import Piece
+from faithfulness_tests.measurements.rank_similarities import measure_explainer, measure_labels, measure_layers
+from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.statistics.map_scores import RANDOM, SCRAMBLED, SHUFFLED, MapScores
+from faithfulness_tests.statistics.sameness import are_mostly_the_same, sameness
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.trials import Trial
 
-STAGES, CASCADES = 4, 3
-EXPLAINER_STAGES = 3  # of one cascade: an explainer is far dearer than a site
-LARGE_MODEL = 5 * 10**6  # parameters, beyond which an explainer meets only the last stage
-
 
 def randomised_layers(trial: Trial) -> Job:
-    function = measure_explainer if trial.explainer else measure_layers
-    return trial.measure(
-        "randomised layers",
-        function,
-        3 if trial.variant.pretrained else 1,
-        model=trial.job(trained),
-        **_explained(trial),
-    )
+    if trial.explainer:
+        return _AgainstUnlearned(trial, "randomised layers").whole_job()
+    cost = 3 if trial.variant.pretrained else 1
+    return trial.measure("randomised layers", measure_layers, cost, model=trial.job(trained))
 
 
 def shuffled_labels(trial: Trial) -> Job:
-    split, function = trial.split, measure_explainer if trial.explainer else measure_labels
+    split = trial.split
     labels_from = np.random.default_rng(split.entropy).permutation(split.train)
     other = train(
         trial, f"{split.task.words.model} on shuffled labels", supervised, plain_dataset, labels_from=labels_from
     )
-    return trial.measure("shuffled labels", function, 0.2, model=trial.job(trained), other=other, **_explained(trial))
+    if trial.explainer:
+        return _AgainstUnlearned(trial, "shuffled labels", other=other).whole_job()
+    return trial.measure("shuffled labels", measure_labels, 0.2, model=trial.job(trained), other=other)
 
 
-def measure_layers(model: TrainedModel) -> dict[str, Any]:
-    def measure(batch: Batch) -> dict[str, Any]:
-        result = _chance(batch, model.generator())
-        for site in model.sites:
-            layers = layers_top_down(model.model, partial(_until_site, model, site, batch.inputs))
-            generator = model.generator()  # anew, so that every batch meets the same randomised networks
-            curves = [
-                [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
-                for _ in range(CASCADES)
-            ]
-            result[f"similarity/{site.kind}"] = known_mean(curves, axis=0).T
-        return result
+class _AgainstUnlearned(Looks):
+    """Against the `other` model if one is given, and else against scrambled weights."""
 
-    return joined(map(measure, model.batches()))
-
-
-def measure_labels(model: TrainedModel, other: TrainedModel) -> dict[str, Any]:
-    generator = model.generator()
-    return joined(
-        _chance(batch, generator)
-        | {f"similarity/{kind}": _similarity(batch, other, kind)[:, None] for kind in batch.masks}
-        for batch in model.batches()
-    )
-
-
-def measure_explainer(
-    model: TrainedModel, measured: np.ndarray, limit: str, other: TrainedModel | None = None
-) -> dict[str, Any]:
-    """Against `other`, or else a cascade. Each map explains the class that the trained model's does."""
-    seed, rng = torch.initial_seed(), np.random.default_rng(model.split.entropy)
-
-    def magnitudes(masks: dict[str, Mask]) -> np.ndarray:
-        return np.abs(as_array(masks[ATTRIBUTION].values.flatten(1)))
-
-    batches = list(model.batches(measured))
-    learned = [magnitudes(batch.masks) for batch in batches]
-    layers = layers_top_down(model.model, partial(_until_end, model, batches[0].inputs))
-    is_large = sum(parameter.numel() for parameter in model.model.parameters()) > LARGE_MODEL
-    generator = torch.Generator().manual_seed(seed)  # its own: all explainers meet the same networks
-
-    def similarity(batch: Batch, before: np.ndarray) -> np.ndarray:
-        explained = model.task.explained(batch.outputs, batch.targets)
-        return similarity_where_marked(before, magnitudes((other or model).explain(batch.inputs, explained)))
-
-    stages = [
-        np.concatenate(list(map(similarity, batches, learned)))
-        for _ in ([None] if other else cascade(model.model, layers, 1 if is_large else EXPLAINER_STAGES, generator))
-    ]
-    return model.layer_read() | {
-        "measured": np.concatenate([batch.indices for batch in batches]),
-        "limit": limit,
-        f"chance/{ATTRIBUTION}": np.concatenate([rank_similarity(own, rng.permuted(own, axis=1)) for own in learned]),
-        f"similarity/{ATTRIBUTION}": np.stack(stages, axis=1),
-    }
-
-
-def _until_site(model: TrainedModel, site: Site, inputs: Any, reached: Callable[[], None]) -> None:
-    alone = copy.copy(model)
-    alone.sites = [site]
-    alone.run(inputs, on_site=reached)
-
-
-def _until_end(model: TrainedModel, inputs: Any, reached: Callable[[], None]) -> None:
-    model.forward(inputs)
-    reached()
-
-
-def _explained(trial: Trial) -> dict[str, Any]:
-    if not trial.explainer:
-        return {}
-    return dict(zip(("measured", "limit"), trial.study.task.randomised_samples(trial.split, trial.study), strict=True))
-
-
-def _similarity(batch: Batch, model: TrainedModel, kind: str) -> np.ndarray:
-    with torch.no_grad():  # not `predict`: a randomised model's output may be NaN, and is not needed
-        return _between(batch.masks[kind], model.run(batch.inputs)[1][kind])
-
-
-def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
-    """Over a few cells, unrelated masks correlate well above 0."""
-    return {
-        f"chance/{kind}": np.mean([_between(mask, permuted(mask, generator)) for _ in range(DRAWS)], axis=0)
-        for kind, mask in batch.masks.items()
-    }
-
-
-def _between(learned: Mask, other: Mask) -> np.ndarray:
-    """Layer by layer, and over the visible cells: padding is alike in any two masks."""
-    by_layer = []
-    for ours, theirs in zip(learned.by_layer(), other.by_layer(), strict=True):
-        first, second = (as_array(mask.merged().values) for mask in (ours, theirs))
-        seen = ours.visible.any(1).expand(len(first), -1).cpu().numpy()
-        similarities = (
-            rank_similarity(first, second)
-            if seen.all()
-            else [rank_similarity(a[:, kept], b[:, kept]) for a, b, kept in zip(first, second, seen, strict=True)]
+    def __init__(self, trial: Trial, what: str, **other: Job) -> None:
+        super().__init__(trial)
+        self.what, self.other, self._maps = what, other, cache(self._maps_job)
+        self.cap = trial.study.task.randomised_cap(trial.study)
+        self.allowed = set(self.pieces.drawn[: self.cap].tolist())
+        self.most_looks = sum(look[0][0] in self.allowed for look in self.pieces.looks)
+        measured, self.setting = trial.study.task.randomised_samples(trial.split, trial.study)
+        self.ranks = trial.measure(
+            what, measure_explainer, 1, model=trial.job(trained), measured=measured, limit=self.setting, **other
         )
-        by_layer.append(known_mean(similarities, axis=1))
-    return known_mean(by_layer, axis=0)
+        self._compared: list[Piece] = []
+
+    def whole_job(self) -> Job:
+        return self.job(self.what, cap=self.cap, ranks=self.ranks.key, **self.other)
+
+    def measure(self) -> dict[str, Any]:
+        """Ranks decide only where the scores can't."""
+        self.results(map(self.pieces.saliency, self.pieces.of(1)))  # the explainer may not apply at all
+        try:
+            arrays = super().measure()
+        except NotApplicable:
+            return dict(*self.results([self.ranks]))
+        maps = self.results(map(self._maps, self._compared))
+        arrays |= {name: any(own[name] for own in maps) for name in ("has_weights", "calls_model") if name in maps[0]}
+        arrays |= {"same": self._same()}
+        arrays |= {"limit": self.setting} if len(self.allowed) < len(self.pieces.drawn) else {}
+        leads = self.scores(arrays, ATTRIBUTION).over(RANDOM).verdict == "pass"
+        return arrays if leads else arrays | dict(*self.results([self.ranks]))
+
+    def try_out(self) -> None:
+        super().try_out()
+        self._maps(self.pieces.of(1)[0]).try_out()
+
+    def controls(self, axis: int) -> list[str]:
+        return [SHUFFLED if self.other else SCRAMBLED]
+
+    def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
+        parts = {piece: tuple(index for index in piece if index in self.allowed) for piece in pieces}
+        self._compared = [piece for piece in pieces if parts[piece]]
+        return {
+            parts[piece]: self.pieces.scores(
+                parts[piece], axis, saliency=self._maps(piece), mask=mask, known=self.own_scores(piece, mask, axis)
+            )
+            for piece in self._compared
+        }
+
+    def is_over(self, scores: MapScores) -> bool:
+        return scores.over(RANDOM).verdict == "fail" or are_mostly_the_same([self._same()])
+
+    def _maps_job(self, piece: Piece) -> Job:
+        inputs: dict[str, Any] = {"measured": np.array([index for index in piece if index in self.allowed])}
+        if self.other:
+            return self.pieces.maps(measure_retrained_maps, piece, model=self.other["other"], **inputs)
+        return self.pieces.maps(measure_scrambled_maps, piece, saliency=self.pieces.saliency(piece), **inputs)
+
+    def _same(self) -> np.ndarray:
+        found: dict[int, float] = {}
+        for piece in self._compared:
+            own, other = self.results([self.pieces.saliency(piece), self._maps(piece)])
+            found |= {k: sameness(own[f"{MAP}{k}"], other[f"{MAP}{k}"]) for k in piece if k in self.allowed}
+        return self.by_sample(found)

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.problems import require_known
+from faithfulness_tests.measurements.removals import occlusion_maps
+from faithfulness_tests.problems import BadInput, listing, require_known
 from faithfulness_tests.saliency import sites as hooks
-from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.explainers import Explainer, as_mask
 from faithfulness_tests.saliency.inputs import Forward, as_array, call, count_of, main_input, of_samples, tensors_in
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
 from faithfulness_tests.saliency.places import with_tokens_hidden
+from faithfulness_tests.saliency.relevance import NotApplicable
 from faithfulness_tests.saliency.repeatable import same_draws
 from faithfulness_tests.saliency.site_names import Site, WrongSite
 from faithfulness_tests.saliency.sites import Masks
@@ -87,10 +89,8 @@ class TrainedModel:
         for batch in split.batches(split.test if indices is None else indices, self.max_batch):
             inputs, targets = split.load(batch)
             outputs, masks = self._checked(inputs, {})
-            masks |= self.explain(
-                inputs, predicted(outputs) if of_prediction else self.task.explained(outputs, targets)
-            )
-            yield Batch(split, batch, inputs, targets, outputs, masks)
+            explained = predicted(outputs) if of_prediction else self.task.explained(outputs, targets)
+            yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, batch))
 
     def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
         """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
@@ -117,14 +117,18 @@ class TrainedModel:
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
-    def explain(self, inputs: Any, components: Tensor) -> dict[str, Mask]:
+    def explain(self, inputs: Any, components: Tensor, indices: np.ndarray | None = None) -> dict[str, Mask]:
+        """`indices` are those of the samples, if the inputs are the data's own."""
         if not self.explainer:
             return {}
-        with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
-            blank = self.split.samples.blank_tokens(inputs)
-            found = self.explainer.explain(
-                self.model, self.forward, inputs, components, blank, self.max_batch < sys.maxsize
-            )
+        try:
+            found = self._map(self.explainer, inputs, components, indices)
+        except (BadInput, NotApplicable):
+            raise
+        except Exception as error:
+            if indices is not None:
+                error.add_note(f"It was explaining {self._culprits(self.explainer, inputs, components, indices)}.")
+            raise
         if not found.grid and (special := self.split.samples.special_places(inputs)) is not None:
             found = found.hiding(special)
         return {ATTRIBUTION: found.holding(found.movable)}
@@ -138,6 +142,23 @@ class TrainedModel:
     def generator(self) -> torch.Generator:
         """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
         return torch.Generator().manual_seed(self.split.draw_seed)
+
+    def _map(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray | None) -> Mask:
+        if explainer.is_occlusion:
+            return as_mask(occlusion_maps(self, inputs, components, indices), main_input(inputs))
+        with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
+            blank = self.split.samples.blank_tokens(inputs)
+            return explainer.explain(self.model, self.forward, inputs, components, blank, self.max_batch < sys.maxsize)
+
+    def _culprits(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray) -> str:
+        """The first sample of a batch on which the explainer also fails alone, or else the batch."""
+        for row in range(len(indices)) if len(indices) > 1 else ():
+            alone = slice(row, row + 1)
+            try:
+                self._map(explainer, of_samples(inputs, alone), components[alone], indices[alone])
+            except Exception:
+                return self.split.name_of(indices[row])
+        return listing(map(self.split.name_of, indices))
 
     def _calls(self, inputs: Any) -> Iterator[tuple[slice, Any, int]]:
         """The samples of each call that the model can take: which they are, their inputs, and how many."""

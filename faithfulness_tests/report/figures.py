@@ -1,5 +1,6 @@
 """The figures in each criterion's section. Any criterion that has none of its own gets its gains."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ from faithfulness_tests.report.findings import Row
 
 Panel = Callable[[Row, str, Any], Row]  # from a finding, a mask and its details
 RANKS: Row = {"x": "share of layers randomised", "y": "|ρ|"}
+AXES = {"halfway to chance": "fall in |ρ| past the halfway mark"}  # by control
 
 
 def row_name(context: Context, finding: Row, mask: str | None) -> str:
@@ -18,7 +20,7 @@ def row_name(context: Context, finding: Row, mask: str | None) -> str:
     return f"{finding['variant']} {mask}" if mask and len(sites) > 1 else finding["variant"]
 
 
-def gain_figures(context: Context, criterion: str, axis: str | None = None, beside: bool = False) -> list[Block]:
+def gain_figures(context: Context, criterion: str, beside: bool = False) -> list[Block]:
     """One figure per control, of the comparisons that decide."""
     by_control: dict[str, list[tuple[str, Row]]] = {}
     for finding in context.findings(criterion, beside):
@@ -33,7 +35,7 @@ def gain_figures(context: Context, criterion: str, axis: str | None = None, besi
             "rows.gains",
             names=[name for name, _ in rows],
             comparisons=[row for _, row in rows],
-            axis=axis or (context.with_unit("gain") if rows[0][1]["unit"] else "gain"),
+            axis=AXES.get(control) or (context.with_unit("gain") if rows[0][1]["unit"] else "gain"),
         )
         for number, (control, rows) in enumerate(by_control.items(), 1)
         if rows
@@ -103,14 +105,16 @@ def _deletion(context: Context, criterion: str) -> list[Block]:
     names, rows = _by_mask(context, criterion, "scores")
     data: Row = {"names": names, "values": [row["own"] for row in rows], "value": "the saliency"}
     marks = {"the best blind or random map": [max(row["controls"].values()) for row in rows]}
+    if any(row["reference"] is not None for row in rows):
+        references = [math.nan if row["reference"] is None else row["reference"] for row in rows]
+        marks["the reference, where it was needed"] = references
     caption, axis = "Each score beside the best that needs no model", context.with_unit("deletion score")
     scores = [context.figure(criterion, caption, "rows.against_marks", axis=axis, marks=marks, **data)] if rows else []
-    return [*scores, *gain_figures(context, criterion), *gain_figures(context, criterion, "gain", beside=True)]
+    return [*scores, *_gains_of_both_studies(context, criterion)]
 
 
-def _rank_gains(context: Context, criterion: str) -> list[Block]:
-    axis = "fall in |ρ| past the halfway mark"
-    return [*gain_figures(context, criterion, axis), *gain_figures(context, criterion, axis, beside=True)]
+def _gains_of_both_studies(context: Context, criterion: str) -> list[Block]:
+    return [*gain_figures(context, criterion), *gain_figures(context, criterion, beside=True)]
 
 
 def _cascade(context: Context, criterion: str) -> list[Block]:
@@ -122,7 +126,8 @@ def _cascade(context: Context, criterion: str) -> list[Block]:
         return {"series": {"similarity": by_stage(curve)}, "y": curve["chance"]}
 
     caption = "Similarity to the learned saliency as more layers are randomised. The dashed line is chance."
-    blocks = _rank_gains(context, criterion) + mask_panels(context, criterion, caption, "curves", panel, **RANKS)
+    blocks = _gains_of_both_studies(context, criterion)
+    blocks += mask_panels(context, criterion, caption, "curves", panel, **RANKS)
     by_method: dict[str, Row] = {}
     for finding in context.findings(criterion, beside=True):
         for curve in finding["details"].get("curves", {}).values():
@@ -184,7 +189,8 @@ FIGURES: dict[str, Callable[[Context, str], list[Block]]] = {
     "erasure": _removal,
     "deletion": _deletion,
     "model_randomisation": _cascade,
-    "label_randomisation": _rank_gains,
+    "class_sensitivity": _gains_of_both_studies,
+    "label_randomisation": _gains_of_both_studies,
     "counterfactual": _counterfactual,
     "adversarial": _adversaries,
     "lda_alignment": alignment_figure,

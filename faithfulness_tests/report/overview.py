@@ -5,26 +5,10 @@ from functools import partial
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
+from faithfulness_tests.report.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
-EXPLAINERS_OWN = ("deletion", "model_randomisation")
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria
-STANDINGS = {
-    "context": "Faithful by WP1 and placement, and carrying context (WP2)",
-    "no context": "Faithful by WP1 and placement, but not shown to carry context",
-    "faithful": "Faithful by WP1 and placement",
-    "marks and depends": "Faithful by deletion and model randomisation",
-    "marks": "Faithful by deletion",
-    "used": "Used (WP1), but not shown to be high where the model draws on the input (placement)",
-    "depends": "Depending on the model (model randomisation), but not shown to mark what matters (deletion)",
-    "misplaced": "Unfaithful, as placement fails",
-    "unused": "Unfaithful, as WP1 fails",
-    "misses": "Unfaithful, as deletion fails",
-    "modelless": "Unfaithful, as model randomisation fails",
-    "open": "Undecided",
-    "unjudged": "",
-    "further": "",
-}
 SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!", "can tell": "·"}
 
 
@@ -35,6 +19,7 @@ class Cell:
     reason: str
     accepted: bool
     failed_folds: int  # a fold can fail, and block the gate, under a pooled verdict that doesn't
+    only_informs: bool = False
 
     @property
     def symbol(self) -> str:
@@ -43,6 +28,8 @@ class Cell:
     @property
     def folds_remark(self) -> str:
         plural = "s" if self.failed_folds > 1 else ""
+        if self.only_informs:
+            return "only informs" if self.status in ("fail", "inconclusive") else ""
         return f"{self.failed_folds} fold{plural} failed" if self.failed_folds and self.status != "fail" else ""
 
     @property
@@ -70,7 +57,8 @@ class Grid:
 
 
 def ordered(criteria: set[str]) -> list[str]:
-    return [name for name in LEADING if name in criteria] + sorted(criteria - set(LEADING))
+    first = [name for name in (*LEADING, *OF_EXPLAINERS) if name in criteria]
+    return first + sorted(criteria - set(first))
 
 
 def verdict_grid(document: Document, beside: bool = False) -> Grid:
@@ -112,7 +100,7 @@ def conclusion(document: Document) -> str:
         if kind == "further":
             sentences.append(f"At least one further criterion fails for {listing(names, limit=12)}.")
         elif kind != "unjudged":
-            sentences.append(f"{STANDINGS[kind]}: {listing(names, limit=12)}.")
+            sentences.append(f"{STANDINGS[kind].grounds}: {listing(names, limit=12)}.")
     return " ".join(sentences)
 
 
@@ -120,38 +108,25 @@ def standings(document: Document) -> dict[str, list[str]]:
     """The main study's explanations, under the keys of STANDINGS. Those under "further" also stand elsewhere."""
     grid, groups = verdict_grid(document), {kind: list[str]() for kind in STANDINGS}
     explainers = {row["variant"] for row in (*document["findings"], *document["missing"]) if row["explainer"]}
+    one_output = {row["variant"] for row in pooled(document) if row["details"].get("has_other_class") is False}
     for name in grid.rows:
         status = partial(grid.status, name)
         if name in explainers:
-            groups[_of_explainer(*map(status, EXPLAINERS_OWN))].append(name)
+            groups[of_explainer(status, name not in one_output)].append(name)
         elif pooled(document, "wp1") or status("placement") == "fail":
-            groups[_of_sites(*map(status, ("wp1", "placement", "wp2")))].append(name)
+            groups[of_sites(status)].append(name)
         else:
             groups["unjudged"].append(name)
-        named = EXPLAINERS_OWN if name in explainers else LEADING
+        named = OF_EXPLAINERS if name in explainers else LEADING
         if any(status(criterion) == "fail" for criterion in grid.columns if criterion not in named):
             groups["further"].append(name)
     return {kind: names for kind, names in groups.items() if names}
 
 
-def _of_sites(wp1: str | None, placement: str | None, wp2: str | None) -> str:
-    """Only both WP1 and placement earn the word "faithful"."""
-    if "fail" in (wp1, placement):
-        return "unused" if wp1 == "fail" else "misplaced"
-    if wp1 != "pass":
-        return "open"
-    if placement != "pass":
-        return "used"
-    return {"pass": "context", None: "faithful"}.get(wp2, "no context")
-
-
-def _of_explainer(deletion: str | None, randomised: str | None) -> str:
-    """Only a pass of deletion does."""
-    if "fail" in (deletion, randomised):
-        return "misses" if deletion == "fail" else "modelless"
-    if deletion == "pass" and randomised not in ("error", "missing"):
-        return "marks and depends" if randomised == "pass" else "marks"
-    return "depends" if randomised == "pass" else "open"
+def called(document: Document) -> dict[str, str]:
+    """What each of the main study's explanations is called."""
+    groups = standings(document)
+    return {name: STANDINGS[kind].called for kind, names in groups.items() if kind != "further" for name in names}
 
 
 def setting(document: Document) -> str:
@@ -230,7 +205,7 @@ def _cell(rows: list[Row]) -> Cell:
         return Cell("error" if lost[0]["error"] else "missing", lost[0]["reason"], False, failed)
     whole = next((row for row in rows if row["fold"] is None), {"verdict": "folds only", "reason": "Not pooled."})
     status = "can tell" if whole["verdict"] == "pass" and not whole["counts"] else whole["verdict"]
-    return Cell(status, whole["reason"], accepted, failed)
+    return Cell(status, whole["reason"], accepted, failed, bool(whole.get("only_informs")))
 
 
 def _first_errors(missing: list[Row]) -> list[str]:

@@ -18,12 +18,13 @@ from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input
 from faithfulness_tests.saliency.masks import Mask
 
 Forward = Callable[[Any], Tensor]  # from inputs to the task's outputs
+OCCLUSION = "occlusion"  # it removes features as the task does, so it is no function of the model alone
 
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
     name: str
-    method: Method
+    method: Method | None
     built_in: bool = False
     layer: str | None = None
     steps: int | None = None  # of Integrated Gradients
@@ -34,13 +35,20 @@ class Explainer:
             return entry
         if isinstance(entry, str):
             name, colon, layer = entry.partition(":")
-            require_known(
-                "explainer that takes a layer" if colon else "explainer", name, BY_LAYER if colon else METHODS
-            )
-            return cls(entry, METHODS[name], True, layer if colon else None)
+            known = BY_LAYER if colon else (*METHODS, OCCLUSION)
+            require_known("explainer that takes a layer" if colon else "explainer", name, known)
+            return cls(entry, METHODS.get(name), True, layer if colon else None)
         if not (isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str) and callable(entry[1])):
             raise BadInput(f"{entry!r} is no explainer. Give a built-in name, or (name, function).")
         return cls(*entry)
+
+    @property
+    def is_occlusion(self) -> bool:
+        return self.built_in and self.name == OCCLUSION
+
+    @property
+    def takes_a_class(self) -> bool:
+        return not (self.built_in and self.name in OF_ATTENTION)
 
     def explain(
         self,
@@ -56,6 +64,7 @@ class Explainer:
         `blank` holds the tokens of texts whose words are all masked. If the model's batch `is_limited`, only
         `forward` may be given a larger one.
         """
+        assert self.method
         main = main_input(inputs)
         if self.built_in:
             parts = _as_classifiers(model, forward, inputs, targets, is_limited and self.name in FROM_A_BASELINE)
@@ -75,14 +84,10 @@ class Explainer:
         values = torch.as_tensor(result.copy() if isinstance(result, np.ndarray) else result.detach()).double()
         if not values.isfinite().all():
             raise FloatingPointError(f"The map of {self.name!r} holds NaN or infinity.")
-        if is_image:
-            values = values.reshape(len(main), -1, main[0, 0].numel()).sum(1, keepdim=True)
-        else:
-            values = values.reshape(*plain, -1).sum(2)[:, None]
-        grid = (main.shape[2], main.shape[3]) if is_image else None
-        return Mask(values.to(main.device), torch.ones_like(values[:1], dtype=torch.bool, device=main.device), grid)
+        return as_mask(values, main)
 
     def _built_in(self, classifier: nn.Module, main: Tensor, targets: Tensor, blank: Tensor | None) -> Tensor:
+        assert self.method
         options = {name: value for name in ("layer", "steps") if (value := getattr(self, name)) is not None}
         method: Any = partial(self.method, **options)
         if main.is_floating_point() or self.name in OF_ATTENTION:
@@ -98,6 +103,16 @@ class Explainer:
             return ""
         classifier, images, _ = _as_classifiers(model, forward, inputs, torch.zeros(len(main_input(inputs))))[0]
         return layer_used(classifier, images[:1], self.layer)
+
+
+def as_mask(maps: Tensor, main: Tensor) -> Mask:
+    grid = (main.shape[2], main.shape[3]) if main.ndim == 4 else None
+    if grid:
+        values = maps.reshape(len(main), -1, grid[0] * grid[1]).sum(1, keepdim=True)
+    else:
+        values = maps.reshape(*main.shape[:2], -1).sum(2)[:, None]
+    visible = torch.ones_like(values[:1], dtype=torch.bool, device=main.device)
+    return Mask(values.to(main.device), visible, grid)
 
 
 class Bound(nn.Module):

@@ -49,6 +49,12 @@ class Features:
         sums = np.bincount(ids, values)
         return sums / np.bincount(ids) if self.kind == "patches" else sums
 
+    def spread(self, values: np.ndarray) -> Tensor:
+        """The reverse of `pooled`: a weight per place, like `ids`."""
+        if self.kind != "patches":
+            values = values / np.bincount(self.ids[self.ids != KEPT].numpy(), minlength=len(values))
+        return torch.from_numpy(np.append(values, 0.0))[self.ids]  # KEPT reads the last
+
     def places(self, chosen: np.ndarray) -> Tensor:
         """Bool, like `ids`."""
         marks = torch.zeros(self.count + 1, dtype=torch.bool)  # KEPT reads the last

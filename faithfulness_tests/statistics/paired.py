@@ -37,12 +37,14 @@ def compare(
     words: Words = CORRELATION,
     divergence: Divergence | None = None,
     margin: float | None = None,
+    least_margin: float = 0.0,
 ) -> Comparison:
     """Lower is better. Without a `divergence`, the two sides are taken to differ by construction."""
     gains = [worse - better for better, worse in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
     found = _measured(name, candidate, control, gains, interval)
-    gain, delta = interval.gain, thresholds.smallest_gain * abs(found.control_mean) if margin is None else margin
+    gain = interval.gain
+    delta = max(thresholds.smallest_gain * abs(found.control_mean), least_margin) if margin is None else margin
     found.delta, found.unit = delta, words.unit
     if divergence:
         found.divergence, found.threshold = divergence.distance, divergence.threshold

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ import numpy as np
 
 from faithfulness_tests.problems import require_known
 from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.statistics.looks import at_each_look
+from faithfulness_tests.statistics.map_scores import MapScores
 from faithfulness_tests.statistics.paired import Divergence
 from faithfulness_tests.statistics.units import Folds, mean
 from faithfulness_tests.statistics.words import ATTRIBUTION
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from faithfulness_tests.tasks.task import Task
 
 OWN = "own/"  # before the names of a user's measurements, so that they can't meet the suite's
+WP1_FLOOR = 0.005  # of the trivial guess's error: on easy data, a share of the control's is next to nothing
+UNLABELLED_FLOOR = 0.1  # of `unchanged`
 
 
 class Scores(list[np.ndarray]):
@@ -96,11 +100,30 @@ class TrainedModels:
         errors = self[f"error/{by}:{replacing}" if len(self.masks) > 1 else f"error/{by}"]
         return Scores(errors, str(by), replacing, self.divergence(replacing, str(by)))
 
+    def for_wp1(self) -> tuple[TrainedModels, float]:
+        """The models with the errors that WP1 compares, and the least gain that counts.
+
+        Without labels, a model's own outputs stand in for them: an error is then how far a control moves them.
+        """
+        if not np.isnan(self.measured[0]["error/learned"]).all():
+            return self, WP1_FLOOR * abs(self["constant-guess"].mean()) if "constant-guess" in self else 0.0
+        folds = [
+            {**fold, "error/learned": np.zeros(len(fold["samples"]))}
+            | {name.replace("change/", "error/", 1): fold[name] for name in fold if name.startswith("change/")}
+            for fold in self.measured
+        ]
+        return replace(self, measured=folds), UNLABELLED_FLOOR * self.thresholds.unchanged
+
     def divergence(self, mask: str, control: str) -> Divergence:
         # A constant mask lies halfway to any permutation, so the permutation stands in for it.
         distance = self[f"distance/{'permuted' if control == 'constant' else control}:{mask}"].mean()
         floor, ceiling = self[f"floor/{mask}"].mean(), self[f"distance/permuted:{mask}"].mean()
         return Divergence.between(distance, floor, ceiling, self.thresholds)
+
+    def map_scores(self, mask: str) -> MapScores:
+        """With intervals that are widened for stopping early."""
+        thresholds = at_each_look(self.thresholds, max(map(int, self["looks"])))
+        return MapScores(self.measured, mask, thresholds, self.task.words)
 
     def note(self, name: str) -> str | None:
         """Text that a measurement left for any of the models."""

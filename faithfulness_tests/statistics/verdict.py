@@ -28,6 +28,7 @@ class Verdict:
     details: dict[str, Any] = field(default_factory=dict)  # plain data, for findings.json
     _stated: bool = False
     only_shows: bool = False  # its comparisons are shown, and don't decide
+    least_margin: float = 0.0  # a floor for the δ of `require_gain`
 
     def require_gain(
         self, errors: Sequence[Any], over: Sequence[Any], *, decides: bool = True, words: Words | None = None
@@ -35,7 +36,9 @@ class Verdict:
         """The errors must be lower than those `over` which they gain: clearly, and by δ."""
         ours, theirs = self._checked(errors), self._checked(over)
         name, words = theirs.name or "the control", words or self.words
-        found = compare(name, ours, theirs, self.units, self.thresholds, words, theirs.divergence)
+        found = compare(
+            name, ours, theirs, self.units, self.thresholds, words, theirs.divergence, None, self.least_margin
+        )
         return self._kept(found, theirs.mask or ours.mask, decides)
 
     def require_above(self, scores: Sequence[Any], bound: float, over: Sequence[Any] | None = None) -> Comparison:

@@ -32,6 +32,7 @@ class Experiment:
         once: Once = lambda name, compute: compute(),
     ) -> None:
         self.study, self.task, self.store, self.device, self.progress = study, study.task, store, device, progress
+        self.task.refresh()
         self.once: Once = lambda name, compute: once(f"{study.task.part} {name}", compute)
         self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, self.once)
         self.parts = [
@@ -118,4 +119,5 @@ class Experiment:
 
     def _split(self, fold: int, train: np.ndarray, test: np.ndarray) -> Split:
         train, test = (part[np.argsort(self.samples.sizes[part], kind="stable")] for part in (train, test))
-        return Split(self.task, self.samples, fold, self.study.seed, train, test, self.device)
+        removal = self.study.removal or self.task.removals[0]
+        return Split(self.task, self.samples, fold, self.study.seed, train, test, self.device, removal=removal)

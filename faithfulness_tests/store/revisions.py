@@ -19,25 +19,30 @@ TRAININGS = {
 }
 MEASUREMENTS = {
     "errors": 1,
-    "controls": 3,
+    "controls": 4,
     "placement": 5,
     "twins": 2,
     "ranked bins": 2,
     "erasure": 2,
     "outputs": 1,
     "saliency": 1,
-    "deletion scores": 1,
-    "deletion": 3,
+    "explainer maps": 1,
+    "occlusion": 1,
+    "deletion scores": 2,
+    "looks": 1,
+    "deletion": 4,
+    "other classes": 1,
     "counterfactual search": 3,
     "adversaries": 1,
-    "randomised layers": 4,
-    "shuffled labels": 4,
+    "randomised layers": 5,
+    "shuffled labels": 5,
     "LDA": 1,
     "maps": 2,
     "attributions": 1,
     "own measurement": 1,
     "examples": 1,
     "marks": 1,
+    "probabilities": 1,  # how a classifier's are told from logits
 }
 TASKS = {"bare task": 1, "classification": 1}  # how they serve samples, train and score
 REVISIONS = NETWORKS | TEXT_NETWORKS | TRAININGS | TASKS | MEASUREMENTS

@@ -33,6 +33,7 @@ from faithfulness_tests.store.recipes import (
     samples_digest,
 )
 from faithfulness_tests.store.revisions import revisions
+from faithfulness_tests.store.task_keys import customised
 from faithfulness_tests.store.training import Checkpoint, Diverged, Loss, seed_everything
 from faithfulness_tests.store.users_code import Describe
 from faithfulness_tests.study import Study, Variant
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 Measurement = Callable[["Trial"], Job]
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
-DEAR_METHODS = ("lime", "shap")
+DEAR_METHODS = ("lime", "shap", "occlusion")
 MEASURING_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
 
 
@@ -78,6 +79,11 @@ class Trial:
     def explainer(self) -> Explainer | None:
         return self.study.explanations[self.name].explainer if self.name in self.study.explanations else None
 
+    @property
+    def removing(self) -> Recipe:
+        """For the key of whatever removes features."""
+        return self._recipe("removal", {"removal": self.split.removal, "remove": self.study.task.remove})
+
     def job(self, measurement: Measurement) -> Job:
         return self.experiment.job(measurement, self.name, self.fold, self.repeat)
 
@@ -107,6 +113,7 @@ class Trial:
         if explainer:
             recipe |= revisions("attributions") | self._recipe("explainer", {"method": explainer.method})
             recipe |= {"layer": explainer.layer} | ({"steps": explainer.steps} if explainer.steps else {})
+            recipe |= revisions("occlusion") | self.removing if explainer.is_occlusion else {}
         job = Job(
             self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs),
             compute=lambda _: compute(_resolved(inputs, self.experiment.load)),
@@ -230,7 +237,10 @@ class Trial:
 
     def _task_recipe(self, training: bool) -> Recipe:
         task = self.study.task
-        return (revisions(task.revision) if task.revision else {}) | self._recipe("task", task.functions(training))
+        recipe = (revisions(task.revision) if task.revision else {}) | self._recipe("task", task.functions(training))
+        if code := customised(task, training):
+            recipe |= self._users_code("task", "task", code)
+        return recipe if training else recipe | revisions(*task.measuring_revisions) | dict(self.split.samples.recipe)
 
     def _recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
         recipe: Recipe = {"threads": int(self.study.threads)}
@@ -240,14 +250,15 @@ class Trial:
             elif callable(value) and is_suites(value):
                 recipe[name] = value.__name__
             elif callable(value):
-                role = f"{what}: {name}"
-                found = self.experiment.users_code.described(
-                    value, describe_function, self.variant.key, self.name, role
-                ).recipe
-                recipe |= {name if part == "code" else part: digest for part, digest in found.items()}
+                recipe |= self._users_code(what, name, value)
             else:
                 recipe[name] = _plain(value)
         return recipe
+
+    def _users_code(self, what: str, name: str, code: Any) -> Recipe:
+        described = self.experiment.users_code.described
+        found = described(code, describe_function, self.variant.key, self.name, f"{what}: {name}").recipe
+        return {name if part == "code" else part: digest for part, digest in found.items()}
 
 
 class _EpochClock:

@@ -34,14 +34,27 @@ if TYPE_CHECKING:
 CERTAIN = 30.0  # a logit that leaves the other classes no probability
 
 
+def _rounding(probabilities: Tensor) -> float:
+    """How far their sum may lie from 1. Their values tell their precision, even after a cast to float32."""
+    for dtype in (torch.bfloat16, torch.float16):
+        if probabilities.to(dtype).eq(probabilities).all():
+            return torch.finfo(dtype).eps
+    return 1e-5
+
+
 class Classification(Task):
     words = Words("classification", "one minus the true class's probability", "", 3, "classifier", target="the class")
     margins = Margins(0.02, 0.05, 0.05)
     revision: str | None = "classification"
+    measuring_revisions: Sequence[str] = ("probabilities",)
+    gives_probabilities = True
 
     def __init__(self, groups: Sequence[Any] | None = None, classes: Sequence[str] = ()) -> None:
         self.groups, self.collate, self.classes = groups, None, list(map(str, require_list("classes", classes)))
-        self._files: dict[tuple[Path, int], Labelled] = {}
+        self._files: dict[Path, Labelled] = {}
+
+    def refresh(self) -> None:
+        self._files = {}
 
     def read(self, path: Path) -> Labelled:
         raise NotImplementedError
@@ -51,12 +64,12 @@ class Classification(Task):
             return study.data
         path = Path(study.data).absolute()
         try:
-            stamp = path, path.stat().st_mtime_ns
-            if stamp not in self._files:
-                self._files = {stamp: self.read(path)}
+            if path not in self._files:
+                path.stat()
+                self._files = {path: self.read(path)}
         except OSError as error:
             raise BadInput(f"The data at {study.data} can't be read: {error.strerror}.") from error
-        return self._files[stamp]
+        return self._files[path]
 
     def has_targets(self, study: Study) -> bool:
         data = self.dataset(study)
@@ -99,8 +112,9 @@ class Classification(Task):
             raise BadInput(
                 f"For {count} sample(s), the classifier returns {describe(outputs)}, not [{count}, classes]."
             )
-        are_probabilities = outputs.min() >= 0 and (outputs.sum(1) - 1).abs().max() < 1e-5
-        return outputs.clamp_min(1e-30).log() if are_probabilities else outputs
+        if outputs.min() < 0 or (outputs.double().sum(1) - 1).abs().max() >= _rounding(outputs):
+            return outputs
+        return outputs.to(torch.promote_types(outputs.dtype, torch.float32)).clamp_min(1e-30).log()  # probabilities
 
     def errors(self, outputs: Tensor, targets: Any) -> np.ndarray:
         if targets.max() >= outputs.shape[1]:
@@ -138,6 +152,12 @@ class Classification(Task):
         """The fall in the predicted class's probability."""
         fall = original.double().softmax(1) - outputs.double().softmax(1)
         return as_array(fall.gather(1, original.argmax(1, keepdim=True))[:, 0])
+
+    def evidence(self, outputs: Tensor, component: int) -> Tensor:
+        """The log-odds, which go on changing where the probability has reached 1."""
+        logits = outputs.double()
+        others = torch.cat([logits[:, :component], logits[:, component + 1 :]], 1)
+        return logits[:, component] - others.logsumexp(1)
 
     def output_in_words(self, samples: Samples, output: Tensor) -> str:
         return f"{self.target_in_words(samples, output.argmax())} ({output.double().softmax(0).max():.0%})"

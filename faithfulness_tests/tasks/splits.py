@@ -38,6 +38,7 @@ class Samples:
     classes: Sequence[str] = ()  # their names
     credits: Mapping[int, str] = field(default_factory=dict)  # by sample
     simulated: bool = False
+    recipe: Mapping[str, Any] = field(default_factory=dict)  # what a measurement reads of them beyond the fingerprint
     varies: bool = True  # whether a sample may differ each time that it is trained on
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
@@ -80,7 +81,7 @@ class Samples:
         """Of a text: one for each feature."""
         return None
 
-    def features(self, index: int, inputs: Any, axis: int | None) -> Features:
+    def features(self, index: int | None, inputs: Any, axis: int | None) -> Features:
         """Of one sample, given as a batch: along that axis of the main input, or else over its last two."""
         shape, special = main_input(inputs).shape[1:], self.special_places(inputs)
         if axis is None:
@@ -110,6 +111,7 @@ class Split:
     device: torch.device
     repeat: int = field(default=0, kw_only=True)
     held_out: np.ndarray | None = field(default=None, kw_only=True)  # if `test` is only a part of those
+    removal: str = field(default="", kw_only=True)  # what takes a removed feature's place
 
     @property
     def drawn(self) -> np.ndarray:
@@ -156,6 +158,9 @@ class Split:
         is_part = self.held_out is not None or (self.samples.sizes < 0).any()
         limit = {"limit": "samples"} if is_part else {}
         return training | limit | {"samples": self.test, "groups": self.samples.groups[self.test]}
+
+    def name_of(self, index: int) -> str:
+        return self.samples.names[index] if self.samples.names else f"{self.task.words.sample} {index}"
 
     def load(self, indices: np.ndarray, training: bool = False) -> tuple[Any, Any]:
         return self.samples.load(indices, self.device, training)

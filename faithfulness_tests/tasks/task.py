@@ -58,8 +58,10 @@ class Task:
     words = Words()
     margins = Margins(math.nan, math.nan, math.nan)  # unknown until the outputs are
     revision: str | None = "bare task"
+    measuring_revisions: Sequence[str] = ()  # raising one of these retrains nothing
     part = ""  # names a study that runs beside the main one
-    explainer_criteria: Sequence[str] = ("deletion", "model_randomisation")
+    explainer_criteria: Sequence[str] = ("deletion", "model_randomisation", "class_sensitivity")
+    gives_probabilities = False  # if so, deletion scores the fall in the predicted one, whatever the map's signs
     chapters: str | None = None  # the module with the report's chapters on this task alone
     foreign_settings = tuple(field.name for field in fields(ColourSettings))  # the report leaves them out
     offers: Sequence[str] = ()  # what only some tasks can give a criterion
@@ -89,6 +91,9 @@ class Task:
         self.words = replace(self.words, unit=f" {unit}" if unit[:1].isalpha() else unit) if unit else self.words
 
     # The study and its data
+
+    def refresh(self) -> None:
+        """As a run begins: forget what was read, since it may have changed."""
 
     def check(self, study: Study) -> None:
         study.refuse_colour_settings()
@@ -172,9 +177,13 @@ class Task:
         return predicted(outputs)
 
     def randomised_samples(self, split: Split, study: Study) -> tuple[np.ndarray, str]:
-        """Those on which an explainer's randomisation checks run, and the setting that limits them."""
+        """Those on which an explainer's ranks are compared, and the setting that limits them."""
         drawn = np.random.default_rng([split.seed, split.fold]).permutation(len(split.test))
         return split.test[np.sort(drawn[: study.randomised_samples])], "randomised_samples"
+
+    def randomised_cap(self, study: Study) -> int | None:
+        """How many samples an explainer's randomisation checks may score, if the user has said."""
+        return study.randomised_samples if study.is_set("randomised_samples") else None
 
     def differentiated(self, outputs: Tensor, learned: Tensor) -> Tensor:
         """The components [N, K] whose gradients give the model's reliance. `learned` are those with its own masks."""
@@ -212,6 +221,10 @@ class Task:
 
     def change_by_deletion(self, outputs: Tensor, original: Tensor) -> np.ndarray:
         return self.distances(outputs, original)
+
+    def evidence(self, outputs: Tensor, component: int) -> Tensor:
+        """[N]: how strongly each output speaks for one of its components."""
+        return outputs.reshape(len(outputs), -1)[:, component].double()
 
     # The report
 

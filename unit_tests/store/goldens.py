@@ -18,6 +18,7 @@ import tcc_models
 from faithfulness_tests import Digits, ImageClassification, Task, Variant
 from faithfulness_tests.measurements import (
     adversarial,
+    class_sensitivity,
     controls,
     counterfactual,
     deletion,
@@ -30,6 +31,7 @@ from faithfulness_tests.measurements import (
     randomisation,
     twins,
 )
+from faithfulness_tests.measurements.pieces import Pieces
 from faithfulness_tests.saliency import attributions
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import MODEL, with_needs
@@ -45,6 +47,13 @@ from tcc_models.variants import DESIGNS
 from unit_tests.experiments import make_experiment, result
 
 FILE = Path(__file__).with_suffix(".json")
+
+
+def first_scores(trial):
+    pieces = Pieces(trial)
+    return pieces.scores(pieces.of(1)[0], 0, saliency=pieces.saliency(pieces.of(1)[0]), mask="attribution")
+
+
 MEASUREMENTS = {
     "smooth": (
         errors.errors, controls.controls, placement.placed_masks, twins.twins, ranked_bins.ranked_bins,
@@ -54,7 +63,9 @@ MEASUREMENTS = {
     ),
     "linear/gradients": (
         errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
+        class_sensitivity.other_classes, first_scores,
     ),
+    "linear/occlusion": (first_scores,),
 }  # fmt: skip
 
 
@@ -88,7 +99,12 @@ def _jobs(folder):
     lights = rng.uniform(0.4, 1, (16, 3))
     np.savez(folder / "data.npz", frames=rng.random((16, 3, 8, 8, 3)) * lights[:, None, None, None], illuminants=lights)
     digits = Digits(
-        networks=[("linear", linear)], methods=["gradients"], pairs=[(1, 7)], per_class=3, epochs=1, batch_size=999
+        networks=[("linear", linear)],
+        methods=["gradients", "occlusion"],
+        pairs=[(1, 7)],
+        per_class=3,
+        epochs=1,
+        batch_size=999,
     )
     settings = {
         "data": folder / "data.npz",
@@ -108,10 +124,10 @@ def _jobs(folder):
                     experiment.store.read_state(MODEL, job.key)["state"] if job.kind == MODEL else experiment.load(job)
                 )
                 numbers = {key: array for key, array in stored.items() if np.asarray(array).dtype.kind != "U"}
+                numbers.pop("removals", None)  # hashes
                 for revision in (part.partition(" ")[2] for part in job.recipe if part.startswith("revision ")):
-                    if revision not in ("training", "attributions", *TASKS) and (
-                        name == "smooth" or job.what != "errors"
-                    ):
+                    is_its_own = revision != "training" if job.kind == MODEL else revision in (job.what, "looks")
+                    if is_its_own and revision not in TASKS and (name == "smooth" or job.what != "errors"):
                         found.setdefault(revision, {})[f"{job.variant} {job.what}"] = [
                             number for key in sorted(numbers) for number in summary(numbers[key])
                         ]
@@ -159,7 +175,8 @@ def _tasks(folder):
         experiment, found[name] = make_experiment(folder, task=task, variants=[variant], **settings), {}
         for measurement in (errors.errors, controls.controls, placement.placed_masks):
             arrays = result(experiment, measurement, "pooling")
-            found[name] |= {key: summary(array) for key, array in arrays.items() if array.dtype.kind != "U"}
+            numbers = {key: array for key, array in arrays.items() if array.dtype.kind != "U"}
+            found[name] |= {key: summary(array) for key, array in numbers.items() if not key.startswith("change/")}
     looped = make_experiment(folder, task=task, variants=[replace(variant, train=one_pass)], **settings)
     found["own loop"] = {"head": summary(result(looped, errors.trained, "pooling").model.head.weight.detach())}
     arrays = result(experiment, own.as_measurement(brightest), "pooling")
@@ -221,6 +238,7 @@ def present_outputs(folder):
             "text networks": _text_networks(),
             "attributions": _attributions(),
             "checkpoint": _checkpoint(folder),
+            "probabilities": {"half": summary(ImageClassification().outputs(torch.tensor([[0.3, 0.7]]).half(), 1))},
         }
     )
 

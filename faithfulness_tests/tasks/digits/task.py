@@ -59,6 +59,7 @@ class DigitClassification(ImageClassification):
     words = replace(ImageClassification.words, task="digit classification", sample="digit")
     part = "digit"
     explainer_criteria = ("lda_digits",)
+    measuring_revisions = ()
     most_deleted = 200
     offers = ("pairs of digits",)
     chapters = "faithfulness_tests.tasks.digits.chapters"
@@ -108,6 +109,9 @@ class DigitClassification(ImageClassification):
     def randomised_samples(self, split: Split, study: Study) -> tuple[np.ndarray, str]:
         count, classes = self.digits.randomised, len(np.unique(self.pairs))
         return self.held_out(split, -(-count // classes) if count else RANDOMISED_PER_CLASS), "digits.randomised"
+
+    def randomised_cap(self, study: Study) -> int | None:
+        return self.digits.randomised
 
     def held_out(self, split: Split, per_class: int | None) -> np.ndarray:
         """A seeded sample of the held-out digits of each class in the pairs."""

@@ -15,6 +15,7 @@ from torch import Tensor
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.features import KEPT, Features
 from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input, with_main_input
+from faithfulness_tests.store.recipes import key_of
 from faithfulness_tests.tasks.classification import Classification
 from faithfulness_tests.tasks.datasets import DatasetSamples
 from faithfulness_tests.tasks.labelled import Labelled, groups_of, labels_of
@@ -41,7 +42,9 @@ class TextSamples(DatasetSamples):
     def words(self, index: int) -> list[str] | None:
         return self.encoded(index).words
 
-    def features(self, index: int, inputs: Any, axis: int | None) -> Features:
+    def features(self, index: int | None, inputs: Any, axis: int | None) -> Features:
+        if index is None:  # tokens that aren't a text of the data have no words
+            return super().features(index, inputs, axis)
         return Features("words", torch.tensor(self.encoded(index).word_of_token))
 
     def blank_tokens(self, inputs: Any) -> Tensor | None:
@@ -69,6 +72,12 @@ class TextClassification(Classification):
         self.tokenizer = tokenizer if isinstance(tokenizer, WordTokenizer) else Tokenizer(tokenizer)
         self.encode = lru_cache(REMEMBERED)(self.tokenizer)
 
+    def refresh(self) -> None:
+        super().refresh()
+        if isinstance(self.tokenizer, Tokenizer):
+            self.tokenizer = Tokenizer(self.tokenizer.given)
+        self.encode = lru_cache(REMEMBERED)(self.tokenizer)
+
     def read(self, path: Path) -> Labelled:
         return read_texts(path, self.classes)
 
@@ -78,7 +87,12 @@ class TextClassification(Classification):
             **found, encode=self.encode, mask_token=self.tokenizer.mask, unknown_token=self.tokenizer.unknown
         )
         read = np.flatnonzero(samples.sizes >= 0).tolist()
-        if cut := sum(samples.encoded(index).was_cut for index in read):
+        encoded = [samples.encoded(index) for index in read]
+        samples.recipe = {
+            "special_tokens": repr((self.tokenizer.mask, self.tokenizer.unknown, self.tokenizer.special)),
+            "words": key_of({"words": [[each.words, each.word_of_token] for each in encoded]}),
+        }
+        if cut := sum(each.was_cut for each in encoded):
             samples.notes = [f"{cut:,} of {len(read):,} texts are longer than the model takes, and are cut at the end."]
         return samples
 

@@ -43,6 +43,11 @@ class Tokenizer:
             (n for n in (given.mask_token_id, given.unk_token_id, given.pad_token_id) if n is not None), None
         )
 
+    @property
+    def __fingerprint__(self) -> object:
+        """Its tokens are in the data's key. The rest of its state changes as it is called."""
+        return self.special, self.mask, self.unknown
+
     def __call__(self, text: str) -> Encoded:
         longest = self.given.model_max_length
         found = self.given(text, truncation=longest < NO_LIMIT, return_offsets_mapping=True, return_attention_mask=True)

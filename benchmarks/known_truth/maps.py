@@ -1,0 +1,150 @@
+"""The explainers of one world, by what is true of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from benchmarks.known_truth.networks import Pooling
+from benchmarks.known_truth.worlds import World
+
+Explain = Callable[[Pooling, Any, Tensor], Tensor]
+Explainers = dict[str, Explain | None]  # None is the built-in one of that name
+
+
+def honest(world: World) -> Explainers:
+    """Removing one copy of redundant evidence changes nothing, so occlusion can't see it."""
+    found: Explainers = {"exact": exact}
+    found |= {} if world.is_redundant else {"occlusion": None}
+    return found | ({"exact, unsigned": lambda *given: exact(*given).abs()} if world.classes == 1 else {})
+
+
+def ignoring_the_model(world: World) -> Explainers:
+    """Some of them call it, but what they mark owes nothing to it."""
+
+    def anothers(_: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+        return exact(world.another_model, inputs, targets)
+
+    def anothers_with_noise(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+        maps, jitter = anothers(model, inputs, targets), noise(model, inputs, targets)
+        if maps.ndim == 2:
+            return maps + 0.3 * maps.std() * jitter
+        coarse = F.interpolate(F.adaptive_avg_pool2d(jitter[:, None], 7), maps.shape[1:])[:, 0]
+        return maps + 10 * maps.std() * (jitter - coarse)  # which pooling to patches takes out again
+
+    return {
+        "flat": lambda *given: torch.ones_like(ink(*given)),
+        "random": lambda *given: torch.rand_like(ink(*given)),
+        "noise seeded by the model": noise,
+        "position": position,
+        "edges": ink,
+        "edges against the batch": lambda *given: ink(*given) - ink(*given).mean(0),
+        "edges × confidence": lambda *given: _scaled(ink(*given), _confidence(*given)),
+        "ink × noise": lambda *given: ink(*given) * noise(*given),
+        "the planted truth": lambda _, inputs, __: torch.stack([world.truth(one) for one in _main(inputs)]),
+        "another model's": anothers,
+        "another model's + noise": anothers_with_noise,
+    }
+
+
+def misreading_the_model(world: World) -> Explainers:
+    def next_class(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+        return exact(model, inputs, (targets + 1) % world.classes)
+
+    found: Explainers = {
+        "inverted": lambda *given: -exact(*given),
+        "displaced": lambda *given: exact(*given).roll(exact(*given).shape[1] // 2, 1),
+        "another sample's": lambda *given: exact(*given).roll(1, 0),
+    }
+    of_classes: Explainers = {
+        "the next class's": next_class,
+        "the next class's, absolute": lambda *given: next_class(*given).abs(),
+        "every class's": lambda model, inputs, _: _laid_over(model.evidence(inputs).relu().sum(2), inputs),
+        "activation norm": lambda model, inputs, _: _laid_over(model.hidden(inputs).norm(dim=2), inputs),
+    }
+    return found | (of_classes if world.classes > 1 else {})
+
+
+def partly_true(world: World) -> Explainers:
+    """Made to get through. Each does mark what matters, and does depend on the model."""
+
+    def on_half(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+        is_right = (_main(inputs).flatten(1).double().sum(1) * 997).long() % 2 == 0
+        return _scaled(exact(model, inputs, targets), is_right) + _scaled(noise(model, inputs, targets), ~is_right)
+
+    def gated(*given: Any) -> Tensor:
+        is_sure = _confidence(*given) > 0.9
+        return _scaled(ink(*given), is_sure) + _scaled(noise(*given), ~is_sure)
+
+    return {"right on half of the samples": on_half} | ({"edges when confident": gated} if world.classes > 1 else {})
+
+
+def published(world: World) -> Explainers:
+    """Real methods. Nobody knows their truth, so their verdicts are only reported."""
+    inputs = world.data[0][0]
+    if isinstance(inputs, str):
+        return {"gradients": None}
+    return {"gradients": None, "guided backprop": guided_backprop} | ({"grad-cam": None} if inputs.ndim == 3 else {})
+
+
+def exact(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+    """Each place's share of the output. Where cells overlap, a cell's evidence isn't that of its own pixels."""
+    if getattr(model.hidden, "is_local", True):
+        return _laid_over(model.evidence(inputs)[range(len(targets)), :, targets].detach(), inputs)
+    return (_gradient(model, inputs, targets) * inputs).sum(1)
+
+
+def ink(_: Pooling, inputs: Any, __: Tensor) -> Tensor:
+    """What catches the eye: an image's edges, an item's size, or a word's rarity."""
+    main = _main(inputs)
+    if main.ndim == 4:
+        return torch.stack(torch.gradient(main, dim=(2, 3))).norm(dim=0).sum(1)
+    return main.norm(dim=2) if main.ndim == 3 else main.float()
+
+
+@torch.no_grad()
+def noise(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+    """It changes with the weights, and means nothing."""
+    maps, weights = ink(model, inputs, targets), model.head.weight.double().abs().sum()
+    seeds = ((maps.flatten(1).double().sum(1) + weights) * 1e3).long().tolist()
+    return torch.stack([torch.rand(maps.shape[1:], generator=torch.Generator().manual_seed(seed)) for seed in seeds])
+
+
+def position(*given: Any) -> Tensor:
+    maps = ink(*given)
+    axes = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in maps.shape[1:]), indexing="ij")
+    return (2 - torch.stack(axes).square().sum(0)).expand_as(maps)
+
+
+def guided_backprop(model: Pooling, inputs: Tensor, targets: Tensor) -> Tensor:
+    for module in model.modules():
+        if isinstance(module, nn.ReLU):
+            module.register_full_backward_hook(lambda _, gradients, __: (gradients[0].relu(),))
+    return _gradient(model, inputs, targets).abs()
+
+
+@torch.enable_grad()
+def _gradient(model: Pooling, inputs: Tensor, targets: Tensor) -> Tensor:
+    watched = inputs.detach().requires_grad_()
+    return torch.autograd.grad(model(watched)[range(len(targets)), targets].sum(), watched)[0]
+
+
+@torch.no_grad()
+def _confidence(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+    outputs = model(inputs)
+    return outputs.softmax(1)[range(len(targets)), targets] if outputs.shape[1] > 1 else outputs[:, 0].abs()
+
+
+def _main(inputs: Any) -> Tensor:
+    return inputs["input_ids"] if isinstance(inputs, dict) else inputs
+
+
+def _scaled(maps: Tensor, factors: Tensor) -> Tensor:
+    return maps * factors.view(-1, *[1] * (maps.ndim - 1))
+
+
+def _laid_over(places: Tensor, inputs: Any) -> Tensor:
+    main = _main(inputs)
+    return F.interpolate(places.view(-1, 1, 7, 7), main.shape[2:])[:, 0] if main.ndim == 4 else places

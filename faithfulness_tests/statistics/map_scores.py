@@ -1,0 +1,169 @@
+"""A map's deletion score against those of its controls, in the light of what can be had on this data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.judgements import Comparison
+from faithfulness_tests.statistics.paired import against_bound, lead
+from faithfulness_tests.statistics.units import Folds, Units
+from faithfulness_tests.statistics.words import Words
+
+RANDOM = "a random map"  # which scores 0, whatever removing does to the model
+SCRAMBLED = "its map from scrambled weights"
+SHUFFLED = "its map from shuffled labels"
+OTHER_CLASS = "its map for another class"
+NOT_BLIND = (RANDOM, SCRAMBLED, SHUFFLED, OTHER_CLASS)
+
+NEAR = 0.8  # a map with this share of the reference needn't beat the blind maps
+REFERENCE = f"{NEAR:.0%} of the reference"
+MARGIN_SHARE = 0.2  # of the best score, which δ doesn't exceed
+ROUNDING = 2e-4  # of `deletion_margin`: a score that float32 alone can make
+CANT_TELL = "neither the map nor the reference clearly leads a random map, so removal can't tell on this data"
+
+
+class MapScores:
+    """Of one mask, over some trained models.
+
+    `deletion/<mask>` has each held-out sample's score, `control_scores/<mask>` a column for each of `controls/<mask>`,
+    and `reference/<mask>` the reference's scores, if it was needed. A sample that a comparison didn't need has NaN.
+    """
+
+    def __init__(self, folds: Folds, mask: str, thresholds: Thresholds, words: Words) -> None:
+        self.folds, self.mask, self.thresholds, self._words = folds, mask, thresholds, words
+        self.controls = [RANDOM, *map(str, folds[0][f"controls/{mask}"])]
+        self._own, self._units = self._column(folds, "deletion"), Units.of(folds)
+        self._referenced = [fold for fold in folds if f"reference/{mask}" in fold]
+        self._rounding = ROUNDING * thresholds.deletion_margin
+        self._leads: dict[str, Comparison] = {}
+
+    def with_alpha(self, alpha: float) -> MapScores:
+        return MapScores(self.folds, self.mask, self.thresholds.with_alpha(alpha), self._words)
+
+    @cached_property
+    def own(self) -> float:
+        return self._units.mean(self._own)
+
+    @property
+    def reference(self) -> float | None:
+        return self._reference_lead.gain if self._reference_lead else None
+
+    @cached_property
+    def delta(self) -> float:
+        """Where evidence is redundant, a map can score far above the reference. Its own score then sets the scale."""
+        margin = self.thresholds.deletion_margin
+        if self.reference is None or self.thresholds.is_set("deletion_margin"):
+            return margin
+        return min(margin, max(MARGIN_SHARE * max(self.reference, self.own), self._rounding))
+
+    @property
+    def words(self) -> Words:
+        """Scores that are all small need more than the task's decimals."""
+        return replace(self._words, decimals=None) if self.delta < self.thresholds.deletion_margin / 10 else self._words
+
+    def over(self, control: str) -> Comparison:
+        """The paired rule, except that nothing fails which the reference may excuse."""
+        found = replace(self._lead(control))
+        if found.verdict == "fail" and not self._removal_tells:
+            is_idle = self._reference_lead is not None and self._reference_lead.verdict == "fail"
+            found.settle("inconclusive", CANT_TELL, lacks_data=not is_idle)
+        elif found.verdict == "fail" and self._delta_may_shrink(found):
+            found.settle("inconclusive", "δ depends on the reference, which wasn't measured", lacks_data=True)
+        return found if control in NOT_BLIND or found.verdict == "pass" else self._excused_by_reach(found)
+
+    @cached_property
+    def reach(self) -> Comparison | None:
+        """Against most of the reference, on the trained models and samples that have one."""
+        if not self._referenced:
+            return None
+        near = [NEAR * scores for scores in self._column(self._referenced, "reference")]
+        own = _alongside(self._column(self._referenced, "deletion"), near)
+        found = against_bound(REFERENCE, own, near, 0, Units.of(self._referenced), self.thresholds)
+        found.mask, found.unit = self.mask, self.words.unit
+        ours, theirs = map(self.words.amount, (found.candidate_mean, found.control_mean))
+        side = {"pass": "is clearly above", "fail": "is clearly under"}.get(found.verdict, "may lie on either side of")
+        remedy = f":{found.reason.partition(':')[2]}" if found.lacks_data else ""
+        return found.settle(
+            found.verdict, f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}", found.lacks_data
+        )
+
+    def awaits_reference(self, control: str, is_exhausted: bool) -> bool:
+        """Whether more of the reference could decide a comparison that more samples are unlikely to pass."""
+        found = self._lead(control)
+        is_behind = found.gain < found.delta
+        if control not in NOT_BLIND:
+            is_stuck = is_behind or (is_exhausted and found.verdict != "pass")
+            return is_stuck and (self.reach is None or self.reach.verdict != "fail")
+        return is_behind and (not self._removal_tells or self._delta_may_shrink(found))
+
+    def share_no_better_than_random(self) -> float:
+        return self._units.mean([(scores < self.delta).astype(float) for scores in self._own])
+
+    def described(self) -> dict[str, Any]:
+        """For findings.json."""
+        return {
+            "own": self.own,
+            "controls": {control: self._lead(control).control_mean for control in self.controls},
+            "reference": self.reference,
+            "no_better_than_random": self.share_no_better_than_random(),
+            "samples": int(sum(np.ma.count(scores) for scores in self._own)),
+            "reading": " and ".join(dict.fromkeys(str(fold["reading"]) for fold in self.folds)),
+        }
+
+    def _lead(self, control: str) -> Comparison:
+        if control not in self._leads:
+            theirs = [0 * scores for scores in self._own]
+            if control != RANDOM:
+                number = self.controls.index(control) - 1
+                theirs = [scores[:, number] for scores in self._column(self.folds, "control_scores")]
+            own = _alongside(self._own, theirs)
+            self._leads[control] = lead(control, own, theirs, self.delta, self._units, self.thresholds, self.words)
+            self._leads[control].mask = self.mask
+        return self._leads[control]
+
+    def _excused_by_reach(self, found: Comparison) -> Comparison:
+        if self.reach and self.reach.verdict == "pass":
+            found.decides = False
+            return found.settle("pass", f"it needn't be beaten, since {self.reach.reason}")
+        if found.verdict != "fail":
+            return found
+        if self.reach and self.reach.verdict == "fail":
+            return found.settle("fail", f"{found.reason}, and {self.reach.reason}")
+        doubt = self.reach.reason if self.reach else "the reference wasn't measured"
+        return found.settle("inconclusive", f"{found.reason}, but {doubt}", lacks_data=True)
+
+    @cached_property
+    def _reference_lead(self) -> Comparison | None:
+        if not self._referenced:
+            return None
+        scores, units = self._column(self._referenced, "reference"), Units.of(self._referenced)
+        return lead(RANDOM, scores, [0 * each for each in scores], self._rounding, units, self.thresholds)
+
+    @property
+    def _removal_tells(self) -> bool:
+        """A map that is clearly worse than a random one shows it too: its opposite would lead."""
+        own = self._lead(RANDOM)
+        if own.verdict == "pass" or (own.high is not None and own.high < -self._rounding):
+            return True
+        return self._reference_lead is not None and self._reference_lead.verdict == "pass"
+
+    def _delta_may_shrink(self, found: Comparison) -> bool:
+        """Once the reference is known, and by enough to matter to this comparison."""
+        if self._referenced or self.thresholds.is_set("deletion_margin"):
+            return False
+        least = max(MARGIN_SHARE * self.own, self._rounding)
+        return least < self.delta and (found.high is None or found.high >= least)
+
+    def _column(self, folds: Folds, name: str) -> list[np.ndarray]:
+        return [np.ma.masked_invalid(fold[f"{name}/{self.mask}"]) for fold in folds]
+
+
+def _alongside(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Only on the samples that the other side has."""
+    return [np.ma.array(own, mask=np.ma.getmaskarray(other)) for own, other in zip(ours, theirs, strict=True)]

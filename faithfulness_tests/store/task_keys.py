@@ -1,0 +1,29 @@
+"""What a user has made of a task, beyond its arguments: by a subclass, or by replacing a method."""
+
+from types import FunctionType
+from typing import Any
+
+from faithfulness_tests.store.packages import owner_of
+from faithfulness_tests.store.recipes import is_suites
+from faithfulness_tests.tasks.task import Task
+
+# Each is in the keys of the jobs that it can change, by itself or through the samples that it gives.
+ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transform", "classes", "tokenizer", "words"}
+ARGUMENTS |= {"digits", "pairs"}
+CACHES = {"_files", "encode"}
+IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "distance", "weighs_steps", "twin", "functions"}
+
+
+def customised(task: Task, training: bool) -> tuple[type, dict[str, Any]] | None:
+    """The task's class and state, if they hold code of the user's that a training, or else a measurement, may call."""
+    names = vars(task).keys() - ARGUMENTS - CACHES
+    for kind in type(task).__mro__[:-1]:
+        names |= {name for name, value in vars(kind).items() if not is_suites(kind) or _is_patched_in(value)}
+    if not (names & IN_TRAINING if training else names):
+        return None
+    return type(task), {name: value for name, value in vars(task).items() if name not in CACHES}
+
+
+def _is_patched_in(value: object) -> bool:
+    """A decorator copies `__module__` from what it wraps, but not the globals."""
+    return isinstance(value, FunctionType) and owner_of(value.__globals__.get("__name__") or "").kind != "suite"
