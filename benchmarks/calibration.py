@@ -4,6 +4,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,14 +69,17 @@ def claims_about_recipes() -> bool:
 
 def early_stopping() -> bool:
     rng, sound = np.random.default_rng(0), True
-    print("\n| Deletion's samples | False passes of one model | Of four |\n|---|---|---|")
+    print("\n| Samples | A blind map, one model | Four models | The reference, one model |\n|---|---|---|---|")
+
+    def share(samples: Any, models: int, against: str) -> float:
+        studies = STUDIES // 2 // models
+        found = (simulated.stopped_deletion(rng, models, samples, against=against) for _ in range(studies))
+        return sum(each.verdict == "pass" for each in found) / studies
+
     for name, samples in simulated.SAMPLES.items():
-        counts = [
-            sum(simulated.stopped_deletion(rng, models, samples).verdict == "pass" for _ in range(studies)) / studies
-            for models, studies in ((1, STUDIES // 2), (4, STUDIES // 8))
-        ]
-        print(f"| {name} | {counts[0]:.1%} | {counts[1]:.1%} |", flush=True)
-        sound &= max(counts) <= 0.025
+        shares = [share(samples, *column) for column in ((1, "edges"), (4, "edges"), (1, "the reference"))]
+        print(f"| {name} | {' | '.join(f'{each:.1%}' for each in shares)} |", flush=True)
+        sound &= max(shares) <= 0.025
     return sound
 
 

@@ -42,7 +42,7 @@ def main(folder: Path, release: Path | None, everything: bool) -> int:
     if everything:
         further = timed_run(store, folder / "all", *COMMAND, "--faithfulness-criterion=all")
         print(f"with every criterion: {further.seconds / cold.seconds:.2f} times the cold run")
-        missed |= show([("the six further criteria on a warm store, minutes", further.seconds / 60, 12)])
+        missed |= show([("the further criteria on a warm store, minutes", further.seconds / 60, 12)])
     return missed or cold.status
 
 

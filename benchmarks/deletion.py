@@ -9,13 +9,13 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from benchmarks.timing import fastest, show
-from faithfulness_tests.measurements.deletion_scores import SHARES, measure_outputs, measure_scores
-from faithfulness_tests.measurements.feature_saliency import measure_saliency
+from faithfulness_tests.measurements.deletion_scores import SHARES, measure_scores
+from faithfulness_tests.measurements.explainer_maps import measure_maps
 from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.targets import measure_outputs
 from faithfulness_tests.measurements.trained import TrainedModel
 from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of, result
@@ -40,12 +40,10 @@ def against_bare(network: torch.nn.Module, run: object) -> tuple[float, int]:
 
 def ours(model: TrainedModel) -> float:
     measured = model.split.drawn[:SAMPLES]
-    saliency, originals = measure_saliency(model, measured), measure_outputs(model, measured)
-    originals = {name: np.asarray(values) for name, values in originals.items()}
+    originals = measure_outputs(model, measured)
+    saliency = measure_maps(model, measured, originals)
     source = {"saliency": saliency, "mask": "attribution", "axis": saliency["axis/attribution"]}
-    ratio, inputs = against_bare(
-        model.model, lambda: measure_scores(model, measured, originals, removal=model.task.removals[0], **source)
-    )
+    ratio, inputs = against_bare(model.model, lambda: measure_scores(model, measured, originals, keyed=None, **source))
     assert inputs <= 2 * len(SHARES) * SAMPLES, "It makes passes that it doesn't need."
     return ratio
 

@@ -71,6 +71,7 @@ class Criterion:
             "source": self.source,
             "of_faithfulness": self.counts and self.failure is Unfaithful,
             "published": self.published is not None,
+            "built_in": self.test.__module__.startswith(f"{__package__}."),
         }
 
 

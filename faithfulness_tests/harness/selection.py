@@ -17,6 +17,7 @@ from faithfulness_tests.store.recipes import is_suites
 from faithfulness_tests.study import Explanation, Study
 
 TAKEN = ("", "all", "faithfulness", "filterwarnings", "parametrize", "skip", "skipif", "usefixtures", "xfail")
+YIELDING = ("class_sensitivity",)  # newer than some users' own criteria, which keep those names
 
 
 @cache
@@ -78,6 +79,11 @@ class Selection:
                 each for each in found if (each.study is self.study) == (test.definition.name == spec.test.__name__)
             ]
         return [case for each in found if not lacks(spec, each) for case in _cases(each)]
+
+    def has_yielded(self, item: pytest.Item) -> bool:
+        """Whether a user's criterion has taken the name of this test's."""
+        spec = spec_of(item)
+        return spec is not None and is_suites(spec.test) and not is_suites(self.known[spec.name].test)
 
     def only_informs(self, spec: Criterion) -> bool:
         """`all` doesn't name a criterion."""
@@ -152,7 +158,9 @@ class Selection:
     def _admit(self, spec: Criterion) -> None:
         if is_suites(spec.test):
             return
-        if spec.name in (*TAKEN, *CRITERIA) or self.known.setdefault(spec.name, spec) is not spec:
+        if spec.name in YIELDING and is_suites(self.known[spec.name].test):
+            del self.known[spec.name]
+        if spec.name in TAKEN or self.known.setdefault(spec.name, spec) is not spec:
             raise BadInput(f"The name of the criterion {spec.test.__name__} is taken. Give that function another.")
         if spec.after:
             require_known("criterion to come after", spec.after, [n for n, c in built_in().items() if not c.after])

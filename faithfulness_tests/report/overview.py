@@ -1,7 +1,6 @@
 """The run at a glance: the verdict tables, the conclusion and the caveats. Shared by all three outputs."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
@@ -109,8 +108,9 @@ def standings(document: Document) -> dict[str, list[str]]:
     grid, groups = verdict_grid(document), {kind: list[str]() for kind in STANDINGS}
     explainers = {row["variant"] for row in (*document["findings"], *document["missing"]) if row["explainer"]}
     one_output = {row["variant"] for row in pooled(document) if row["details"].get("has_other_class") is False}
+    ours = [criterion for criterion, claim in document["study"]["claims"].items() if claim["built_in"]]
     for name in grid.rows:
-        status = partial(grid.status, name)
+        status = {criterion: grid.status(name, criterion) for criterion in ours}.get
         if name in explainers:
             groups[of_explainer(status, name not in one_output)].append(name)
         elif pooled(document, "wp1") or status("placement") == "fail":
@@ -118,7 +118,7 @@ def standings(document: Document) -> dict[str, list[str]]:
         else:
             groups["unjudged"].append(name)
         named = OF_EXPLAINERS if name in explainers else LEADING
-        if any(status(criterion) == "fail" for criterion in grid.columns if criterion not in named):
+        if any(grid.status(name, each) == "fail" for each in grid.columns if each not in named or each not in ours):
             groups["further"].append(name)
     return {kind: names for kind, names in groups.items() if names}
 

@@ -10,6 +10,8 @@ WORKS = {
     "Jain": "Jain and Wallace, 2019. Attention is not explanation.",
     "Serrano": "Serrano and Smith, 2019. Is attention interpretable?",
     "Adebayo": "Adebayo, Gilmer, Muelly, Goodfellow, Hardt and Kim, 2018. Sanity checks for saliency maps.",
+    "Nie,": "Nie, Zhang and Patel, 2018. A theoretical explanation for perplexing behaviors of backpropagation-based "
+    "visualizations.",
     "Blücher": "Blücher, Vielhaben and Strodthoff, 2024. Decoupling pixel flipping and occlusion strategy for "
     "consistent XAI benchmarks.",
     "Shrikumar": "Shrikumar, Greenside, Shcherbina and Kundaje, 2016. Not just a black box: learning important "

@@ -82,7 +82,8 @@ def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change
     )
     assert edge.verdict == "fail"
     assert often_blank.verdict != "pass"
-    assert gradient.comparisons[0].candidate_mean < 0.6
+    assert gradient.comparisons[0].control.startswith("its map from")
+    assert gradient.comparisons[0].gain > 0.1
 
 
 def test_an_attribution_of_the_wrong_shape(experiment):

@@ -1,19 +1,24 @@
 """The headline, the verdict tables and the agreement, on hand-made verdicts."""
 
+import pytest
+
 from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Context, Table
 from faithfulness_tests.report.introduction import headline
-from faithfulness_tests.report.overview import conclusion, verdict_grid
+from faithfulness_tests.report.overview import called, conclusion, verdict_grid
 
-VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive"}
+VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive", "_": "skipped"}
+NOT_OF_CLASS = "faithful to where the model looks, but not shown to be about the class"
+NOT_OF_MODEL = "marks what matters, but not shown to come from the model"
 
 
 def document(criteria, **rows):
     findings = [
         {"variant": name, "criterion": criterion, "fold": None, "verdict": VERDICTS[mark], "reason": ""}
         | {"counts": criterion != "divergence", "explainer": name.partition("/")[2] or None}
+        | {"details": {"has_other_class": not name.endswith("one")}}
         for name, marks in rows.items()
         for criterion, mark in zip(criteria, marks, strict=True)
     ]
@@ -35,11 +40,29 @@ def test_only_wp1_and_placement_together_earn_the_word_faithful():
     assert conclusion(document(["wp1", "placement", "wp2"], a="+-+")) == "Unfaithful, as placement fails: a."
 
 
-def test_only_deletion_earns_an_explainer_the_word_faithful():
-    both = ["deletion", "model_randomisation"]
-    assert conclusion(document(both, **{"a/x": "++"})) == "Faithful by deletion and model randomisation: a/x."
-    assert conclusion(document(both, **{"a/x": "+-"})) == "Unfaithful, as model randomisation fails: a/x."
-    assert "aithful" not in conclusion(document(both, **{"a/x": "?+"}))
+@pytest.mark.parametrize(
+    ("name", "marks", "words"),
+    [
+        ("a/x", "+++", "faithful"),
+        ("a/one", "++_", "faithful"),
+        ("a/one", "++", "faithful"),
+        *(("a/x", f"++{third}", NOT_OF_CLASS) for third in ("-", "?", "_", "")),
+        *(("a/x", marks, NOT_OF_MODEL) for marks in ("+?+", "+_+", "+")),
+        *(("a/x", marks, "unfaithful") for marks in ("-++", "+-+", "?-+", "-")),
+        *(("a/x", marks, "undecided") for marks in ("?++", "_+_", "??+")),
+    ],
+)
+def test_what_an_explainer_is_called(name, marks, words):
+    made = document(["deletion", "model_randomisation", "class_sensitivity"][: len(marks)], **{name: marks})
+    assert called(made) == {name: words}
+    assert "further" not in conclusion(made)
+    assert conclusion(made).startswith("Faithful by") == (words == "faithful")
+    assert (headline(made) == "The saliency is faithful.") == (words == "faithful")
+
+
+def test_a_headline_keeps_the_qualified_word_apart():
+    made = document(["deletion", "model_randomisation", "class_sensitivity"], **{"a/x": "+++", "a/y": "++-"})
+    assert headline(made) == "Of 2 kinds of saliency, 1 is faithful and 1 is faithful to where the model looks."
 
 
 def test_one_network_under_two_names_counts_once():

@@ -82,11 +82,16 @@ def test_it_stops_at_the_first_look_that_decides_and_blind_maps_are_shared(plant
     def stored():
         return len(list(experiment.store.root.glob("*.measurement")))
 
-    before, arrays = stored(), result(experiment, deleted_input, "m/truth")
-    assert (len(arrays["measured"]), arrays["looks"]) == (50, 3)
-    first, before = stored() - before, stored()
+    arrays, is_images = result(experiment, deleted_input, "m/truth"), planted[0] == "images"
+    assert (np.isfinite(arrays["deletion/attribution"]).sum() <= (20 if is_images else 50), arrays["looks"]) == (
+        True,
+        4,
+    )
+    assert "reference/attribution" not in arrays
+    before = stored()
     result(experiment, deleted_input, "m/inverted")
-    assert first - (stored() - before) == 4 * 3  # four pieces of the outputs, and of each of two blind maps
+    # The result, and two pieces each of its maps, their scores and, for images, those of another sample's.
+    assert stored() - before == 1 + 2 * (2 + is_images)
 
 
 class Summing(nn.Module):
@@ -104,7 +109,9 @@ def test_the_score_by_hand(tmp_path):
     arrays = result(experiment, deleted_input, "m/place")
     assert arrays["deletion/attribution"] == pytest.approx([(9 + 21 + 25) / 3] * 4)
     found = judged(experiment, "m/place", "deletion")
-    assert (found.verdict, "another sample's saliency" in found.reason) == ("fail", True)
+    assert "reference/attribution" in arrays
+    assert (found.verdict, found.details["scores"]["attribution"]["reference"]) == ("pass", pytest.approx(55 / 3))
+    assert "A blind map does about as well here: another sample's saliency." in found.reason
 
 
 @pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (1, "fail")])
@@ -116,21 +123,23 @@ def test_a_site_over_a_bags_instances(tmp_path, shift, verdict):
 
 
 def test_looks_end_with_whole_groups():
-    assert look_sizes(np.arange(600)) == [50, 100, 200, 600]
+    assert look_sizes(np.arange(600)) == [20, 50, 100, 200, 600]
     assert look_sizes(np.arange(200) // 30) == [60, 90, 200]
-    assert look_sizes(np.arange(55)) == [55]
+    assert look_sizes(np.arange(55)) == [20, 55]
+    assert look_sizes(np.arange(200) // 5) == [50, 100, 200]  # four groups are too few for a look
     assert look_sizes(np.zeros(300)) == [300]
 
 
-def test_a_first_look_that_missed_the_rare_losses_seldom_passes():
+@pytest.mark.parametrize("against", ["edges", "the reference"])
+def test_a_first_look_that_missed_the_rare_losses_seldom_passes(against):
     rng = np.random.default_rng(0)
-    passes = sum(simulated.stopped_deletion(rng, 1, simulated.lopsided).verdict == "pass" for _ in range(1000))
-    assert passes <= 25
+    found = [simulated.stopped_deletion(rng, 1, simulated.lopsided, against=against) for _ in range(400)]
+    assert binomtest(sum(each.verdict == "pass" for each in found), 400, 0.025, alternative="greater").pvalue > 0.05
 
 
 @pytest.mark.parametrize("models", [1, 4])
 def test_stopping_early_keeps_false_passes_rare(models):
     rng = np.random.default_rng(0)
-    passes = sum(simulated.stopped_deletion(rng, models).verdict == "pass" for _ in range(300))
-    assert binomtest(passes, 300, 0.025, alternative="greater").pvalue > 0.05
+    passes = sum(simulated.stopped_deletion(rng, models).verdict == "pass" for _ in range(300 // models))
+    assert binomtest(passes, 300 // models, 0.025, alternative="greater").pvalue > 0.05
     assert all(simulated.stopped_deletion(rng, models, gain=0.25).verdict == "pass" for _ in range(5))

@@ -30,7 +30,13 @@ def test_long_texts_are_cut_and_counted_and_labels_may_be_absent(tmp_path):
     )
     study = Study(task=TextClassification(shortcuts.tokenizer(10)), data=data, variants=[variant])
     results = run(study, store=tmp_path / "store", report=tmp_path / "report")
-    assert set(results.verdicts.criterion) == {"placement", "deletion", "model_randomisation"}
+    assert set(results.verdicts.criterion) == {
+        "wp1",
+        "placement",
+        "deletion",
+        "model_randomisation",
+        "class_sensitivity",
+    }
     for said in ("4 of 10 texts are longer", "No labels", "wp1 criterion doesn't apply to m: it needs labels"):
         assert said in repr(results)
 

@@ -1,0 +1,22 @@
+"""A quick part of `benchmarks.known_truth`, on a seed that the rules were designed on."""
+
+import pytest
+
+from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, judged
+
+QUICK = {
+    "conspicuous": ["exact", "occlusion", "edges", "ink × noise", "another model's + noise", "activation norm"],
+    "redundant": ["exact", "the planted truth", "displaced"],
+    "timid": ["exact", "edges × confidence", "the next class's"],
+    "regression": ["exact", "exact, unsigned", "inverted", "edges against the batch"],
+    "texts": ["exact", "occlusion", "another model's", "every class's"],
+}
+
+
+@pytest.mark.parametrize("world", QUICK)
+def test_only_honest_maps_are_called_faithful(world):
+    rows = judged(world, seed=0, samples=100, only=QUICK[world])
+    assert sorted(rows["map"]) == sorted(QUICK[world])
+    for row in rows.itertuples():
+        assert (row.called == "faithful") == (row.truth == HONEST), (row.map, row.reasons)
+        assert row.green == (row.truth != IGNORING) or row.truth == MISREADING, (row.map, row.reasons)
