@@ -2,7 +2,7 @@ import pytest
 
 from faithfulness_tests import Readable, TrainedModels, Verdict, criterion
 from faithfulness_tests.measurements.deletion import deleted_input
-from faithfulness_tests.statistics.map_scores import RANDOM
+from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE
 
 
 @criterion(
@@ -37,9 +37,7 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
     verdict.failed = f"What {subject} marks matters no more than what is marked by {unbeaten}."
     verdict.passed = f"What it marks matters more than what {RANDOM} or any blind map marks."
     if rivals := " and ".join(dict.fromkeys(row.control for row in verdict.comparisons if not row.decides)):
-        verdict.passed = (
-            f"What it marks matters about as much as the reference shows that any can. A blind map does about as well "
-            f"here: {rivals}."
-        )
-    share = max(described["no_better_than_random"] for described in verdict.details["scores"].values())
-    verdict.passed += f" On {share:.0%} of the samples it does no better than {RANDOM}."
+        verdict.passed = f"It clearly reaches {REFERENCE}. A blind map does about as well here: {rivals}."
+    worst = max(verdict.details["scores"].values(), key=lambda described: described["no_better_than_random"])
+    share, samples = worst["no_better_than_random"], worst["samples"]
+    verdict.passed += f" On {share:.0%} of the {samples:,} samples measured, it does no better than {RANDOM}."

@@ -82,7 +82,7 @@ def test_the_share_of_samples_that_a_map_gets_wrong_is_reported():
     own = np.where(np.arange(COUNT) % 4, 0.8, 0.0)
     found = judged(scored(own, {"edges": around(0)}))
     assert found.details["scores"]["attribution"]["no_better_than_random"] == 0.25
-    assert "On 25% of the samples it does no better than a random map." in found.reason
+    assert "On 25% of the 200 samples measured, it does no better than a random map." in found.reason
 
 
 def test_a_model_that_needs_the_reference_is_pooled_with_one_that_does_not():
