@@ -21,12 +21,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from faithfulness_tests.settings import DefaultCount
 from faithfulness_tests.store import states
 from faithfulness_tests.store.imports import imported_by, locate
 from faithfulness_tests.store.packages import Owner, holds_networks, owner_of
 from faithfulness_tests.store.revisions import NETWORKS, revisions
 
-ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
+ATOMS = (type(None), bool, int, DefaultCount, float, complex, str, bytes, range, type(...))
 # What a framework's closure may hold of the user's. The rest is the framework's own, and may never be the same twice.
 ARGUMENTS = (
     *ATOMS,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import parts
 
-from faithfulness_tests import ImageClassification, Study, Task, TextClassification, Variant
+from faithfulness_tests import QUICK, ImageClassification, Study, Task, TextClassification, Variant
 
 small = Study(
     task=ImageClassification(classes=["red", "green", "blue"]),
@@ -34,10 +34,17 @@ everything = replace(
     deletion_margin=0.02,
     placement_margin=0.2,
 )
+
+
+def summed_by_the_book():
+    """Its key holds the whole study that it reads a setting from."""
+    return parts.Summed().to(device="cpu" if QUICK.threads else None)
+
+
 bags = Study(
     task=Task(parts.distance, unit="mm", groups=[number // 2 for number in range(60)], remove=parts.zeroed),
     data=parts.bags(),
-    variants=[Variant("summed", parts.Summed, explainers=["gradient-x-input"])],
+    variants=[Variant("summed", summed_by_the_book, explainers=["gradient-x-input"])],
     criteria=["deletion"],
     folds=2,
     epochs=1,
