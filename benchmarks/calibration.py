@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_limits
 from faithfulness_tests.measurements.controls import controls
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.placement import placed_masks
+from faithfulness_tests.papers.colour_constancy.ranked_bins import alignment
+from faithfulness_tests.rules.lda import score_against_null
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics import published
-from faithfulness_tests.statistics.lda import score_against_null
 from faithfulness_tests.statistics.units import Units
-from faithfulness_tests.tasks.colour_constancy.ranked_bins import alignment
 from tcc_models.data.scenes import CELL, render_scenes
 from unit_tests import misleading, planted, simulated
 from unit_tests.experiments import by_rule, make_experiment, measured, models_of

@@ -16,7 +16,7 @@ from faithfulness_tests.measurements.deletion_scores import SHARES, measure_scor
 from faithfulness_tests.measurements.explainer_maps import measure_maps
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.targets import measure_outputs
-from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of, result
 

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from faithfulness_tests.criteria import criterion
     from faithfulness_tests.harness.running import run
-    from faithfulness_tests.measurements.trained import TrainedModel
+    from faithfulness_tests.models.trained import TrainedModel
+    from faithfulness_tests.models.variant import Variant
     from faithfulness_tests.needs import Imposable, Readable, Trainable
     from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
-    from faithfulness_tests.statistics.trained_models import TrainedModels
+    from faithfulness_tests.papers.colour_constancy.task import ColourConstancy
+    from faithfulness_tests.papers.digits.study import Digits
+    from faithfulness_tests.papers.study import Study
+    from faithfulness_tests.rules.trained_models import TrainedModels
     from faithfulness_tests.statistics.verdict import Verdict
-    from faithfulness_tests.studies.digits import Digits
     from faithfulness_tests.studies.presets import PAPER, QUICK
-    from faithfulness_tests.study import Study, Variant
     from faithfulness_tests.tasks.classification import ImageClassification
-    from faithfulness_tests.tasks.colour_constancy.task import ColourConstancy
     from faithfulness_tests.tasks.task import Task
     from faithfulness_tests.tasks.text.task import TextClassification
 
@@ -28,16 +29,17 @@ __all__ = [
 _HOMES = {
     "criteria": ("criterion",),
     "harness.running": ("run",),
-    "measurements.trained": ("TrainedModel",),
+    "models.trained": ("TrainedModel",),
     "needs": ("Imposable", "Readable", "Trainable"),
     "outcomes": ("Inaccurate", "Inconclusive", "Unfaithful"),
-    "statistics.trained_models": ("TrainedModels",),
+    "rules.trained_models": ("TrainedModels",),
     "statistics.verdict": ("Verdict",),
-    "studies.digits": ("Digits",),
+    "papers.digits.study": ("Digits",),
     "studies.presets": ("PAPER", "QUICK"),
-    "study": ("Study", "Variant"),
+    "papers.study": ("Study",),
+    "models.variant": ("Variant",),
     "tasks.classification": ("ImageClassification",),
-    "tasks.colour_constancy.task": ("ColourConstancy",),
+    "papers.colour_constancy.task": ("ColourConstancy",),
     "tasks.task": ("Task",),
     "tasks.text.task": ("TextClassification",),
 }

@@ -14,8 +14,8 @@ from faithfulness_tests.needs import Baseline, Imposable, Labelled, Need, Readab
 from faithfulness_tests.outcomes import NotPassed, Unfaithful
 
 if TYPE_CHECKING:
+    from faithfulness_tests.experiments.trials import Measurement
     from faithfulness_tests.statistics.published import PublishedRule
-    from faithfulness_tests.store.trials import Measurement
     from faithfulness_tests.study import Explanation
 
 Test = TypeVar("Test", bound=Callable[..., None])

@@ -8,8 +8,8 @@ import pytest
 
 if TYPE_CHECKING:
     from faithfulness_tests.criteria import Case
-    from faithfulness_tests.measurements.trained import TrainedModel
-    from faithfulness_tests.statistics.trained_models import TrainedModels
+    from faithfulness_tests.models.trained import TrainedModel
+    from faithfulness_tests.rules.trained_models import TrainedModels
     from faithfulness_tests.statistics.verdict import Verdict
 
 WORKER = "faithfulness-worker"

@@ -37,6 +37,6 @@ Computed = Need(
 Trainable = Need(
     "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
 )
-Labelled = Need("labels. Give the data a `label` column", lambda found: found.study.task.has_targets(found.study))
+Labelled = Need("labels. Give the data a `label` column", lambda found: found.study.task.has_targets(found.study.data))
 Baseline = Need("a model to compare with. Name the study's `baseline`", lambda found: bool(found.study.baseline))
 Twin = Need("a twin: the same model without context, and with the same sites. Name the variant's `twin`", _has_twin)

@@ -1,4 +1,4 @@
-"""The error for input that a user can put right."""
+"""The errors for input that a user can put right, and for a method that doesn't apply."""
 
 import difflib
 from collections import Counter
@@ -12,6 +12,10 @@ class BadInput(ValueError):
 
 class NotATable(BadInput):
     """A file has no header with the columns that were asked for."""
+
+
+class NotApplicable(Exception):
+    """The method is not defined for this network."""
 
 
 def require_known(kind: str, name: object, valid: Collection[str]) -> None:

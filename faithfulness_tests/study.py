@@ -1,88 +1,30 @@
-"""What to judge: variants, their saliency, and the study that holds them."""
+"""What to judge: a task, its data, and the variants with their saliency."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from faithfulness_tests.data.folds import index_pairs
+from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.problems import BadInput, require_distinct, require_known, require_list
 from faithfulness_tests.saliency.explainers import Explainer
-from faithfulness_tests.settings import Effort, Settings, Thresholds, Training
-from faithfulness_tests.tasks.colour_constancy.settings import SALIENCY_VARIANTS, ColourSettings
-from faithfulness_tests.tasks.colour_constancy.task import ColourConstancy
-from faithfulness_tests.tasks.folds import index_pairs
+from faithfulness_tests.settings import Effort, Thresholds, Training
 from faithfulness_tests.tasks.task import Task
-
-if TYPE_CHECKING:
-    from faithfulness_tests.studies.digits import Digits
 
 SITE_CRITERIA = ("wp1", "placement", "wp2", "divergence")
 RESERVED = ("constant-guess", "grey-world", "digits")
-
-
-def is_model(build: object) -> bool:
-    return hasattr(build, "state_dict") and not isinstance(build, type)
-
-
-@dataclass(frozen=True)
-class Variant(Settings):
-    """One model: how to build it and get its weights, and where its saliency is. docs/variants.md has each argument."""
-
-    name: str
-    build: Callable[..., Any]
-    sites: Mapping[str, str] = field(default_factory=dict)
-    twin: Callable[[], Any] | None = None
-    weights: str | Path | Callable[[int], str | Path] | None = None
-    explainers: Sequence[str | tuple[str, Callable[..., Any]]] = field(default=(), kw_only=True)
-    forward: Callable[[Any, Any], Any] | None = field(default=None, kw_only=True)
-    max_batch: int | None = field(default=None, kw_only=True)
-    train: Callable[[Any, Any], object] | None = field(default=None, kw_only=True)
-    pretrained: bool = field(default=False, kw_only=True)
-    trained_on: str | None = field(default=None, kw_only=True)
-    key: Any = field(default=None, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise BadInput(f"{self.name!r} can't name a variant. Use some text.")
-        for role, factory in (("build", self.build), ("twin", self.twin or Variant)):
-            if not callable(factory) or (is_model(factory) and not (self.pretrained and role == "build")):
-                raise BadInput(
-                    f"Variant {self.name!r}: `{role}` must make a new model. Write {role}=Net, not Net(). For a model "
-                    "that is already trained, add `pretrained=True`."
-                )
-        for role in self._given("forward", "train"):
-            if not callable(getattr(self, role)):
-                raise BadInput(f"Variant {self.name!r}: `{role}` is {getattr(self, role)!r}. It must be a function.")
-        self._require_whole(1, *self._given("max_batch"))
-        if self.pretrained and (others := self._given("weights", "train", "trained_on")):
-            raise BadInput(
-                f"Variant {self.name!r} is `pretrained`, so `{others[0]}` would have no effect. Leave one out: a "
-                "pretrained model's `build` loads its own weights."
-            )
-        pairs = self.sites.items() if isinstance(self.sites, Mapping) else [(None, None)]
-        if not all(isinstance(text, str) and text for pair in pairs for text in pair):
-            raise BadInput(f'Variant {self.name!r}: `sites` must read like {{"spatial": "head.attention"}}.')
-        require_distinct("explainers", [explainer.name for explainer in self.parsed_explainers])
-
-    @property
-    def calling(self) -> dict[str, Any]:
-        """Only what is set, since it is part of the store's keys."""
-        return {name: getattr(self, name) for name in self._given("forward", "max_batch")}
-
-    @cached_property
-    def parsed_explainers(self) -> list[Explainer]:
-        return [Explainer.of(entry) for entry in require_list("explainers", self.explainers)]
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """What gets a verdict: a variant's sites together, or one of its explainers."""
 
-    study: Study
+    study: BaseStudy
     variant: Variant
     explainer: Explainer | None = None
 
@@ -111,13 +53,12 @@ class Explanation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Study(ColourSettings, Training, Effort, Thresholds):
-    """docs/reference.md explains each setting, by the group that it comes from."""
+class BaseStudy(Training, Effort, Thresholds):
+    """A study of any task. Users write `Study`, which adds the papers' settings and defaults."""
 
-    task: Task = field(default_factory=ColourConstancy)
-    variants: Sequence[Variant | str] = SALIENCY_VARIANTS
+    task: Task
+    variants: Sequence[Variant | str]
     baseline: Variant | str | None = None
-    digits: Digits | None = None
 
     data: Any = field(default=None, repr=False)  # a path, or a Dataset of (input, target)
     folds: Any = 4  # a number, or pairs of train and test indices
@@ -133,8 +74,6 @@ class Study(ColourSettings, Training, Effort, Thresholds):
         super().__post_init__()
         if not isinstance(self.task, Task):
             raise BadInput(f"`task` is {self.task!r}. Write task=ImageClassification(), or task=Task(error=...).")
-        if self.digits is not None and (isinstance(self.digits, type) or not hasattr(self.digits, "as_study")):
-            raise BadInput(f"`digits` is {self.digits!r}. Write digits=Digits().")
         self._require_whole(0, "seed")
         self._require_whole(1, "repeats")
         if hasattr(self.folds, "split") or hasattr(self.folds, "__iter__"):
@@ -146,7 +85,6 @@ class Study(ColourSettings, Training, Effort, Thresholds):
         require_known("rule", self.rule, ("paired", "published"))
         require_list("criteria", self.criteria or ())
         require_known("removal", self.removal or self.task.removals[0], self.task.removals)
-        self.task.check(self)
         self._check_variants()
 
     @property
@@ -158,6 +96,13 @@ class Study(ColourSettings, Training, Effort, Thresholds):
     @property
     def all_pretrained(self) -> bool:
         return bool(self.judged) and all(variant.pretrained for variant in self.judged.values())
+
+    def variant_of(self, name: str) -> Variant:
+        """`name` is an explanation's, a variant's or the baseline's."""
+        explanation = self.explanations.get(name)
+        variant = explanation.variant if explanation else self.judged.get(name, self.baseline_variant)
+        assert variant
+        return variant
 
     def trainings(self, variant: Variant) -> list[tuple[int, int]]:
         """The fold and repeat of each of a variant's trained models."""
@@ -174,9 +119,9 @@ class Study(ColourSettings, Training, Effort, Thresholds):
         return None if self.baseline is None else self._resolved(self.baseline)
 
     @cached_property
-    def parts(self) -> list[Study]:
-        """A study has one task. `digits` adds a second study, which is run and reported with it."""
-        return [self, self.digits.as_study(self)] if self.digits else [self]
+    def parts(self) -> list[BaseStudy]:
+        """A study has one task. Others may run and be reported with it."""
+        return [self]
 
     @cached_property
     def explanations(self) -> dict[str, Explanation]:
@@ -211,4 +156,9 @@ class Study(ColourSettings, Training, Effort, Thresholds):
                 )
 
     def _resolved(self, variant: Variant | str) -> Variant:
-        return variant if isinstance(variant, Variant) else Variant(variant, **self.task.built_in(variant, self))
+        return variant if isinstance(variant, Variant) else self._built_in(variant)
+
+    def _built_in(self, name: str) -> Variant:
+        raise BadInput(
+            f"This task has no built-in variants, such as {name!r}. List your own as variants=[Variant(...)]."
+        )

@@ -4,9 +4,9 @@ import numpy as np
 
 from faithfulness_tests import Imposable, Trainable, TrainedModels, Verdict, criterion
 from faithfulness_tests.measurements.adversarial import adversaries
-from faithfulness_tests.statistics.alternatives import SETTLED, is_far, require_change, require_rare
+from faithfulness_tests.rules.alternatives import SETTLED, is_far, require_change, require_rare
 from faithfulness_tests.statistics.judgements import Comparison
-from faithfulness_tests.statistics.trained_models import Scores
+from faithfulness_tests.statistics.scores import Scores
 
 
 @criterion(

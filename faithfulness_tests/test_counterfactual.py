@@ -2,7 +2,7 @@ import numpy as np
 
 from faithfulness_tests import Imposable, TrainedModels, Verdict, criterion
 from faithfulness_tests.measurements.counterfactual import searched_masks
-from faithfulness_tests.statistics.alternatives import SETTLED, is_far, require_change, require_rare
+from faithfulness_tests.rules.alternatives import SETTLED, is_far, require_change, require_rare
 
 PLOTTED = 64  # samples per mask that a finding keeps
 

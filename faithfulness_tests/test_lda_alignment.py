@@ -1,7 +1,7 @@
 from faithfulness_tests import Inconclusive, Trainable, TrainedModels, Verdict, criterion
 from faithfulness_tests.needs import task_with
-from faithfulness_tests.statistics.lda import clearly_short, require_above_null, score_against_null
-from faithfulness_tests.tasks.colour_constancy.ranked_bins import ranked_bins
+from faithfulness_tests.papers.colour_constancy.ranked_bins import ranked_bins
+from faithfulness_tests.rules.lda import clearly_short, require_above_null, score_against_null
 
 
 @criterion(

@@ -2,8 +2,8 @@ import numpy as np
 
 from faithfulness_tests import Inconclusive, TrainedModels, Verdict, criterion
 from faithfulness_tests.needs import task_with
-from faithfulness_tests.statistics.lda import clearly_short, require_above_null, score_against_null
-from faithfulness_tests.tasks.digits.alignment import digit_alignment
+from faithfulness_tests.papers.digits.alignment import digit_alignment
+from faithfulness_tests.rules.lda import clearly_short, require_above_null, score_against_null
 
 
 @criterion(

@@ -6,7 +6,7 @@ from faithfulness_tests import Inconclusive, Readable, TrainedModels, Unfaithful
 from faithfulness_tests.measurements.randomisation import randomised_layers
 from faithfulness_tests.statistics.map_scores import RANDOM, SCRAMBLED
 from faithfulness_tests.statistics.sameness import are_mostly_the_same, share_the_same
-from faithfulness_tests.statistics.trained_models import Scores
+from faithfulness_tests.statistics.scores import Scores
 from faithfulness_tests.statistics.units import Units
 from faithfulness_tests.statistics.words import ATTRIBUTION, CORRELATION
 

@@ -4,7 +4,7 @@ import pytest
 from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Unfaithful, Verdict, criterion
 from faithfulness_tests.measurements.placement import placed_masks
 from faithfulness_tests.statistics.judgements import Comparison
-from faithfulness_tests.statistics.trained_models import Scores
+from faithfulness_tests.statistics.scores import Scores
 
 
 @criterion(

@@ -3,11 +3,12 @@
 import torch
 
 from faithfulness_tests import ColourConstancy, Study, TrainedModels
+from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.harness.judging import judge
 from faithfulness_tests.harness.scheduler import execute
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import GIVEN, with_needs
 from faithfulness_tests.store.store import Store
 
@@ -23,7 +24,7 @@ def experiment_of(study, folder, device="cpu"):
 
 
 def result(experiment, measurement, name, fold=0, repeat=0):
-    job = experiment.job(measurement, name, fold, repeat)
+    job = job_of(experiment, measurement, name, fold, repeat)
     _complete(experiment, job)
     return experiment.load(job)
 

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from filelock import FileLock
 
+from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trials import Measurement, job_of
 from faithfulness_tests.harness.loading import open_experiment
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler, execute
 from faithfulness_tests.harness.slurm import Queue
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import MODEL, Job, with_needs
 from faithfulness_tests.store.store import Store
-from faithfulness_tests.store.trials import Measurement
 
 POLL = 1.0  # seconds
 DEFAULTS = {"name": "faithfulness", "timeout_min": 24 * 60}
@@ -44,7 +44,7 @@ class RemoteTraining:
             os.environ.pop(VISIBLE_GPUS, None)
             os.environ.update({} if self.visible_gpus is None else {VISIBLE_GPUS: self.visible_gpus})
         experiment = open_experiment(self.options, Store(self.options.store, self.run), self.slot or 0)
-        job = next((job for job in with_needs([experiment.job(*self.origin)]) if job.key == self.key), None)
+        job = next((job for job in with_needs([job_of(experiment, *self.origin)]) if job.key == self.key), None)
         if job is None:
             raise RuntimeError("This node sees other code, library versions or data than the run that sent the job.")
         experiment.store.locks.keep(need.key for need in with_needs([job]))

@@ -8,19 +8,20 @@ from functools import partial
 import numpy as np
 
 from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.experiments.checkpoints import is_one_checkpoint
+from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.harness.judging import Body, judge, judge_as_published
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import lacks
-from faithfulness_tests.measurements.checkpoints import is_one_checkpoint
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.judgements import Judgement
-from faithfulness_tests.statistics.trained_models import TrainedModels
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.verdict import Verdict
-from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import Job
 
 
@@ -32,7 +33,7 @@ class Evidence:
     def training(self, case: Case) -> Job:
         if case.fold is None:
             raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
-        return self.experiment.job(trained, case.variant, case.fold, case.repeat)
+        return job_of(self.experiment, trained, case.variant, case.fold, case.repeat)
 
     def own_jobs(self, spec: Criterion, case: Case) -> list[Job]:
         """Of the variant, and of the baseline that it is compared with."""
@@ -100,7 +101,7 @@ class Evidence:
 
     def _jobs(self, spec: Criterion, case: Case) -> list[list[Job]]:
         return [
-            [self.experiment.job(measurement, case.variant, *training) for measurement in spec.measurements]
+            [job_of(self.experiment, measurement, case.variant, *training) for measurement in spec.measurements]
             for training in self.experiment.trainings(case.variant, case.fold)
         ]
 

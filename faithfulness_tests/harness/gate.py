@@ -11,7 +11,7 @@ from faithfulness_tests.harness.accepted import Accepted
 from faithfulness_tests.harness.advice import advice_for
 from faithfulness_tests.outcomes import Inconclusive, NotPassed
 from faithfulness_tests.statistics.judgements import Judgement
-from faithfulness_tests.study import Study
+from faithfulness_tests.study import BaseStudy
 
 ONE_MODEL = "One checkpoint is one model, so only its pooled test decides."
 UNNAMED = "This criterion only informs, unless it is asked for by name."
@@ -19,7 +19,7 @@ UNNAMED = "This criterion only informs, unless it is asked for by name."
 
 def conclude(
     item: pytest.Item,
-    study: Study,
+    study: BaseStudy,
     spec: Criterion,
     case: Case,
     accepted: Accepted,

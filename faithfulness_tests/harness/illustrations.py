@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.examples import examples
 from faithfulness_tests.measurements.marks import marks
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 MOST_SAMPLES = 30
 

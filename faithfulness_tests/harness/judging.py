@@ -7,11 +7,11 @@ import pytest
 
 from faithfulness_tests.criteria import Criterion
 from faithfulness_tests.outcomes import Inconclusive, TooLittleData
+from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import Rule, of_these_models
 from faithfulness_tests.statistics.judgements import Judgement, Outcome
 from faithfulness_tests.statistics.published import by_published_rule
-from faithfulness_tests.statistics.trained_models import TrainedModels
 from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.statistics.verdict import Verdict
 

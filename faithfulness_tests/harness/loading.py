@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.harness.options import PACKAGE, Options
+from faithfulness_tests.papers.digits.study import Digits
+from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.store import Store
-from faithfulness_tests.studies.digits import Digits
 from faithfulness_tests.studies.presets import PAPER, QUICK
-from faithfulness_tests.study import Study
 
 BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"

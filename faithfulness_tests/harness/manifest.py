@@ -3,16 +3,18 @@
 import math
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
+from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.harness.accepted import Accepted, as_entries
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
-from faithfulness_tests.store.experiment import Experiment
-from faithfulness_tests.study import Study, Variant
+from faithfulness_tests.models.variant import Variant
+from faithfulness_tests.papers.study import Study
+from faithfulness_tests.study import BaseStudy
 
 NOT_SETTINGS = ("name", "task", "variants", "criteria", "baseline", "digits", "accepted")
 BESIDE = "digit"  # the released keys of the study that runs beside the main one begin so
@@ -21,7 +23,7 @@ BESIDE = "digit"  # the released keys of the study that runs beside the main one
 def describe_run(
     evidence: Evidence, selection: Selection, items: list[pytest.Item], accepted: Accepted
 ) -> dict[str, Any]:
-    experiment, study = evidence.experiment, evidence.study
+    experiment, study = evidence.experiment, cast(Study, evidence.study)
     tests = {item.nodeid: (spec_of(item), case) for item in items if (case := case_of(item))}
     criteria = [(spec, case) for spec, case in tests.values() if spec]
     used = {experiment.part_for(case.variant) for _, case in tests.values()}
@@ -92,7 +94,7 @@ def fold_members(experiment: Experiment) -> list[dict[str, Any]]:
     return folds
 
 
-def _part(study: Study, part: Study | None) -> dict[str, Any]:
+def _part(study: Study, part: BaseStudy | None) -> dict[str, Any]:
     return {
         "task": part and asdict(part.task.words) | {"chapters": part.task.chapters},
         "folds": part.fold_count if part else 0,
@@ -123,7 +125,7 @@ def _recipe(variant: Variant) -> tuple[Any, ...]:
 
 def _settings(study: Study) -> dict[str, Any]:
     """Plain values only, and of a path only its last part: reviews are often anonymous."""
-    left_out = (*NOT_SETTINGS, *study.task.foreign_settings)
+    left_out = (*NOT_SETTINGS, *study.unused_settings)
     given = {field.name: getattr(study, field.name) for field in fields(study) if field.name not in left_out}
     beside = {f"digits.{name}": value for name, value in study.digits.described().items()} if study.digits else {}
     return {name: _plain(value) for name, value in (given | {"folds": study.fold_count}).items()} | beside
@@ -152,7 +154,7 @@ def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
         released_noun: len(data.groups),
         "groups": len(set(data.groups.tolist())),
         "copies": data.copies,
-        "labelled": study.task.has_targets(study),
+        "labelled": study.task.has_targets(study.data),
         "leaking": max(given - held_out, 0),
         "measured": sum(len(split.test) for split in experiment.splits),
         "folds_id": experiment.folds_id,

@@ -1,14 +1,14 @@
 """Before any work: check all input, and find the jobs that the selected tests need."""
 
+from faithfulness_tests.compat.migration import migrate, unadopted_notice
+from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.harness.accepted import read_accepted
 from faithfulness_tests.harness.loading import require_writable
-from faithfulness_tests.harness.migration import migrate, unadopted_notice
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.retraining import reasons_to_retrain
 from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.trying_out import faults
 from faithfulness_tests.report.findings import read_findings
-from faithfulness_tests.store.experiment import Experiment
 from faithfulness_tests.store.jobs import Job, with_needs
 from faithfulness_tests.store.store import Store
 
@@ -33,8 +33,10 @@ def plan(
     """All jobs, kept from pruning, and the errors of the models that raised when they were checked."""
     jobs, run_state, say = with_needs(roots), scheduler.run_state, scheduler.progress.say
     experiment.store.locks.keep(job.key for job in jobs)
-    if options.migrate_from:
-        say(run_state.once("migration", lambda: migrate(experiment, options)))
+    if checkout := options.migrate_from:
+        released: dict[str, object] = {name: getattr(options, name) for name in ("study", "seed", "encoder_weights")}
+        released["data"] = options.data and str(options.data)
+        say(run_state.once("migration", lambda: migrate(experiment, checkout, released)))
     pending = [job for job in jobs if not scheduler.stored(job)]
     raised = faults(pending, experiment, scheduler)
 

@@ -14,7 +14,7 @@ from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
 from faithfulness_tests.problems import BadInput, listing, require_known
 from faithfulness_tests.store.recipes import is_suites
-from faithfulness_tests.study import Explanation, Study
+from faithfulness_tests.study import BaseStudy, Explanation
 
 TAKEN = ("", "all", "faithfulness", "filterwarnings", "parametrize", "skip", "skipif", "usefixtures", "xfail")
 YIELDING = ("class_sensitivity",)  # newer than some users' own criteria, which keep those names
@@ -44,7 +44,7 @@ def lacks(spec: Criterion, explanation: Explanation) -> str | None:
 
 
 class Selection:
-    def __init__(self, study: Study, options: Options, config: pytest.Config) -> None:
+    def __init__(self, study: BaseStudy, options: Options, config: pytest.Config) -> None:
         study.require_saliency()
         self.study, self.options = study, options
         self.listed = options.criterion or study.criteria  # None leaves it to each explanation's defaults

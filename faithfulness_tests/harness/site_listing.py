@@ -1,15 +1,15 @@
 """--faithfulness-sites: what each variant could name as a site."""
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.harness.loading import open_experiment
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.measurements.models import untrained
-from faithfulness_tests.measurements.preflight import candidate_sites
-from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.models.preflight import candidate_sites
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.report.escaping import aligned, one_line
 from faithfulness_tests.store.store import Store
-from faithfulness_tests.store.trials import Trial
-from faithfulness_tests.study import Study
 
 
 def site_lines(options: Options, given: Study | None) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.experiments.checkpoints import OtherFolds
 from faithfulness_tests.harness import gate, intent, options
 from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.cluster import Cluster
@@ -24,13 +25,12 @@ from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
-from faithfulness_tests.measurements.checkpoints import OtherFolds
-from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.findings import FOLDERS
 from faithfulness_tests.report.writing import write_folds
-from faithfulness_tests.statistics.trained_models import TrainedModels
+from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.statistics.verdict import Verdict
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Store

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
 from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.models import train, trained
 from faithfulness_tests.measurements.subsets import spread_over
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.training import Loss
 from faithfulness_tests.saliency.distances import js_distance
-from faithfulness_tests.saliency.inputs import as_array
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.training import Loss
-from faithfulness_tests.store.trials import Trial
 
 WEIGHTS = (3.0, 30.0)  # of the penalty, per unit of distance; a student with none comes first
 

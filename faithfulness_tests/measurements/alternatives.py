@@ -3,7 +3,7 @@
 from typing import Any
 
 from faithfulness_tests.measurements.errors import unchanged
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
 

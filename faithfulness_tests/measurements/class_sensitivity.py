@@ -3,13 +3,13 @@
 from functools import cache
 from typing import Any
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.explainer_maps import measure_other_class_maps
 from faithfulness_tests.measurements.looks import Column, Looks
 from faithfulness_tests.measurements.pieces import Piece
-from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.map_scores import OTHER_CLASS, MapScores
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 
 def other_classes(trial: Trial) -> Job:

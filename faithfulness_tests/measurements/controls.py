@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 
 def controls(trial: Trial) -> Job:

@@ -4,15 +4,15 @@ from typing import Any
 
 import torch
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.measurements.subsets import spread_over
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 STEP_SIZE = 0.3
 PENALTY = 100.0  # per unit of distance short of the target

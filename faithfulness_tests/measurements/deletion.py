@@ -1,10 +1,10 @@
 """Deletion's measurement: a map against the blind maps."""
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.looks import Column, Looks
 from faithfulness_tests.measurements.pieces import Piece
 from faithfulness_tests.statistics.map_scores import MapScores
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 
 def deleted_input(trial: Trial) -> Job:

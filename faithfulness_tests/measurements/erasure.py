@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.inputs import as_array
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 SHARES = (0.1, 0.25, 0.5, 0.75)
 ORDERS = {"highest": -1, "random": 0, "lowest": 1}

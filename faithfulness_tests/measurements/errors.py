@@ -7,20 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.repeatable import require_repeatable
+from faithfulness_tests.experiments.trials import Trial, job_of
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.subsets import spread_over
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import permuted, random
-from faithfulness_tests.saliency.repeatable import require_repeatable
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 SPREAD_SAMPLES = 128
 
 
 def errors(trial: Trial) -> Job:
     if trial.explainer:
-        return trial.experiment.job(errors, trial.variant.name, trial.fold, trial.repeat)
+        return job_of(trial.experiment, errors, trial.variant.name, trial.fold, trial.repeat)
     model = trial.job(trained)
     identity = trial.split.identity(model.recipe.get("checkpoint", ""))
     return trial.measure("errors", measure_errors, cost=0.3, model=model, identity=identity)
@@ -33,7 +33,8 @@ def measure_errors(model: TrainedModel, identity: dict[str, Any]) -> dict[str, A
     guess = task.trivial_guess(split, model.predict(first)[0][0])
 
     def measure(batch: Batch) -> dict[str, Any]:
-        result = {"error/learned": batch.error(batch.outputs)} | task.observations(batch)
+        result = {"error/learned": batch.error(batch.outputs)}
+        result |= task.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
         for kind, mask in batch.masks.items():
             others = [batch.masks | {kind: control(mask, generator)} for control in (random, permuted)]
             result[f"effect/{kind}"] = np.max([batch.change(model.predict(batch.inputs, m)[0]) for m in others], axis=0)

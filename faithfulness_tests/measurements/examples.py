@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import as_array, main_input, of_samples
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
 from faithfulness_tests.measurements.feature_saliency import placed
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.removals import cut, explained_axis, outputs_without
-from faithfulness_tests.measurements.trained import Batch, TrainedModel
-from faithfulness_tests.saliency.features import enlarged
-from faithfulness_tests.saliency.inputs import as_array, main_input, of_samples
+from faithfulness_tests.models.trained import Batch, TrainedModel
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import permuted
-from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.saliency.on_input import enlarged
+from faithfulness_tests.saliency.removals import cut, explained_axis, outputs_without
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 FINEST_MAP = 56  # cells along a side
 SHARE_REMOVED = 0.3
@@ -114,7 +114,9 @@ def _shown(model: TrainedModel, batch: Batch, kind: str) -> tuple[str, np.ndarra
         return "grid", as_array(enlarged(weights, size)[0]).astype(np.float32)
     index = int(batch.indices[0])
     if model.split.samples.words(index):
-        return "words", model.split.samples.features(index, batch.inputs, 1).pooled(weights[0], flat_as_zero=False)
+        return "words", model.task.features(model.split.samples, index, batch.inputs, 1).pooled(
+            weights[0], flat_as_zero=False
+        )
     return "places", as_array(weights[0])
 
 

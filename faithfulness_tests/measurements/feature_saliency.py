@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import main_input
 from faithfulness_tests.measurements.reliance import rows_read
-from faithfulness_tests.measurements.removals import OVER_A_GRID, cut
-from faithfulness_tests.measurements.trained import Batch, TrainedModel
-from faithfulness_tests.saliency.features import enlarged, on_input
-from faithfulness_tests.saliency.inputs import main_input
+from faithfulness_tests.models.trained import Batch, TrainedModel
+from faithfulness_tests.saliency.on_input import enlarged, on_input
 from faithfulness_tests.saliency.places import Places, places_of
+from faithfulness_tests.saliency.removals import OVER_A_GRID, cut
 
 
 def measure_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
@@ -34,5 +34,5 @@ def measure_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any
 def placed(model: TrainedModel, batch: Batch, kind: str) -> tuple[Places, Tensor] | None:
     """A mask as it lies on the input, unless its cells are no places in it."""
     mask, shape = batch.masks[kind].on_one_grid(), main_input(batch.inputs).shape
-    places = places_of(mask, shape, bool(model.explainer) or model.task.weighs_steps(kind, mask))
+    places = places_of(mask, shape, bool(model.explainer) or model.task.weighs_steps(kind, mask.sums_to_one))
     return (places, on_input(mask, places, rows_read(model, batch, kind), shape)) if places else None

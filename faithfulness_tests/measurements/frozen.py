@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from faithfulness_tests.measurements.trained import Prediction, TrainedModel
+from faithfulness_tests.models.trained import Prediction, TrainedModel
 from faithfulness_tests.saliency.masks import Mask
 
 

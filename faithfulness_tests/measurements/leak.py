@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from faithfulness_tests.measurements.subsets import MOST_FITTED
-from faithfulness_tests.measurements.trained import TrainedModel, joined
+from faithfulness_tests.models.trained import TrainedModel, joined
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.saliency.relevance import NotApplicable
 
 MOST_FEATURES = 2048  # a finer spatial mask is pooled to fit
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.deletion_scores import READINGS
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.pieces import Piece, Pieces
-from faithfulness_tests.measurements.removals import Arrays, cut
-from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.saliency.removals import Arrays, cut
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.looks import Depths, at_each_look
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
-from faithfulness_tests.statistics.trained_models import margins_of
+from faithfulness_tests.statistics.scores import margins_of
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.revisions import revisions
-from faithfulness_tests.store.trials import Trial
 
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
 Column = dict[Piece, Job]  # one map's scores

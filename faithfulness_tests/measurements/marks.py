@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.features.features import PATCHES
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.pieces import Pieces
-from faithfulness_tests.measurements.removals import OVER_A_GRID
-from faithfulness_tests.measurements.trained import TrainedModel
-from faithfulness_tests.saliency.features import PATCHES
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.saliency.removals import OVER_A_GRID
 from faithfulness_tests.statistics.looks import LOOKS
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 MOST_SALIENT = 0.1  # of each sample's features
 CLUSTERS, EXEMPLARS, THUMBNAIL = 6, 6, 12

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from faithfulness_tests.measurements.checkpoints import checkpoint_path, require_same_folds
-from faithfulness_tests.measurements.own_loop import plain_dataset
-from faithfulness_tests.measurements.preflight import check_loss, checked_sites, require_fresh
-from faithfulness_tests.measurements.trained import TrainedModel
-from faithfulness_tests.store.fitting import Build, restore
+from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.models.fitting import Build, restore
+from faithfulness_tests.models.own_loop import plain_dataset
+from faithfulness_tests.models.preflight import check_loss, checked_sites, require_fresh
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.models.training import Loss
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.training import Loss
-from faithfulness_tests.store.trials import Trial
 from faithfulness_tests.tasks.splits import Split
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.experiments.trials import Measurement, Trial
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.inputs import as_array, describe
-from faithfulness_tests.statistics.trained_models import OWN
+from faithfulness_tests.statistics.scores import OWN
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.recipes import is_suites
-from faithfulness_tests.store.trials import Measurement, Trial
 
 Measure = Callable[[TrainedModel, Batch], Any]
 

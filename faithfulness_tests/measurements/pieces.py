@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.deletion_scores import measure_scores
 from faithfulness_tests.measurements.explainer_maps import measure_maps
 from faithfulness_tests.measurements.feature_saliency import measure_saliency
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.occlusion import measure_occlusion
-from faithfulness_tests.measurements.removals import explained_axis
 from faithfulness_tests.measurements.targets import measure_outputs
+from faithfulness_tests.saliency.removals import explained_axis
 from faithfulness_tests.statistics.looks import look_sizes
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 PIECE = 13  # samples, for a pretrained model: it has no folds for the workers to share
 Piece = tuple[int, ...]  # its samples

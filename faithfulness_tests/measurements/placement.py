@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import main_input
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.reliance import NoGradient, Parts, by_feature, reliance_of
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.inputs import main_input
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import Mask, permuted
 from faithfulness_tests.saliency.places import Places, places_of
 from faithfulness_tests.statistics.discriminants import standardised
 from faithfulness_tests.statistics.ranks import known_mean
 from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 STEPS = {(-1, 0): "up", (1, 0): "down", (0, -1): "left", (0, 1): "right"}
 MOST_MOVES = 12
@@ -51,7 +51,7 @@ def measure_placement(model: TrainedModel) -> dict[str, Any]:
         flat, shape = reliance.reshape(len(reliance), -1), main_input(batch.inputs).shape
         result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
-            if not (places := places_of(mask.on_one_grid(), shape, model.task.weighs_steps(kind, mask))):
+            if not (places := places_of(mask.on_one_grid(), shape, model.task.weighs_steps(kind, mask.sums_to_one))):
                 unplaced.add(kind)
                 continue
             weights, used = by_feature(mask, places, rows_read[kind], reliance)

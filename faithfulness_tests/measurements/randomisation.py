@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.explainer_maps import MAP, measure_retrained_maps, measure_scrambled_maps
 from faithfulness_tests.measurements.looks import Column, Looks
 from faithfulness_tests.measurements.models import supervised, train, trained
-from faithfulness_tests.measurements.own_loop import plain_dataset
 from faithfulness_tests.measurements.pieces import Piece
 from faithfulness_tests.measurements.rank_similarities import measure_explainer, measure_labels, measure_layers
-from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.models.own_loop import plain_dataset
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.map_scores import RANDOM, SCRAMBLED, SHUFFLED, MapScores
 from faithfulness_tests.statistics.sameness import are_mostly_the_same, sameness
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.trials import Trial
 
 
 def randomised_layers(trial: Trial) -> Job:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.measurements.cascade import cascade, layers_top_down
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
-from faithfulness_tests.saliency.inputs import as_array
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import DRAWS, Mask, permuted
 from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.statistics.ranks import known_mean, rank_similarity, similarity_where_marked

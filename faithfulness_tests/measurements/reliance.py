@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from faithfulness_tests.measurements.trained import Batch, TrainedModel
+from faithfulness_tests.data.inputs import as_array, main_input, with_main_input
+from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.embeddings import embeddings_changed
-from faithfulness_tests.saliency.features import mean_row
-from faithfulness_tests.saliency.inputs import as_array, main_input, with_main_input
 from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.on_input import mean_row
 from faithfulness_tests.saliency.places import Places
 
 Parts = list[np.ndarray]  # of a batch: one, or one per sample where padding differs

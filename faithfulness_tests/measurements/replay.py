@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.measurements.trained import Batch, TrainedModel
-from faithfulness_tests.saliency.inputs import each_tensor
+from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.models.trained import Batch, TrainedModel
 
 
 @contextmanager

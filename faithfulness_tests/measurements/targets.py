@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.measurements.removals import Arrays, outputs_for
-from faithfulness_tests.measurements.trained import TrainedModel
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.saliency.removals import Arrays, outputs_for
 
 
 def measure_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:

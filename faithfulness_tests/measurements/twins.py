@@ -1,24 +1,36 @@
 """WP2's measurement: non-contextual twins, with their own masks and with the contextual model's imposed."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import tensors_in
+from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trials import Trial, job_of
 from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.leak import ridge_errors
 from faithfulness_tests.measurements.models import supervised, train, trained
-from faithfulness_tests.measurements.own_loop import guided_dataset, plain_dataset
-from faithfulness_tests.measurements.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.fitting import Build
+from faithfulness_tests.models.own_loop import guided_dataset, plain_dataset
+from faithfulness_tests.models.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.training import Loss
 from faithfulness_tests.saliency.distances import js_distance, published_measures
-from faithfulness_tests.saliency.inputs import tensors_in
 from faithfulness_tests.saliency.masks import Mask, permuted
-from faithfulness_tests.store.experiment import Experiment
-from faithfulness_tests.store.fitting import Build
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.training import Loss
-from faithfulness_tests.store.trials import Trial
+
+
+class HasTwin(Protocol):
+    """A task with a twin of its own, for the masks in its `twin_masks`."""
+
+    def twin(self, model: Callable[[], TrainedModel], sites: Sequence[str]) -> tuple[Build, dict[str, str]]:
+        """How to build it, and its sites."""
+
+    def context_shift(self, model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:
+        """How far a mask moves when only its context changes."""
 
 
 def twins(trial: Trial) -> Job:
@@ -39,7 +51,9 @@ def _twin(experiment: Experiment, name: str) -> tuple[Build, dict[str, str]]:
     variant = experiment.study.judged[name]
     if variant.twin:
         return variant.twin, dict(variant.sites)
-    return experiment.task.twin(lambda: experiment.job(trained, name, 0).open(None), list(variant.sites))
+    return cast(HasTwin, experiment.task).twin(
+        lambda: job_of(experiment, trained, name, 0).open(None), list(variant.sites)
+    )
 
 
 def imposed(twin: TrainedModel, guide: TrainedModel) -> Loss:
@@ -77,7 +91,7 @@ def measure_twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, 
             result[f"twin_ceiling/{kind}"] = js_distance(mask, permuted(mask, generator))
             result |= {f"published/{kind}/{n}": v for n, v in published_measures(mask, own_masks[kind]).items()}
             if generic:
-                result[f"context/{kind}"] = model.task.context_shift(model, batch, kind, generator)
+                result[f"context/{kind}"] = cast(HasTwin, model.task).context_shift(model, batch, kind, generator)
         return result
 
     return joined(map(measure, model.batches())) | {

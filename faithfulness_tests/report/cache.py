@@ -28,6 +28,6 @@ def remembered(store: Store, inputs: Any, compute: Callable[[], Result]) -> Resu
 
 @cache
 def _code() -> str:
-    files = sorted([*PACKAGE.glob("report/**/*.py"), *PACKAGE.glob("statistics/*.py"), *PACKAGE.glob("tasks/*/*.py")])
+    files = sorted([*PACKAGE.glob("report/**/*.py"), *PACKAGE.glob("statistics/*.py"), *PACKAGE.glob("papers/*/*.py")])
     libraries = [version(name) for name in ("matplotlib", "scipy", "statsmodels")]
     return hashlib.sha256(repr([libraries, [file.read_bytes() for file in files]]).encode()).hexdigest()

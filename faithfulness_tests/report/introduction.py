@@ -5,7 +5,7 @@ from collections import Counter
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.findings import Document, Row, sources
-from faithfulness_tests.report.standings import STANDINGS, UNDECIDED
+from faithfulness_tests.rules.standings import STANDINGS, UNDECIDED
 
 
 def findings_in_words(document: Document) -> list[Row]:

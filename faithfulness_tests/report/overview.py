@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
-from faithfulness_tests.report.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
+from faithfulness_tests.rules.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria

@@ -5,12 +5,12 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
-from faithfulness_tests.saliency.features import enlarged, on_input
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.on_input import enlarged, on_input
 from faithfulness_tests.saliency.places import places_of
-from faithfulness_tests.saliency.relevance import NotApplicable
 
 
 def attention(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:

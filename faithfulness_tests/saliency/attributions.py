@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from faithfulness_tests.data.repeatable import same_draws
+from faithfulness_tests.features.features import PATCHES, Features
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.attention_maps import attention, rollout
 from faithfulness_tests.saliency.feature_maps import tapped
-from faithfulness_tests.saliency.features import PATCHES, Features
 from faithfulness_tests.saliency.gradients import prepared
-from faithfulness_tests.saliency.relevance import NotApplicable, propagate
-from faithfulness_tests.saliency.repeatable import same_draws
+from faithfulness_tests.saliency.relevance import propagate
 
 Method = Callable[[nn.Module, Tensor, Tensor], Any]
 INTEGRATION_STEPS = 32

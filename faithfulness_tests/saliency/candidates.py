@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.inputs import Forward, each_tensor, main_input
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import plainly
-from faithfulness_tests.saliency.inputs import Forward, each_tensor, main_input
 from faithfulness_tests.saliency.site_names import ATTENTION, COMPILED, named_modules
 
 GATES = ("softmax", "sigmoid", "hardsigmoid", "softplus", "gumbel_softmax")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.saliency.inputs import as_array
+from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.saliency.masks import Mask
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.saliency.relevance import NotApplicable
+from faithfulness_tests.problems import NotApplicable
 
 
 @contextmanager

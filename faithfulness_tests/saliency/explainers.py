@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.inputs import describe, each_tensor, main_input, of_samples, with_main_input
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.saliency.attributions import BY_LAYER, FROM_A_BASELINE, METHODS, OF_ATTENTION, Method
 from faithfulness_tests.saliency.borrowing import borrowed
 from faithfulness_tests.saliency.embeddings import OverEmbeddings
 from faithfulness_tests.saliency.feature_maps import layer_used
-from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input, of_samples, with_main_input
 from faithfulness_tests.saliency.masks import Mask
 
 Forward = Callable[[Any], Tensor]  # from inputs to the task's outputs

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.data.inputs import tensors_in
+from faithfulness_tests.problems import BadInput, NotApplicable, require_known
 from faithfulness_tests.saliency.gradients import prepared
-from faithfulness_tests.saliency.inputs import tensors_in
-from faithfulness_tests.saliency.relevance import NotApplicable
 
 Axes = tuple[int, ...]  # of a map's channels, rows and columns
 CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 3), (3, 1, 2)

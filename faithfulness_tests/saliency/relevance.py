@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
+from faithfulness_tests.problems import NotApplicable
+
 EPSILON = 1e-9
 LINEAR_MODULES = (nn.Conv2d, nn.Linear, nn.BatchNorm1d, nn.BatchNorm2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.Upsample)
 LINEAR_CALLS = {F.avg_pool2d, F.adaptive_avg_pool2d, F.interpolate, torch.mean, "mean"}
@@ -23,10 +25,6 @@ ROUTING_CALLS = {
     F.relu, torch.relu, F.max_pool2d, F.dropout, torch.flatten, torch.cat, operator.getitem, getattr,
     "relu", "flatten", "view", "reshape", "size", "contiguous", "squeeze", "unsqueeze",
 }  # fmt: skip
-
-
-class NotApplicable(Exception):
-    """The method is not defined for this network."""
 
 
 class _Step(nn.Module):

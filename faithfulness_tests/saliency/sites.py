@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.inputs import Forward, call, describe, each_tensor, main_input
 from faithfulness_tests.saliency import layouts
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import plainly, whole_graph
-from faithfulness_tests.saliency.inputs import Forward, call, describe, each_tensor, main_input
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.site_names import ATTENTION, Site, WrongSite
 

@@ -117,7 +117,7 @@ class _Walk:
 
     def _class(self, item: type) -> Iterator[Any]:
         owner = self._reach(str(item.__module__))
-        yield from (item.__qualname__, *item.__bases__)
+        yield from (item.__qualname__, *vars(item).get("_keyed_bases", item.__bases__))  # as they were released
         yield None if owner.kind == "suite" else item.__module__  # the suite may move its files
         if owner.kind == "user":
             yield from states.attributes(vars(item))

@@ -3,13 +3,20 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from faithfulness_tests.store.recipes import Recipe, key_of
-from faithfulness_tests.store.training import Checkpoint
 
 MODEL, MEASUREMENT = "model", "measurement"
 GIVEN = "given"  # a pretrained model, which is keyed but never stored
+
+
+class Checkpoint(Protocol):
+    """Where a training keeps its last finished epoch."""
+
+    def load(self) -> dict[str, Any] | None: ...
+
+    def save(self, state: dict[str, Any]) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from typing import Literal
 NETWORK_MODULES = {"tcc_models"} | {
     f"tcc_models.{name}" for name in ("variants", "network", "encoders", "convlstm", "convolution", "saliency")
 }
+STUDIES = tuple(f"faithfulness_tests.{name}" for name in ("studies.", "papers.digits.study", "papers.digits.networks"))
 # By import name. These count by their minor version, except timm, whose releases differ only in the third number.
 FRAMEWORKS = {
     name: name
@@ -33,7 +34,7 @@ class Owner:
 
 
 def holds_networks(module: str) -> bool:
-    return module in NETWORK_MODULES or module.startswith("faithfulness_tests.studies.")
+    return module in NETWORK_MODULES or module.startswith(STUDIES)
 
 
 def owner_of(module: str, file: str | None = None) -> Owner:

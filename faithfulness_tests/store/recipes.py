@@ -15,9 +15,9 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprint, Fingerprinter
 from faithfulness_tests.store.packages import frameworks, owner_of
 from faithfulness_tests.store.revisions import revisions
+from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.states import tensor_digest
 from faithfulness_tests.store.store import file_digest
-from faithfulness_tests.store.training import seed_everything
 
 Recipe = dict[str, Any]  # flat, and JSON
 UNKEYED = "run"  # the part that keeps a recipe from ever matching in another run

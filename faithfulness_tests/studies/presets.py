@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from faithfulness_tests.studies.digits import Digits
-from faithfulness_tests.study import Study
+from faithfulness_tests.papers.digits.study import Digits
+from faithfulness_tests.papers.study import Study
 
 QUICK = Study(
     name="quick",

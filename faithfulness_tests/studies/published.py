@@ -11,17 +11,18 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch import nn
 
+from faithfulness_tests.data.inputs import call, each_tensor
+from faithfulness_tests.models.pretrained import weights_digest
+from faithfulness_tests.models.variant import Variant
+from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, listing
 from faithfulness_tests.saliency.attributions import OF_ATTENTION, integrated_gradients
 from faithfulness_tests.saliency.candidates import candidates
 from faithfulness_tests.saliency.explainers import Explainer
-from faithfulness_tests.saliency.inputs import call, each_tensor
 from faithfulness_tests.saliency.site_names import ATTENTION
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.pretrained import weights_digest
 from faithfulness_tests.store.recipes import Recipe, key_of
 from faithfulness_tests.studies.hub import model_folder
-from faithfulness_tests.study import Study, Variant
 from faithfulness_tests.tasks.classification import Classification, ImageClassification
 from faithfulness_tests.tasks.text.task import TextClassification
 

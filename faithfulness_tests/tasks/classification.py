@@ -7,29 +7,24 @@ from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from faithfulness_tests.data.datasets import Reader, open_dataset
+from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.data.labelled import UNLABELLED, Labelled, class_indices
+from faithfulness_tests.data.samples import Fold, Samples
+from faithfulness_tests.data.source import Source
 from faithfulness_tests.problems import BadInput, require_list
-from faithfulness_tests.saliency.inputs import as_array, describe
 from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.guards import near_chance
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import Words
-from faithfulness_tests.tasks.datasets import Reader, open_dataset
-from faithfulness_tests.tasks.labelled import UNLABELLED, Labelled, class_indices
 from faithfulness_tests.tasks.task import Regression, Task
-
-if TYPE_CHECKING:
-    from faithfulness_tests.measurements.trained import Batch
-    from faithfulness_tests.saliency.masks import Mask
-    from faithfulness_tests.store.experiment import Experiment
-    from faithfulness_tests.study import Study
-    from faithfulness_tests.tasks.splits import Samples, Split
 
 CERTAIN = 30.0  # a logit that leaves the other classes no probability
 
@@ -59,36 +54,34 @@ class Classification(Task):
     def read(self, path: Path) -> Labelled:
         raise NotImplementedError
 
-    def dataset(self, study: Study) -> Any:
-        if not isinstance(study.data, str | PathLike):
-            return study.data
-        path = Path(study.data).absolute()
+    def dataset(self, data: Any) -> Any:
+        if not isinstance(data, str | PathLike):
+            return data
+        path = Path(data).absolute()
         try:
             if path not in self._files:
                 path.stat()
                 self._files = {path: self.read(path)}
         except OSError as error:
-            raise BadInput(f"The data at {study.data} can't be read: {error.strerror}.") from error
+            raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
         return self._files[path]
 
-    def has_targets(self, study: Study) -> bool:
-        data = self.dataset(study)
+    def has_targets(self, data: Any) -> bool:
+        data = self.dataset(data)
         if isinstance(data, Labelled):
             return data.labels[0] != UNLABELLED
         return not (
             isinstance(data, list | tuple) and data and isinstance(data[0], tuple | list) and data[0][-1] is None
         )
 
-    def open(self, experiment: Experiment) -> Samples:
-        study, data = experiment.study, self.dataset(experiment.study)
-        if not study.all_pretrained and not self.has_targets(study):
+    def open(self, source: Source) -> Samples:
+        data = self.dataset(source.data)
+        if source.is_trained_on and not self.has_targets(source.data):
             raise BadInput("The data has no labels, so nothing can be trained. Give it a `label` column.")
         if not isinstance(data, Labelled):
-            return replace(
-                open_dataset(Reader(data, self.prepare), self.groups, None, experiment), classes=self.classes
-            )
+            return replace(open_dataset(Reader(data, self.prepare), self.groups, None, source), classes=self.classes)
         groups = data.groups if self.groups is None else self.groups
-        found = open_dataset(Reader(data, self.prepare, data.origins), groups, None, experiment)
+        found = open_dataset(Reader(data, self.prepare, data.origins), groups, None, source)
         known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels")}
         return replace(found, **known)
 
@@ -129,7 +122,7 @@ class Classification(Task):
         """Total variation."""
         return (outputs.softmax(1) - others.softmax(1)).abs().sum(1) / 2
 
-    def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
+    def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         """The class frequencies."""
         if (targets := split.samples.targets(split.known)).min() == UNLABELLED:
             return None
@@ -141,12 +134,14 @@ class Classification(Task):
             return super().why_unlearned(folds, thresholds, who, cause)
         return near_chance(folds[0]["predicted"], folds[0]["targets"], who)
 
-    def observations(self, batch: Batch) -> dict[str, Any]:
-        if batch.targets.min() == UNLABELLED:
+    def observations(
+        self, split: Fold, indices: np.ndarray, inputs: Any, targets: Any, outputs: Tensor
+    ) -> dict[str, Any]:
+        if targets.min() == UNLABELLED:
             return {}
-        predicted = batch.outputs.argmax(1)
-        of_pretrained = {} if len(batch.split.train) else {"predicted": predicted, "targets": batch.targets}
-        return {"correct": predicted == batch.targets} | of_pretrained
+        predicted = outputs.argmax(1)
+        of_pretrained = {} if len(split.train) else {"predicted": predicted, "targets": targets}
+        return {"correct": predicted == targets} | of_pretrained
 
     def change_by_deletion(self, outputs: Tensor, original: Tensor) -> np.ndarray:
         """The fall in the predicted class's probability."""
@@ -204,7 +199,7 @@ class ImageClassification(Classification):
         self.transform = transform
 
     def read(self, path: Path) -> Labelled:
-        from faithfulness_tests.tasks.image_files import read_images  # Pillow is slow to import
+        from faithfulness_tests.data.image_files import read_images  # Pillow is slow to import
 
         return read_images(path, self.classes)
 
@@ -216,5 +211,5 @@ class ImageClassification(Classification):
             image = to_tensor(image)
         return super().prepare(image, target)
 
-    def weighs_steps(self, name: str, mask: Mask) -> bool:
+    def weighs_steps(self, name: str, sums_to_one: bool) -> bool:
         return False

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.features import Features, blurred, centre, edges, mean_filling
-from faithfulness_tests.saliency.inputs import (
+from faithfulness_tests.data.datasets import Reader, open_dataset
+from faithfulness_tests.data.inputs import (
     as_array,
     describe,
     each_tensor,
@@ -22,27 +21,21 @@ from faithfulness_tests.saliency.inputs import (
     tensors_in,
     with_main_input,
 )
-from faithfulness_tests.saliency.relevance import NotApplicable
-from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.data.pictures import as_pictures, is_image, users_picture
+from faithfulness_tests.data.samples import Fold, Samples
+from faithfulness_tests.data.source import Source
+from faithfulness_tests.features.features import Features, blurred, centre, edges, mean_filling
+from faithfulness_tests.problems import BadInput, NotApplicable
+from faithfulness_tests.settings import Effort, Margins, Thresholds
 from faithfulness_tests.statistics.guards import unlearned
+from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import Words
-from faithfulness_tests.tasks.colour_constancy.settings import ColourSettings
-from faithfulness_tests.tasks.datasets import Reader, open_dataset
-from faithfulness_tests.tasks.pictures import as_pictures, is_image, users_picture
-
-if TYPE_CHECKING:
-    from faithfulness_tests.measurements.trained import Batch, TrainedModel
-    from faithfulness_tests.saliency.masks import Mask
-    from faithfulness_tests.statistics.units import Folds
-    from faithfulness_tests.store.experiment import Experiment
-    from faithfulness_tests.store.recipes import Recipe
-    from faithfulness_tests.study import Study
-    from faithfulness_tests.tasks.splits import Samples, Split
+from faithfulness_tests.store.recipes import Recipe
 
 FLOOR_NOISE = 0.01
 MOST_COMPONENTS = 16  # of an output that are differentiated one by one
 Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predict, and from a prediction to outputs
-BlindMap = Callable[["Samples", int, Tensor], Tensor]  # from a sample's index and main input to a weight per place
+BlindMap = Callable[[Samples, int, Tensor], Tensor]  # from a sample's index and main input to a weight per place
 
 
 def predicted(outputs: Tensor) -> Tensor:
@@ -63,7 +56,6 @@ class Task:
     explainer_criteria: Sequence[str] = ("deletion", "model_randomisation", "class_sensitivity")
     gives_probabilities = False  # if so, deletion scores the fall in the predicted one, whatever the map's signs
     chapters: str | None = None  # the module with the report's chapters on this task alone
-    foreign_settings = tuple(field.name for field in fields(ColourSettings))  # the report leaves them out
     offers: Sequence[str] = ()  # what only some tasks can give a criterion
     removals: Sequence[str] = ("mean", "blur")  # the ways to delete a feature
     most_deleted: int | None = None  # samples per fold
@@ -95,19 +87,10 @@ class Task:
     def refresh(self) -> None:
         """As a run begins: forget what was read, since it may have changed."""
 
-    def check(self, study: Study) -> None:
-        study.refuse_colour_settings()
+    def open(self, source: Source) -> Samples:
+        return open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
 
-    def built_in(self, name: str, study: Study) -> dict[str, Any]:
-        """A Variant's arguments."""
-        raise BadInput(
-            f"This task has no built-in variants, such as {name!r}. List your own as variants=[Variant(...)]."
-        )
-
-    def open(self, experiment: Experiment) -> Samples:
-        return open_dataset(Reader(experiment.study.data, self.prepare), self.groups, self.collate, experiment)
-
-    def has_targets(self, study: Study) -> bool:
+    def has_targets(self, data: Any) -> bool:
         return True
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
@@ -118,7 +101,7 @@ class Task:
         used = {"loss": self.loss or self.error} if training else {"error": self.error}
         return used | {"collate": self.collate}
 
-    def training_recipe(self, recipe: Recipe, study: Study) -> Recipe:
+    def training_recipe(self, recipe: Recipe, samples: Samples) -> Recipe:
         return recipe
 
     # Outputs
@@ -146,7 +129,7 @@ class Task:
     def distances(self, outputs: Tensor, others: Tensor) -> np.ndarray:
         return as_array(self.distance(outputs.double(), others.double()))
 
-    def trivial_guess(self, split: Split, output: Tensor) -> Tensor | None:
+    def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         """One like `output` that knows only the training targets."""
         targets = split.samples.targets(split.known)
         if not isinstance(targets, Tensor) or targets[0].numel() != output.numel():
@@ -156,7 +139,9 @@ class Task:
     def why_unlearned(self, folds: Folds, thresholds: Thresholds, who: str, cause: str | None) -> str | None:
         return unlearned(folds, thresholds, self.words, who, cause)
 
-    def observations(self, batch: Batch) -> dict[str, Any]:
+    def observations(
+        self, split: Fold, indices: np.ndarray, inputs: Any, targets: Any, outputs: Tensor
+    ) -> dict[str, Any]:
         """Arrays to keep beside the errors."""
         return {}
 
@@ -176,14 +161,14 @@ class Task:
         """The component of each output that an explainer explains."""
         return predicted(outputs)
 
-    def randomised_samples(self, split: Split, study: Study) -> tuple[np.ndarray, str]:
+    def randomised_samples(self, split: Fold, effort: Effort) -> tuple[np.ndarray, str]:
         """Those on which an explainer's ranks are compared, and the setting that limits them."""
         drawn = np.random.default_rng([split.seed, split.fold]).permutation(len(split.test))
-        return split.test[np.sort(drawn[: study.randomised_samples])], "randomised_samples"
+        return split.test[np.sort(drawn[: effort.randomised_samples])], "randomised_samples"
 
-    def randomised_cap(self, study: Study) -> int | None:
+    def randomised_cap(self, effort: Effort) -> int | None:
         """How many samples an explainer's randomisation checks may score, if the user has said."""
-        return study.randomised_samples if study.is_set("randomised_samples") else None
+        return effort.randomised_samples if effort.is_set("randomised_samples") else None
 
     def differentiated(self, outputs: Tensor, learned: Tensor) -> Tensor:
         """The components [N, K] whose gradients give the model's reliance. `learned` are those with its own masks."""
@@ -194,11 +179,18 @@ class Task:
         draws = torch.randn(components.shape[1], MOST_COMPONENTS, generator=torch.Generator().manual_seed(0))
         return components @ draws.to(components)
 
-    def weighs_steps(self, name: str, mask: Mask) -> bool:
+    def weighs_steps(self, name: str, sums_to_one: bool) -> bool:
         """Whether a mask as long as the input's first axis is about that axis, and not by chance."""
         return True
 
     # Deletion
+
+    def features(self, samples: Samples, index: int | None, inputs: Any, axis: int | None) -> Features:
+        """Of one sample, given as a batch: along that axis of the main input, or else over its last two."""
+        shape, special = main_input(inputs).shape[1:], samples.special_places(inputs)
+        if axis is None:
+            return Features.patches(shape)
+        return Features.items(shape, axis - 1, special[0] if special is not None and axis == 1 else None)
 
     def blind_maps(self, features: Features) -> dict[str, BlindMap | None]:
         """Those that never saw the model, by name. None stands for another sample's saliency."""
@@ -228,7 +220,7 @@ class Task:
 
     # The report
 
-    def pictures(self, split: Split, index: int, inputs: Any) -> np.ndarray | None:
+    def pictures(self, split: Fold, index: int, inputs: Any) -> np.ndarray | None:
         """Of one sample, given as a batch."""
         sample = main_input(inputs)[0]
         if self.picture:
@@ -261,14 +253,6 @@ class Task:
             )
             for values in ((targets, outputs) if fitting else (outputs,))
         ]
-
-    def twin(self, model: Callable[[], TrainedModel], sites: Sequence[str]) -> tuple[Callable[[], Any], dict[str, str]]:
-        """How to build it, and its sites."""
-        raise NotImplementedError
-
-    def context_shift(self, model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:
-        """For the task's own twin: how far a mask moves when only its context changes."""
-        raise NotImplementedError
 
     def _per_sample(self, outputs: Tensor, targets: Any) -> Tensor:
         count = len(outputs)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from faithfulness_tests.data.folders import files_in, require_matched
+from faithfulness_tests.data.tables import GROUP_COLUMNS, stated_groups
 from faithfulness_tests.problems import BadInput, listing
-from faithfulness_tests.tasks.folders import files_in, require_matched
-from faithfulness_tests.tasks.tables import GROUP_COLUMNS, stated_groups
 from tcc_models.data.encoding import Encoding, check_size
 from tcc_models.data.sequences import Catalogue, Clip
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from faithfulness_tests.data.folders import child, entries, files_in, require_matched
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.folders import child, entries, files_in, require_matched
 from tcc_models.data import images
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.labels import read_ground_truth, read_labels

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from faithfulness_tests.tasks.folds import linked
+from faithfulness_tests.data.folds import linked
 
 SAME_LIGHT = 1e-6  # at unit length; wider than the rounding of a label that was saved at another scale
 

@@ -15,8 +15,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
+from faithfulness_tests.data.folders import files_in
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.folders import files_in
 from tcc_models.data import curves, video
 from tcc_models.data.curves import Curve
 from tcc_models.data.encoding import Encoding, check_size

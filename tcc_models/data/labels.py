@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from faithfulness_tests.data.tables import SEPARATORS, read_table, read_text, stated_groups
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.tables import SEPARATORS, read_table, read_text, stated_groups
 
 NUMBER = r"[-+]?(?:\.?\d[-+.\deE]*|nan|inf)"
 COLOURS = ("r", "g", "b", "red", "green", "blue")

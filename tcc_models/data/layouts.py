@@ -3,8 +3,8 @@
 import zipfile
 from pathlib import Path
 
+from faithfulness_tests.data.folders import child, entries
 from faithfulness_tests.problems import BadInput, NotATable, listing
-from faithfulness_tests.tasks.folders import child, entries
 from tcc_models.data.arrays import read_npz, read_preprocessed
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.sequences import Catalogue

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from faithfulness_tests.data.folders import located
 from faithfulness_tests.problems import BadInput, listing
-from faithfulness_tests.tasks.folders import located
 from tcc_models.data import images, video
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.labels import read_labels

@@ -13,6 +13,7 @@ import transformers
 from torchvision.transforms.functional import to_pil_image
 
 from faithfulness_tests import run
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.studies.hub import model_folder
@@ -69,7 +70,7 @@ def test_a_model_in_a_folder_gets_its_default_explainers(project, tmp_path, mode
 def test_the_key_holds_the_weights_and_not_the_name(project, tmp_path):
     def key(folder):
         study = published_study(str(folder), ["attention"], project.folder / "texts.csv")
-        return experiment_of(replace(study), tmp_path).job(trained, folder.name, 0).key
+        return job_of(experiment_of(replace(study), tmp_path), trained, folder.name, 0).key
 
     copy = shutil.copytree(project.folder / "bert", tmp_path / "other")
     assert key(copy) == key(project.folder / "bert")
@@ -145,5 +146,5 @@ def test_an_unknown_model(hub):
 )
 def test_a_published_model_is_accurate_with_its_own_preprocessing_and_classes(hub, shared, tmp_path, name, data):
     study = replace(published_study(name, (), shared / data), samples=40)
-    model = experiment_of(study, tmp_path).job(trained, study.name, 0).open(None)
+    model = job_of(experiment_of(study, tmp_path), trained, study.name, 0).open(None)
     assert (model.errors() < 0.5).mean() > 0.65

@@ -9,6 +9,7 @@ import transformers
 from torch.nn import functional as F
 
 from faithfulness_tests import ImageClassification, Task, Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.saliency.masks import permuted
@@ -73,7 +74,7 @@ def case(request, tmp_path_factory):
     settings |= {"folds": [(range(180), range(180, 240))], "epochs": 20, "learning_rate": 0.004}
     make = partial(make_experiment, tmp_path_factory.mktemp("published"), **settings)
     experiment = make(variants=[Variant("mine", build, sites)])
-    experiment.job(trained, "mine", 0).check()
+    job_of(experiment, trained, "mine", 0).check()
     return request.param, make, experiment, result(experiment, trained, "mine")
 
 

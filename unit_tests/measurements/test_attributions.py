@@ -8,10 +8,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from faithfulness_tests.papers.digits.networks import build_classifier
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency import attributions
 from faithfulness_tests.saliency.attributions import METHODS, OF_ATTENTION
-from faithfulness_tests.saliency.relevance import NotApplicable
-from faithfulness_tests.studies.digit_networks import build_classifier
 
 IMAGES = torch.rand(2, 1, 28, 28, generator=torch.Generator().manual_seed(0))
 LABELS = torch.tensor([3, 8])

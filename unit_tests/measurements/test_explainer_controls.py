@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.cascade import Scrambler
 from faithfulness_tests.measurements.class_sensitivity import other_classes
 from faithfulness_tests.measurements.deletion import deleted_input
@@ -120,7 +121,7 @@ def test_deletion_scores_the_output_that_was_explained(tmp_path):
 def test_the_three_criteria_run_no_removal_twice(tmp_path, explainer):
     model = Linear(3)
     experiment = linear_study(tmp_path, [explainer], model)
-    experiment.job(trained, "m", 0)  # its key, before it records anything
+    job_of(experiment, trained, "m", 0)  # its key, before it records anything
     model.seen = seen = Counter()
     verdicts(experiment, explainer[0])
     assert (len(seen) > 20 * 6 * 2, max(seen.values())) == (True, 1)
@@ -129,7 +130,7 @@ def test_the_three_criteria_run_no_removal_twice(tmp_path, explainer):
 def test_the_occlusion_explainer_and_the_reference_share_their_removals(tmp_path):
     model = Linear(3)
     experiment = linear_study(tmp_path, ["occlusion", ("flat", lambda model, items, t: items * 0)], model)
-    experiment.job(trained, "m", 0)
+    job_of(experiment, trained, "m", 0)
     model.seen = seen = Counter()
     assert "reference/attribution" in result(experiment, deleted_input, "m/flat")
     result(experiment, other_classes, "m/occlusion")

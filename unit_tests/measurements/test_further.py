@@ -9,10 +9,11 @@ import torch
 from scipy.stats import spearmanr
 
 from faithfulness_tests import ColourConstancy, Study, Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.adversarial import adversaries
 from faithfulness_tests.measurements.counterfactual import searched_masks
 from faithfulness_tests.measurements.erasure import erase, removal_curves
-from faithfulness_tests.measurements.trained import Batch
+from faithfulness_tests.models.trained import Batch
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.statistics.ranks import known_mean, rank_similarity
 from unit_tests import planted
@@ -83,7 +84,7 @@ def test_an_adversary_trains_on_as_many_sequences_as_the_study_allows(tmp_path, 
     experiment = planted_experiment(
         tmp_path, partial(planted.Planted, "spatial", planted.after_dark, "mirrored"), adversary_sequences=most
     )
-    teacher, *students = (job.open(None).split.train for job in experiment.job(adversaries, "mine", 0).needs)
+    teacher, *students = (job.open(None).split.train for job in job_of(experiment, adversaries, "mine", 0).needs)
     assert len(students) == 3
     for student in students:
         assert len(student) == (10 if most == 10 else len(teacher))

@@ -6,15 +6,16 @@ import torch
 from scipy import stats
 
 from faithfulness_tests import Digits
+from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.papers.colour_constancy.angles import angular_error
+from faithfulness_tests.papers.colour_constancy.ranked_bins import alignment
+from faithfulness_tests.papers.digits.alignment import digit_alignment
+from faithfulness_tests.papers.digits.mnist import read_digits, stratified_folds
+from faithfulness_tests.papers.digits.networks import build_classifier
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency import attributions
 from faithfulness_tests.statistics.discriminants import batched_directions, correlations, fit_lda, permuted_directions
 from faithfulness_tests.statistics.ranks import similarity_where_marked
-from faithfulness_tests.studies.digit_networks import build_classifier
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
-from faithfulness_tests.tasks.colour_constancy.ranked_bins import alignment
-from faithfulness_tests.tasks.digits.alignment import digit_alignment
-from faithfulness_tests.tasks.digits.mnist import read_digits, stratified_folds
 from unit_tests.experiments import by_rule, judged, make_experiment, measured
 from unit_tests.simulated import identified
 
@@ -88,7 +89,7 @@ def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change
 
 def test_an_attribution_of_the_wrong_shape(experiment):
     with pytest.raises(BadInput, match=r"returns shape \[3, 784\].*\[3, 1, 28, 28\]"):
-        experiment.job(digit_alignment, "alexnet/flat", 0).try_out()
+        job_of(experiment, digit_alignment, "alexnet/flat", 0).try_out()
 
 
 def test_the_direction_matches_the_closed_form_on_gaussian_classes():

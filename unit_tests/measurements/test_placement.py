@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from faithfulness_tests import Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.placement import placed_masks
 from faithfulness_tests.problems import BadInput
@@ -114,4 +115,4 @@ def test_a_model_that_no_seed_makes_repeatable_is_refused_before_training(tmp_pa
     noisy = partial(Wrapped, after=lambda estimates: estimates + np.random.default_rng().random())
     experiment = experiment_of(tmp_path, "spatial", [Variant("mine", noisy, {"spatial": "site"})])
     with pytest.raises(BadInput, match="other outputs each time"):
-        experiment.job(trained, "mine", 0).check()
+        job_of(experiment, trained, "mine", 0).check()

@@ -7,16 +7,17 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from faithfulness_tests import Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.controls import controls
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.measurements.twins import twins
+from faithfulness_tests.papers.colour_constancy.settings import SALIENCY_VARIANTS
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency import sites
 from faithfulness_tests.saliency.masks import CONTROLS, constant, permuted
 from faithfulness_tests.saliency.site_names import Site
-from faithfulness_tests.study import SALIENCY_VARIANTS
 from unit_tests import planted
 from unit_tests.experiments import judged, make_experiment, result
 
@@ -69,9 +70,9 @@ def test_controls_do_not_rerun_the_encoder(experiment):
 
 def test_ca_s_is_trained_as_c_s(experiment):
     assert (
-        experiment.job(twins, "CA-S", 0).key
-        == experiment.job(twins, "C-S", 0).key
-        != experiment.job(twins, "C-ST", 0).key
+        job_of(experiment, twins, "CA-S", 0).key
+        == job_of(experiment, twins, "C-S", 0).key
+        != job_of(experiment, twins, "C-ST", 0).key
     )
 
 
@@ -206,7 +207,7 @@ def test_a_wrong_site_is_explained_before_training(tmp_path, experiment, kind, n
         tmp_path, data=experiment.study.data, variants=[Variant("mine", lambda: Shaped(pieces), {kind: name})]
     )
     with pytest.raises(BadInput, match=message):
-        own.job(trained, "mine", 0).check()
+        job_of(own, trained, "mine", 0).check()
 
 
 def test_a_build_that_returns_one_model_every_time_is_refused(tmp_path, experiment):
@@ -215,7 +216,7 @@ def test_a_build_that_returns_one_model_every_time_is_refused(tmp_path, experime
         tmp_path, data=experiment.study.data, variants=[Variant("mine", lambda: model, {"spatial": "site"})]
     )
     with pytest.raises(BadInput, match="same parameters"):
-        own.job(trained, "mine", 0).check()
+        job_of(own, trained, "mine", 0).check()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

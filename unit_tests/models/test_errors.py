@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from faithfulness_tests import ColourConstancy
+from faithfulness_tests.papers.colour_constancy.angles import angular_error
 from faithfulness_tests.statistics.errors import error_statistics
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 
 colours = arrays(float, 3, elements=st.floats(1e-3, 1))
 PUBLISHED = {

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from faithfulness_tests.data.folds import cut_folds
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.folds import cut_folds
 from tcc_models.data.groups import SAME_LIGHT, linked_groups
 
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch import nn
 
+from faithfulness_tests.models import training
 from faithfulness_tests.settings import Training
-from faithfulness_tests.store import training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.store import file_digest
 from tcc_models import build

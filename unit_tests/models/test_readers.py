@@ -9,8 +9,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from faithfulness_tests.papers.colour_constancy.angles import angular_error
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.colour_constancy.angles import angular_error
 from tcc_models.data.decoding import decode
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.layouts import read

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multicomp import pairwise_tukeyhsd
 
+from faithfulness_tests.papers.colour_constancy import rizzo
 from faithfulness_tests.statistics import published
-from faithfulness_tests.tasks.colour_constancy import rizzo
 
 
 @pytest.fixture(scope="module")

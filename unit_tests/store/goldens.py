@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 import tcc_models
 from faithfulness_tests import Digits, ImageClassification, Task, Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements import (
     adversarial,
     class_sensitivity,
@@ -32,17 +33,17 @@ from faithfulness_tests.measurements import (
     twins,
 )
 from faithfulness_tests.measurements.pieces import Pieces
+from faithfulness_tests.papers.colour_constancy import ranked_bins
+from faithfulness_tests.papers.colour_constancy.patch_twin import PatchTwin
+from faithfulness_tests.papers.digits import alignment
+from faithfulness_tests.papers.digits.networks import build_classifier
 from faithfulness_tests.saliency import attributions
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import MODEL, with_needs
 from faithfulness_tests.store.revisions import REVISIONS, TASKS
+from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.store import file_digest
-from faithfulness_tests.store.training import seed_everything
-from faithfulness_tests.studies.digit_networks import build_classifier
 from faithfulness_tests.studies.text import TextNetwork
-from faithfulness_tests.tasks.colour_constancy import ranked_bins
-from faithfulness_tests.tasks.colour_constancy.patch_twin import PatchTwin
-from faithfulness_tests.tasks.digits import alignment
 from tcc_models.variants import DESIGNS
 from unit_tests.experiments import make_experiment, result
 
@@ -119,7 +120,7 @@ def _jobs(folder):
     for name, measurements in MEASUREMENTS.items():
         for measurement in measurements:
             result(experiment, measurement, name)
-            for job in with_needs([experiment.job(measurement, name, 0)]):
+            for job in with_needs([job_of(experiment, measurement, name, 0)]):
                 stored = (
                     experiment.store.read_state(MODEL, job.key)["state"] if job.kind == MODEL else experiment.load(job)
                 )

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from faithfulness_tests.papers.colour_constancy import samples
 from faithfulness_tests.store.revisions import REVISIONS
-from faithfulness_tests.tasks.colour_constancy import samples
 from unit_tests.store import goldens
 
 RECORDED = json.loads(goldens.FILE.read_text())

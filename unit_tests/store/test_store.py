@@ -14,6 +14,7 @@ import pytest
 import torch
 
 from faithfulness_tests import Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.harness.scheduler import execute
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
@@ -93,7 +94,7 @@ def test_a_large_model_trains_to_the_same_weights_with_less_memory(tmp_path, dat
         return result(make_experiment(tmp_path / name, data=data, epochs=2), trained, "A-S").model.state_dict()
 
     small = weights("small")
-    monkeypatch.setattr("faithfulness_tests.store.training.LARGE_MODEL", 0)
+    monkeypatch.setattr("faithfulness_tests.models.training.LARGE_MODEL", 0)
     torch.testing.assert_close(weights("large"), small, rtol=0, atol=0)
 
 
@@ -115,9 +116,9 @@ def test_a_training_stopped_by_a_full_disk_resumes_to_the_same_weights(tmp_path,
     def job_in(folder):
         experiment = make_experiment(tmp_path / folder, data=data, epochs=4, batch_size=6, **settings)
         if role == "model":
-            return experiment, experiment.job(trained, "A-ST", 0)
+            return experiment, job_of(experiment, trained, "A-ST", 0)
         result(experiment, trained, "A-ST")
-        return experiment, experiment.job(twins, "A-ST", 0).needs[2]
+        return experiment, job_of(experiment, twins, "A-ST", 0).needs[2]
 
     def fill_disk(share):
         if share > 0.3:
@@ -144,7 +145,7 @@ def test_damaged_frames_are_decoded_again(tmp_path, data):
 
 def test_what_changes_a_key_and_what_does_not(tmp_path, data):
     def key(**settings):
-        return make_experiment(tmp_path, **{"data": data} | settings).job(twins, "C-ST", 0).key
+        return job_of(make_experiment(tmp_path, **{"data": data} | settings), twins, "C-ST", 0).key
 
     original = key()
     assert key(smallest_gain=0.2, divergence_threshold=0.4, rule="published", variants=["C-ST"]) == original
@@ -174,9 +175,9 @@ def test_checkpoints(tmp_path, data):
         (io.BytesIO, "state_dict"),
     ]:
         with pytest.raises(BadInput, match=message):
-            lab_with(state).job(trained, "mine", 0).check()
+            job_of(lab_with(state), trained, "mine", 0).check()
     with pytest.raises(BadInput, match=r"fold1\.pt"):
-        lab_with({}).job(trained, "mine", 1)
+        job_of(lab_with({}), trained, "mine", 1)
 
 
 def test_a_model_whose_only_parameters_are_ignored_still_trains(tmp_path, data):
@@ -198,7 +199,7 @@ def test_a_changed_site_or_twin_is_noticed(tmp_path, data):
         experiment = make_experiment(
             tmp_path, data=data, variants=[Variant("mine", planted.learned, {"spatial": site}, twin)]
         )
-        return experiment.job(errors, "mine", 0).key, experiment.job(twins, "mine", 0).key
+        return job_of(experiment, errors, "mine", 0).key, job_of(experiment, twins, "mine", 0).key
 
     original, with_twin = keys("site"), keys("site", twin=planted.EdgeDetector)
     assert not set(keys("site.score")) & set(original)

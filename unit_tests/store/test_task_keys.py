@@ -13,6 +13,7 @@ from torch.utils.data import default_collate
 from transformers import PreTrainedTokenizerFast
 
 from faithfulness_tests import ColourConstancy, ImageClassification, Task, TextClassification, Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.deletion import deleted_input
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.examples import examples
@@ -162,7 +163,7 @@ def test_a_subclass_that_overrides_a_method(tmp_path, kind, method):
         return partial(measured, task=task)
 
     require_no_stale_result(tmp_path, run(1), run(-2))
-    trainings = {opened(tmp_path, run(factor).keywords["task"]).job(trained, "m", 0).key for factor in (1, -2)}
+    trainings = {job_of(opened(tmp_path, run(factor).keywords["task"]), trained, "m", 0).key for factor in (1, -2)}
     assert len(trainings) == (2 if method == "training_loss" else 1)
 
 

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold
 from torch import nn
 
 from faithfulness_tests import ImageClassification, Study, Task, Variant
+from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput
@@ -94,7 +95,9 @@ def test_sites_and_explainers_of_one_classifier(classifiers):
     assert verdicts(classifiers, "gated") == ["pass", "pass"]
     assert judged(classifiers, "gated/a/b c", "model_randomisation").verdict == "fail"
     assert "features" in judged(classifiers, "gated/grad-cam:features", "model_randomisation").details["layer"]
-    assert len({classifiers.job(trained, name, 0).key for name in ("gated", "gated/grad-cam", "gated/gradients")}) == 1
+    assert (
+        len({job_of(classifiers, trained, name, 0).key for name in ("gated", "gated/grad-cam", "gated/gradients")}) == 1
+    )
 
 
 def test_a_channel_gate_has_no_places(classifiers):
@@ -153,4 +156,4 @@ def test_copies_and_groups_share_a_fold(tmp_path):
 )
 def test_bad_input_is_named_before_any_training(tmp_path, settings, message):
     with pytest.raises(BadInput, match=message):
-        of_bags(tmp_path, **settings).job(trained, "mine", 0).check()
+        job_of(of_bags(tmp_path, **settings), trained, "mine", 0).check()

@@ -9,10 +9,10 @@ from scipy.stats import binomtest
 from torch import nn
 
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
+from faithfulness_tests.data.inputs import main_input
+from faithfulness_tests.features.features import centre, edges
 from faithfulness_tests.measurements.deletion import deleted_input
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.saliency.features import centre, edges
-from faithfulness_tests.saliency.inputs import main_input
 from faithfulness_tests.statistics.looks import look_sizes
 from unit_tests import simulated
 from unit_tests.experiments import judged, make_experiment, result
@@ -119,7 +119,7 @@ def test_a_site_over_a_bags_instances(tmp_path, shift, verdict):
     build = partial(Pooling, lambda own: own.roll(shift, 1), lambda weights, own: weights.roll(-shift, 1))
     settings = {"task": ABSOLUTE, "data": bags(240), "folds": 2, "epochs": 8, "learning_rate": 0.1}
     experiment = make_experiment(tmp_path, variants=[Variant("m", build, {"items": "site"})], **settings)
-    assert (judged(experiment, "m", "deletion").verdict == "pass") == (verdict == "pass")
+    assert judged(experiment, "m", "deletion").verdict == verdict
 
 
 def test_looks_end_with_whole_groups():

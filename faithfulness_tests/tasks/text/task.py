@@ -6,26 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.datasets import DatasetSamples
+from faithfulness_tests.data.inputs import describe, each_tensor, main_input, with_main_input
+from faithfulness_tests.data.labelled import Labelled, groups_of, labels_of
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.tables import read_table
+from faithfulness_tests.features.features import KEPT, Features
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.features import KEPT, Features
-from faithfulness_tests.saliency.inputs import describe, each_tensor, main_input, with_main_input
 from faithfulness_tests.store.recipes import key_of
 from faithfulness_tests.tasks.classification import Classification
-from faithfulness_tests.tasks.datasets import DatasetSamples
-from faithfulness_tests.tasks.labelled import Labelled, groups_of, labels_of
-from faithfulness_tests.tasks.tables import read_table
 from faithfulness_tests.tasks.task import BlindMap
 from faithfulness_tests.tasks.text.tokens import Encoded, Tokenizer, WordTokenizer
-
-if TYPE_CHECKING:
-    from faithfulness_tests.store.experiment import Experiment
-    from faithfulness_tests.tasks.splits import Samples
 
 REMEMBERED = 2**14  # texts whose tokens are kept between epochs
 
@@ -41,11 +39,6 @@ class TextSamples(DatasetSamples):
 
     def words(self, index: int) -> list[str] | None:
         return self.encoded(index).words
-
-    def features(self, index: int | None, inputs: Any, axis: int | None) -> Features:
-        if index is None:  # tokens that aren't a text of the data have no words
-            return super().features(index, inputs, axis)
-        return Features("words", torch.tensor(self.encoded(index).word_of_token))
 
     def blank_tokens(self, inputs: Any) -> Tensor | None:
         special = self.special_places(inputs)
@@ -81,8 +74,8 @@ class TextClassification(Classification):
     def read(self, path: Path) -> Labelled:
         return read_texts(path, self.classes)
 
-    def open(self, experiment: Experiment) -> Samples:
-        found: dict[str, Any] = vars(super().open(experiment)) | {"special_tokens": self.tokenizer.special}
+    def open(self, source: Source) -> Samples:
+        found: dict[str, Any] = vars(super().open(source)) | {"special_tokens": self.tokenizer.special}
         samples = TextSamples(
             **found, encode=self.encode, mask_token=self.tokenizer.mask, unknown_token=self.tokenizer.unknown
         )
@@ -102,6 +95,11 @@ class TextClassification(Classification):
         if not (encoded := self.encode(inputs)).words:
             raise BadInput(f"its text {inputs!r} has no words")
         return super().prepare(encoded.inputs, target)
+
+    def features(self, samples: Any, index: int | None, inputs: Any, axis: int | None) -> Features:
+        if index is None:  # tokens that aren't a text of the data have no words
+            return super().features(samples, index, inputs, axis)
+        return Features("words", torch.tensor(samples.encoded(index).word_of_token))
 
     def blind_maps(self, features: Features) -> dict[str, BlindMap | None]:
         return {"word rarity": _rarity, "word length": _length}

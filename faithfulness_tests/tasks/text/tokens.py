@@ -9,8 +9,8 @@ from typing import Any
 import regex
 import torch
 
+from faithfulness_tests.features.features import KEPT
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.features import KEPT
 
 # Scripts that are written without spaces count by the character, and so does punctuation.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

@@ -1,0 +1,1 @@
+"""Taking over what release 0.1 stored."""

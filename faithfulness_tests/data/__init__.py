@@ -1,0 +1,1 @@
+"""Files in, samples and folds out."""

@@ -1,0 +1,182 @@
+"""A user's Dataset, or list, of (input, target)."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import default_collate
+
+from faithfulness_tests.data.folds import in_drawn_order, linked
+from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, main_input, tensors_in
+from faithfulness_tests.data.repeatable import same_draws
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.data.source import Source
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.fingerprint import Fingerprinter
+from faithfulness_tests.store.states import tensor_digest
+
+VALUES_PER_BATCH, LARGEST_BATCH = 2**20, 64
+CPU = torch.device("cpu")
+Pair = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Reader:
+    data: Any
+    prepare: Callable[[Any, Any], Pair]  # from a sample as it is given, to one as the model takes it
+    origins: Sequence[str] = ()
+
+    def __call__(self, index: int, seeded: bool = True) -> Pair:
+        """Seeded, a data set that draws at random gives a sample alike in every pass."""
+        if seeded:
+            with same_draws(int(index), CPU):
+                return self(index, seeded=False)
+        try:
+            sample = self.data[int(index)]
+            if not isinstance(sample, tuple | list) or len(sample) != 2:
+                raise BadInput(f"it is {describe(sample)}, not a pair (input, target)")
+            return each_leaf(_as_tensor, self.prepare(*sample))
+        except Exception as error:
+            cause = error if isinstance(error, BadInput) else repr(error)
+            where = self.origins[index] if self.origins else f"Sample {index} of the data"
+            raise BadInput(f"{where} can't be read: {cause}.") from error
+
+
+@dataclass(eq=False, kw_only=True)
+class DatasetSamples(Samples):
+    read: Reader
+    collate: Callable[[list[Pair]], Pair]
+    values: np.ndarray  # in each input
+    special_tokens: Sequence[int] = ()
+    labels: Sequence[int] = ()  # if they are known without reading the samples
+
+    def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> Pair:
+        inputs, targets = self.collate([self.read(index, seeded=not training) for index in indices])
+        return each_leaf(lambda leaf: leaf.to(device) if hasattr(leaf, "to") else leaf, (inputs, targets))
+
+    def one(self, index: int) -> Pair:
+        return self.read(index, seeded=False)
+
+    def targets(self, indices: np.ndarray) -> Any:
+        if self.labels:
+            return torch.tensor([self.labels[index] for index in indices])
+        parts = [self.load(indices[k : k + 1], CPU)[1] for k in range(len(indices))]
+        if all(isinstance(part, Tensor) and part.shape == parts[0].shape for part in parts):
+            return torch.cat(parts)
+        return None
+
+    def batch_size(self, indices: np.ndarray) -> int:
+        return int(np.clip(VALUES_PER_BATCH // max(1, self.values[indices].max()), 1, LARGEST_BATCH))
+
+    def special_places(self, inputs: Any) -> Tensor | None:
+        main = main_input(inputs)
+        special = _padding(inputs)
+        if _is_tokens(main[0]):
+            tokens = torch.isin(main, main.new_tensor(self.special_tokens))
+            special = tokens if special is None else tokens | special
+        return special
+
+
+class Surveyed(NamedTuple):
+    inputs: str  # a digest, as is the target
+    target: str
+    shapes: str
+    values: int
+    ends: list[int]  # the first and last token, if it has tokens
+
+
+def open_dataset(read: Reader, groups: Any, collate: Callable[..., Pair] | None, source: Source) -> DatasetSamples:
+    data = read.data
+    if (
+        isinstance(data, str | dict)
+        or not hasattr(data, "__getitem__")
+        or not hasattr(data, "__len__")
+        or not len(data)
+    ):
+        found = "missing" if data is None else f"a {type(data).__name__}"
+        raise BadInput(f"`data` is {found}. This task needs a Dataset with a length, or a list, of (input, target).")
+    stated = np.asarray(range(len(data)) if groups is None else groups)
+    if stated.shape != (len(data),):
+        raise BadInput(f"The task's `groups` has {describe(stated)}. Give one for each of the {len(data)} samples.")
+    # Pretrained models alone need no more samples than they are measured on.
+    wanted = np.sort(in_drawn_order(linked(list(zip(stated.tolist()))), source.seed)[: source.most_read])
+    rows = [Surveyed(*row) for row in source.once("samples", lambda: _survey(read, wanted, source.progress))]
+    kinds = {shapes: kind for kind, (_, shapes) in enumerate(sorted({(row.values, row.shapes) for row in rows}))}
+    links: list[list[Any]] = [[(group,)] for group in stated.tolist()]
+    sizes, values = np.full(len(data), -1), np.zeros(len(data), dtype=int)
+    for index, row in zip(wanted, rows, strict=True):
+        links[index].append(row.inputs)
+        sizes[index], values[index] = kinds[row.shapes], row.values
+    ends = [set(tokens) for tokens in zip(*(row.ends for row in rows), strict=False)]
+    return DatasetSamples(
+        title="the authors' own" if isinstance(data, list | tuple) else type(data).__name__,
+        fingerprint=_digest(tuple(row.inputs for row in rows) + tuple(row.target for row in rows)),
+        groups=linked(links),
+        sizes=sizes,
+        copies=len(rows) - len({row.inputs for row in rows}),
+        read=read,
+        collate=collate or default_collate,
+        values=values,
+        special_tokens=[tokens.pop() for tokens in ends if len(tokens) == 1],  # which begin or end every sample
+    )
+
+
+def _survey(read: Reader, indices: np.ndarray, progress: Callable[[int, int], None]) -> list[Surveyed]:
+    fingerprint, rows = Fingerprinter(), []
+
+    def content(index: int, leaf: Any) -> str:
+        if not isinstance(leaf, Tensor):
+            return repr(leaf) if isinstance(leaf, str | int | None) else fingerprint(leaf).values
+        if leaf.is_floating_point() and not leaf.to_dense().isfinite().all():
+            raise BadInput(f"Sample {index} of the data holds NaN or infinity.")
+        return tensor_digest(leaf)
+
+    for index in indices:
+        inputs, target = sample = read(index)
+        digests = [_digest(each_leaf(partial(content, index), part)) for part in (inputs, target)]
+        shapes = each_tensor(lambda tensor: tuple(tensor.shape), each_leaf(_only_tensors, sample))
+        values = sum(math.prod(tensor.shape) for tensor in tensors_in(inputs))
+        rows.append(Surveyed(digests[0], digests[1], repr(shapes), values, _ends(inputs)))
+        progress(len(rows), len(indices))
+    return rows
+
+
+def _ends(inputs: Any) -> list[int]:
+    if not tensors_in(inputs) or not _is_tokens(tokens := main_input(inputs)):
+        return []
+    tokens = tokens if (padding := _padding(inputs)) is None else tokens[~padding]
+    return tokens[[0, -1]].tolist() if len(tokens) else []
+
+
+def _is_tokens(sample: Tensor) -> bool:
+    return sample.ndim == 1 and sample.dtype in (torch.int32, torch.int64)
+
+
+def _padding(inputs: Any) -> Tensor | None:
+    """By the name that transformers gave it."""
+    mask = inputs.get("attention_mask") if isinstance(inputs, Mapping) else None
+    return mask == 0 if isinstance(mask, Tensor) and mask.shape == main_input(inputs).shape[: mask.ndim] else None
+
+
+def _as_tensor(leaf: Any) -> Any:
+    """NumPy's and Python's floats have double precision, which few models take."""
+    if not isinstance(leaf, np.ndarray | np.generic | float) or np.asarray(leaf).dtype.kind not in "biuf":
+        return leaf
+    tensor = torch.from_numpy(np.array(leaf))
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
+def _only_tensors(leaf: Any) -> Tensor | None:
+    return leaf if isinstance(leaf, Tensor) else None
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode("utf-8", "backslashreplace")).hexdigest()

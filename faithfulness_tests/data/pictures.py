@@ -1,0 +1,48 @@
+"""Samples as pictures for the report: uint8 [frames, H, W, 3]."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from faithfulness_tests.data.inputs import describe
+from faithfulness_tests.problems import BadInput
+
+LONGEST_SIDE, LONGEST_IN_A_SERIES = 224, 112  # pixels
+
+
+def is_image(sample: Tensor) -> bool:
+    """[C, H, W] or [T, C, H, W], in grey or colour."""
+    return (
+        sample.is_floating_point()
+        and sample.ndim in (3, 4)
+        and sample.shape[-3] in (1, 3)
+        and min(sample.shape[-2:]) > 1
+    )
+
+
+def as_pictures(sample: Tensor) -> np.ndarray:
+    """Of an image, or a series of them, in [0, 1]."""
+    frames = sample.detach().float().cpu().reshape(-1, *sample.shape[-3:]).expand(-1, 3, -1, -1)
+    scale = (LONGEST_SIDE if len(frames) == 1 else LONGEST_IN_A_SERIES) / max(frames.shape[2:])
+    if scale < 1:
+        size = [max(1, round(side * scale)) for side in frames.shape[2:]]
+        frames = F.interpolate(frames, size, mode="bilinear", antialias=True)
+    return (frames.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).numpy()
+
+
+def channel_ranges(samples: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Those that undo a normalisation, since a few photos together reach black and white in every channel."""
+    channels = torch.cat([sample.movedim(-3, 0).flatten(1) for sample in samples], 1).cpu()
+    low, high = channels.amin(1)[:, None, None], channels.amax(1)[:, None, None]
+    return (low * 0, low * 0 + 1) if low.min() >= 0 and 0.2 < high.max() <= 1 else (low, high)
+
+
+def users_picture(picture: Any) -> np.ndarray:
+    pixels = torch.as_tensor(np.array(picture.convert("RGB")) if hasattr(picture, "getbands") else picture)
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels[..., :3]
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3):
+        raise BadInput(f"The task's `picture` returns {describe(picture)}, not a PIL image or an array [H, W, 3].")
+    return as_pictures(pixels.permute(2, 0, 1) / (1 if pixels.is_floating_point() else 255))

@@ -1,0 +1,156 @@
+"""A data set's samples, and one fold of them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
+from faithfulness_tests.data.inputs import each_tensor, main_input
+from faithfulness_tests.data.pictures import channel_ranges
+
+FEW = 3
+
+
+@dataclass(eq=False, kw_only=True)
+class Samples:
+    """A data set that a task has opened."""
+
+    title: str
+    fingerprint: str
+    groups: np.ndarray  # samples that belong together, or are copies, have one number
+    sizes: np.ndarray  # only samples with one number may share a batch: padding would leak into a softmax; −1 if unread
+    copies: int
+    names: Sequence[str] | None = None
+    notes: Sequence[str] = ()
+    classes: Sequence[str] = ()  # their names
+    credits: Mapping[int, str] = field(default_factory=dict)  # by sample
+    simulated: bool = False
+    recipe: Mapping[str, Any] = field(default_factory=dict)  # what a measurement reads of them beyond the fingerprint
+    varies: bool = True  # whether a sample may differ each time that it is trained on
+
+    def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
+        """Inputs and targets, of samples of one size. They are the same each time, unless they are for `training`."""
+        raise NotImplementedError
+
+    def one(self, index: int) -> tuple[Any, Any]:
+        """For training, on the CPU, and without the batch's axis."""
+        inputs, targets = self.load(np.array([index]), torch.device("cpu"), training=True)
+        return inputs[0], targets[0]
+
+    def targets(self, indices: np.ndarray) -> Any:
+        """On the CPU, of samples of any size."""
+        raise NotImplementedError
+
+    def batch_size(self, indices: np.ndarray) -> int:
+        """For measuring."""
+        raise NotImplementedError
+
+    def cut(self, folds: int, seed: int) -> np.ndarray:
+        return cut_folds(self.groups, folds, seed)
+
+    def released_cut(self, folds: int, seed: int) -> np.ndarray | None:
+        """That of ae7e843, if it could read this data."""
+        return None
+
+    def typical_length(self, indices: np.ndarray) -> int:
+        """To which masks of any length can be resampled."""
+        return 16
+
+    def special_places(self, inputs: Any) -> Tensor | None:
+        """Bool [N, L]: the padding and special tokens of inputs that are series."""
+        return None
+
+    def blank_tokens(self, inputs: Any) -> Tensor | None:
+        """Those of texts whose words are all masked."""
+        return None
+
+    def words(self, index: int) -> list[str] | None:
+        """Of a text: one for each feature."""
+        return None
+
+    def details(self) -> dict[str, Any]:
+        """What findings.json says of them, beyond what it says of any."""
+        return {}
+
+
+def entropy(seed: int, fold: int, repeat: int) -> tuple[int, ...]:
+    """The first repeat is seeded as a study without repeats, so that adding some keeps what is stored."""
+    return (seed, fold, repeat) if repeat else (seed, fold)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """`train` and `test` are sorted by size, which is the order that batches come in."""
+
+    samples: Samples
+    fold: int
+    seed: int
+    train: np.ndarray
+    test: np.ndarray
+    device: torch.device
+    repeat: int = field(default=0, kw_only=True)
+    held_out: np.ndarray | None = field(default=None, kw_only=True)  # if `test` is only a part of those
+
+    @property
+    def drawn(self) -> np.ndarray:
+        """`test` in the seed's order, group by group."""
+        return self.test[in_drawn_order(self.samples.groups[self.test], self.seed)]
+
+    @property
+    def known(self) -> np.ndarray:
+        """The samples whose targets a trivial guess may know: for a pretrained model, those it is tested on."""
+        return self.train if len(self.train) else self.test
+
+    @cached_property
+    def channel_ranges(self) -> tuple[Tensor, Tensor]:
+        """Of inputs that are images."""
+        return channel_ranges(
+            [main_input(self.load(self.drawn[k : k + 1])[0])[0] for k in range(min(16, len(self.test)))]
+        )
+
+    def few(self) -> Self:
+        """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""
+        sizes, used = self.samples.sizes, np.union1d(self.train, self.test)
+        typical = used[sizes[used] == np.bincount(sizes[used]).argmax()][:FEW]
+        few = np.unique([*typical, used[sizes[used].argmin()], used[sizes[used].argmax()]])
+        few = few[np.argsort(sizes[few], kind="stable")]
+        return replace(self, train=few, test=few, held_out=None)
+
+    def limited(self, most: int | None) -> Self:
+        if most is None or most >= len(self.test):
+            return self
+        return replace(self, test=self.test[np.isin(self.test, self.drawn[:most])], held_out=self.test)
+
+    @property
+    def entropy(self) -> tuple[int, ...]:
+        return entropy(self.seed, self.fold, self.repeat)
+
+    @property
+    def draw_seed(self) -> int:
+        """For what a measurement draws."""
+        return self.seed * 1009 + self.fold + (self.repeat << 40)
+
+    def identity(self, checkpoint: str = "") -> dict[str, Any]:
+        """The arrays that tell a rule whose measurements these are, and which samples belong together."""
+        training = {"fold": self.fold, "repeat": self.repeat, "checkpoint": checkpoint}
+        is_part = self.held_out is not None or (self.samples.sizes < 0).any()
+        limit = {"limit": "samples"} if is_part else {}
+        return training | limit | {"samples": self.test, "groups": self.samples.groups[self.test]}
+
+    def load(self, indices: np.ndarray, training: bool = False) -> tuple[Any, Any]:
+        return self.samples.load(indices, self.device, training)
+
+    def targets(self, indices: np.ndarray) -> Any:
+        return each_tensor(lambda targets: targets.to(self.device), self.samples.targets(indices))
+
+    def batches(self, indices: np.ndarray, most: int = sys.maxsize) -> Iterator[np.ndarray]:
+        size = min(self.samples.batch_size(indices), most)
+        return (indices[positions] for positions in equal_size_batches(self.samples.sizes[indices], size))

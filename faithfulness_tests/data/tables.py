@@ -1,0 +1,130 @@
+"""Label files as people and spreadsheets save them: CSV, TSV or JSON Lines."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from faithfulness_tests.data.folders import folded
+from faithfulness_tests.problems import BadInput, NotATable
+
+SEPARATORS = ";\t,"
+GROUP_COLUMNS = ("group", "groups")
+LONGEST_CELL = 2**31 - 1
+QUOTED = re.compile(r'"((?:[^"]|"")*)"', re.S)
+Line = tuple[int, list[str]]  # its number in the file, and its cells
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]  # in lower case
+    rows: list[dict[str, str]]
+    origins: list[str]  # of each row, for messages
+    separator: str
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """The header is the first row that has the required names. Every row must fill the first of them."""
+    text = read_text(path)
+    table = _json_lines(path, text, required) if text.lstrip().startswith("{") else _delimited(path, text, required)
+    for name in (*required, *optional, *GROUP_COLUMNS):
+        if table.header.count(name) > 1:
+            raise BadInput(f"{path} has two columns named {name!r}. Remove one.")
+    for row, origin in zip(table.rows, table.origins, strict=True):
+        if not row.get(required[0]):
+            raise BadInput(f"{origin} has no {required[0]}. Fill it in, or remove the row.")
+    return table
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise NotATable(f"{path} is not UTF-8 text. If it is a label file, save it as CSV UTF-8.") from error
+
+
+def stated_groups(cells: dict[str, str]) -> tuple[str, ...]:
+    """The groups that a row's `group` and `groups` cells name, whatever their case and spacing."""
+    plain = {column: "".join(folded(cells.get(column, "")).split()) for column in GROUP_COLUMNS}
+    return tuple(f"{column} {name}" for column, name in plain.items() if name)
+
+
+def _delimited(path: Path, text: str, required: Sequence[str]) -> Table:
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    start, separator, header = next(_headers(lines, required), (0, "", []))
+    if not header:
+        beginning = text.strip().partition("\n")[0][:80]
+        raise NotATable(f"{path} has no header with the columns {', '.join(required)}. It begins {beginning!r}.")
+    body = [(number, line.split("\t")) for number, line in lines if number > start]
+    is_plain = separator == "\t" or len(header) == 1
+    if is_plain and all(len(cells) == len(header) for _, cells in body) and not _has_quoted_break(text):
+        # Many such files quote nothing, so a text may begin with a quotation mark that is its own.
+        found = [(number, [_unquoted(cell.strip()) for cell in cells]) for number, cells in body]
+    else:
+        found = _as_csv(path, "\n".join(text.split("\n")[start:]), start, separator, strict=required[0] == "text")
+    found = [(number, cells) for number, cells in found if any(cells)]
+    width = max(position for position, name in enumerate(header) if name) + 1
+    for number, cells in found:  # a comma within a number or a text would shift the cells after it
+        if any(cells[len(header) :]) or (separator == "," and any(cell.isdecimal() for cell in cells[width:])):
+            raise BadInput(
+                f"{path}, row {number} has more cells than the header. Quote a text that holds {separator!r}. With "
+                "decimal commas, separate by semicolons."
+            )
+    rows = [dict(zip(header, cells, strict=False)) for _, cells in found]
+    return Table(header, rows, [f"{path}, row {number}" for number, _ in found], separator)
+
+
+def _headers(lines: list[tuple[int, str]], required: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in lines:
+        for separator in reversed(SEPARATORS):
+            cells = [_unquoted(cell.strip()).strip().lower() for cell in line.split(separator)]
+            if set(required) <= set(cells):
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                yield number, separator, [cell.strip().lower() for cell in cells]
+
+
+def _as_csv(path: Path, text: str, start: int, separator: str, strict: bool) -> list[Line]:
+    """Read `strict`ly, a stray quotation mark can't swallow the rows after it."""
+    csv.field_size_limit(LONGEST_CELL)
+    text = re.sub(rf'(?<=[^"])" +(?={separator}|$)', '"', text, flags=re.M)  # spaces after a cell's closing mark
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        return [(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise BadInput(
+            f"{path}, row {start + reader.line_num}, can't be read as CSV: {error}. Put quotation marks around a text "
+            "that holds any, and double those within it."
+        ) from error
+
+
+def _has_quoted_break(text: str) -> bool:
+    """As a spreadsheet writes a cell of several lines."""
+    cells = re.findall(r'(?:^|\t)"((?:[^"\t]|"")*)"(?=\t|$)', text, re.M)
+    return any("\n" in cell for cell in cells)
+
+
+def _unquoted(cell: str) -> str:
+    quoted = QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"').strip() if quoted else cell
+
+
+def _json_lines(path: Path, text: str, required: Sequence[str]) -> Table:
+    rows, origins = [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            origins.append(f"{path}, line {number}")
+            try:
+                rows.append({name.strip().lower(): _as_cell(value) for name, value in json.loads(line).items()})
+            except (ValueError, AttributeError) as error:
+                raise BadInput(f"{origins[-1]} is not a JSON object: {error}. Write one object per line.") from error
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    if not set(required) <= set(header):
+        raise NotATable(f"{path} has the keys {', '.join(header)}, and needs {', '.join(required)}.")
+    return Table(header, rows, origins, ",")
+
+
+def _as_cell(value: object) -> str:
+    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,116 @@
+"""A study opened on a store and a device."""
+
+import hashlib
+from collections.abc import Callable, Collection
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from faithfulness_tests.data.folds import without_leaks
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.data.source import Source
+from faithfulness_tests.models.pretrained import PretrainedModels
+from faithfulness_tests.store.fingerprint import Fingerprinter
+from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
+from faithfulness_tests.store.store import Store, file_digest
+from faithfulness_tests.store.users_code import Once, UsersCode
+from faithfulness_tests.study import BaseStudy
+from faithfulness_tests.tasks.splits import Split
+
+PRETRAINED_SAMPLES = 200
+
+
+class Experiment:
+    def __init__(
+        self,
+        study: BaseStudy,
+        store: Store,
+        device: torch.device,
+        settings_files: Collection[str] = (),
+        progress: Callable[[int, int], None] = lambda done, total: None,
+        once: Once = lambda name, compute: compute(),
+    ) -> None:
+        self.study, self.task, self.store, self.device, self.progress = study, study.task, store, device, progress
+        self.task.refresh()
+        self.once: Once = lambda name, compute: once(f"{study.task.part} {name}", compute)
+        self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, self.once)
+        self.parts = [
+            self,
+            *(Experiment(part, store, device, settings_files, progress, once) for part in study.parts[1:]),
+        ]
+        self.origins: dict[tuple[Any, str, int, int], Job] = {}  # by measurement, name, fold and repeat
+        self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
+        self.file_digest = cache(file_digest)
+        self.pretrained = PretrainedModels(self.once)
+        self._met: set[tuple[str, ...]] = set()
+
+    @cached_property
+    def samples(self) -> Samples:
+        study, is_trained_on = self.study, not self.study.all_pretrained
+        most_read = None if is_trained_on else study.samples or PRETRAINED_SAMPLES
+        return self.task.open(
+            Source(study.data, study.seed, most_read, is_trained_on, study, self.store, self.once, self.progress)
+        )
+
+    @cached_property
+    def assignment(self) -> np.ndarray | None:
+        """Each sample's test fold, unless the user gave the folds."""
+        study = self.study
+        return (
+            None
+            if isinstance(study.folds, tuple) or study.all_pretrained
+            else self.samples.cut(study.folds, study.seed)
+        )
+
+    @cached_property
+    def folds_id(self) -> str:
+        folds = self.study.folds if self.assignment is None else self.assignment.tolist()
+        return hashlib.sha256(repr((self.samples.names or self.samples.fingerprint, folds)).encode()).hexdigest()[:12]
+
+    @cached_property
+    def whole(self) -> Split:
+        """A pretrained model's one fold."""
+        read = np.flatnonzero(self.samples.sizes >= 0)
+        return self._split(0, read[:0], read).limited(self.study.samples or PRETRAINED_SAMPLES)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        study, cut = self.study, self.assignment
+        if study.all_pretrained:
+            return [self.whole]
+        if cut is None:
+            pairs = without_leaks(study.folds, self.samples.groups)
+        else:
+            pairs = [(np.flatnonzero(cut != fold), np.flatnonzero(cut == fold)) for fold in range(study.folds)]
+        return [self._split(fold, *pair).limited(study.samples) for fold, pair in enumerate(pairs)]
+
+    def load(self, job: Job) -> Any:
+        """A finished job's result."""
+        if job.kind == GIVEN:
+            return job.open(None)
+        stored = self.store.read_state(MODEL, job.key) if job.kind == MODEL else self.store.read_arrays(job.key)
+        if stored is None:
+            raise FileNotFoundError(f"The store lost '{job.label}' during the run. Run again to redo it.")
+        return job.open(stored)
+
+    def first_time(self, *what: str) -> bool:
+        """True once for each `what`: a network needs checking on one fold only."""
+        is_new = what not in self._met
+        self._met.add(what)
+        return is_new
+
+    def part_for(self, name: str) -> "Experiment":
+        explanation = self.study.explanations.get(name)
+        return next((part for part in self.parts if explanation and part.study is explanation.study), self)
+
+    def trainings(self, name: str, fold: int | None) -> list[tuple[int, int]]:
+        """The fold and repeat of each: on one fold, or on all."""
+        study = self.part_for(name).study
+        return [training for training in study.trainings(study.variant_of(name)) if fold in (None, training[0])]
+
+    def _split(self, fold: int, train: np.ndarray, test: np.ndarray) -> Split:
+        train, test = (part[np.argsort(self.samples.sizes[part], kind="stable")] for part in (train, test))
+        removal = self.study.removal or self.task.removals[0]
+        return Split(self.samples, fold, self.study.seed, train, test, self.device, task=self.task, removal=removal)

@@ -1,0 +1,1 @@
+"""The parts of an input that can be removed."""

@@ -1,0 +1,1 @@
+"""A variant, its training, and one trained model."""

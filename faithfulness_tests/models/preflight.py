@@ -1,0 +1,110 @@
+"""The check before training: one small batch explains a wrong site or shape."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from faithfulness_tests.data.inputs import tensors_in
+from faithfulness_tests.data.repeatable import require_repeatable
+from faithfulness_tests.models.fitting import Build
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.candidates import Candidate, candidates, nearest
+from faithfulness_tests.saliency.site_names import WrongSite
+from faithfulness_tests.tasks.splits import Split
+
+
+def require_fresh(build: Build) -> None:
+    first, second = build(), build()
+    if not isinstance(first, nn.Module):
+        raise BadInput(f"`build` returns a {type(first).__name__}, not an nn.Module.")
+    learned = {id(parameter) for parameter in first.parameters() if parameter.requires_grad}
+    if any(id(parameter) in learned for parameter in second.parameters()):
+        raise BadInput(
+            "`build` returns the same parameters each time, so the folds would leak. Make a new model in it."
+        )
+
+
+def checked_sites(module: nn.Module, split: Split, view: partial[TrainedModel]) -> TrainedModel:
+    try:
+        model = view(module, split)
+        _check_sites(model)
+    except WrongSite as problem:
+        names = view.keywords["sites"]
+        wrong = next((name for kind, name in names.items() if f"{kind} site" in str(problem)), "")
+        raise BadInput(f"{problem}{_nearest_sites(view(module, split, sites={}), wrong)}") from None
+    return model
+
+
+def candidate_sites(model: TrainedModel) -> list[Candidate]:
+    indices = _examples(model.split)[: model.max_batch]
+    return candidates(model.model, model.split.load(indices)[0], len(indices), model.call)
+
+
+def _nearest_sites(model: TrainedModel, name: str) -> str:
+    try:
+        found = nearest(candidate_sites(model), name)
+    except Exception:  # the wrong site is the first thing to mend
+        return ""
+    listed = ", ".join(f"{each.name!r} {each.shape}" for each in found)
+    return f" The nearest sites that run: {listed or 'none'}. --faithfulness-sites lists them all."
+
+
+def _check_sites(model: TrainedModel) -> None:
+    """Whether a mask has any effect is not asked here: a gate may start at zero."""
+    split, sample = model.split, model.task.words.sample
+    indices = _examples(split)
+    inputs, targets = split.load(indices)
+    try:
+        outputs, masks = model.predict(inputs)
+    except Exception as error:
+        if isinstance(error, WrongSite | ArithmeticError) or not _takes_one(model, indices):
+            raise
+        raise BadInput(
+            f"The model runs on one {sample}, but on {len(indices)} it raises {error!r}. If it takes one at a time, "
+            "give its Variant `max_batch=1`."
+        ) from error
+    model.task.errors(outputs, targets)
+    require_repeatable(lambda: model.predict(inputs)[0])
+    rotated = model.predict(split.load(np.roll(indices, 1))[0])[1] if masks else {}
+    for site in model.sites:
+        values = masks[site.kind].values
+        if values.shape[2] == 1:
+            raise WrongSite(
+                f"{site} has only one cell to weigh. Give the model larger inputs (for files, by `frame_size`) or more "
+                "frames, or name the module after the softmax or sigmoid that gives the whole mask."
+            )
+        if not torch.allclose(rotated[site.kind].values, values.roll(1, 0), rtol=1e-2, atol=1e-3 * values.max().item()):
+            raise BadInput(
+                f"{site} gives a {sample} another mask when the batch is reordered. The mask must be laid out "
+                f"{sample} by {sample}, and must not be random in eval mode."
+            )
+
+
+def _takes_one(model: TrainedModel, indices: np.ndarray) -> bool:
+    try:
+        model.predict(model.split.load(indices[:1])[0])
+    except Exception:
+        return False
+    return True
+
+
+def check_loss(model: TrainedModel) -> None:
+    inputs, targets = model.split.load(_examples(model.split))
+    outputs = model.predict(inputs)[0].float().requires_grad_()
+    loss = model.task.training_loss(outputs, targets) if model.task.functions(training=True) else outputs
+    if not loss.requires_grad:
+        raise BadInput("The task's `error` or `loss` has no gradient, so nothing can be trained. Give Task(loss=...).")
+
+
+def _examples(split: Split) -> np.ndarray:
+    """A few samples of one size: a typical one, which several have. The smallest may have only one cell."""
+    sizes = split.samples.sizes
+    kinds, counts = np.unique(sizes[sizes >= 0], return_counts=True)
+    larger = np.arange(len(kinds)) >= min(1, len(kinds) - 1)
+    choice = kinds[larger & (counts > 1)] if (larger & (counts > 1)).any() else kinds[larger]
+    alike = np.flatnonzero(sizes == choice[(len(choice) - 1) // 2])
+    shapes = [tensor.shape[1:2] for tensor in tensors_in(split.load(alike[:1])[0])]
+    return np.resize(alike, 3 if (2,) in shapes else 2)  # N is not the next axis's length, so no shape is misread

@@ -1,0 +1,197 @@
+"""One variant on one fold: what the `trained_model` fixture gives, and what every measurement is given."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, main_input, of_samples, tensors_in
+from faithfulness_tests.data.repeatable import same_draws
+from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
+from faithfulness_tests.saliency import sites as hooks
+from faithfulness_tests.saliency.explainers import Explainer, as_mask
+from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
+from faithfulness_tests.saliency.places import with_tokens_hidden
+from faithfulness_tests.saliency.removals import occlusion_maps
+from faithfulness_tests.saliency.site_names import Site, WrongSite
+from faithfulness_tests.saliency.sites import Masks
+from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.tasks.task import predicted
+
+Prediction = tuple[Tensor, dict[str, Mask]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Samples of one size, with what the model makes of them."""
+
+    split: Split
+    indices: np.ndarray
+    inputs: Any
+    targets: Any
+    outputs: Tensor
+    masks: dict[str, Mask]
+
+    def error(self, estimates: Tensor) -> np.ndarray:
+        return self.split.task.errors(estimates, self.targets)
+
+    def change(self, outputs: Tensor) -> np.ndarray:
+        """How far these lie from the model's own."""
+        return self.split.task.distances(outputs, self.outputs)
+
+    # Released names.
+    frames = property(lambda self: self.inputs)
+    illuminants = property(lambda self: as_array(self.targets))
+    estimates = property(lambda self: self.outputs)
+
+
+class TrainedModel:
+    variant = ""  # the fixture names it: variants that are one network share their jobs
+
+    def __init__(
+        self,
+        model: nn.Module,
+        split: Split,
+        sites: Mapping[str, str],
+        losses: Sequence[float] = (),
+        explainer: Explainer | None = None,
+        forward: Forward = call,
+        max_batch: int = sys.maxsize,
+    ) -> None:
+        self.model, self.split, self.task, self.losses, self.explainer = model, split, split.task, losses, explainer
+        self.fold, self.repeat, self.call, self.max_batch = split.fold, split.repeat, forward, max_batch
+        self.sites = [] if explainer else [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
+
+    def errors(self, masks: str | None = None) -> np.ndarray:
+        """Each held-out sample's error: with the learned masks, or with all replaced by a control."""
+        if masks is None:
+            return np.concatenate([batch.error(batch.outputs) for batch in self.batches()])
+        require_known("control", masks, CONTROLS)
+        generator = self.generator()
+
+        def drawn(batch: Batch) -> np.ndarray:
+            controls = {kind: CONTROLS[masks](mask, generator) for kind, mask in batch.masks.items()}
+            return batch.error(self.predict(batch.inputs, controls)[0])
+
+        return np.concatenate([np.mean([drawn(batch) for _ in range(DRAWS)], axis=0) for batch in self.batches()])
+
+    def batches(self, indices: np.ndarray | None = None, *, of_prediction: bool = False) -> Iterator[Batch]:
+        """The held-out samples, unless `indices` names others. A task may explain the truth, unless `of_prediction`."""
+        split = self.split
+        for batch in split.batches(split.test if indices is None else indices, self.max_batch):
+            inputs, targets = split.load(batch)
+            outputs, masks = self._checked(inputs, {})
+            explained = predicted(outputs) if of_prediction else self.task.explained(outputs, targets)
+            yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, batch))
+
+    def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
+        """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
+        inputs = frames if inputs is None else inputs
+        outputs, own = self._checked(inputs, masks or {})
+        return outputs, own | self.explain(inputs, predicted(outputs))
+
+    def run(self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None) -> Prediction:
+        """As `predict`, but unchecked, with gradients, and without an explainer's map."""
+        for kind in masks or ():
+            require_known("mask to impose", kind, [site.kind for site in self.sites])
+        outputs, own = [], []
+        for rows, part, count in self._calls(inputs):
+            imposed = {kind: mask.of_samples(rows) for kind, mask in (masks or {}).items()}
+            with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
+                returned, read = hooks.run(self.model, self.sites, part, count, imposed, self.call, on_site)
+            outputs.append(self.task.outputs(returned, count))
+            own.append(read)
+        joined = {kind: Mask.joined([read[kind] for read in own]) for kind in own[0]}
+        return torch.cat(outputs), {kind: self._with_tokens_hidden(kind, mask, inputs) for kind, mask in joined.items()}
+
+    def forward(self, inputs: Any) -> Tensor:
+        """The outputs alone, with no hook in the model."""
+        outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+    def explain(self, inputs: Any, components: Tensor, indices: np.ndarray | None = None) -> dict[str, Mask]:
+        """`indices` are those of the samples, if the inputs are the data's own."""
+        if not self.explainer:
+            return {}
+        try:
+            found = self._map(self.explainer, inputs, components, indices)
+        except (BadInput, NotApplicable):
+            raise
+        except Exception as error:
+            if indices is not None:
+                error.add_note(f"It was explaining {self._culprits(self.explainer, inputs, components, indices)}.")
+            raise
+        if not found.grid and (special := self.split.samples.special_places(inputs)) is not None:
+            found = found.hiding(special)
+        return {ATTRIBUTION: found.holding(found.movable)}
+
+    def layer_read(self) -> dict[str, str]:
+        """For the report, if the explainer reads one."""
+        inputs = self.split.load(self.split.test[:1])[0]
+        layer = self.explainer and self.explainer.layer_read(self.model, self.forward, inputs)
+        return {"layer": layer} if layer else {}
+
+    def generator(self) -> torch.Generator:
+        """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
+        return torch.Generator().manual_seed(self.split.draw_seed)
+
+    def _map(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray | None) -> Mask:
+        if explainer.is_occlusion:
+            return as_mask(occlusion_maps(self, inputs, components, indices), main_input(inputs))
+        with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
+            blank = self.split.samples.blank_tokens(inputs)
+            return explainer.explain(self.model, self.forward, inputs, components, blank, self.max_batch < sys.maxsize)
+
+    def _culprits(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray) -> str:
+        """The first sample of a batch on which the explainer also fails alone, or else the batch."""
+        for row in range(len(indices)) if len(indices) > 1 else ():
+            alone = slice(row, row + 1)
+            try:
+                self._map(explainer, of_samples(inputs, alone), components[alone], indices[alone])
+            except Exception:
+                return self.split.name_of(indices[row])
+        return listing(map(self.split.name_of, indices))
+
+    def _calls(self, inputs: Any) -> Iterator[tuple[slice, Any, int]]:
+        """The samples of each call that the model can take: which they are, their inputs, and how many."""
+        count = count_of(inputs)
+        for start in range(0, count, self.max_batch):
+            rows = slice(start, min(start + self.max_batch, count))
+            yield rows, inputs if count <= self.max_batch else of_samples(inputs, rows), rows.stop - start
+
+    def _with_tokens_hidden(self, kind: str, mask: Mask, inputs: Any) -> Mask:
+        if mask.grid or not tensors_in(inputs):
+            return mask
+        special = self.split.samples.special_places(inputs)
+        return with_tokens_hidden(
+            mask, main_input(inputs).shape, self.task.weighs_steps(kind, mask.sums_to_one), special
+        )
+
+    @torch.no_grad()
+    def _checked(self, inputs: Any, masks: Masks) -> Prediction:
+        outputs, own = self.run(inputs, masks)
+        if not all(values.isfinite().all() for values in (outputs, *(mask.values for mask in own.values()))):
+            raise FloatingPointError(f"The model returns NaN or infinity{' with replaced masks' if masks else ''}.")
+        for site in self.sites:
+            if site.kind in own and (lowest := own[site.kind].values.min()) < 0:
+                raise WrongSite(
+                    f"{site} gives negative values, down to {lowest:.3g}. A mask is the weights themselves, not "
+                    "logits: name the place after the softmax or sigmoid."
+                )
+        return outputs, own
+
+
+def joined(parts: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """Each batch's named arrays, end to end."""
+    columns = defaultdict(list)
+    for part in parts:
+        for name, values in part.items():
+            columns[name].append(as_array(values) if isinstance(values, Tensor) else values)
+    return {name: np.concatenate(values) for name, values in columns.items()}

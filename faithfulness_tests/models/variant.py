@@ -1,0 +1,65 @@
+"""One model to judge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from faithfulness_tests.problems import BadInput, require_distinct, require_list
+from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.settings import Settings
+
+
+def is_model(build: object) -> bool:
+    return hasattr(build, "state_dict") and not isinstance(build, type)
+
+
+@dataclass(frozen=True)
+class Variant(Settings):
+    """One model: how to build it and get its weights, and where its saliency is. docs/variants.md has each argument."""
+
+    name: str
+    build: Callable[..., Any]
+    sites: Mapping[str, str] = field(default_factory=dict)
+    twin: Callable[[], Any] | None = None
+    weights: str | Path | Callable[[int], str | Path] | None = None
+    explainers: Sequence[str | tuple[str, Callable[..., Any]]] = field(default=(), kw_only=True)
+    forward: Callable[[Any, Any], Any] | None = field(default=None, kw_only=True)
+    max_batch: int | None = field(default=None, kw_only=True)
+    train: Callable[[Any, Any], object] | None = field(default=None, kw_only=True)
+    pretrained: bool = field(default=False, kw_only=True)
+    trained_on: str | None = field(default=None, kw_only=True)
+    key: Any = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise BadInput(f"{self.name!r} can't name a variant. Use some text.")
+        for role, factory in (("build", self.build), ("twin", self.twin or Variant)):
+            if not callable(factory) or (is_model(factory) and not (self.pretrained and role == "build")):
+                raise BadInput(
+                    f"Variant {self.name!r}: `{role}` must make a new model. Write {role}=Net, not Net(). For a model "
+                    "that is already trained, add `pretrained=True`."
+                )
+        for role in self._given("forward", "train"):
+            if not callable(getattr(self, role)):
+                raise BadInput(f"Variant {self.name!r}: `{role}` is {getattr(self, role)!r}. It must be a function.")
+        self._require_whole(1, *self._given("max_batch"))
+        if self.pretrained and (others := self._given("weights", "train", "trained_on")):
+            raise BadInput(
+                f"Variant {self.name!r} is `pretrained`, so `{others[0]}` would have no effect. Leave one out: a "
+                "pretrained model's `build` loads its own weights."
+            )
+        pairs = self.sites.items() if isinstance(self.sites, Mapping) else [(None, None)]
+        if not all(isinstance(text, str) and text for pair in pairs for text in pair):
+            raise BadInput(f'Variant {self.name!r}: `sites` must read like {{"spatial": "head.attention"}}.')
+        require_distinct("explainers", [explainer.name for explainer in self.parsed_explainers])
+
+    @property
+    def calling(self) -> dict[str, Any]:
+        """Only what is set, since it is part of the store's keys."""
+        return {name: getattr(self, name) for name in self._given("forward", "max_batch")}
+
+    @cached_property
+    def parsed_explainers(self) -> list[Explainer]:
+        return [Explainer.of(entry) for entry in require_list("explainers", self.explainers)]

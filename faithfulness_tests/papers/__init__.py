@@ -1,0 +1,1 @@
+"""The two papers: their tasks, their studies, and their chapters of the report."""

@@ -1,0 +1,86 @@
+"""LDA alignment for colour constancy: do the most salient cells best separate warm light from cool?"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from torch.nn import functional as F
+
+from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.measurements.models import only_reading, trained
+from faithfulness_tests.measurements.subsets import for_linear_fit
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.papers.colour_constancy.patch_twin import DEFAULT_GRID
+from faithfulness_tests.statistics.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
+from faithfulness_tests.store.jobs import Job
+
+BINS = 16
+Cells = tuple[np.ndarray, np.ndarray]  # one sequence's weights, and log(R/B), over all its frames
+
+
+def ranked_bins(trial: Trial) -> Job:
+    return only_reading(trial.measure("ranked bins", measure_bins, model=trial.job(trained)))
+
+
+def measure_bins(model: TrainedModel) -> dict[str, Any]:
+    split = model.split
+    train = for_linear_fit(split.train)
+    red, _, blue = as_array(split.samples.targets(train)).T
+    warmth = np.arctan2(red, blue)  # ordered as R/B is, and finite where B is 0
+    found = alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
+    return found
+
+
+def alignment(
+    train: Iterable[Cells], numbers: np.ndarray, warm: np.ndarray, test: Iterable[Cells], seed: int
+) -> dict[str, Any]:
+    """`numbers` are the training sequences' places in the data set.
+
+    Folds share training sequences, so their scores are correlated. A sequence gets the same shuffles in every fold,
+    which correlates their nulls alike: independent ones would average out, and make the pooled null too narrow.
+    """
+    generators = (np.random.default_rng([seed, number]) for number in numbers)
+    features = np.array(
+        [_features(*cells, rng) for cells, rng in zip(train, generators, strict=True)]
+    )  # [N, draws, bins]
+    usable = ~np.isnan(features[:, 0, 0])
+    features, warm = features[usable], warm[usable]
+    if min(warm.sum(), (~warm).sum()) < 2:
+        return {"undefined": f"LDA needs two warm and two cool training sequences with at least {BINS} lit cells."}
+    nulls = batched_directions(features[:, 1:].swapaxes(0, 1), warm)
+    directions = np.abs([fit_lda(features[:, 0].astype(float), warm).coef_[0], *nulls])
+    profiles = np.array(
+        [_bin_means(np.sort(weights)) if len(weights) >= BINS else np.zeros(BINS) for weights, _ in test]
+    )
+    scores = correlations(profiles, directions)
+    return {"score": scores[:, 0].mean(), "sample_scores": scores[:, 0], "null": scores[:, 1:].mean(0)}
+
+
+def _features(weights: np.ndarray, colours: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The bins' mean colours: first ranked by weight, then for each shuffle of the cells."""
+    if len(weights) < BINS:
+        return np.full((1 + NULL_DRAWS, BINS), np.nan, dtype=np.float32)
+    ranked = colours[np.lexsort((rng.random(len(weights)), weights))]
+    return _bin_means(np.vstack([ranked, rng.permuted(np.tile(colours, (NULL_DRAWS, 1)), axis=1)])).astype(np.float32)
+
+
+def _bin_means(ranked: np.ndarray) -> np.ndarray:
+    edges = np.arange(BINS + 1) * ranked.shape[-1] // BINS
+    return np.add.reduceat(ranked, edges[:-1], axis=-1) / np.diff(edges)
+
+
+def _cells(model: TrainedModel, indices: np.ndarray) -> Iterator[Cells]:
+    for batch in model.batches(indices):
+        spatial, temporal = batch.masks.get("spatial"), batch.masks.get("temporal")
+        grid = spatial.grid if spatial and spatial.grid else DEFAULT_GRID
+        colours = (
+            F.adaptive_avg_pool2d(batch.inputs.flatten(0, 1), grid).unflatten(0, batch.inputs.shape[:2]).flatten(3)
+        )
+        red, blue = as_array(colours[:, :, 0]), as_array(colours[:, :, 2])  # [N, T, cells]
+        weights = as_array(spatial.over(red.shape[1]).values) if spatial else np.ones_like(red)
+        if temporal:
+            weights = weights * as_array(temporal.merged().values.mT)
+        for weight, r, b in zip(weights, red, blue, strict=True):
+            lit = (r > 0) & (b > 0)
+            yield weight[lit], np.log(r[lit] / b[lit])

@@ -1,0 +1,87 @@
+"""Decoded sequences, served as tensors on the device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.data.datasets import Reader, open_dataset
+from faithfulness_tests.data.folds import cut_folds
+from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.data.source import Source
+from faithfulness_tests.papers.colour_constancy import data
+from faithfulness_tests.papers.colour_constancy.settings import ColourStudy
+from faithfulness_tests.problems import BadInput
+from tcc_models.augmentation import augment
+from tcc_models.data.groups import linked_groups
+from tcc_models.data.sequences import WHITE, Sequences
+
+PIXELS_PER_BATCH = 2**18  # when measuring: 64 quick sequences, or one at the paper scale
+
+
+@dataclass(eq=False, kw_only=True)
+class SequenceSamples(Samples):
+    sequences: Sequences
+    augmented: bool
+
+    def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
+        """Linear RGB [N, T, 3, S, S] in [0, 1], and the illuminants."""
+        frames = torch.from_numpy(self.sequences.raw(indices)).to(device).float().div_(WHITE)
+        return augment(frames) if training and self.augmented else frames, self.targets(indices).to(device)
+
+    def targets(self, indices: np.ndarray) -> Any:
+        return torch.from_numpy(self.sequences.illuminants[indices])
+
+    def batch_size(self, indices: np.ndarray) -> int:
+        return max(1, PIXELS_PER_BATCH // (int(self.sizes[indices].max()) * self.sequences.pixels[0, 0].size))
+
+    def released_cut(self, folds: int, seed: int) -> np.ndarray | None:
+        """Only an identical group name or illuminant linked two sequences."""
+        labels = [[name] for name in self.sequences.group_names]
+        return cut_folds(linked_groups(labels, self.sequences.illuminants), folds, seed)
+
+    def typical_length(self, indices: np.ndarray) -> int:
+        return int(np.median(self.sizes[indices]))
+
+    def details(self) -> dict[str, Any]:
+        return {"frames": [int(self.sizes.min()), int(self.sizes.max())]}
+
+
+def open_path(source: Source) -> SequenceSamples:
+    study = cast(ColourStudy, source.settings)
+    key = data.prepare(study, source.store, source.progress)
+    found = data.open_sequences(source.store, key)
+    shared = ("title", "fingerprint", "groups", "copies", "names", "notes", "simulated")
+    return SequenceSamples(
+        **{name: getattr(found, name) for name in shared},
+        sizes=found.lengths,
+        varies=study.augment,
+        sequences=found,
+        augmented=study.augment,
+    )
+
+
+def open_sequence_dataset(source: Source) -> Samples:
+    """Its frames reach the model as they are."""
+    cast(ColourStudy, source.settings).refuse_colour_settings("files", but=("scale", "encoder_weights"))
+    samples = open_dataset(Reader(source.data, _checked), None, None, source)
+    lights = as_array(samples.targets(np.arange(len(samples.groups))))
+    samples.groups = linked_groups([[group] for group in samples.groups.tolist()], lights)
+    return samples
+
+
+def _checked(given: Any, illuminant: Any) -> tuple[Tensor, Tensor]:
+    advice = "For another task than colour constancy, name the study's `task`"
+    if not isinstance(given, Tensor | np.ndarray) or given.ndim not in (3, 4) or given.shape[-3] != 3:
+        raise BadInput(f"its input is {describe(given)}, not frames [T, 3, H, W]. {advice}")
+    frames, light = torch.as_tensor(given).float(), torch.as_tensor(illuminant).float()
+    if light.shape != (3,) or light.min() < 0 or not light.any():
+        raise BadInput(f"its target is {illuminant!r}, not a light's r, g and b. {advice}")
+    if frames.min() < 0 or frames.max() > 1:
+        raise BadInput(f"its frames run from {frames.min():g} to {frames.max():g}. Give linear RGB from 0 to 1")
+    return frames.reshape(-1, *frames.shape[-3:]), light

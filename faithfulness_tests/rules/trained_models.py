@@ -1,0 +1,123 @@
+"""What the `trained_models` fixture gives: a variant's trained models, through what was measured of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.problems import require_known
+from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.statistics.looks import at_each_look
+from faithfulness_tests.statistics.map_scores import MapScores
+from faithfulness_tests.statistics.paired import Divergence
+from faithfulness_tests.statistics.scores import OWN, Scores, margins_of
+from faithfulness_tests.statistics.units import Folds
+from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.tasks.task import Task
+
+WP1_FLOOR = 0.005  # of the trivial guess's error: on easy data, a share of the control's is next to nothing
+UNLABELLED_FLOOR = 0.1  # of `unchanged`
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModels:
+    """Those of one fold, or of all for the pooled test. Iterating gives each as a `TrainedModel`."""
+
+    variant: str
+    measured: Folds
+    task: Task
+    settings: Thresholds  # as the study has them, where a margin may be unset
+    load: Callable[[Mapping[str, np.ndarray]], TrainedModel]
+    explainer: str | None = None
+    baseline: TrainedModels | None = None
+
+    def __iter__(self) -> Iterator[TrainedModel]:
+        return map(self.load, self.measured)
+
+    def __len__(self) -> int:
+        return len(self.measured)
+
+    def __contains__(self, name: str) -> bool:
+        return all(name in arrays for arrays in self.measured)
+
+    def __getitem__(self, name: str) -> Scores:
+        """A measurement. One per mask is named like "stability/spatial"."""
+        stored = OWN + name if OWN + name in self else name
+        require_known("measurement", name, [known.removeprefix(OWN) for known in self.measured[0]])
+        mask = name.partition("/")[2]
+        return Scores((arrays[stored] for arrays in self.measured), name, mask if mask in self.masks else None)
+
+    @property
+    def masks(self) -> list[str]:
+        """The names of the sites, or "attribution" for an explainer's map."""
+        if self.explainer:
+            return [ATTRIBUTION]
+        return [name.removeprefix("effect/") for name in self.measured[0] if name.startswith("effect/")]
+
+    def errors(self, replacing: str | None = None, by: str | None = None) -> Scores:
+        """With the learned masks, or with one or all replaced `by` a "random", "permuted" or "constant" control."""
+        if replacing is None:
+            return self[f"error/{by or 'learned'}"].named(by or "learned")
+        require_known("mask", replacing, self.masks)
+        errors = self[f"error/{by}:{replacing}" if len(self.masks) > 1 else f"error/{by}"]
+        return Scores(errors, str(by), replacing, self.divergence(replacing, str(by)))
+
+    def for_wp1(self) -> tuple[TrainedModels, float]:
+        """The models with the errors that WP1 compares, and the least gain that counts.
+
+        Without labels, a model's own outputs stand in for them: an error is then how far a control moves them.
+        """
+        if not np.isnan(self.measured[0]["error/learned"]).all():
+            return self, WP1_FLOOR * abs(self["constant-guess"].mean()) if "constant-guess" in self else 0.0
+        folds = [
+            {**fold, "error/learned": np.zeros(len(fold["samples"]))}
+            | {name.replace("change/", "error/", 1): fold[name] for name in fold if name.startswith("change/")}
+            for fold in self.measured
+        ]
+        return replace(self, measured=folds), UNLABELLED_FLOOR * self.thresholds.unchanged
+
+    def divergence(self, mask: str, control: str) -> Divergence:
+        # A constant mask lies halfway to any permutation, so the permutation stands in for it.
+        distance = self[f"distance/{'permuted' if control == 'constant' else control}:{mask}"].mean()
+        floor, ceiling = self[f"floor/{mask}"].mean(), self[f"distance/permuted:{mask}"].mean()
+        return Divergence.between(distance, floor, ceiling, self.thresholds)
+
+    def map_scores(self, mask: str) -> MapScores:
+        """With intervals that are widened for stopping early."""
+        thresholds = at_each_look(self.thresholds, max(map(int, self["looks"])))
+        return MapScores(self.measured, mask, thresholds, self.task.words)
+
+    def note(self, name: str) -> str | None:
+        """Text that a measurement left for any of the models."""
+        return next((str(arrays[name]) for arrays in self.measured if name in arrays), None)
+
+    @cached_property
+    def margins(self) -> Margins:
+        return margins_of(self.task.margins, self.measured)
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return self.settings.with_margins(self.margins)
+
+    def why_unlearned(self, who: str = "The model") -> str | None:
+        return self.task.why_unlearned(self.measured, self.thresholds, who, self.why_dead())
+
+    def idle_masks(self, *, in_tuple: bool) -> list[str]:
+        """Those whose replacement changes nothing. An element of a tuple may be only a report of the real weights."""
+        imposed = [] if self.explainer else self.masks
+        idle = [mask for mask in imposed if max(map(np.max, self[f"effect/{mask}"])) <= self.margins.rounding]
+        return [mask for mask in idle if (mask in self.measured[0]["tuple_sites"]) == in_tuple]
+
+    def why_dead(self) -> str | None:
+        if ignored := " and ".join(self.idle_masks(in_tuple=False)):
+            return f"Replacing the {ignored} mask changes nothing: either the model ignores it, or the site is wrong."
+        if reported := " and ".join(self.idle_masks(in_tuple=True)):
+            return (
+                f"Replacing the {reported} mask, an element of a tuple, changes nothing. It may be only a report, so "
+                "the suite can't intervene there. Name the submodule that computes the weights."
+            )
+        return None

@@ -1,0 +1,67 @@
+"""The package's layers, and every import between its files: also those for type checking, and inside functions."""
+
+import ast
+from graphlib import CycleError, TopologicalSorter
+
+from faithfulness_tests import _HOMES
+
+NAME = "faithfulness_tests"
+# A file may import only from its own line, and from those above.
+LAYERS = [
+    ("problems", "outcomes", "settings"),
+    ("statistics",),
+    ("store",),
+    ("data",),
+    ("features",),
+    ("tasks",),
+    ("saliency",),
+    ("models",),
+    ("study",),
+    ("experiments",),
+    ("measurements",),
+    ("rules", "needs", "criteria", "fixtures"),
+    ("tests",),
+    ("report",),
+    ("papers", "test_lda_alignment", "test_lda_digits"),
+    ("studies",),
+    ("compat",),
+    ("harness", "plugin"),
+    ("__init__",),
+]
+HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+
+def imports_in(package):
+    """From each module, named within the package, to those that it imports."""
+    files = {".".join(file.relative_to(package).with_suffix("").parts): file for file in package.rglob("*.py")}
+    return {module: set(_imported(file, module, files)) & files.keys() - {module} for module, file in files.items()}
+
+
+def upward_imports(imports):
+    return sorted((module, each) for module, own in imports.items() for each in own if _layer(each) > _layer(module))
+
+
+def circle_in(imports):
+    try:
+        TopologicalSorter(imports).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def _layer(module):
+    ranks = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+    top = module.partition(".")[0]
+    return ranks["tests" if top.startswith("test_") and top not in ranks else top]
+
+
+def _imported(file, module, files):
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.removeprefix(f"{NAME}.") for alias in node.names if alias.name.startswith(NAME))
+        elif isinstance(node, ast.ImportFrom):
+            around = [NAME, *module.split(".")][: -node.level] if node.level else []
+            top, *path = [*around, *filter(None, (node.module or "").split("."))]
+            for alias in node.names if top == NAME else ():
+                whole = ".".join([*path, alias.name])
+                yield whole if whole in files else ".".join(path) or HOME_OF.get(alias.name)
