@@ -11,6 +11,11 @@ torch.set_num_threads(1)
 threadpool_limits(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    Project.may_run = item.get_closest_marker("slow") is not None
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = ROOT.parent / "shared" / "data"

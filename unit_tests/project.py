@@ -53,6 +53,8 @@ class Run:
 
 
 class Project:
+    may_run = True  # not in a quick test
+
     def __init__(self, folder, kind="spatial"):
         self.folder = folder
         planted.write_data(folder / "data.npz", kind)
@@ -68,6 +70,7 @@ class Project:
         self.write("study.py", f"{HEADER}{textwrap.dedent(before)}\nstudy = Study(variants={variants}, {arguments})\n")
 
     def arguments(self, *extra, tests=("--pyargs", "faithfulness_tests"), study="study:study", report="report"):
+        assert self.may_run, "A whole run takes seconds. Mark this test `slow`."
         return [*tests, f"--faithfulness-study={study}", f"--faithfulness-report={report}", *extra]
 
     def run(self, *extra, **options):

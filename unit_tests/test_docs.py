@@ -30,6 +30,7 @@ def project(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_the_example_project_passes_the_gate(project):
     assert all((ROOT / "examples/gate" / name).read_text() == EXAMPLES[name] for name in ("study.py", "pytest.ini"))
     run = project.run("--faithfulness-accepted=accepted.toml")
@@ -37,11 +38,13 @@ def test_the_example_project_passes_the_gate(project):
     assert "now passing: mine wp2" in run.output
 
 
+@pytest.mark.slow
 def test_a_criterion_of_ones_own(project):
     run = project.run(tests=["test_exposure.py", "test_flat.py"])
     assert (run.status, "9 passed" in run.output, run.verdict("mine", "exposure")) == (0, True, "pass"), run.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "selection", "findings"), [("transformer", "wp1 and fold0", 1), ("digits", "fold0", 3)]
 )
@@ -50,6 +53,7 @@ def test_the_other_studies(project, module, selection, findings):
     assert (run.document["complete"], len(run.document["findings"])) == (True, findings), run.output
 
 
+@pytest.mark.slow
 def test_a_key_of_ones_own(project):
     trained = []
     for text in ("1", "1", "2"):
@@ -58,6 +62,7 @@ def test_a_key_of_ones_own(project):
     assert trained == [1, 0, 1]
 
 
+@pytest.mark.slow
 def test_checkpoints_are_not_trained_and_are_flagged(project):
     run = project.run("-k", "wp1 and released", study="checkpoints:study")
     assert run.verdict("released", "wp1") == "inconclusive"
@@ -65,6 +70,7 @@ def test_checkpoints_are_not_trained_and_are_flagged(project):
     assert "know that the test data was held out" in (run.report / "index.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_shortened_paper_study_collects(project):
     assert "test_wp1[C-ST-pooled]" in project.run("--collect-only", study="short:study").output
 

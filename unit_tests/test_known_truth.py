@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, judged
 
+pytestmark = pytest.mark.slow
+
 QUICK = {
     "conspicuous": ["exact", "occlusion", "edges", "ink × noise", "another model's + noise", "activation norm"],
     "redundant": ["exact", "the planted truth", "displaced"],

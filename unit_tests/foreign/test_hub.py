@@ -22,6 +22,8 @@ from unit_tests.experiments import experiment_of
 from unit_tests.project import Project
 from unit_tests.tasks import shortcuts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):

@@ -3,9 +3,12 @@
 import json
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from unit_tests.project import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_shows_progress_verdicts_and_pictures_and_keys_a_model_by_its_cell(tmp_path):

@@ -22,6 +22,8 @@ from unit_tests.foreign.stand_ins import (
 )
 from unit_tests.tasks.planted import ABSOLUTE, Gated, Pooling, bags, images
 
+pytestmark = pytest.mark.slow
+
 LABELLED_BAGS = [(items, float(value > 0)) for items, value in bags(120)]
 HALVES = [(range(70), range(70, 120))]
 

@@ -55,6 +55,7 @@ def test_the_accounting_answers_when_the_queue_does_not(command, monkeypatch, st
     assert [queue.ended(jobs), queue.ended(jobs)] == [{}, ended]
 
 
+@pytest.mark.slow
 def test_a_lost_job_ends_the_run_without_accounting(project, command, monkeypatch):
     for name, script in {"sbatch": "echo Submitted batch job 7", "srun": "", "squeue": "", "sacct": "exit 1"}.items():
         command(name, script)
@@ -68,6 +69,7 @@ def test_a_lost_job_ends_the_run_without_accounting(project, command, monkeypatc
     assert "srun" not in next(project.folder.glob(".faithfulness/cluster-logs/*.sh")).read_text()
 
 
+@pytest.mark.slow
 def test_a_local_job_sees_the_gpus_that_pytest_sees(project):
     project.study("[Variant('mine', build, {'spatial': 'site'})]", SEES_GPUS, epochs=1)
     project.write("gpus.py", "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '2,3'")

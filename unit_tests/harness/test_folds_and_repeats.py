@@ -4,10 +4,13 @@ import json
 import re
 
 import numpy as np
+import pytest
 import torch
 
 from unit_tests.harness.test_gate import LEARNED
 from unit_tests.planted import CUES
+
+pytestmark = pytest.mark.slow
 
 
 def with_copies(project):

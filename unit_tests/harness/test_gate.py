@@ -16,6 +16,7 @@ GOOD, IDLE = "variant('good', 'spatial', after_dark)", "variant('idle', 'spatial
 LEARNED = "Variant('learned', learned, {'spatial': 'site'})"
 
 
+@pytest.mark.slow
 def test_the_gate_from_red_to_accepted(project):
     project.study(f"[{GOOD}, {IDLE}]", criteria=["wp1"])
     red = project.run("--junitxml=junit.xml", "--faithfulness-write-accepted=accepted.toml")
@@ -48,6 +49,7 @@ def test_the_gate_from_red_to_accepted(project):
     assert "matching nothing: gone wp1\n" in other.output  # the entries that were merely not run are not stale
 
 
+@pytest.mark.slow
 def test_errors_stay_with_their_variant_and_cannot_be_accepted(project):
     broken = """
     class Raises(Planted):
@@ -83,6 +85,7 @@ def test_errors_stay_with_their_variant_and_cannot_be_accepted(project):
     assert not (project.folder / "new.toml").exists()
 
 
+@pytest.mark.slow
 def test_a_selection_trains_only_what_it_needs(project):
     project.study(f"[{LEARNED}, {IDLE}]", epochs=2)
     assert project.run("--collect-only").status == 0
@@ -97,6 +100,7 @@ def test_a_selection_trains_only_what_it_needs(project):
     assert "stored  learned, fold 1: model" in project.run("--faithfulness-dry-run").output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tests", "extra"),
     [
@@ -112,6 +116,7 @@ def test_no_gate_is_green_through_skips_alone(project, tests, extra):
     assert run.verdict("idle", "wp1") == "fail"
 
 
+@pytest.mark.slow
 def test_a_lost_test_is_never_green(project):
     project.study(f"[{GOOD}]", criteria=["wp1"])
     project.write("losing.py", "def pytest_runtest_protocol(item):\n    return 'pooled' in item.name or None")
@@ -119,6 +124,7 @@ def test_a_lost_test_is_never_green(project):
     assert (run.status, run.document["complete"]) == (1, False)
 
 
+@pytest.mark.slow
 def test_a_changed_model_retrains_and_a_changed_threshold_does_not(project):
     for name in "ab":
         project.write(
@@ -141,6 +147,7 @@ def test_a_changed_model_retrains_and_a_changed_threshold_does_not(project):
     ]
 
 
+@pytest.mark.slow
 def test_the_published_rule_judges_the_whole_family_whatever_is_selected(project):
     project.study(
         f"[{GOOD}, {IDLE}, variant('mean', 'spatial', after_dark, 'mean')]", criteria=["wp1"], rule="'published'"
@@ -151,6 +158,7 @@ def test_the_published_rule_judges_the_whole_family_whatever_is_selected(project
     assert project.run("--faithfulness-variant=good").finding("good", "wp1") == whole.finding("good", "wp1")
 
 
+@pytest.mark.slow
 def test_accuracy_blocks_only_when_it_fails(project):
     worse = """
     class Worse(Planted):
@@ -168,6 +176,7 @@ def test_accuracy_blocks_only_when_it_fails(project):
     assert "Inaccurate: Saliency costs" in run.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "message"),
     [
@@ -206,6 +215,7 @@ def test_bad_input_stops_with_one_message(project, option, message):
     assert not project.stored("model")
 
 
+@pytest.mark.slow
 def test_four_workers_give_one_message_too(project):
     project.study(f"[{GOOD}]", folds=500)
     run = project.run("-n", "4")
@@ -244,6 +254,7 @@ def test_workers_take_the_gpus_in_turn(monkeypatch):
     assert loading.choose_device("cuda:2", 0).index == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "2"])
 def test_unrelated_runs_are_left_alone(tmp_path, workers):
     (tmp_path / "temporary").mkdir()
@@ -269,6 +280,7 @@ def test_unrelated_runs_are_left_alone(tmp_path, workers):
     assert {path.name for path in tmp_path.iterdir()} - {"__pycache__"} == {"temporary", "test_other.py"}
 
 
+@pytest.mark.slow
 def test_a_misspelt_criterion_in_the_accepted_file(project):
     project.study("[variant('mine', 'spatial', after_dark)]")
     project.write("accepted.toml", '[[accepted]]\nvariant = "mine"\ncriterion = "wp3"\nreason = "x"')

@@ -7,6 +7,8 @@ from faithfulness_tests import ImageClassification, Study, Unfaithful, Variant, 
 from unit_tests.project import Project
 from unit_tests.released.c4f7af2.program import parts
 
+pytestmark = pytest.mark.slow
+
 LOOKS = "faithful to where the model looks, but not shown to be about the class"
 
 

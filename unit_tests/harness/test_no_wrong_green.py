@@ -15,6 +15,7 @@ FLAT, WORSE = "variant('mine', 'spatial', flat, 'mean')", "variant('mine', 'spat
 INVERTED = "Variant('inverted', partial(Disguised, 'spatial', 'inverted'), {'spatial': 'site'})"
 
 
+@pytest.mark.slow
 def test_an_inverted_mask_is_neither_green_nor_called_faithful(project):
     project.study(f"[{INVERTED}]", epochs=1)
     run = project.run()
@@ -22,6 +23,7 @@ def test_an_inverted_mask_is_neither_green_nor_called_faithful(project):
     assert all("Faithful" not in file.read_text("utf-8") for file in run.report.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selection", ["wp1 and fold0", "placement", "divergence and fold0"])
 def test_a_run_of_skips_is_not_green(project, selection):
     project.study(f"[{FLAT}]")
@@ -29,6 +31,7 @@ def test_a_run_of_skips_is_not_green(project, selection):
     assert (run.status, "failed" in run.output, "Nothing was judged" in run.output) == (1, False, True), run.output
 
 
+@pytest.mark.slow
 def test_divergence_is_no_pass_and_cannot_make_an_ignored_mask_green(project):
     project.study(f"[{GOOD}, {IDLE}]", criteria=["divergence"])
     run = project.run("--faithfulness-variant=idle")
@@ -36,6 +39,7 @@ def test_divergence_is_no_pass_and_cannot_make_an_ignored_mask_green(project):
     assert project.run("--faithfulness-variant=good").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_a_study_without_the_suites_tests_is_an_error(project, workers):
     project.write("test_other.py", "def test_it(): pass")
@@ -43,12 +47,14 @@ def test_a_study_without_the_suites_tests_is_an_error(project, workers):
     assert (run.status, run.output.count("--pyargs faithfulness_tests")) == (4, 1), run.output
 
 
+@pytest.mark.slow
 def test_a_run_that_selects_only_other_tests_is_not_green(project):
     project.study(f"[{GOOD}]")
     project.write("test_other.py", "def test_unrelated(): pass")
     assert project.run("test_other.py", "-k", "unrelated").status == 5
 
 
+@pytest.mark.slow
 def test_an_accepted_verdict_does_not_accept_a_worse_one(project):
     project.study(f"[{FLAT}]", criteria=["wp1"], accepted="'known.toml'")
     assert "create it with --faithfulness-write-accepted" in project.run().output
@@ -66,6 +72,7 @@ def test_an_accepted_verdict_does_not_accept_a_worse_one(project):
     assert project.run().status == 0
 
 
+@pytest.mark.slow
 def test_a_file_of_format_1_accepts_any_verdict_and_can_be_tightened(project):
     project.write("old.toml", 'format = 1\n[[accepted]]\nvariant = "mine"\ncriterion = "wp1"\nreason = "Mine."')
     project.study(f"[{WORSE}]", criteria=["wp1"], accepted="'old.toml'")
@@ -94,6 +101,7 @@ def test_a_failed_fold_is_accepted_alone():
     assert updated(written, findings(f0="pass", f1="pass", pooled="pass"), 2) == {}
 
 
+@pytest.mark.slow
 def test_a_rise_in_the_error_shows_in_both_summaries(project):
     project.study("[variant('mine', 'spatial', after_dark)]", criteria=["wp1"])
     project.run(report="main")
@@ -106,6 +114,7 @@ def test_a_rise_in_the_error_shows_in_both_summaries(project):
     assert f"| {' | '.join(cells)} |" in (run.report / "summary.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_test_that_a_fix_unskips_is_new_information(project):
     project.study(f"[{WORSE}]", criteria=["wp1", "wp2"], epochs=1, folds=2)
     project.run("--faithfulness-write-accepted=known.toml", report="main")
@@ -119,6 +128,7 @@ def test_a_test_that_a_fix_unskips_is_new_information(project):
         )
 
 
+@pytest.mark.slow
 def test_no_older_report_stands_after_a_run_that_never_judged(project):
     project.study(f"[{GOOD}]", criteria=["wp1"])
     project.write("leaves.py", "raise SystemExit(0)")
@@ -140,6 +150,7 @@ def test_no_older_report_stands_after_a_run_that_never_judged(project):
         assert all("Incomplete run" in (run.report / name).read_text("utf-8") for name in ("summary.md", "index.html"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listing", ["--fixtures", "--fixtures-per-test", "--setup-plan", "--collect-only", "--help"])
 def test_listings_neither_train_nor_touch_the_report(project, listing):
     project.study(f"[{GOOD}]")
@@ -148,6 +159,7 @@ def test_listings_neither_train_nor_touch_the_report(project, listing):
     assert (run.status, run.document, (project.folder / ".faithfulness").exists()) == (0, {"complete": True}, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_last_failed_reruns_what_failed_and_ends_green(project, workers):
     project.write("pytest.ini", "[pytest]")
@@ -159,6 +171,7 @@ def test_last_failed_reruns_what_failed_and_ends_green(project, workers):
     assert {finding["variant"] for finding in run.document["findings"]} == {"mine"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", ["lambda: 1 / 0", "lambda: Planted('spatial', None)", "lambda: exit(7)"])
 def test_a_model_that_raises_gives_status_1_even_in_a_dry_run(project, build):
     project.study(f"[Variant('broken', {build}, {{'spatial': 'site'}})]", folds=2)
@@ -166,6 +179,7 @@ def test_a_model_that_raises_gives_status_1_even_in_a_dry_run(project, build):
     assert (dry.status, "Error: broken" in dry.output, project.run().status) == (1, True, 1), dry.output
 
 
+@pytest.mark.slow
 def test_an_internal_error_has_a_documented_status(project):
     project.study(f"[{GOOD}]", criteria=["wp1"])
     project.write("breaking.py", "def pytest_runtest_logreport(): raise KeyError")
@@ -173,6 +187,7 @@ def test_an_internal_error_has_a_documented_status(project):
     assert (run.status, run.document["complete"]) == (1, False)
 
 
+@pytest.mark.slow
 def test_other_tests_leave_the_report_alone_even_if_an_option_names_the_suite(project):
     project.write("test_other.py", "def test_it(): pass")
     project.write("reports/latest/findings.json", '{"complete": true}')

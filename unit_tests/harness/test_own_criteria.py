@@ -6,6 +6,8 @@ import pytest
 
 from unit_tests.project import ROOT, Project
 
+pytestmark = pytest.mark.slow
+
 STUDY = """
 from functools import partial
 from faithfulness_tests import *

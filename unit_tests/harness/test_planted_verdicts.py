@@ -6,6 +6,8 @@ import torch
 from unit_tests.planted import CUES
 from unit_tests.project import Project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):

@@ -2,8 +2,11 @@
 
 import imagecodecs
 import numpy as np
+import pytest
 
 from faithfulness_tests.harness.options import CRITERIA
+
+pytestmark = pytest.mark.slow
 
 
 def write_tcc(folder, photos, count=8):

@@ -11,6 +11,8 @@ import torch
 from faithfulness_tests.store.store import Store
 from unit_tests.project import Project
 
+pytestmark = pytest.mark.slow
+
 # Its training pauses in the third epoch of a model while the file `hold` exists, and says which process to kill.
 PAUSING = """
 import os, pathlib, time

@@ -44,6 +44,7 @@ def holding(state, key=""):
     return f"[Variant('mine', {build}, {{'spatial': 'site'}}{key})]"
 
 
+@pytest.mark.slow
 def test_timm_and_transformers_backbones_get_verdicts(project):
     variants = "[Variant(name, partial(Backboned, name), {'spatial': 'gate'}) for name in ('timm', 'transformers')]"
     project.study(variants, BACKBONES, **SMALL | {"criteria": ["wp1", "placement"]})
@@ -51,6 +52,7 @@ def test_timm_and_transformers_backbones_get_verdicts(project):
     assert (run.document["complete"], len(run.document["findings"])) == (True, 12), run.output
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_suite_retrains_only_with_a_new_revision(project):
     def run():
         command = [sys.executable, "-B", "-m", "pytest", *project.arguments()]  # from the copy in the working folder
@@ -70,6 +72,7 @@ def test_an_edit_to_the_suite_retrains_only_with_a_new_revision(project):
     assert sorted(file.suffix for file in set(after) - set(before)) == [".measurement"] * 2 + [".model"] * 2
 
 
+@pytest.mark.slow
 def test_one_line_says_why_a_run_retrains(project):
     project.study(f"[{LEARNED}]", **SMALL)
     assert retraining(project.run()) == []
@@ -79,6 +82,7 @@ def test_one_line_says_why_a_run_retrains(project):
     assert retraining(project.run("--faithfulness-dry-run")) == ["learned: the data changed."]
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_keyed_is_judged_afresh_until_it_has_a_key(project):
     project.study(holding("(n for n in [1])"), **SMALL)
     for run in (project.run(), project.run()):
@@ -90,12 +94,14 @@ def test_a_model_that_cannot_be_keyed_is_judged_afresh_until_it_has_a_key(projec
     assert (trained, retraining(run)) == ([2, 0, 2], ["mine: its `key` changed."])
 
 
+@pytest.mark.slow
 def test_workers_share_a_training_whose_state_differs_between_them(project):
     project.study(holding("random.Random()"), "import random", **SMALL)
     run = project.run("-n", "2")
     assert (run.status, run.trained) == (0, 2), run.output
 
 
+@pytest.mark.slow
 def test_listing_and_pruning_by_age_and_size(project):
     def command(*options):
         return project.run(*(f"--faithfulness-{option}" for option in options), tests=[])
@@ -134,6 +140,7 @@ def test_an_unwritable_folder_inside_the_store_is_named(tmp_path, folder):
         check_outputs(Options(store=tmp_path, report=tmp_path), Store(tmp_path))
 
 
+@pytest.mark.slow
 def test_an_unwritable_temporary_folder_is_named(project):
     project.study(f"[{LEARNED}]", **SMALL)
     project.write("scratch.py", "import tempfile\ndef pytest_configure(): tempfile.tempdir = 'data.npz'")

@@ -43,6 +43,7 @@ def test_too_few_groups():
         assign_folds(list("aabb"), np.eye(4, 3) + 1, 4, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "released"),
     [(0, "0231132001210222030113201313332023113200"), (1, "0132231000322311010223130321312013223100")],

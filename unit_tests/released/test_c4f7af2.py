@@ -12,6 +12,8 @@ from unit_tests.project import Project
 from unit_tests.released.checkouts import checked_out, run_release
 from unit_tests.released.test_released import keys_in
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent / "c4f7af2"
 SMALL = {"study": "studies:small"}
 

@@ -12,6 +12,8 @@ from unit_tests import planted
 from unit_tests.project import ROOT, Project
 from unit_tests.released.checkouts import checked_out, run_release
 
+pytestmark = pytest.mark.slow
+
 STUDY = """
 from dataclasses import replace
 import random

@@ -25,6 +25,7 @@ def keys_in(value, path=""):
     return set()
 
 
+@pytest.mark.slow
 def test_every_setting_and_criterion(released):
     state = Net().state_dict()
     torch.save({"state_dict": state}, released.folder / "weights.pt")
@@ -40,6 +41,7 @@ def test_every_setting_and_criterion(released):
     assert all(run.finding(name, "wp1")["comparisons"][1]["gain"] > 3 for name in ("positional", "per-fold"))
 
 
+@pytest.mark.slow
 def test_the_stored_files_keep_their_meaning(released):
     def entries():
         return {file.name: file.read_bytes() for file in (released.folder / "store" / "v1").iterdir() if file.is_file()}
@@ -66,6 +68,7 @@ def test_the_stored_files_keep_their_meaning(released):
     )
 
 
+@pytest.mark.slow
 def test_every_option(released):
     options = [
         "data=data.npz", "variant=used", "variant=idle", "criterion=wp1", "criterion=erasure", "seed=3", "store=kept",
@@ -87,16 +90,19 @@ def test_every_option(released):
     assert (again.status, again.trained, len(again.document["findings"])) == (0, 0, 6), again.output
 
 
+@pytest.mark.slow
 def test_the_fixture(released):
     run = released.run("--faithfulness-variant=used", tests=["own_checks.py"], **SMALL)
     assert (run.status, "7 passed" in run.output) == (0, True), run.output
 
 
+@pytest.mark.slow
 def test_the_published_rule(released):
     run = released.run(study="studies:published")
     assert (run.verdict("used", "wp1"), run.verdict("idle", "wp1")) == ("pass", "fail")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", ["quick", "paper", "studies:adapted", "studies:paper"])
 def test_the_presets_keep_their_test_ids(released, study):
     output = released.run("--collect-only", study=study).output

@@ -5,6 +5,8 @@ import pytest
 from faithfulness_tests.report.page import NUMBERS
 from unit_tests.report.conftest import CREDIT, MARKUP, NAMES
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_cell_leads_to_evidence_whose_numbers_are_those_of_the_findings(visit, run):
     page = visit(java_script_enabled=False)

@@ -32,6 +32,7 @@ def downloads(page):
     return downloads_of(page)
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_every_format(run, page, downloads):
     assert "<img src=x" not in page
     rows = list(csv.reader(io.StringIO(downloads["errors.csv"])))
@@ -45,11 +46,13 @@ def test_names_stay_text_in_every_format(run, page, downloads):
     assert r"| \<img src=x onerror=alert(1)\>" in summary
 
 
+@pytest.mark.slow
 def test_every_table_and_figure_can_be_downloaded(page, downloads):
     assert sum(name.endswith(".svg") for name in downloads) == page.count("<figcaption>") - 1 > 8
     assert all({f"{name}.csv", f"{name}.tex"} <= downloads.keys() for name in re.findall(r'id="table-([^"]+)"', page))
 
 
+@pytest.mark.slow
 def test_every_latex_download_compiles_and_fits_its_page(reports, tmp_path):
     if not shutil.which("pdflatex"):
         pytest.skip("there is no pdflatex on the PATH")
@@ -65,6 +68,7 @@ def test_every_latex_download_compiles_and_fits_its_page(reports, tmp_path):
     assert re.findall(r"Overfull .*", done.stdout) == []
 
 
+@pytest.mark.slow
 def test_a_row_of_evidence_has_its_own_outcome_and_lda_has_its_numbers(run, downloads):
     rows = list(csv.DictReader(io.StringIO(downloads["wp1-evidence.csv"])))
     outcomes = {(row["Mask"], row["Outcome"]) for row in rows if NAMES[1] in row["Variant"] and row["Fold"] == "pooled"}
@@ -85,16 +89,19 @@ def test_arrays_of_one_name_from_two_measurements_stay_apart(tmp_path):
     assert [found.of("mine", what)[0]["scores"].item() for what in ("first", "second")] == [1, 2]
 
 
+@pytest.mark.slow
 def test_no_weights_are_listed_that_were_not_used(downloads):
     assert "imagenet" not in downloads["settings.csv"]
 
 
+@pytest.mark.slow
 def test_no_output_holds_a_path_of_this_machine(run, downloads):
     for text in (*(file.read_text("utf-8") for file in run.report.iterdir()), *downloads.values()):
         assert str(run.report.parent) not in text
         assert str(ROOT) not in text
 
 
+@pytest.mark.slow
 def test_the_comparison_with_an_earlier_run(run, page):
     changes = run.document["changes"]
     assert {"variant": NAMES[0], "criterion": "wp1", "before": "fail", "now": "pass"} in changes["verdicts"]

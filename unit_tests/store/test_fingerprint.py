@@ -250,6 +250,7 @@ for build in (
 """
 
 
+@pytest.mark.slow
 def test_published_models_get_one_key_in_every_process_and_import_nothing_more():
     runs = [subprocess.Popen([sys.executable, "-c", PUBLISHED], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     first, second = (run.communicate()[0].split() for run in runs)

@@ -23,6 +23,7 @@ def test_words_of_any_script():
     assert WORD.findall("नमस्ते दुनिया! مرحبا 👍🏽") == ["नमस्ते", "दुनिया", "!", "مرحبا", "👍🏽"]
 
 
+@pytest.mark.slow
 def test_long_texts_are_cut_and_counted_and_labels_may_be_absent(tmp_path):
     data = [("so " * length, None) for length in range(3, 13)]
     variant = Variant(
@@ -77,6 +78,7 @@ def test_gradients_at_the_embeddings_by_hand(maps):
     assert found["integrated-gradients"].sum().item() == pytest.approx(rise.item(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_text_study_runs_every_criterion_but_lda(tmp_path):
     rows = [f"{text},{shortcuts.DECIDERS[label]}" for text, label in shortcuts.sentences(120)]
     (tmp_path / "texts.csv").write_text("\n".join(["text,label", *rows]))
