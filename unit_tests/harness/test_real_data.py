@@ -44,7 +44,8 @@ def test_sequences_of_different_lengths_work_in_every_criterion(project, shared)
     project.study(["A-ST"], data="'tcc'", baseline="'B'", epochs=2, folds=2, search_steps=2)
     run = project.run("--faithfulness-criterion=all")
     assert run.document["complete"], run.output
-    assert {finding["criterion"] for finding in run.document["findings"]} == set(CRITERIA) - {"lda_digits"}
+    of_sites = set(CRITERIA) - {"lda_digits", "class_sensitivity"}
+    assert {finding["criterion"] for finding in run.document["findings"]} == of_sites
 
 
 def test_the_digit_study_runs_on_idx_files_and_only_when_asked(project, shared):
@@ -54,7 +55,7 @@ def test_the_digit_study_runs_on_idx_files_and_only_when_asked(project, shared):
     project.study("[variant('good', 'spatial', after_dark)]", digits=digits, folds=2)
     assert "lda_digits" not in project.run("--collect-only", "--faithfulness-variant=good").output
     run = project.run("--faithfulness-variant=digits", "--faithfulness-criterion=all")
-    assert (run.document["complete"], len(run.document["findings"])) == (True, 4 * 2 * 3), run.output
+    assert (run.document["complete"], len(run.document["findings"])) == (True, 5 * 2 * 3), run.output
     assert run.finding("alexnet/grad-cam", "lda_digits")["details"]["classifier_accuracy"] > 0.95
     assert run.verdict("alexnet/cam", "lda_digits") == "skipped"
     page = (run.report / "index.html").read_text("utf-8")

@@ -38,7 +38,7 @@ def test_long_texts_are_cut_and_counted_and_labels_may_be_absent(tmp_path):
         "model_randomisation",
         "class_sensitivity",
     }
-    for said in ("4 of 10 texts are longer", "No labels", "wp1 criterion doesn't apply to m: it needs labels"):
+    for said in ("4 of 10 texts are longer", "No labels", "divergence criterion doesn't apply to m: it needs labels"):
         assert said in repr(results)
 
 
