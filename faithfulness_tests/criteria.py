@@ -63,6 +63,8 @@ class Criterion:
 
     def described(self) -> dict[str, Any]:
         """For the report. The test's docstring gives the claim, and after an empty line the rule."""
+        from faithfulness_tests.store.recipes import is_suites
+
         claim, _, rule = (inspect.getdoc(self.test) or "").partition("\n\n")
         return {
             "title": self.title or self.name.replace("_", " ").capitalize(),
@@ -71,7 +73,7 @@ class Criterion:
             "source": self.source,
             "of_faithfulness": self.counts and self.failure is Unfaithful,
             "published": self.published is not None,
-            "built_in": self.test.__module__.startswith(f"{__package__}."),
+            "built_in": is_suites(self.test),
         }
 
 

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from faithfulness_tests.problems import BadInput, require_known
 
+ROUNDING_SHARE = 2e-4  # of a margin: a difference that float32 alone can make
+
 
 class DefaultCount(int):
     """A count that the user didn't set."""
@@ -105,7 +107,7 @@ class Margins:
     @property
     def rounding(self) -> float:
         """A change in an output that float32 alone can make."""
-        return 2e-4 * self.unchanged
+        return ROUNDING_SHARE * self.unchanged
 
 
 @dataclass(frozen=True, kw_only=True)

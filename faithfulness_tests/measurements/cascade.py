@@ -1,6 +1,6 @@
 """Randomising a network: from the top down, or all at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -35,17 +35,13 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     """
     groups = [list(group) for group in np.array_split(np.arange(len(layers)), stages)]
     rest = [module for module in model.modules() if module not in layers]
-    saved = [(parameter, parameter.data) for parameter in model.parameters()]
-    try:
+    with _weights_restored(model.parameters()):
         for stage, group in enumerate(groups, 1):
             for module in [layers[position] for position in group] + (rest if stage == stages else []):
                 for parameter in _learned(module):
                     scale = parameter.data.square().mean().sqrt()
                     parameter.data = torch.randn(parameter.shape, generator=generator).to(parameter).mul_(scale)
             yield
-    finally:
-        for parameter, value in saved:
-            parameter.data = value
 
 
 class Scrambler:
@@ -59,16 +55,22 @@ class Scrambler:
 
     @contextmanager
     def scrambled(self, seed: Sequence[int]) -> Iterator[None]:
-        saved = [parameter.data for parameter in self.parameters]
-        offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(saved))
-        try:
+        offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(self.parameters))
+        with _weights_restored(self.parameters):
             for parameter, scale, offset in zip(self.parameters, self.scales, offsets, strict=True):
                 noise = self.noise[offset : offset + parameter.numel()].view(parameter.shape)
                 parameter.data = (noise.to(parameter.device) * scale).to(parameter.dtype)
             yield
-        finally:
-            for parameter, value in zip(self.parameters, saved, strict=True):
-                parameter.data = value
+
+
+@contextmanager
+def _weights_restored(parameters: Iterable[nn.Parameter]) -> Iterator[None]:
+    saved = [(parameter, parameter.data) for parameter in parameters]
+    try:
+        yield
+    finally:
+        for parameter, value in saved:
+            parameter.data = value
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

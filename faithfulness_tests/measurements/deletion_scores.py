@@ -9,7 +9,8 @@ from faithfulness_tests.data.inputs import main_input
 from faithfulness_tests.measurements.targets import originals_of
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.removals import Arrays, Cut, cut, effects, outputs_without
+from faithfulness_tests.saliency.removals import Cut, cut, effects, outputs_without
+from faithfulness_tests.store.store import Arrays
 
 SHARES = (0.1, 0.3, 0.5)
 # What is scored: the change as the task measures it, the explained component's fall, or the size of that fall.

@@ -14,8 +14,9 @@ from faithfulness_tests.data.inputs import of_samples
 from faithfulness_tests.measurements.cascade import Scrambler
 from faithfulness_tests.measurements.targets import originals_of, other_class, predictions_in
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.saliency.removals import Arrays, cut, explained_axis
+from faithfulness_tests.saliency.removals import cut, explained_axis
 from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.store.store import Arrays
 
 MAP = f"saliency/{ATTRIBUTION}/"  # before a sample's index
 

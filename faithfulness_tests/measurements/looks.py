@@ -14,7 +14,7 @@ from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.pieces import Piece, Pieces
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.removals import Arrays, cut
+from faithfulness_tests.saliency.removals import cut
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.looks import Depths, at_each_look
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
@@ -22,6 +22,7 @@ from faithfulness_tests.statistics.scores import margins_of
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.revisions import revisions
+from faithfulness_tests.store.store import Arrays
 
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
 Column = dict[Piece, Job]  # one map's scores
@@ -51,7 +52,7 @@ class Looks:
 
     def is_over(self, scores: MapScores) -> bool:
         """Whether nothing that is still undecided could change the verdict."""
-        return False
+        raise NotImplementedError
 
     def job(self, what: str, **inputs: Any) -> Job:
         trial, study = self.trial, self.trial.study

@@ -7,9 +7,10 @@ import numpy as np
 from faithfulness_tests.measurements.deletion_scores import as_stored
 from faithfulness_tests.measurements.targets import originals_of, other_class, predictions_in
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.saliency.removals import Arrays, cut, effects, falls, without_each_feature
+from faithfulness_tests.saliency.removals import cut, effects, falls, without_each_feature
 from faithfulness_tests.statistics.map_scores import OTHER_CLASS
 from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.store.store import Arrays
 
 
 def measure_occlusion(

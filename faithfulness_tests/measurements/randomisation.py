@@ -80,7 +80,7 @@ class _AgainstUnlearned(Looks):
         return [SHUFFLED if self.other else SCRAMBLED]
 
     def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
-        parts = {piece: tuple(index for index in piece if index in self.allowed) for piece in pieces}
+        parts = {piece: self._allowed_in(piece) for piece in pieces}
         self._compared = [piece for piece in pieces if parts[piece]]
         return {
             parts[piece]: self.pieces.scores(
@@ -92,8 +92,11 @@ class _AgainstUnlearned(Looks):
     def is_over(self, scores: MapScores) -> bool:
         return scores.over(RANDOM).verdict == "fail" or are_mostly_the_same([self._same()])
 
+    def _allowed_in(self, piece: Piece) -> Piece:
+        return tuple(index for index in piece if index in self.allowed)
+
     def _maps_job(self, piece: Piece) -> Job:
-        inputs: dict[str, Any] = {"measured": np.array([index for index in piece if index in self.allowed])}
+        inputs: dict[str, Any] = {"measured": np.array(self._allowed_in(piece))}
         if self.other:
             return self.pieces.maps(measure_retrained_maps, piece, model=self.other["other"], **inputs)
         return self.pieces.maps(measure_scrambled_maps, piece, saliency=self.pieces.saliency(piece), **inputs)
@@ -102,5 +105,5 @@ class _AgainstUnlearned(Looks):
         found: dict[int, float] = {}
         for piece in self._compared:
             own, other = self.results([self.pieces.saliency(piece), self._maps(piece)])
-            found |= {k: sameness(own[f"{MAP}{k}"], other[f"{MAP}{k}"]) for k in piece if k in self.allowed}
+            found |= {k: sameness(own[f"{MAP}{k}"], other[f"{MAP}{k}"]) for k in self._allowed_in(piece)}
         return self.by_sample(found)

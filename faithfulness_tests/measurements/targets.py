@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.saliency.removals import Arrays, outputs_for
+from faithfulness_tests.saliency.removals import outputs_for
+from faithfulness_tests.store.store import Arrays
 
 
 def measure_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:

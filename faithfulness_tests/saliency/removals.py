@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol
@@ -22,7 +22,6 @@ from faithfulness_tests.tasks.task import Task, predicted
 
 OVER_A_GRID = 0  # in place of an axis
 HELD = 6  # batches of reduced inputs, among which those of one shape can run together
-Arrays = Mapping[str, np.ndarray]
 
 
 class Runnable(Protocol):

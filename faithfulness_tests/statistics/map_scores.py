@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.settings import ROUNDING_SHARE, Thresholds
 from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.paired import against_bound, lead
 from faithfulness_tests.statistics.units import Folds, Units
@@ -24,7 +24,6 @@ NOT_BLIND = (RANDOM, SCRAMBLED, SHUFFLED, OTHER_CLASS)
 NEAR = 0.8  # a map with this share of the reference needn't beat the blind maps
 REFERENCE = f"{NEAR:.0%} of the reference"
 MARGIN_SHARE = 0.2  # of the best score, which δ doesn't exceed
-ROUNDING = 2e-4  # of `deletion_margin`: a score that float32 alone can make
 CANT_TELL = "neither the map nor the reference clearly leads a random map, so removal can't tell on this data"
 
 
@@ -40,7 +39,7 @@ class MapScores:
         self.controls = [RANDOM, *map(str, folds[0][f"controls/{mask}"])]
         self._own, self._units = self._column(folds, "deletion"), Units.of(folds)
         self._referenced = [fold for fold in folds if f"reference/{mask}" in fold]
-        self._rounding = ROUNDING * thresholds.deletion_margin
+        self._rounding = ROUNDING_SHARE * thresholds.deletion_margin
         self._leads: dict[str, Comparison] = {}
 
     def with_alpha(self, alpha: float) -> MapScores:

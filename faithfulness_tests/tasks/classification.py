@@ -60,7 +60,7 @@ class Classification(Task):
         path = Path(data).absolute()
         try:
             if path not in self._files:
-                path.stat()
+                path.stat()  # so that a missing path gets the message below
                 self._files = {path: self.read(path)}
         except OSError as error:
             raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
