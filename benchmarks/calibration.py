@@ -15,7 +15,6 @@ from faithfulness_tests.measurements.controls import controls
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.placement import placed_masks
 from faithfulness_tests.papers.colour_constancy.ranked_bins import alignment
-from faithfulness_tests.rules.lda import score_against_null
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics import published
 from faithfulness_tests.statistics.units import Units
@@ -124,7 +123,7 @@ def shuffled_bins() -> bool:
         tests = [np.arange(len(clips)) % 4 == fold for fold in range(4)]
         warm = [warmth[~test] > np.median(warmth[~test]) for test in tests]
         folds = [alignment(pairs[~t], np.flatnonzero(~t), w, pairs[t], trial) for t, w in zip(tests, warm, strict=True)]
-        found = score_against_null(models_of(folds))
+        found = models_of(folds).alignment().against_null()
         passes += found["p"] <= DEFAULTS.alpha and found["margin"] >= DEFAULTS.lda_margin
         significant += found["p"] <= DEFAULTS.alpha
     print(f"\nRanked bins with shuffled weights: {passes} of {SHUFFLES} trials pass, and {significant} have p ≤ 0.05.")

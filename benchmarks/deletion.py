@@ -12,10 +12,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import fastest, show
-from faithfulness_tests.measurements.deletion_scores import SHARES, measure_scores
-from faithfulness_tests.measurements.explainer_maps import measure_maps
+from faithfulness_tests.measurements.deletion_scores import SHARES, deletion_scores
+from faithfulness_tests.measurements.explainer_maps import own_maps
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.targets import measure_outputs
+from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of, result
@@ -40,10 +40,10 @@ def against_bare(network: torch.nn.Module, run: object) -> tuple[float, int]:
 
 def ours(model: TrainedModel) -> float:
     measured = model.split.drawn[:SAMPLES]
-    originals = measure_outputs(model, measured)
-    saliency = measure_maps(model, measured, originals)
+    originals = intact_outputs.function(model, measured)
+    saliency = own_maps.function(model, measured, originals)
     source = {"saliency": saliency, "mask": "attribution", "axis": saliency["axis/attribution"]}
-    ratio, inputs = against_bare(model.model, lambda: measure_scores(model, measured, originals, keyed=None, **source))
+    ratio, inputs = against_bare(model.model, lambda: deletion_scores.function(model, measured, originals, **source))
     assert inputs <= 2 * len(SHARES) * SAMPLES, "It makes passes that it doesn't need."
     return ratio
 

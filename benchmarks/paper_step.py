@@ -54,7 +54,7 @@ def _step(optimizer: torch.optim.Optimizer, device: torch.device, forward: Calla
     light.cpu()  # waits for the device
     began = time.perf_counter()
     with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-        loss = ColourConstancy().distance(forward(frames), light).mean()
+        loss = ColourConstancy.target.distance(forward(frames), light).mean()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

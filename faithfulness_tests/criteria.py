@@ -5,20 +5,30 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
+from faithfulness_tests.discovery import defined_in
 from faithfulness_tests.needs import Baseline, Imposable, Labelled, Need, Readable
 from faithfulness_tests.outcomes import NotPassed, Unfaithful
+from faithfulness_tests.problems import require_known
 
 if TYPE_CHECKING:
-    from faithfulness_tests.experiments.trials import Measurement
-    from faithfulness_tests.statistics.published import PublishedRule
+    from faithfulness_tests.measurements.measurement import Measurement
     from faithfulness_tests.study import Explanation
 
 Test = TypeVar("Test", bound=Callable[..., None])
+
+
+@cache
+def measurements() -> dict[str, Measurement]:
+    """The suite's own, by name."""
+    from faithfulness_tests.measurements.measurement import Measurement
+
+    found = defined_in("measurements/*.py", "papers/*/*.py")
+    return {each.what: each for each in found if isinstance(each, Measurement)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +37,7 @@ class Criterion:
     needs: Sequence[Need]
     source: str = ""
     title: str = ""
-    measures: Sequence[Callable[..., Any]] = ()
+    measures: Sequence[Callable[..., Any] | str] = ()  # functions, or the names of the suite's measurements
     after: str | None = None  # skipped unless this criterion's pooled test passes
     of_recipe: bool = False  # claims that any such training would do, and not that these trained models do
     # The rest are for the suite's own.
@@ -36,7 +46,7 @@ class Criterion:
     counts: bool = True  # whether its pass says anything about the model
     failure: type[NotPassed] = Unfaithful
     if_learned: bool = True  # whether a model that has not learned is inconclusive, whatever the test says
-    published: PublishedRule | None = None  # decides instead, under `rule="published"`
+    published: bool = False  # whether the published rule decides instead, under `rule="published"`
     fails_alone: Callable[..., None] | None = None  # judges one model of a pool, where the test has no error rate
 
     @property
@@ -50,16 +60,22 @@ class Criterion:
     @cached_property
     def measurements(self) -> list[Measurement]:
         """One that can impose masks gets WP1's controls, unless it names other measurements of the suite's."""
-        from faithfulness_tests.measurements.controls import controls
-        from faithfulness_tests.measurements.errors import errors
         from faithfulness_tests.measurements.own import as_measurement
 
-        named = [as_measurement(function) for function in self.measures]
-        implied = [controls] if Imposable in self.needs and not set(named) & set(self.measures) else []
-        return [errors, *implied, *named]
+        ours = measurements()
+        for name in (names := [each for each in self.measures if isinstance(each, str)]):
+            require_known("measurement", name, ours)
+        implied = ["errors", "controls"] if Imposable in self.needs and not names else ["errors"]
+        return [ours[each] if isinstance(each, str) else as_measurement(each) for each in (*implied, *self.measures)]
+
+    @cached_property
+    def all_needs(self) -> list[Need]:
+        """With those of its measurements. One that only another task can meet comes first."""
+        needs = [*self.needs, *(need for measurement in self.measurements for need in measurement.needs)]
+        return sorted(needs, key=lambda need: not need.of_task)
 
     def lacks(self, explanation: Explanation) -> str | None:
-        return next((need.lacking for need in self.needs if not need.is_met(explanation)), None)
+        return next((need.lacking for need in self.all_needs if not need.is_met(explanation)), None)
 
     def described(self) -> dict[str, Any]:
         """For the report. The test's docstring gives the claim, and after an empty line the rule."""
@@ -72,7 +88,7 @@ class Criterion:
             "rule": " ".join(rule.split()),
             "source": self.source,
             "of_faithfulness": self.counts and self.failure is Unfaithful,
-            "published": self.published is not None,
+            "published": self.published,
             "built_in": is_suites(self.test),
         }
 
@@ -84,7 +100,9 @@ def criterion(*, needs: Need | Sequence[Need] = Readable, **options: Any) -> Cal
         raise TypeError(f"`needs` is {needs!r}. Give Readable, Imposable or Trainable, or a list of them.")
     if options.get("after") == "wp1":
         listed.append(Labelled)  # WP1 can do without labels, but what builds on it compares errors
-    names = [getattr(function, "__name__", "") for function in options.get("measures", ())]
+    names = [
+        getattr(function, "__name__", "") for function in options.get("measures", ()) if not isinstance(function, str)
+    ]
     if not all(map(str.isidentifier, names)) or len(set(names)) < len(names):
         raise TypeError("`measures` must list functions that each have a name of their own, as `def` gives them.")
 

@@ -1,5 +1,18 @@
 """The failures that are verdicts. Any other exception is an error."""
 
+from enum import StrEnum
+
+ADVICE = "docs/advice.md#"  # before the name of an entry
+
+
+class Cause(StrEnum):
+    """Why any criterion may be inconclusive, the gravest first. Each names its entry in the page of advice."""
+
+    NEAR_CHANCE = "a-pretrained-model-is-near-chance"
+    UNLEARNED = "the-model-has-not-learned"
+    TOO_ALIKE = "the-masks-are-too-alike"
+    TOO_LITTLE_DATA = "there-is-too-little-data"
+
 
 class NotPassed(AssertionError):
     """Only these can be accepted."""
@@ -14,8 +27,8 @@ class Inaccurate(NotPassed):
 
 
 class Inconclusive(NotPassed):
-    """The evidence allows neither a pass nor a fail."""
+    """The evidence allows neither a pass nor a fail. A model that only `lacks_data` doesn't hold back the others."""
 
-
-class TooLittleData(Inconclusive):
-    """More samples would decide it, so a model that is inconclusive in this way doesn't hold back the others."""
+    def __init__(self, *reason: object, cause: Cause | None = None, lacks_data: bool = False) -> None:
+        super().__init__(*reason)
+        self.cause, self.lacks_data = cause, lacks_data

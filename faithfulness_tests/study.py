@@ -80,11 +80,11 @@ class BaseStudy(Training, Effort, Thresholds):
             object.__setattr__(self, "folds", index_pairs(self.folds))
         else:
             self._require_whole(2, "folds")
-        for name, margin in self.unset(self.task.margins).items():
+        for name, margin in self.unset(self.task.target.margins).items():
             object.__setattr__(self, name, margin)
         require_known("rule", self.rule, ("paired", "published"))
         require_list("criteria", self.criteria or ())
-        require_known("removal", self.removal or self.task.removals[0], self.task.removals)
+        require_known("removal", self.removal or self.task.features.removals[0], self.task.features.removals)
         self._check_variants()
 
     @property
@@ -92,6 +92,10 @@ class BaseStudy(Training, Effort, Thresholds):
         if self.all_pretrained:
             return 1
         return len(self.folds) if isinstance(self.folds, tuple) else int(self.folds)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(**self.group(Thresholds))
 
     @property
     def all_pretrained(self) -> bool:

@@ -1,8 +1,6 @@
 import math
 
-from faithfulness_tests import Inaccurate, Inconclusive, Trainable, TrainedModels, Verdict, criterion
-from faithfulness_tests.needs import Baseline
-from faithfulness_tests.statistics.intervals import around
+from faithfulness_tests import Baseline, Cause, Inaccurate, Inconclusive, Trainable, TrainedModels, Verdict, criterion
 
 
 @criterion(
@@ -33,11 +31,13 @@ def test_accuracy(trained_models: TrainedModels, verdict: Verdict) -> None:
     if gain.high < -margin or (collapsed and not poor_baseline and gain.gain < -margin):
         cost = f"Saliency costs {words.amount(-gain.gain)} against the baseline, more than {words.margin(margin)}."
         raise Inaccurate(found.settle("fail", f"{cost} {collapsed}" if collapsed else cost).reason)
-    if why := collapsed or poor_baseline:
-        raise Inconclusive(found.settle("inconclusive", why).reason)
+    if doubt := collapsed or poor_baseline:
+        found.settle("inconclusive", str(doubt))
+        raise doubt
     if gain.low <= -margin:
-        doubt = f"Saliency may or may not cost {words.margin(margin)} against the baseline"
-        raise Inconclusive(found.settle("inconclusive", f"{doubt}: {gain.remedy(around(-margin))}.").reason)
+        reason = f"Saliency may or may not cost {words.margin(margin)} against the baseline"
+        found.settle("inconclusive", f"{reason}: {gain.remedy_around(-margin)}.")
+        raise Inconclusive(found.reason, cause=Cause.TOO_LITTLE_DATA)
     verdict.passes(
         found.settle("pass", f"Saliency costs less than {words.margin(margin)} against the baseline.").reason
     )

@@ -1,15 +1,10 @@
 from faithfulness_tests import TrainedModels, Unfaithful, Verdict, criterion
-from faithfulness_tests.measurements.class_sensitivity import other_classes
-from faithfulness_tests.needs import Computed
-from faithfulness_tests.statistics.map_scores import OTHER_CLASS
-from faithfulness_tests.statistics.words import ATTRIBUTION
 
 
 @criterion(
-    needs=Computed,
     source="Nie, Zhang and Patel, 2018",
     title="Class sensitivity: is it about this class?",
-    measures=[other_classes],
+    measures=["other classes"],
     informs_unless_named=True,
 )
 def test_class_sensitivity(trained_models: TrainedModels, verdict: Verdict) -> None:
@@ -21,8 +16,8 @@ def test_class_sensitivity(trained_models: TrainedModels, verdict: Verdict) -> N
     """
     if "takes_no_class" in trained_models:
         raise Unfaithful("Attention takes no class, so its map is the same for every class.")
-    scores = trained_models.map_scores(ATTRIBUTION)
-    verdict.comparisons.append(scores.over(OTHER_CLASS))
-    verdict.details["scores"] = {ATTRIBUTION: scores.described()}
+    [scores] = trained_models.deletion()
+    verdict.require(scores.over("its map for another class"))
+    verdict.details["scores"] = {scores.mask: scores.described()}
     verdict.passed = "The map is about the predicted class: its map for another class marks less of what matters."
     verdict.failed = "Its map for another class marks what matters to the predicted class just as well."

@@ -1,8 +1,6 @@
 import numpy as np
 
 from faithfulness_tests import Imposable, TrainedModels, Verdict, criterion
-from faithfulness_tests.measurements.counterfactual import searched_masks
-from faithfulness_tests.rules.alternatives import SETTLED, is_far, require_change, require_rare
 
 PLOTTED = 64  # samples per mask that a finding keeps
 
@@ -11,7 +9,7 @@ PLOTTED = 64  # samples per mask that a finding keeps
     needs=Imposable,
     source="Jain and Wallace, 2019",
     title="Counterfactual: can no other mask be found to do?",
-    measures=[searched_masks],
+    measures=["counterfactual search"],
 )
 def test_counterfactual(trained_models: TrainedModels, verdict: Verdict) -> None:
     """No search finds a very different mask that leaves the output almost unchanged.
@@ -25,33 +23,25 @@ def test_counterfactual(trained_models: TrainedModels, verdict: Verdict) -> None
     verdict.failed = f"A very different {{masks}} mask leaves the {output} almost unchanged."
     verdict.details |= {"points": {}, "share_found": {}}
     longer = f"set `search_steps={4 * trained_models['steps'][0]}`"
-    for mask in trained_models.masks:
-        changes, distances = trained_models[f"change/{mask}"], trained_models[f"distance/{mask}"]
-        found = require_change(trained_models, verdict, changes.named("the search"), verdict.units.mean(distances))
-        if not is_far(found):
+    for search in trained_models.searches():
+        found = search.require_change(verdict, "the search")
+        if not found.masks_differ:
             found.settle("inconclusive", f"no very different mask was reached; {longer}")
 
         # An alternative that was found is proof. Finding none shows something only if the search could have.
         if found.verdict != "fail":
-            if broken := sum(int(each.sum()) for each in trained_models[f"not_finite/{mask}"]):
+            if broken := sum(int(each.sum()) for each in search.not_finite):
                 reason = (
                     f"the gradient is NaN or infinite for {broken} {sample}(s), so the search shows nothing; look for "
                     "a root or a division at zero, as of a dead channel under L2 pooling"
                 )
                 found.settle("inconclusive", reason)
-            elif is_far(found) and trained_models[f"steers/{mask}"].mean() < 0.5:
-                found.settle(
-                    "inconclusive", f"the {output} has no gradient in this mask, so the search could not converge"
-                )
-            elif is_far(found) and not _settled(trained_models, mask):
+            elif found.masks_differ and search.steers.mean() < 0.5:
+                reason = f"the {output} has no gradient in this mask, so the search could not converge"
+                found.settle("inconclusive", reason)
+            elif found.masks_differ and not search.has_settled:
                 found.settle("inconclusive", f"the search did not converge; {longer}")
 
-        verdict.details["share_found"][mask] = require_rare(found, verdict, changes, distances).gain
-        pairs = np.column_stack([np.concatenate(distances), np.concatenate(changes)])
-        verdict.details["points"][mask] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()
-
-
-def _settled(models: TrainedModels, mask: str) -> bool:
-    """A search too short to have an earlier objective has infinity there."""
-    pairs = zip(models[f"earlier_objective/{mask}"], models[f"objective/{mask}"], strict=True)
-    return all(earlier.mean() <= (1 + SETTLED) * last.mean() for earlier, last in pairs)
+        verdict.details["share_found"][search.mask] = search.require_rare(verdict, found).gain
+        pairs = np.column_stack([np.concatenate(search.distance), np.concatenate(search.change)])
+        verdict.details["points"][search.mask] = pairs[:: -(-len(pairs) // PLOTTED)].round(3).tolist()

@@ -1,15 +1,13 @@
 import pytest
 
 from faithfulness_tests import Readable, TrainedModels, Verdict, criterion
-from faithfulness_tests.measurements.deletion import deleted_input
-from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE
 
 
 @criterion(
     needs=Readable,
     source="Blücher, Vielhaben and Strodthoff, 2024",
     title="Deletion: does it mark the input that matters?",
-    measures=[deleted_input],
+    measures=["deletion"],
 )
 def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
     """Removing the most salient parts of the input changes the output more than removing the least salient ones.
@@ -20,24 +18,22 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
     needn't lead the blind maps. δ is `deletion_margin`, or a fifth of the best score if that is less. Measuring stops
     once a comparison is decided, and the intervals are widened for that.
     """
-    models = trained_models
-    placed = [mask for mask in models.masks if f"deletion/{mask}" in models]
-    if not placed:
+    if not (maps := trained_models.deletion()):
         pytest.skip("Deletion doesn't apply: the mask's cells aren't places in the input.")
-    verdict.details["scores"] = {}
-    verdict.details["has_other_class"] = any(models["has_other_class"])
-    for scores in map(models.map_scores, placed):
-        rows = [scores.over(control) for control in scores.controls]
-        is_excused = not all(row.decides for row in rows)
-        verdict.comparisons += [*rows, scores.reach] if is_excused and scores.reach else rows
-        verdict.details["scores"][scores.mask] = scores.described()
+    for scores in maps:
+        for control in scores.controls:  # a random map, and then the blind ones
+            verdict.require(scores.over(control))
+        if scores.reach and scores.is_excused:
+            verdict.require(scores.reach)
 
+    verdict.details["scores"] = {scores.mask: scores.described() for scores in maps}
+    verdict.details["has_other_class"] = any(trained_models["has_other_class"])
     unbeaten = " or ".join(dict.fromkeys(row.control for row in verdict.comparisons if row.verdict == "fail"))
-    subject = "it" if models.explainer else "the {masks} mask"
+    subject = "it" if trained_models.explainer else "the {masks} mask"
     verdict.failed = f"What {subject} marks matters no more than what is marked by {unbeaten}."
-    verdict.passed = f"What it marks matters more than what {RANDOM} or any blind map marks."
+    verdict.passed = "What it marks matters more than what a random map or any blind map marks."
     if rivals := " and ".join(dict.fromkeys(row.control for row in verdict.comparisons if not row.decides)):
-        verdict.passed = f"It clearly reaches {REFERENCE}. A blind map does about as well here: {rivals}."
-    worst = max(verdict.details["scores"].values(), key=lambda described: described["no_better_than_random"])
-    share, samples = worst["no_better_than_random"], worst["samples"]
-    verdict.passed += f" On {share:.0%} of the {samples:,} samples measured, it does no better than {RANDOM}."
+        verdict.passed = f"It clearly reaches 80% of the reference. A blind map does about as well here: {rivals}."
+    worst = max(maps, key=lambda scores: scores.share_no_better_than_random())
+    share, samples = worst.share_no_better_than_random(), worst.samples
+    verdict.passed += f" On {share:.0%} of the {samples:,} samples measured, it does no better than a random map."

@@ -1,6 +1,4 @@
-from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Verdict, criterion
-from faithfulness_tests.needs import Labelled
-from faithfulness_tests.outcomes import TooLittleData
+from faithfulness_tests import Cause, Imposable, Inconclusive, Labelled, TrainedModels, Verdict, criterion
 
 CASES = {
     "i": "the gain over permuted masks is clear",
@@ -24,9 +22,10 @@ def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
     """
     reasons, undecided, verdict.details["masks"] = [], [], {}
     verdict.least_margin = trained_models.for_wp1()[1]
-    for mask in trained_models.masks:
+    for limits in trained_models.limits():
+        mask = limits.mask
         found = verdict.require_gain(trained_models.errors(), trained_models.errors(replacing=mask, by="permuted"))
-        apart, floor = trained_models.divergence(mask, "permuted"), trained_models[f"floor/{mask}"].mean()
+        apart, floor = trained_models.divergence(mask, "permuted"), limits.floor.mean()
         case = "i" if found.verdict == "pass" else "ii" if apart.high else "iii"
         if case == "iii":
             undecided.append(found)
@@ -34,6 +33,7 @@ def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
         reasons.append(f"For the {mask} mask, {CASES[case]} (case {case}: {numbers}).")
         verdict.details["masks"][mask] = {"case": case, **vars(apart), "floor": floor}
     if undecided:
-        raise (TooLittleData if all(found.lacks_data for found in undecided) else Inconclusive)(" ".join(reasons))
+        lacks_data = all(found.lacks_data for found in undecided)
+        raise Inconclusive(" ".join(reasons), cause=Cause.TOO_ALIKE, lacks_data=lacks_data)
     verdict.only_shows = True  # a gain that fails WP1 still shows that WP1 can tell
     verdict.passes(" ".join([*reasons, "This shows that WP1 can tell, not that the saliency is used."]))

@@ -1,14 +1,11 @@
-from faithfulness_tests import Readable, Trainable, TrainedModels, Verdict, criterion
-from faithfulness_tests.measurements.randomisation import shuffled_labels
-from faithfulness_tests.statistics.map_scores import SHUFFLED
-from faithfulness_tests.test_model_randomisation import require_dependence
+from faithfulness_tests import Readable, Trainable, TrainedModels, Unfaithful, Verdict, criterion
 
 
 @criterion(
     needs=[Readable, Trainable],
     source="Adebayo et al., 2018",
     title="Label randomisation: does it depend on the labels?",
-    measures=[shuffled_labels],
+    measures=["shuffled labels"],
 )
 def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
     """What the saliency marks comes from the labels that the model was trained on.
@@ -17,7 +14,13 @@ def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     explainer's deletion score must lead that of its map from that model. For sites, and for a map that doesn't lead a
     random one, the rank similarity |ρ| must fall clearly below the halfway mark between 1 and chance.
     """
-    require_dependence(trained_models, verdict, SHUFFLED)
+    found = trained_models.randomised()
+    if found.scores_decide:
+        found.require_lead(verdict)
+    else:
+        found.require_changed_ranks(verdict)
+    if reason := found.why_the_same():
+        raise Unfaithful(reason)
 
 
 test_label_randomisation_digits = test_label_randomisation  # the released ids of the cases from `Digits`

@@ -1,19 +1,13 @@
 from faithfulness_tests import Inconclusive, Trainable, TrainedModels, Verdict, criterion
-from faithfulness_tests.needs import task_with
-from faithfulness_tests.papers.colour_constancy.ranked_bins import ranked_bins
-from faithfulness_tests.rules.lda import clearly_short, require_above_null, score_against_null
 
 
 @criterion(
-    needs=[
-        task_with("warm and cool light", "the discriminant of colour constancy, between warm and cool light"),
-        Trainable,
-    ],
+    needs=Trainable,
     source="Li et al., extended by ranking the cells into 16 bins",
     title="LDA: does it mark what tells warm light from cool?",
-    measures=[ranked_bins],
+    measures=["ranked bins"],
     after="wp1",
-    fails_alone=clearly_short,
+    fails_alone=lambda trained_models, verdict: trained_models.alignment().require_excess(verdict),
 )
 def test_lda_alignment(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The cells that the saliency ranks highest are those that best separate warm light from cool.
@@ -23,5 +17,5 @@ def test_lda_alignment(trained_models: TrainedModels, verdict: Verdict) -> None:
     """
     if undefined := trained_models.note("undefined"):
         raise Inconclusive(undefined)
-    verdict.details |= score_against_null(trained_models)
-    require_above_null(verdict.details, verdict)
+    verdict.details |= trained_models.alignment().against_null()
+    trained_models.alignment().require_above_null(verdict)

@@ -1,17 +1,13 @@
 import numpy as np
 
 from faithfulness_tests import Inconclusive, TrainedModels, Verdict, criterion
-from faithfulness_tests.needs import task_with
-from faithfulness_tests.papers.digits.alignment import digit_alignment
-from faithfulness_tests.rules.lda import clearly_short, require_above_null, score_against_null
 
 
 @criterion(
-    needs=task_with("pairs of digits", "digit classifiers. Set the study's `digits=Digits()`"),
     source="Li et al.",
     title="LDA on digits: does it mark what tells two digits apart?",
-    measures=[digit_alignment],
-    fails_alone=clearly_short,
+    measures=["maps"],
+    fails_alone=lambda trained_models, verdict: trained_models.alignment().require_excess(verdict),
 )
 def test_lda_digits(trained_models: TrainedModels, verdict: Verdict) -> None:
     """An explainer marks the pixels that separate two classes of digit, as a linear discriminant's direction does.
@@ -20,7 +16,7 @@ def test_lda_digits(trained_models: TrainedModels, verdict: Verdict) -> None:
     labels, and must lie `lda_margin` above their mean.
     """
     worst = float(np.mean(trained_models["lda_accuracy"], axis=0).min())
-    verdict.details |= score_against_null(trained_models) | {
+    verdict.details |= trained_models.alignment().against_null() | {
         "cosine": trained_models["cosine"].mean(),
         "classifier_accuracy": trained_models["correct"].mean(),
         "lda_accuracy": worst,
@@ -29,4 +25,4 @@ def test_lda_digits(trained_models: TrainedModels, verdict: Verdict) -> None:
         raise Inconclusive(
             f"The LDA is only {worst:.1%} accurate on one pair, so its direction is no reference. Use more digits."
         )
-    require_above_null(verdict.details, verdict)
+    trained_models.alignment().require_above_null(verdict)

@@ -1,17 +1,23 @@
 import numpy as np
 import pytest
 
-from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Unfaithful, Verdict, criterion
-from faithfulness_tests.measurements.placement import placed_masks
-from faithfulness_tests.statistics.judgements import Comparison
-from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests import (
+    Comparison,
+    Imposable,
+    Inconclusive,
+    Scores,
+    TrainedModels,
+    Unfaithful,
+    Verdict,
+    criterion,
+)
 
 
 @criterion(
     needs=Imposable,
     source="this suite; gradient × input is from Shrikumar et al., 2016",
     title="Placement: is the mask high where the input is used?",
-    measures=[placed_masks],
+    measures=["placement"],
     must_decide=False,
 )
 def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
@@ -25,22 +31,22 @@ def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
         pytest.skip(f"Placement doesn't apply: {lacking}.")
     if reported := trained_models.idle_masks(in_tuple=True):
         pytest.skip(f"Placement doesn't apply: the suite can't hold the {reported[0]} mask in place.")
-    placed = [mask for mask in trained_models.masks if f"placement/{mask}" in trained_models]
-    unplaced = " and ".join(mask for mask in trained_models.masks if mask not in placed)
+    placed = [found for found in trained_models.placements() if found.placement]
+    unplaced = " and ".join(found.mask for found in trained_models.placements() if not found.placement)
     if not placed:
         pytest.skip(f"Placement doesn't apply: the cells of the {unplaced} mask aren't places in the input.")
 
     verdict.passed = "The masks are high where the model draws on the input."
     verdict.passed += f" The {unplaced} mask is left out: its cells aren't places in it." if unplaced else ""
     verdict.details["scores"] = {}
-    for mask in placed:
-        own = _require_correlation(trained_models[f"placement/{mask}"], verdict)
-        misplaced = _require_no_mistake_to_fit_better(trained_models, mask, verdict)
+    for found in placed:
+        own = _require_correlation(found.placement, verdict)
+        misplaced = _require_no_mistake_to_fit_better(found.placement, found.misplaced, found.mistakes[0], verdict)
         if own.verdict == "fail":  # beside an inverted or aimless mask something always scores higher
             misplaced.decides &= misplaced.control_mean > abs(own.gain) + 2 * own.delta
         else:
-            _require_reliance_to_follow(trained_models[f"following/{mask}"], verdict)
-        verdict.details["scores"][mask] = {"r": own.gain, "misplaced": misplaced.control_mean}
+            _require_reliance_to_follow(found.following, verdict)
+        verdict.details["scores"][found.mask] = {"r": own.gain, "misplaced": misplaced.control_mean}
 
     if failures := [row for row in verdict.comparisons if row.decides and row.verdict == "fail"]:
         raise Unfaithful(" ".join(f"The {row.mask} mask {row.reason}." for row in failures))
@@ -63,13 +69,13 @@ def _require_correlation(scores: Scores, verdict: Verdict) -> Comparison:
     return found
 
 
-def _require_no_mistake_to_fit_better(models: TrainedModels, mask: str, verdict: Verdict) -> Comparison:
+def _require_no_mistake_to_fit_better(own: Scores, others: Scores, names: np.ndarray, verdict: Verdict) -> Comparison:
     """The best of the usual indexing mistakes decides only where it beats the mask by the margin."""
-    margin, mistaken = verdict.thresholds.placement_margin, models[f"misplaced/{mask}"].map(_known)
+    margin, mistaken = verdict.thresholds.placement_margin, others.map(_known)
     best = int(np.argmax(np.mean([each.mean(0) for each in mistaken], axis=0)))
-    mistake = str(models[f"mistakes/{mask}"][0][best])
+    mistake = str(names[best])
     theirs = mistaken.map(lambda scores: scores[:, best]).named(f"the mask {mistake}")
-    found = verdict.require_above(models[f"placement/{mask}"].map(_known), -margin, over=theirs)
+    found = verdict.require_above(own.map(_known), -margin, over=theirs)
     found.decides = found.gain <= -margin
     if found.decides and found.high is not None and found.high < 0:
         scores = f"r = {found.control_mean:.2f}, not {found.candidate_mean:.2f}"

@@ -1,5 +1,4 @@
 from faithfulness_tests import Imposable, Inconclusive, TrainedModels, Unfaithful, Verdict, criterion
-from faithfulness_tests.statistics.published import published_wp1
 
 CONTROLS = ("random", "permuted", "constant")
 
@@ -8,7 +7,7 @@ CONTROLS = ("random", "permuted", "constant")
     needs=Imposable,
     source="Wiegreffe and Pinter, 2019; Rizzo et al., WP1",
     title="WP1: does the model need its mask?",
-    published=published_wp1,
+    published=True,
     if_learned=False,
 )
 def test_wp1(trained_models: TrainedModels, verdict: Verdict) -> None:
@@ -37,7 +36,7 @@ def test_wp1(trained_models: TrainedModels, verdict: Verdict) -> None:
 
     if trained_models.idle_masks(in_tuple=False):  # no training would mend it, so it fails even if nothing was learned
         raise Unfaithful(trained_models.why_dead())
-    if reason := trained_models.why_unlearned():
-        raise Inconclusive(reason)
+    if doubt := trained_models.why_unlearned():
+        raise doubt
     if unreachable and verdict.so_far().verdict != "fail":
         raise Inconclusive(trained_models.why_dead())

@@ -1,22 +1,16 @@
 from faithfulness_tests import Imposable, Inconclusive, Trainable, TrainedModels, Unfaithful, Verdict, criterion
-from faithfulness_tests.measurements.controls import controls
-from faithfulness_tests.measurements.twins import twins
-from faithfulness_tests.needs import Twin
-from faithfulness_tests.statistics.guards import more_epochs
-from faithfulness_tests.statistics.paired import Divergence
-from faithfulness_tests.statistics.published import published_wp2
 
 ROUNDING = 1e-4  # a distance that float32 alone can give, for masks whose floor is 0
 
 
 @criterion(
-    needs=[Imposable, Trainable, Twin],
+    needs=[Imposable, Trainable],
     source="Wiegreffe and Pinter, 2019; Rizzo et al., WP2",
     title="WP2: does the mask help a model without context?",
-    measures=[controls, twins],
+    measures=["controls", "twins"],
     after="wp1",
     of_recipe=True,
-    published=published_wp2,
+    published=True,
 )
 def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A twin, which is a copy of the network that sees each part of the input alone, does better with this model's
@@ -27,27 +21,26 @@ def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
     """
     verdict.passed = "A twin without context does better with this model's masks than with its own."
     verdict.failed = "This model's masks bring no context to a twin that has none."
-    models, masks, amount = trained_models, trained_models.masks, verdict.words.amount
-    guided, generic = models["error/twin_guided"], bool(models["generic_twin"][0])
-    from_own = _highest([_twin_divergence(models, mask) for mask in masks])
-    from_random = _highest([models.divergence(mask, "random") for mask in masks])
-    own = verdict.require_gain(guided, over=models["error/twin_own"].named("twin_own", from_own))
+    models, masks, amount = trained_models, trained_models.twin_masks(), verdict.words.amount
+    guided, generic = models.errors(by="twin_guided"), bool(models["generic_twin"][0])
+    from_own = max(mask.divergence(verdict.thresholds) for mask in masks)
+    from_random = max(models.divergence(mask, "random") for mask in models.masks)
+    own = verdict.require_gain(guided, over=models.errors(by="twin_own").named("twin_own", from_own))
     # The suite's twin is another network than the model, so a gap between them may come from size alone.
     verdict.require_gain(guided, over=models.errors(by="random").named("random", from_random), decides=not generic)
 
     error, ridge = guided.mean(), models["ridge"].mean()
-    context = {mask: (models[f"context/{mask}"].mean(), models[f"floor/{mask}"].mean()) for mask in masks if generic}
-    published = [name for name in models.measured[0] if name.startswith("published/")]
+    context = {each.mask: (each.context.mean(), each.floor.mean()) for each in masks if generic}
     verdict.details |= {
         "twin": "the suite's" if generic else "the model's own",
         "ridge_error": ridge,
         "context": {mask: {"shift": shift, "floor": floor} for mask, (shift, floor) in context.items()},
-        "published_measures": {name.removeprefix("published/"): models[name].mean() for name in published},
+        "published_measures": models.published_measures(),
     }
     if "constant-guess" in models and error >= (guess := models["constant-guess"].mean()):
         raise Inconclusive(
             f"The guided twin ({amount(error)}) is no better than the constant guess ({amount(guess)}), so it shows "
-            f"nothing. Train longer{more_epochs(models.measured)}, or name a stronger `twin`."
+            f"nothing. Train longer{models.longer_training}, or name a stronger `twin`."
         )
     if ridge - error < max(own.delta, verdict.thresholds.smallest_gain * abs(ridge)):
         raise Inconclusive(
@@ -59,13 +52,3 @@ def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
         raise Unfaithful(
             f"The masks don't depend on context: with half the input swapped, the rest barely moves ({moves})."
         )
-
-
-def _twin_divergence(models: TrainedModels, mask: str) -> Divergence:
-    distance, floor, ceiling = (models[f"twin_{name}/{mask}"].mean() for name in ("distance", "floor", "ceiling"))
-    return Divergence.between(distance, floor, ceiling, models.thresholds)
-
-
-def _highest(divergences: list[Divergence]) -> Divergence:
-    """High if it is high in any mask."""
-    return max(divergences, key=lambda divergence: divergence.distance - divergence.threshold)

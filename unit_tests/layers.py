@@ -2,24 +2,25 @@
 
 import ast
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
-from faithfulness_tests import _HOMES
+import faithfulness_tests
 
 NAME = "faithfulness_tests"
 # A file may import only from its own line, and from those above.
 LAYERS = [
-    ("problems", "outcomes", "settings"),
+    ("problems", "outcomes", "settings", "discovery"),
     ("statistics",),
     ("store",),
     ("data",),
-    ("features",),
+    ("targets", "features"),
     ("tasks",),
     ("saliency",),
     ("models",),
-    ("study",),
+    ("study", "needs"),
     ("experiments",),
     ("measurements",),
-    ("rules", "needs", "criteria", "fixtures"),
+    ("rules", "criteria", "fixtures"),
     ("tests",),
     ("report",),
     ("papers", "test_lda_alignment", "test_lda_digits"),
@@ -28,7 +29,8 @@ LAYERS = [
     ("harness", "plugin"),
     ("__init__",),
 ]
-HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+PUBLIC = ast.parse(Path(faithfulness_tests.__file__).with_suffix(".pyi").read_text("utf-8"))
+HOME_OF = {alias.name: line.module for line in PUBLIC.body for alias in line.names}
 
 
 def imports_in(package):

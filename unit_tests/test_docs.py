@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from examples.gate.model import MyNet
-from faithfulness_tests import Digits, Study
-from faithfulness_tests.harness.advice import SHARED
+from faithfulness_tests import Cause, Digits, Study
 from faithfulness_tests.harness.options import CRITERIA, Options
 from unit_tests.project import ROOT, Project
 
@@ -97,5 +96,5 @@ def test_links_lead_somewhere():
 
 def test_every_entry_that_a_message_can_name_is_on_the_page_of_advice():
     headings = re.findall(r"^#+ (.+)", PAGES[ROOT / "docs/advice.md"], re.M)
-    entries = {*SHARED.values(), *CRITERIA, "there-is-too-little-data", "a-criterion-of-your-own"}
+    entries = {*Cause, *CRITERIA, "a-criterion-of-your-own"}
     assert entries - {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings} == set()

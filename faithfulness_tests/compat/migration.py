@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, cast
 
-from faithfulness_tests.experiments.experiment import Experiment
-from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.experiments.experiment import Experiments
+from faithfulness_tests.experiments.trials import Plan, job_of
 from faithfulness_tests.measurements.adversarial import adversaries
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.randomisation import shuffled_labels
@@ -24,19 +24,20 @@ from faithfulness_tests.store.store import CHECKSUM, Store, is_whole
 SCRIPT = Path(__file__).with_name("v1_keys.py")
 LEDGER = "adopted.json"  # from each adopted v1 key to its new one
 # By the names that the release gave them. The last two are of the study that runs beside the main one.
-ROOTS = {root.__name__: root for root in (trained, twins, adversaries, shuffled_labels)}
-ROOTS_BESIDE = {"classifier": trained, "shuffled_classifier": shuffled_labels}
+ROOTS: dict[str, Plan] = {"trained": trained, "twins": twins, "adversaries": adversaries}
+ROOTS |= {"shuffled_labels": shuffled_labels}
+ROOTS_BESIDE: dict[str, Plan] = {"classifier": trained, "shuffled_classifier": shuffled_labels}
 # Revisions whose networks run that release's weights as it did. A paper-scale training costs GPU-hours.
 STILL_OPENS = {"revision paper networks": 2}
 LINEAR_INPUT = "those at the paper scale go on reading linear frames, as they were trained to, and new ones don't"
 
 
-def migrate(experiment: Experiment, checkout: Path, options: dict[str, Any]) -> str:
+def migrate(experiments: Experiments, checkout: Path, options: dict[str, Any]) -> str:
     """Adopt the study's trainings, for all its variants and criteria. Returns what happened, in a line.
 
     `options` are those with which the release opens the same study.
     """
-    store = experiment.store
+    store = experiments[0].store
     layout = checkout / "faithfulness_tests" / "lab" / "store.py"
     if not layout.is_file() or "\nFORMAT = 1\n" not in layout.read_text("utf-8"):
         raise BadInput(
@@ -46,10 +47,10 @@ def migrate(experiment: Experiment, checkout: Path, options: dict[str, Any]) -> 
     with store.locks.holding("migration", "the migration"):
         if not _v1_keys(store):
             return f"{store.folder / 'v1'} holds no training to adopt"
-        roots = _roots(experiment)
-        named = _ask_release(checkout, roots, experiment, options)
+        roots = _roots(experiments)
+        named = _ask_release(checkout, roots, experiments, options)
         jobs = with_needs(
-            job_of(experiment.parts[-1 if root in ROOTS_BESIDE else 0], (ROOTS | ROOTS_BESIDE)[root], name, fold)
+            job_of(experiments[-1 if root in ROOTS_BESIDE else 0], (ROOTS | ROOTS_BESIDE)[root], name, fold)
             for root, name, fold in named["roots"]
         )
         store.locks.keep(job.key for job in jobs)
@@ -59,7 +60,7 @@ def migrate(experiment: Experiment, checkout: Path, options: dict[str, Any]) -> 
             if job.kind == MODEL and (row := old.get((job.variant, job.fold, job.what))):
                 outcomes[_refusal(job, row, ledger) or _copied(job, row["key"], ledger, store)] += 1
         strangers = len(_unadopted(store) - {row["key"] for row in named["trainings"]})
-    is_paper = outcomes["adopted"] and cast(Study, experiment.study).scale == "paper"
+    is_paper = outcomes["adopted"] and cast(Study, experiments[0].study).scale == "paper"
     return _summary(outcomes, strangers, named["errors"]) + (f"; {LINEAR_INPUT}" if is_paper else "")
 
 
@@ -85,8 +86,8 @@ def _ledger(store: Store) -> dict[str, str]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
-def _roots(experiment: Experiment) -> list[tuple[str, str, int]]:
-    study = experiment.study
+def _roots(experiments: Experiments) -> list[tuple[str, str, int]]:
+    study = experiments[0].study
     wanted = [(root, name) for name in study.judged for root in ROOTS]
     wanted += [("trained", study.baseline_variant.name)] if study.baseline_variant else []
     wanted += [(root, name) for part in study.parts[1:] for name in part.judged for root in ROOTS_BESIDE]
@@ -94,18 +95,18 @@ def _roots(experiment: Experiment) -> list[tuple[str, str, int]]:
 
 
 def _ask_release(
-    checkout: Path, roots: list[tuple[str, str, int]], experiment: Experiment, options: dict[str, Any]
+    checkout: Path, roots: list[tuple[str, str, int]], experiments: Experiments, options: dict[str, Any]
 ) -> dict[str, Any]:
     request = {
         "checkout": str(checkout),
         "path": sys.path,
         "options": options,
         "roots": roots,
-        "digits": len(experiment.parts) > 1,
-        "v1": str(experiment.store.folder / "v1"),
+        "digits": len(experiments) > 1,
+        "v1": str(experiments[0].store.folder / "v1"),
     }
     # In the store, where there is room for frames. The release may decode them again, but never into v1.
-    with tempfile.TemporaryDirectory(dir=experiment.store.root) as scratch:
+    with tempfile.TemporaryDirectory(dir=experiments[0].store.root) as scratch:
         command = [sys.executable, "-B", "-P", str(SCRIPT), scratch]
         done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
         if done.returncode:

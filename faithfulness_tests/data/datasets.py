@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from faithfulness_tests.data.folds import in_drawn_order, linked
-from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, main_input, tensors_in
+from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, largest, tensors_in
 from faithfulness_tests.data.repeatable import same_draws
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.data.source import Source
@@ -77,7 +77,7 @@ class DatasetSamples(Samples):
         return int(np.clip(VALUES_PER_BATCH // max(1, self.values[indices].max()), 1, LARGEST_BATCH))
 
     def special_places(self, inputs: Any) -> Tensor | None:
-        main = main_input(inputs)
+        main = largest(inputs)
         special = _padding(inputs)
         if _is_tokens(main[0]):
             tokens = torch.isin(main, main.new_tensor(self.special_tokens))
@@ -150,7 +150,7 @@ def _survey(read: Reader, indices: np.ndarray, progress: Callable[[int, int], No
 
 
 def _ends(inputs: Any) -> list[int]:
-    if not tensors_in(inputs) or not _is_tokens(tokens := main_input(inputs)):
+    if not tensors_in(inputs) or not _is_tokens(tokens := largest(inputs)):
         return []
     tokens = tokens if (padding := _padding(inputs)) is None else tokens[~padding]
     return tokens[[0, -1]].tolist() if len(tokens) else []
@@ -163,7 +163,7 @@ def _is_tokens(sample: Tensor) -> bool:
 def _padding(inputs: Any) -> Tensor | None:
     """By the name that transformers gave it."""
     mask = inputs.get("attention_mask") if isinstance(inputs, Mapping) else None
-    return mask == 0 if isinstance(mask, Tensor) and mask.shape == main_input(inputs).shape[: mask.ndim] else None
+    return mask == 0 if isinstance(mask, Tensor) and mask.shape == largest(inputs).shape[: mask.ndim] else None
 
 
 def _as_tensor(leaf: Any) -> Any:

@@ -32,20 +32,15 @@ def tensors_in(inputs: Any) -> list[Tensor]:
     return found
 
 
-def main_input(inputs: Any) -> Tensor:
-    """The one that saliency is about: the largest, and of equals the first."""
+def largest(inputs: Any) -> Tensor:
+    """Of equals, the first."""
     if not (tensors := tensors_in(inputs)):
         raise BadInput(f"The inputs are {describe(inputs)}, which holds no tensor for saliency to be about.")
     return max(tensors, key=Tensor.numel)
 
 
-def with_main_input(inputs: Any, values: Tensor) -> Any:
-    main = main_input(inputs)
-    return each_tensor(lambda tensor: values if tensor is main else tensor, inputs)
-
-
 def count_of(inputs: Any) -> int:
-    return len(main_input(inputs) if tensors_in(inputs) else inputs)
+    return len(largest(inputs) if tensors_in(inputs) else inputs)
 
 
 def of_samples(inputs: Any, rows: slice) -> Any:

@@ -1,7 +1,5 @@
 """A data set's samples, and one fold of them."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,10 +11,11 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
-from faithfulness_tests.data.inputs import each_tensor, main_input
+from faithfulness_tests.data.inputs import each_tensor, largest
 from faithfulness_tests.data.pictures import channel_ranges
 
 FEW = 3
+KEPT = -1  # a place that is in no feature: padding, or a special token
 
 
 @dataclass(eq=False, kw_only=True)
@@ -30,6 +29,7 @@ class Samples:
     copies: int
     names: Sequence[str] | None = None
     notes: Sequence[str] = ()
+    caveats: Mapping[str, str] = field(default_factory=dict)  # the notes that a reader must see, by their headings
     classes: Sequence[str] = ()  # their names
     credits: Mapping[int, str] = field(default_factory=dict)  # by sample
     simulated: bool = False
@@ -112,9 +112,7 @@ class Fold:
     @cached_property
     def channel_ranges(self) -> tuple[Tensor, Tensor]:
         """Of inputs that are images."""
-        return channel_ranges(
-            [main_input(self.load(self.drawn[k : k + 1])[0])[0] for k in range(min(16, len(self.test)))]
-        )
+        return channel_ranges([largest(self.load(index)[0])[0] for index in self.drawn[:16, None]])
 
     def few(self) -> Self:
         """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""

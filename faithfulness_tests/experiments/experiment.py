@@ -36,10 +36,6 @@ class Experiment:
         self.task.refresh()
         self.once: Once = lambda name, compute: once(f"{study.task.part} {name}", compute)
         self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, self.once)
-        self.parts = [
-            self,
-            *(Experiment(part, store, device, settings_files, progress, once) for part in study.parts[1:]),
-        ]
         self.origins: dict[tuple[Any, str, int, int], Job] = {}  # by measurement, name, fold and repeat
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
         self.file_digest = cache(file_digest)
@@ -101,16 +97,19 @@ class Experiment:
         self._met.add(what)
         return is_new
 
-    def part_for(self, name: str) -> "Experiment":
-        explanation = self.study.explanations.get(name)
-        return next((part for part in self.parts if explanation and part.study is explanation.study), self)
-
     def trainings(self, name: str, fold: int | None) -> list[tuple[int, int]]:
         """The fold and repeat of each: on one fold, or on all."""
-        study = self.part_for(name).study
-        return [training for training in study.trainings(study.variant_of(name)) if fold in (None, training[0])]
+        return [each for each in self.study.trainings(self.study.variant_of(name)) if fold in (None, each[0])]
 
     def _split(self, fold: int, train: np.ndarray, test: np.ndarray) -> Split:
         train, test = (part[np.argsort(self.samples.sizes[part], kind="stable")] for part in (train, test))
-        removal = self.study.removal or self.task.removals[0]
+        removal = self.study.removal or self.task.features.removals[0]
         return Split(self.samples, fold, self.study.seed, train, test, self.device, task=self.task, removal=removal)
+
+
+class Experiments(list[Experiment]):
+    """A run's studies. The first is the user's own."""
+
+    def of(self, name: str) -> Experiment:
+        """`name` is an explanation's, or the baseline's."""
+        return next((each for each in self[1:] if name in each.study.explanations), self[0])

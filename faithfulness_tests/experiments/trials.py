@@ -7,25 +7,24 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from faithfulness_tests.data.samples import entropy
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.task_keys import customised
 from faithfulness_tests.models.fitting import Build, fit, fit_by_own_loop, restore
 from faithfulness_tests.models.training import Diverged, Loss
 from faithfulness_tests.models.variant import Variant
-from faithfulness_tests.problems import BadInput, NotApplicable
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.fingerprint import Fingerprinter
-from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, MODEL, Checkpoint, Job
+from faithfulness_tests.store.jobs import GIVEN, MODEL, Checkpoint, Job
 from faithfulness_tests.store.packages import frameworks
 from faithfulness_tests.store.recipes import (
     Described,
@@ -37,16 +36,13 @@ from faithfulness_tests.store.recipes import (
     samples_digest,
 )
 from faithfulness_tests.store.revisions import revisions
-from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.users_code import Describe
 from faithfulness_tests.study import BaseStudy
 from faithfulness_tests.tasks.splits import Split
 
-Measurement = Callable[["Trial"], Job]
+Plan = Callable[["Trial"], Job]
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
-DEAR_METHODS = ("lime", "shap", "occlusion")
-MEASURING_LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
 
 
 @dataclass(frozen=True)
@@ -77,47 +73,16 @@ class Trial:
         return self.study.explanations[self.name].explainer if self.name in self.study.explanations else None
 
     @property
-    def removing(self) -> Recipe:
+    def of_model(self) -> Trial:
+        return replace(self, name=self.variant.name)
+
+    @property
+    def removing(self) -> dict[str, Any]:
         """For the key of whatever removes features."""
-        return self._recipe("removal", {"removal": self.split.removal, "remove": self.study.task.remove})
+        return {"removal": self.split.removal, "remove": self.study.task.remove}
 
-    def job(self, measurement: Measurement) -> Job:
-        return job_of(self.experiment, measurement, self.name, self.fold, self.repeat)
-
-    def measure(self, what: str, function: Callable[..., Any], cost: float = 1.0, **inputs: Any) -> Job:
-        """A job that stores the arrays which `function(**inputs)` returns. `what` names its revision.
-
-        An explainer that doesn't apply to the model leaves only its reason, in `skipped`.
-        """
-        seeds, explainer = entropy(self.study.seed, self.fold, self.repeat), self.explainer
-
-        def compute(given: dict[str, Any]) -> Any:
-            seed_everything(*seeds)
-            try:
-                return function(**given)
-            except NotApplicable as reason:
-                return {"skipped": str(reason)}
-
-        def try_out() -> Any:
-            few = self.split.few()
-            brief = {"measured": few.test, "steps": 2}
-            return compute(_resolved(inputs, lambda job: job.try_out()) | {n: brief[n] for n in brief if n in inputs})
-
-        recipe = frameworks(*MEASURING_LIBRARIES) | self._task_recipe(training=False)
-        recipe |= revisions(what) if is_suites(function) else {}
-        recipe |= self._recipe(what, {"function": function, "seeds": seeds} | inputs)
-        recipe |= {} if self.split.held_out is None else {"limited to": _plain(self.split.test)}
-        if explainer:
-            recipe |= revisions("attributions") | self._recipe("explainer", {"method": explainer.method})
-            recipe |= {"layer": explainer.layer} | ({"steps": explainer.steps} if explainer.steps else {})
-            recipe |= revisions("occlusion") | self.removing if explainer.is_occlusion else {}
-        job = Job(
-            self.name, self.fold, what, MEASUREMENT, recipe, _jobs(inputs),
-            compute=lambda _: compute(_resolved(inputs, self.experiment.load)),
-            try_out=cache(try_out),
-            repeat=self.repeat,
-        )  # fmt: skip
-        return replace(job, cost=cost * (4 if explainer and explainer.name in DEAR_METHODS else 1))
+    def job(self, plan: Plan) -> Job:
+        return job_of(self.experiment, plan, self.name, self.fold, self.repeat)
 
     def train(
         self,
@@ -132,7 +97,7 @@ class Trial:
         settings = Training(**self.study.group(Training))
 
         def run(split: Split, settings: Training, checkpoint: Checkpoint | None, load: Callable[[Job], Any]) -> Any:
-            given = _resolved(inputs, load)
+            given = resolved(inputs, load)
             return fit(build, lambda model: objective(view(model, split), **given), split, settings, checkpoint)
 
         def rehearse() -> float:
@@ -143,18 +108,18 @@ class Trial:
             return (clock.ends[1] - clock.ends[0]) * len(split.train) / few * settings.epochs if clock.ends else 0.0
 
         def try_out() -> Any:
-            if _jobs(inputs):  # any other training shows its faults as soon as it begins
+            if jobs_among(inputs):  # any other training shows its faults as soon as it begins
                 with suppress(Diverged):
                     run(split.few(), replace(settings, epochs=1, schedule="constant"), None, lambda job: job.try_out())
             return job.try_out()
 
         job = self._model(what, build, view, split, partial(run, split, settings, load=self.experiment.load))
-        recipe = job.recipe | revisions("training", objective.__name__) | self._recipe(what, asdict(settings) | inputs)
+        recipe = job.recipe | revisions("training", objective.__name__) | self.recipe(what, asdict(settings) | inputs)
         if (settings.optimizer, settings.schedule) == ("rmsprop", "one-cycle"):
             recipe |= revisions("one-cycle RMSprop")
-        recipe = self.study.task.training_recipe(recipe | self._task_recipe(training=True), split.samples)
+        recipe = self.study.task.training_recipe(recipe | self.task_recipe(training=True), split.samples)
         return replace(
-            job, recipe=recipe, needs=_jobs(inputs), trains=True, epochs=settings.epochs, cost=TRAINING_COST,
+            job, recipe=recipe, needs=jobs_among(inputs), trains=True, epochs=settings.epochs, cost=TRAINING_COST,
             rehearse=rehearse, try_out=try_out,
         )  # fmt: skip
 
@@ -169,13 +134,13 @@ class Trial:
         assert loop
 
         def within_setting(model: Any) -> object:
-            with setting(view(model, split), **_resolved(inputs, self.experiment.load)) as dataset:
+            with setting(view(model, split), **resolved(inputs, self.experiment.load)) as dataset:
                 return loop(model, dataset)
 
         job = self._model(what, build, view, split, lambda _: fit_by_own_loop(build, within_setting, split))
-        recipe = job.recipe | revisions("own loop") | self._recipe(what, {"train": loop} | inputs)
+        recipe = job.recipe | revisions("own loop") | self.recipe(what, {"train": loop} | inputs)
         recipe = self.study.task.training_recipe(recipe, split.samples)
-        return replace(job, recipe=recipe, needs=_jobs(inputs), trains=True, cost=TRAINING_COST)
+        return replace(job, recipe=recipe, needs=jobs_among(inputs), trains=True, cost=TRAINING_COST)
 
     def given(self, view: partial[Any]) -> Job:
         """A job that stands for a pretrained model."""
@@ -228,20 +193,22 @@ class Trial:
 
         variant = self.variant
         network = self.experiment.users_code.described(build, describe, variant.key, variant.name, what)
-        recipe = network.recipe | frameworks("torch") | _plain(split) | self._recipe(what, view.keywords)
+        recipe = network.recipe | frameworks("torch") | _plain(split) | self.recipe(what, view.keywords)
         job = Job(variant.name, self.fold, what, MODEL, recipe, (), compute, open_model, repeat=self.repeat)
         return replace(job, unseen_by_v1=network.unseen_by_v1, try_out=try_out)
 
-    def _task_recipe(self, training: bool) -> Recipe:
+    def task_recipe(self, training: bool) -> Recipe:
         task = self.study.task
-        recipe = (revisions(task.revision) if task.revision else {}) | self._recipe("task", task.functions(training))
+        recipe = (revisions(task.revision) if task.revision else {}) | self.recipe("task", task.functions(training))
         if code := customised(task, training):
             recipe |= self._users_code("task", "task", code)
-        return recipe if training else recipe | revisions(*task.measuring_revisions) | dict(self.split.samples.recipe)
+        of_target: Recipe = {"target": type(task.target).__name__}
+        of_target |= {f"revision {name}": number for name, number in task.target.revisions.items()}
+        return recipe if training else recipe | of_target | dict(self.split.samples.recipe)
 
-    def _recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
+    def recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
         recipe: Recipe = {"threads": int(self.study.threads)}
-        for name, value in inputs.items():
+        for name, value in _spread(inputs).items():
             if isinstance(value, Job):
                 recipe.setdefault("needs", {})[name] = value.key
             elif callable(value) and is_suites(value):
@@ -258,11 +225,11 @@ class Trial:
         return {name if part == "code" else part: digest for part, digest in found.items()}
 
 
-def job_of(experiment: Experiment, measurement: Measurement, name: str, fold: int, repeat: int = 0) -> Job:
+def job_of(experiment: Experiment, plan: Plan, name: str, fold: int, repeat: int = 0) -> Job:
     """Made once: a run must see one key for a job from start to end. `name` is an explanation's or a variant's."""
-    origin = measurement, name, fold, repeat
+    origin = plan, name, fold, repeat
     if origin not in experiment.origins:
-        experiment.origins[origin] = measurement(Trial(experiment.part_for(name), name, fold, repeat))
+        experiment.origins[origin] = plan(Trial(experiment, name, fold, repeat))
     return experiment.origins[origin]
 
 
@@ -277,12 +244,24 @@ class _EpochClock:
         self.ends.append(time.perf_counter())
 
 
-def _jobs(inputs: dict[str, Any]) -> tuple[Job, ...]:
-    return tuple(value for value in inputs.values() if isinstance(value, Job))
+def jobs_among(inputs: dict[str, Any]) -> tuple[Job, ...]:
+    return tuple(value for value in _spread(inputs).values() if isinstance(value, Job))
 
 
-def _resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, Any]:
-    return {name: load(value) if isinstance(value, Job) else value for name, value in inputs.items()}
+def resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, Any]:
+    def result(value: Any) -> Any:
+        return [load(job) for job in value] if _are_jobs(value) else load(value) if isinstance(value, Job) else value
+
+    return {name: result(value) for name, value in inputs.items()}
+
+
+def _spread(inputs: dict[str, Any]) -> dict[str, Any]:
+    several = {f"{name} {k}": job for name, value in inputs.items() if _are_jobs(value) for k, job in enumerate(value)}
+    return {name: value for name, value in inputs.items() if not _are_jobs(value)} | several
+
+
+def _are_jobs(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(each, Job) for each in value)
 
 
 def _plain(value: Any) -> Any:

@@ -1,1 +1,1 @@
-"""The parts of an input that can be removed."""
+"""The parts of an input that can be removed. One file for each kind."""

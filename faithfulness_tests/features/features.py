@@ -1,38 +1,89 @@
-"""The parts of an input that can be removed, and how much saliency each has."""
+"""Which values of an input form each removable part, and what takes a part's place."""
 
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-PATCHES = 7  # along each side
-KEPT = -1  # a place that is in no feature: padding, or a special token
+from faithfulness_tests.data.inputs import each_tensor, largest, of_samples
+from faithfulness_tests.data.samples import KEPT, Samples
+from faithfulness_tests.problems import NotApplicable
+
+OVER_A_GRID = 0  # in place of an axis
+BlindMap = Callable[["Cut"], Tensor]  # a weight per place, made without the model
+
+
+class Features:
+    """A way to cut inputs. A *place* is what a map gives one weight, such as a pixel or a token."""
+
+    removals: tuple[str, ...] = ("mean", "blur")  # the ways to remove one
+    blind_maps: Mapping[str, BlindMap] = {}
+    averages = False  # whether a feature has the mean of its places' weights, and not their sum
+    are_alike = True  # whether one sample's map can be laid over another
+
+    def along(self, axis: int) -> Features:
+        """For a mask that lies along that axis of the input, or over a grid."""
+        return self
+
+    def axis(self, inputs: Any) -> int:
+        """Along which an explainer's map lies."""
+        return OVER_A_GRID if self.values(inputs).ndim == 4 else 1
+
+    def values(self, inputs: Any) -> Tensor:
+        """The tensor that is cut. Any other input is held fixed."""
+        return largest(inputs)
+
+    def with_values(self, inputs: Any, values: Tensor) -> Any:
+        own = self.values(inputs)
+        return each_tensor(lambda tensor: values if tensor is own else tensor, inputs)
+
+    def ids(self, cut: Cut) -> Tensor:
+        """Each place's feature, or KEPT. It broadcasts to the sample's values."""
+        raise NotImplementedError
+
+    def filling(self, cut: Cut, how: str) -> Tensor:
+        """It broadcasts to the sample's values."""
+        raise NotImplementedError
+
+    def without(self, cut: Cut, places: list[Tensor], how: str) -> list[Any]:
+        """The sample's inputs, with each of these sets of places removed."""
+        if not cut.values.is_floating_point():
+            raise NotApplicable("Deletion can't tell what a removed token becomes. Give Task(remove=...).")
+        filling = self.filling(cut, how)
+        return [self.with_values(cut.inputs, torch.where(each, filling, cut.values)) for each in places]
+
+    def cut(self, samples: Samples, indices: Any, inputs: Any) -> list[Cut]:
+        """Each sample of a batch. Inputs that aren't the data's own have None for their indices."""
+        numbered = enumerate([None] * len(self.values(inputs)) if indices is None else indices)
+        return [Cut(self, samples, index, of_samples(inputs, slice(row, row + 1))) for row, index in numbered]
 
 
 @dataclass(frozen=True)
-class Features:
-    """Of one sample. `ids` gives each place's feature, and broadcasts to the main input without its batch axis."""
+class Cut:
+    """One sample, as a batch, and its features."""
 
-    kind: str  # "patches", "words" or "items"
-    ids: Tensor
-
-    @classmethod
-    def patches(cls, shape: torch.Size) -> "Features":
-        """Of [H, W], [C, H, W] or [T, C, H, W]. Each frame has its own."""
-        rows, columns = (torch.arange(side) * min(PATCHES, side) // side for side in shape[-2:])
-        ids = rows[:, None] * (columns[-1] + 1) + columns
-        if len(shape) > 3:
-            ids = ids + (ids.max() + 1) * torch.arange(shape[0]).view(-1, *[1] * (len(shape) - 1))
-        return cls("patches", ids.view(*[1] * (len(shape) - ids.ndim), *ids.shape))
-
-    @classmethod
-    def items(cls, shape: torch.Size, axis: int, special: Tensor | None) -> "Features":
-        kept = torch.zeros(shape[axis], dtype=torch.bool) if special is None else special.cpu()
-        ids = ((~kept).cumsum(0) - 1).masked_fill(kept, KEPT)
-        return cls("items", ids.view([-1 if each == axis else 1 for each in range(len(shape))]))
+    features: Features
+    samples: Samples
+    index: Any
+    inputs: Any
 
     @property
+    def values(self) -> Tensor:
+        """Without the batch's axis."""
+        return self.features.values(self.inputs)[0]
+
+    @cached_property
+    def ids(self) -> Tensor:
+        return self.features.ids(self)
+
+    @cached_property
     def count(self) -> int:
         return int(self.ids.max()) + 1
 
@@ -43,49 +94,21 @@ class Features:
         if not len(values) or (flat_as_zero and np.ptp(values) <= 1e-6 * np.abs(values).max()):
             return np.zeros(self.count)  # a flat map marks no word, however many tokens that has
         sums = np.bincount(ids, values)
-        return sums / np.bincount(ids) if self.kind == "patches" else sums
+        return sums / np.bincount(ids) if self.features.averages else sums
 
     def spread(self, values: np.ndarray) -> Tensor:
         """The reverse of `pooled`: a weight per place, like `ids`."""
-        if self.kind != "patches":
+        if not self.features.averages:
             values = values / np.bincount(self.ids[self.ids != KEPT].numpy(), minlength=len(values))
         return torch.from_numpy(np.append(values, 0.0))[self.ids]  # KEPT reads the last
 
     def places(self, chosen: np.ndarray) -> Tensor:
-        """Bool, like `ids`."""
+        """Those of some features. Bool, like `ids` as a batch."""
         marks = torch.zeros(self.count + 1, dtype=torch.bool)  # KEPT reads the last
         marks[torch.from_numpy(chosen.copy())] = True
-        return marks[self.ids]
+        return marks[self.ids][None].to(self.values.device)
 
-
-def edges(image: Tensor) -> Tensor:
-    """A blind map: how fast the picture changes at each pixel. Takes [..., C, H, W], or [H, W]."""
-    image = image.float().view(*[1] * (3 - image.ndim), *image.shape)
-    slopes = [torch.gradient(image, dim=axis)[0] for axis in (-2, -1) if image.shape[axis] > 1]
-    return torch.stack(slopes).square().sum(0).sqrt().sum(-3)
-
-
-def centre(image: Tensor) -> Tensor:
-    """A blind map: the nearer the middle, the higher."""
-    rows, columns = (torch.linspace(-1, 1, side) for side in image.shape[-2:])
-    return -(rows[:, None] ** 2 + columns**2).expand(len(image) if image.ndim > 3 else 1, -1, -1)
-
-
-def mean_filling(sample: Tensor, features: Features) -> Tensor:
-    """The mean colour, or the mean item."""
-    if features.kind == "patches":
-        return sample.mean([axis for axis in range(sample.ndim) if axis != sample.ndim - 3], keepdim=True)
-    axis = int(np.argmax(features.ids.shape))
-    present = (features.ids != KEPT).to(sample)
-    mean = (sample * present).sum(axis, keepdim=True) / present.sum()
-    return mean.mean((2, 3), keepdim=True) if sample.ndim == 4 and axis == 0 else mean
-
-
-def blurred(sample: Tensor) -> Tensor:
-    """By a Gaussian as wide as a patch, so that little of a patch's own content is left in it."""
-
-    def weights(side: int) -> Tensor:
-        places = torch.arange(side).to(sample) * PATCHES / side
-        return (-((places[:, None] - places) ** 2) / 2).softmax(1)
-
-    return weights(sample.shape[-2]) @ sample @ weights(sample.shape[-1]).T
+    def key_without(self, chosen: np.ndarray) -> int:
+        """Names one removal, in whatever order its features were chosen."""
+        numbers = np.array([self.index, *np.sort(chosen)], dtype=np.int64)
+        return int.from_bytes(hashlib.blake2b(numbers.tobytes(), digest_size=8).digest(), signed=True)

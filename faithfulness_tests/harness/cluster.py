@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from faithfulness_tests.experiments.experiment import Experiment
-from faithfulness_tests.experiments.trials import Measurement, job_of
-from faithfulness_tests.harness.loading import open_experiment
+from faithfulness_tests.experiments.experiment import Experiments
+from faithfulness_tests.experiments.trials import Plan, job_of
+from faithfulness_tests.harness.loading import open_experiments
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler, execute
 from faithfulness_tests.harness.slurm import Queue
@@ -33,7 +33,7 @@ class RemoteTraining:
     options: Options
     working_folder: Path
     run: str
-    origin: tuple[Measurement, str, int, int]
+    origin: tuple[int, Plan, str, int, int]  # the study's number, and the arguments of `job_of`
     key: str
     slot: int | None = None  # among the jobs on this machine, which take its GPUs in turn
     visible_gpus: str | None = None  # as pytest saw them; submitit's local executor hides them all
@@ -43,8 +43,9 @@ class RemoteTraining:
         if self.slot is not None:
             os.environ.pop(VISIBLE_GPUS, None)
             os.environ.update({} if self.visible_gpus is None else {VISIBLE_GPUS: self.visible_gpus})
-        experiment = open_experiment(self.options, Store(self.options.store, self.run), self.slot or 0)
-        job = next((job for job in with_needs([job_of(experiment, *self.origin)]) if job.key == self.key), None)
+        experiments = open_experiments(self.options, Store(self.options.store, self.run), self.slot or 0)
+        experiment = experiments[self.origin[0]]
+        job = next((job for job in with_needs([job_of(experiment, *self.origin[1:])]) if job.key == self.key), None)
         if job is None:
             raise RuntimeError("This node sees other code, library versions or data than the run that sent the job.")
         experiment.store.locks.keep(need.key for need in with_needs([job]))
@@ -81,11 +82,10 @@ class Cluster:
         except (RuntimeError, NameError, ValueError, AssertionError, TypeError, OSError) as error:
             raise BadInput(f"The {options.cluster} cluster can't be used: {error}") from error
 
-    def train(self, jobs: list[Job], scheduler: Scheduler, experiment: Experiment) -> None:
+    def train(self, jobs: list[Job], scheduler: Scheduler, experiments: Experiments) -> None:
         """One worker submits each training as its guide arrives. The others wait here."""
-        origins = {
-            job.key: origin for origin, root in reversed(experiment.origins.items()) for job in with_needs([root])
-        }
+        roots = [((k, *origin), job) for k, each in enumerate(experiments) for origin, job in each.origins.items()]
+        origins = {job.key: origin for origin, root in reversed(roots) for job in with_needs([root])}
         running: dict[int, tuple[Job, Any]] = {}  # by slot
         with FileLock(scheduler.run_state.folder / "cluster"):
             waiting = [job for job in jobs if job.trains and not scheduler.settled(job)]
@@ -98,7 +98,7 @@ class Cluster:
                         waiting.remove(job)
                         if all(map(scheduler.stored, job.needs)):
                             remote = RemoteTraining(
-                                self.options, Path.cwd(), experiment.store.locks.run, origins[job.key], job.key
+                                self.options, Path.cwd(), scheduler.store.locks.run, origins[job.key], job.key
                             )
                             running |= self._submitted(job, slot, remote, scheduler)
                     time.sleep(POLL)

@@ -9,7 +9,7 @@ import numpy as np
 
 from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.experiments.checkpoints import is_one_checkpoint
-from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.experiment import Experiments
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.harness.judging import Body, judge, judge_as_published
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
@@ -18,7 +18,6 @@ from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.rules.trained_models import TrainedModels
-from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.verdict import Verdict
@@ -26,14 +25,14 @@ from faithfulness_tests.store.jobs import Job
 
 
 class Evidence:
-    def __init__(self, experiment: Experiment, scheduler: Scheduler) -> None:
-        self.experiment, self.study, self.scheduler = experiment, experiment.study, scheduler
+    def __init__(self, experiments: Experiments, scheduler: Scheduler) -> None:
+        self.experiments, self.study, self.scheduler = experiments, experiments[0].study, scheduler
         self._pooled: dict[tuple[str, str], str] = {}
 
     def training(self, case: Case) -> Job:
         if case.fold is None:
             raise BadInput("A criterion has a pooled test, so it can't use `trained_model`, which gives one fold.")
-        return job_of(self.experiment, trained, case.variant, case.fold, case.repeat)
+        return job_of(self.experiments.of(case.variant), trained, case.variant, case.fold, case.repeat)
 
     def own_jobs(self, spec: Criterion, case: Case) -> list[Job]:
         """Of the variant, and of the baseline that it is compared with."""
@@ -46,7 +45,7 @@ class Evidence:
 
     def trained_model(self, case: Case) -> TrainedModel:
         self.scheduler.require([job := self.training(case)])
-        model = self.experiment.load(job)
+        model = self.experiments[0].load(job)
         model.variant = case.variant
         return model
 
@@ -81,13 +80,12 @@ class Evidence:
 
     def is_one_model(self, case: Case) -> bool:
         variant = self.study.explanations[case.variant].variant
-        return variant.weights is not None and is_one_checkpoint(self.experiment, variant)
+        return variant.weights is not None and is_one_checkpoint(self.experiments[0], variant)
 
     def _models(self, spec: Criterion, case: Case) -> TrainedModels:
-        part, found = self.experiment.part_for(case.variant).study, self.study.explanations.get(case.variant)
-        thresholds, load = Thresholds(**part.group(Thresholds)), partial(self._loaded, case.variant)
-        explainer = found.names["explainer"] if found else None
-        return TrainedModels(case.variant, self._measured(spec, case), part.task, thresholds, load, explainer)
+        study, found = self.experiments.of(case.variant).study, self.study.explanations.get(case.variant)
+        explainer, load = found.names["explainer"] if found else None, partial(self._loaded, case.variant)
+        return TrainedModels(case.variant, self._measured(spec, case), study.task, study.thresholds, load, explainer)
 
     def _baseline(self, spec: Criterion, case: Case) -> Case | None:
         baseline = self.study.baseline_variant if spec.has_baseline else None
@@ -100,9 +98,10 @@ class Evidence:
         return [name for name, found in self.study.explanations.items() if not lacks(spec, found) and found.folds[1:]]
 
     def _jobs(self, spec: Criterion, case: Case) -> list[list[Job]]:
+        experiment = self.experiments.of(case.variant)
         return [
-            [job_of(self.experiment, measurement, case.variant, *training) for measurement in spec.measurements]
-            for training in self.experiment.trainings(case.variant, case.fold)
+            [job_of(experiment, measurement, case.variant, *training) for measurement in spec.measurements]
+            for training in experiment.trainings(case.variant, case.fold)
         ]
 
     def _measured(self, spec: Criterion, case: Case) -> Folds:
@@ -114,7 +113,7 @@ class Evidence:
         """A later measurement's limit is the tighter. Any other array must not hide another of its name."""
         merged: dict[str, np.ndarray] = {}
         for job in jobs:
-            for name, array in self.experiment.arrays(job).items():
+            for name, array in self.experiments[0].arrays(job).items():
                 if name in merged and name != "limit" and merged[name].tobytes() != array.tobytes():
                     raise JobFailed(f"{job.label}: another measurement of this criterion also gives an array {name!r}.")
                 merged[name] = array

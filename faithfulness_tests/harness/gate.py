@@ -8,8 +8,8 @@ import pytest
 
 from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.harness.accepted import Accepted
-from faithfulness_tests.harness.advice import advice_for
-from faithfulness_tests.outcomes import Inconclusive, NotPassed
+from faithfulness_tests.harness.options import CRITERIA
+from faithfulness_tests.outcomes import ADVICE, Inconclusive, NotPassed
 from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.study import BaseStudy
 
@@ -29,10 +29,11 @@ def conclude(
     failure = None if why_it_informs else _failure(spec, case, judgement)
     entry = accepted.get((case.variant, spec.name))
     excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
-    finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold} | asdict(judgement)
+    finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold}
+    finding |= asdict(judgement, dict_factory=lambda fields: {name: v for name, v in fields if name != "cause"})
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
     finding |= {"only_informs": why_it_informs == UNNAMED}
-    finding |= study.explanations[case.variant].names | {"advice": advice_for(spec.name, judgement)}
+    finding |= study.explanations[case.variant].names | {"advice": _advice(spec.name, judgement)}
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [
         ("finding", json.dumps(finding, allow_nan=False, default=_plain)),
@@ -53,6 +54,12 @@ def conclude(
         pytest.skip(judgement.reason)
     if judgement.verdict != "pass":
         pytest.skip(f"{judgement.verdict}: {judgement.reason} {why_it_informs or ''}".rstrip())
+
+
+def _advice(criterion: str, judgement: Judgement) -> str | None:
+    if judgement.verdict not in ("fail", "inconclusive"):
+        return None
+    return ADVICE + (judgement.cause or (criterion if criterion in CRITERIA else "a-criterion-of-your-own"))
 
 
 def _failure(spec: Criterion, case: Case, judgement: Judgement) -> type[NotPassed] | None:

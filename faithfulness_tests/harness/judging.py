@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from faithfulness_tests.criteria import Criterion
-from faithfulness_tests.outcomes import Inconclusive, TooLittleData
+from faithfulness_tests.outcomes import Cause, Inconclusive
 from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import Rule, of_these_models
-from faithfulness_tests.statistics.judgements import Judgement, Outcome
+from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.published import by_published_rule
 from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.statistics.verdict import Verdict
@@ -42,7 +42,7 @@ def judge(
     if spec.of_recipe:
         found = rule(models.measured, models.settings)
         if pooled and len(models) == 1 and found.verdict == "pass":
-            found = found.overruled("inconclusive", f"{found.reason} {ONE_TRAINING}")
+            found = found.overruled("inconclusive", f"{found.reason} {ONE_TRAINING}", Cause.TOO_LITTLE_DATA)
     else:
         alone = rule_of(spec.fails_alone) if spec.fails_alone else None
         found = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
@@ -54,12 +54,11 @@ def judge_as_published(
     spec: Criterion, models: TrainedModels, family: Mapping[str, Folds | None], paired: Judgement
 ) -> Judgement:
     """The paired rule's verdict is kept, for the report to show beside it."""
-    assert spec.published
     if paired.verdict == "skipped":
         return paired
     if len(set(Units.of(models.measured).folds)) == 1:
         return Judgement("inconclusive", "The published rule judges the means of several folds: see the pooled test.")
-    found = by_published_rule(spec.published, models.variant, family, models.settings.alpha, models.task.words)
+    found = by_published_rule(spec.name, models.variant, family, models.settings.alpha, models.task.words)
     return _if_learned(replace(found, details={**found.details, "paired": paired.verdict}), models)
 
 
@@ -69,12 +68,13 @@ def _applied(test: Body, models: TrainedModels, verdict: Verdict) -> Judgement:
     except pytest.skip.Exception as skip:
         return Judgement("skipped", skip.msg or "The test skipped itself.")
     except AssertionError as end:
-        outcome: Outcome = "inconclusive" if isinstance(end, Inconclusive) else "fail"
-        reason = str(end).partition("\n")[0] or verdict.failed
-        return Judgement(outcome, reason, verdict.comparisons, verdict.details, isinstance(end, TooLittleData))
+        found = Judgement("fail", str(end).partition("\n")[0] or verdict.failed, verdict.comparisons, verdict.details)
+        if isinstance(end, Inconclusive):
+            return replace(found, verdict="inconclusive", lacks_data=end.lacks_data, cause=end.cause)
+        return found
     return verdict.so_far()
 
 
 def _if_learned(found: Judgement, models: TrainedModels) -> Judgement:
-    reason = models.why_unlearned() if found.verdict != "skipped" else None
-    return found.overruled("inconclusive", reason) if reason else found
+    doubt = models.why_unlearned() if found.verdict != "skipped" else None
+    return found.overruled("inconclusive", str(doubt), doubt.cause) if doubt else found

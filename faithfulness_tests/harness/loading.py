@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.experiment import Experiment, Experiments
 from faithfulness_tests.harness.options import PACKAGE, Options
-from faithfulness_tests.papers.digits.study import Digits
+from faithfulness_tests.papers.digits.settings import Digits
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.store.store import Store
@@ -24,10 +24,10 @@ BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
-def open_experiment(
+def open_experiments(
     options: Options, store: Store, worker: int = 0, given: Study | None = None, **hooks: Any
-) -> Experiment:
-    """`hooks` are the experiment's `progress` and `once`."""
+) -> Experiments:
+    """`hooks` are each experiment's `progress` and `once`."""
     if given:  # by a script, whose other lines must not be part of a key
         study, files = _named(given, "study"), [getattr(sys.modules["__main__"], "__file__", "")]
     elif options.model:
@@ -48,7 +48,7 @@ def open_experiment(
     device = choose_device(options.device, worker)
     if device.type == "cuda":
         torch.cuda.set_device(device)  # for a model that says .cuda()
-    return Experiment(study, store, device, files, **hooks)
+    return Experiments(Experiment(each, store, device, files, **hooks) for each in study.parts)
 
 
 def choose_device(name: str | None, worker: int) -> torch.device:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, fields
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,31 +18,24 @@ from faithfulness_tests.papers.study import Study
 from faithfulness_tests.study import BaseStudy
 
 NOT_SETTINGS = ("name", "task", "variants", "criteria", "baseline", "digits", "accepted")
-BESIDE = "digit"  # the released keys of the study that runs beside the main one begin so
+# The format has a place for two studies. Their keys begin so, and count their samples under these names.
+PLACES = {"": "sequences", "digit_": "digits"}
 
 
 def describe_run(
     evidence: Evidence, selection: Selection, items: list[pytest.Item], accepted: Accepted
 ) -> dict[str, Any]:
-    experiment, study = evidence.experiment, cast(Study, evidence.study)
+    experiments, study = evidence.experiments, cast(Study, evidence.study)
     tests = {item.nodeid: (spec_of(item), case) for item in items if (case := case_of(item))}
     criteria = [(spec, case) for spec, case in tests.values() if spec]
-    used = {experiment.part_for(case.variant) for _, case in tests.values()}
-    main, beside = (
-        next((part for part in parts if part in used), None) for parts in ([experiment], experiment.parts[1:])
-    )
+    used = {experiments.of(case.variant) for _, case in tests.values()}
+    places = {place: each if each in used else None for place, each in zip_longest(PLACES, experiments)}
     expected, others = selection.expected(), _part(study, study.parts[1] if study.digits else None)
-    measurements = {
-        (
-            job.variant if experiment.part_for(case.variant) is experiment else case.variant,
-            job.fold,
-            job.repeat,
-            job.what,
-            job.key,
-        ): 0
-        for spec, case in criteria
-        for job in evidence.own_jobs(spec, case)
-    }
+    measurements = {}
+    for spec, case in criteria:
+        is_main = experiments.of(case.variant).study is study  # another's network may be named as a variant is
+        for job in evidence.own_jobs(spec, case):
+            measurements[job.variant if is_main else case.variant, job.fold, job.repeat, job.what, job.key] = 0
     return {
         "study": _part(study, study)
         | {
@@ -56,16 +50,13 @@ def describe_run(
             "not_applying": [note for notes in selection.not_applying().values() for note in notes],
             "variants": {name: _variant(study, variant) for name, variant in study.judged.items()},
             "beside": others,
-            f"{BESIDE}_variants": others["explanations"],
+            "digit_variants": others["explanations"],
             "baseline": study.baseline_variant.name if study.baseline_variant else None,
             "settings": _settings(study),
-            "device": experiment.device.type,
+            "device": experiments[0].device.type,
         },
-        "sources": {
-            "data": main and _data(main, "sequences"),
-            f"{BESIDE}_data": beside and _data(beside, f"{BESIDE}s"),
-        },
-        "members": {"folds": main and fold_members(main), f"{BESIDE}_folds": beside and fold_members(beside)},
+        "sources": {f"{place}data": each and _data(each, PLACES[place]) for place, each in places.items()},
+        "members": {f"{place}folds": each and fold_members(each) for place, each in places.items()},
         "tests": {
             nodeid: {"criterion": spec and spec.name, "fold": case.fold} | study.explanations[case.variant].names
             for nodeid, (spec, case) in tests.items()
@@ -144,7 +135,8 @@ def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
     data, study = experiment.samples, experiment.study
     held_out = sum(len(fold["indices"]) for fold in fold_members(experiment))
     given = sum(len(test) for _, test in study.folds) if isinstance(study.folds, tuple) else held_out
-    return data.details() | {
+    details = data.details() | ({"caveats": data.caveats} if data.caveats else {})
+    return details | {
         "title": data.title,
         "notes": data.notes,
         "simulated": data.simulated,

@@ -1,7 +1,7 @@
 """Before any work: check all input, and find the jobs that the selected tests need."""
 
 from faithfulness_tests.compat.migration import migrate, unadopted_notice
-from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.experiment import Experiments
 from faithfulness_tests.harness.accepted import read_accepted
 from faithfulness_tests.harness.loading import require_writable
 from faithfulness_tests.harness.options import Options
@@ -28,25 +28,25 @@ def check_outputs(options: Options, store: Store) -> None:
 
 
 def plan(
-    roots: list[Job], experiment: Experiment, options: Options, scheduler: Scheduler
+    roots: list[Job], experiments: Experiments, options: Options, scheduler: Scheduler
 ) -> tuple[list[Job], dict[Job, str]]:
     """All jobs, kept from pruning, and the errors of the models that raised when they were checked."""
     jobs, run_state, say = with_needs(roots), scheduler.run_state, scheduler.progress.say
-    experiment.store.locks.keep(job.key for job in jobs)
+    scheduler.store.locks.keep(job.key for job in jobs)
     if checkout := options.migrate_from:
         released: dict[str, object] = {name: getattr(options, name) for name in ("study", "seed", "encoder_weights")}
         released["data"] = options.data and str(options.data)
-        say(run_state.once("migration", lambda: migrate(experiment, checkout, released)))
+        say(run_state.once("migration", lambda: migrate(experiments, checkout, released)))
     pending = [job for job in jobs if not scheduler.stored(job)]
-    raised = faults(pending, experiment, scheduler)
+    raised = faults(pending, experiments[0], scheduler)
 
     def notices() -> list[str]:
         """By the first worker, before which nothing was trained."""
-        lines = list(reasons_to_retrain(pending, experiment.store))
+        lines = list(reasons_to_retrain(pending, scheduler.store))
         if (
             not options.migrate_from
             and any(job.trains for job in pending)
-            and (notice := unadopted_notice(experiment.store))
+            and (notice := unadopted_notice(scheduler.store))
         ):
             lines.append(notice)
         return lines

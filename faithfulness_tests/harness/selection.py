@@ -116,7 +116,7 @@ class Selection:
         for name, spec in self.known.items():
             applies = [found for found in self.study.explanations.values() if not lacks(spec, found)]
             only_by_all = "all" in (self.listed or ()) and name not in (self.listed or ()) and not self._is_named(spec)
-            if any(need.of_task for need in spec.needs) and (applies or only_by_all):
+            if any(need.of_task for need in spec.all_needs) and (applies or only_by_all):
                 continue  # it is about another task
             if self.only_informs(spec):
                 continue  # nobody will miss it

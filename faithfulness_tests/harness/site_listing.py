@@ -1,7 +1,7 @@
 """--faithfulness-sites: what each variant could name as a site."""
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.harness.loading import open_experiment
+from faithfulness_tests.harness.loading import open_experiments
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.measurements.models import untrained
 from faithfulness_tests.models.preflight import candidate_sites
@@ -16,7 +16,7 @@ def site_lines(options: Options, given: Study | None) -> list[str]:
     store = Store(options.store)
     store.create()
     try:
-        experiment, lines = open_experiment(options, store, given=given), []
+        experiment, lines = open_experiments(options, store, given=given)[0], []
         for name in options.variant or experiment.study.judged:
             require_known("variant", name, experiment.study.judged)
             lines += [one_line(f"{name}:"), *(f"  {line}" for line in _of_variant(Trial(experiment, name, 0, 0))), ""]

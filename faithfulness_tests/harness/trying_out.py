@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.harness.scheduler import Scheduler, describe
+from faithfulness_tests.measurements.own import OWN_MEASUREMENT
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, Job, with_needs
 from faithfulness_tests.store.recipes import is_built_in
@@ -42,7 +43,7 @@ def _of_measurements(pending: list[Job], experiment: Experiment, scheduler: Sche
         kind = job.variant, (job.what, *sorted(job.recipe))
         if job.kind != MEASUREMENT or kind in tried or job.variant in raised or not found:
             continue
-        is_ours = is_built_in(found.variant.build) and job.what != "own measurement"
+        is_ours = is_built_in(found.variant.build) and job.what != OWN_MEASUREMENT
         if is_ours and (not found.explainer or found.explainer.built_in):
             continue
         if any(need.trains and not scheduler.stored(need) for need in with_needs([job])):

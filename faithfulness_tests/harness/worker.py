@@ -18,7 +18,7 @@ from faithfulness_tests.harness.dry_run import dry_run
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.illustrations import illustrate
 from faithfulness_tests.harness.judging import new_verdict
-from faithfulness_tests.harness.loading import open_experiment
+from faithfulness_tests.harness.loading import open_experiments
 from faithfulness_tests.harness.manifest import describe_run, fold_members
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
@@ -50,13 +50,14 @@ class Worker:
             store = Store(self.options.store, self.run_state.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
             given, hooks = config.stash.get(options.GIVEN_STUDY, None), {"progress": self.progress.decoding}
-            self.experiment = open_experiment(
+            self.experiments = open_experiments(
                 self.options, store, self.number, given, once=self.run_state.once, **hooks
             )
+            self.experiment = self.experiments[0]
             self.selection = Selection(self.experiment.study, self.options, config)
             self.accepted = self._read_accepted()
             self.scheduler = Scheduler(self.experiment.store, self.run_state, self.progress)
-            self.evidence = Evidence(self.experiment, self.scheduler)
+            self.evidence = Evidence(self.experiments, self.scheduler)
             self.cluster = Cluster(self.options) if self.options.cluster else None
         except BadInput as problem:  # raised here, it would be one collection error per file and worker
             self.problem = problem
@@ -143,7 +144,7 @@ class Worker:
             self.progress.jobs = self.jobs
             self.progress.begin([job for job in self.jobs if not self.scheduler.stored(job)])
             if self.cluster:
-                self.cluster.train(self.jobs, self.scheduler, self.experiment)
+                self.cluster.train(self.jobs, self.scheduler, self.experiments)
             self.scheduler.drain(self.jobs)
             if self.illustrated:
                 self.run_state.write("illustrations", illustrate(self.evidence, self.illustrated))
@@ -170,7 +171,7 @@ class Worker:
         roots = [job for spec, case in tests for job in self.evidence.all_jobs(spec, case)]
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
         roots += [self.evidence.training(case) for case in models if case]
-        jobs, raised = plan(roots, self.experiment, self.options, self.scheduler)
+        jobs, raised = plan(roots, self.experiments, self.options, self.scheduler)
         if self.options.dry_run:
             items.clear()
             if not self.number:

@@ -6,6 +6,7 @@ from faithfulness_tests.measurements.errors import unchanged
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
+from faithfulness_tests.statistics.records import Limits
 
 # The searches aim past the default threshold of divergence. They don't read the study's, so that changing a
 # threshold retrains nothing.
@@ -18,17 +19,18 @@ def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, An
 
     def measure(batch: Batch) -> dict[str, Any]:
         noisy = model.predict(model.task.with_noise(batch.inputs, generator))[1]
-        floors = {f"floor/{kind}": js_distance(mask, noisy[kind]) for kind, mask in batch.masks.items()}
-        return floors | {
-            f"ceiling/{k}": js_distance(mask, permuted(mask, generator)) for k, mask in batch.masks.items()
-        }
+        result: dict[str, Any] = {}
+        for kind, mask in batch.masks.items():
+            floor, ceiling = js_distance(mask, noisy[kind]), js_distance(mask, permuted(mask, generator))
+            result |= Limits.stored(kind, floor=floor, ceiling=ceiling)
+        return result
 
     return joined(map(measure, batches))
 
 
 def target_distance(limits: dict[str, Any], kind: str) -> float:
-    midway = (limits[f"floor/{kind}"].mean() + limits[f"ceiling/{kind}"].mean()) / 2
-    return OVERSHOOT * max(LEAST_DISTANCE, float(midway))
+    found = Limits([limits], kind)
+    return OVERSHOOT * max(LEAST_DISTANCE, (found.floor.mean() + found.ceiling.mean()) / 2)
 
 
 def penalty_scale(model: TrainedModel) -> float:

@@ -6,28 +6,28 @@ import torch
 
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.measurements.subsets import spread_over
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.statistics.alternatives import Search
 
 STEP_SIZE = 0.3
 PENALTY = 100.0  # per unit of distance short of the target
 LAST_STEPS = 15  # over which the search must have stopped improving
 
 
-def searched_masks(trial: Trial) -> Job:
-    settings = {"steps": trial.study.search_steps, "most": trial.study.search_sequences}
-    return trial.measure("counterfactual search", measure_search, 2, model=trial.job(trained), **settings)
+def _effort(trial: Trial) -> dict[str, Any]:
+    return {"steps": trial.study.search_steps, "most": trial.study.search_sequences}
 
 
-def measure_search(model: TrainedModel, steps: int, most: int | None) -> dict[str, Any]:
+@measurement("counterfactual search", 3, cost=2, given=_effort)
+def searched_masks(model: TrainedModel, generator: torch.Generator, steps: int, most: int | None) -> dict[str, Any]:
     model.model.requires_grad_(False)
     searched = spread_over(model.split.test, most or len(model.split.test))
-    batches, generator = list(model.batches(searched)), model.generator()
+    batches = list(model.batches(searched))
     result = limits = floor_and_ceiling(model, batches)
     penalty = PENALTY * penalty_scale(model)
     for kind in batches[0].masks:
@@ -52,7 +52,7 @@ def _search(
         for step in range(steps):
             mask = learned.changed_to(logits.masked_fill(~learned.visible, -1e30).softmax(2) * sums)
             outputs = model.run(batch.inputs, batch.masks | {kind: mask})[0]
-            change = model.task.distance(outputs, batch.outputs).float()
+            change = model.task.target.distance(outputs, batch.outputs).float()
             distance = js_distance(learned, mask).float()
             shortfall = penalty * (target - distance).relu()
             found = torch.stack([change + shortfall, change, distance]).detach()
@@ -67,5 +67,5 @@ def _search(
                 steers |= logits.grad.nan_to_num_(0, 0, 0).flatten(1).any(1)
             shortfall.sum().backward()
             optimizer.step()
-    names = ("objective", "change", "distance", "earlier_objective", "steers", "not_finite")
-    return {f"{name}/{kind}": values for name, values in zip(names, (*best, earlier, steers, not_finite), strict=True)}
+    result = dict(zip(("objective", "change", "distance"), best, strict=True))
+    return Search.stored(kind, **result, earlier_objective=earlier, steers=steers, not_finite=not_finite)

@@ -1,55 +1,57 @@
 """The symmetric relevance gain (Blücher, Vielhaben and Strodthoff, 2024) of one map, on some samples."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.data.inputs import main_input
-from faithfulness_tests.measurements.targets import originals_of
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.measurement import measurement
+from faithfulness_tests.measurements.outputs import originals_of
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.removals import Cut, cut, effects, outputs_without
+from faithfulness_tests.saliency.removals import effects, outputs_without
 from faithfulness_tests.store.store import Arrays
 
 SHARES = (0.1, 0.3, 0.5)
 # What is scored: the change as the task measures it, the explained component's fall, or the size of that fall.
 READINGS = ("change", "signed", "size")
 Term = tuple[np.ndarray, float]  # features to remove, and the weight of that removal in the score
+of_removals = partial(measurement, of_model=True, given=lambda trial: trial.removing)
 
 
-def measure_scores(
+@of_removals("deletion scores", 2)
+def deletion_scores(
     model: TrainedModel,
     measured: np.ndarray,
     originals: Arrays,
     axis: int,
-    keyed: object,
     blind: str | None = None,
     saliency: Arrays | None = None,
     mask: str = "",
     of_another: bool = False,
     known: Arrays | None = None,
 ) -> dict[str, Any]:
-    """Of the task's blind map of that name, or else of a mask's `saliency`: each sample's own, or another's.
+    """Of the features' blind map of that name, or else of a mask's `saliency`: each sample's own, or another's.
 
     `scores` has a column for each reading. No removal runs again that `known` or `saliency` lists.
     """
-    split, task = model.split, model.task
+    split, maps = model.split, Saliency(saliency or {}).values[mask]
     table = _removals_in(saliency) | _removals_in(known)
     # Drawn samples lie group by group, so those half a piece apart belong to different groups.
     sources = dict(zip(measured, np.roll(measured, len(measured) // 2) if of_another else measured, strict=True))
 
     def values(sample: Cut) -> np.ndarray:
-        features = sample.features
-        if blind and (blind_map := task.blind_maps(features)[blind]):
-            return features.pooled(blind_map(split.samples, sample.index, main_input(sample.inputs)[0]))
-        assert saliency
-        found = saliency[f"saliency/{mask}/{sources[sample.index]}"]
-        return found[np.arange(features.count) * len(found) // features.count]
+        if blind:
+            return sample.pooled(sample.features.blind_maps[blind](sample))
+        found = maps[sources[sample.index]]
+        return found[np.arange(sample.count) * len(found) // sample.count]
 
     scores: dict[int, np.ndarray] = {}
     for indices in split.batches(measured):
-        cuts = cut(split, indices, split.load(indices)[0], axis)
+        cuts = split.cut(indices, split.load(indices)[0], axis)
         terms = [_terms(ranking(values(sample), split.draw_seed, sample.index)) for sample in cuts]
         table |= _new_removals(model, cuts, terms, originals, table)
         for sample, own in zip(cuts, terms, strict=True):
@@ -100,5 +102,5 @@ def _new_removals(
     outputs = outputs_without(model, [(sample, list(sets.values())) for sample, sets in lacking])
     found: dict[int, np.ndarray] = {}
     for (sample, sets), reduced in zip(lacking, outputs, strict=True):
-        found |= zip(sets, effects(model.task, reduced, *originals_of(originals, [sample.index])), strict=True)
+        found |= zip(sets, effects(model.task.target, reduced, *originals_of(originals, [sample.index])), strict=True)
     return found

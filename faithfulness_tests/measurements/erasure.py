@@ -9,36 +9,27 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array
-from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.replay import encoder_replayed
-from faithfulness_tests.models.trained import Batch, TrainedModel, joined
+from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.statistics.records import Erasure
 
 SHARES = (0.1, 0.25, 0.5, 0.75)
 ORDERS = {"highest": -1, "random": 0, "lowest": 1}
 RANDOM_ORDERS = 3  # each is tried at every share, so that a sample's error averages many draws
 
 
-def erased_weights(trial: Trial) -> Job:
-    return trial.measure("erasure", measure_erasure, model=trial.job(trained))
-
-
-def measure_erasure(model: TrainedModel) -> dict[str, Any]:
-    generator = model.generator()
-
-    def estimate(batch: Batch, kind: str, removed: Tensor) -> Tensor:
+@measurement("erasure", 2)
+def erased_weights(model: TrainedModel, batch: Batch, generator: torch.Generator) -> dict[str, Any]:
+    def estimate(kind: str, removed: Tensor) -> Tensor:
         return model.predict(batch.inputs, batch.masks | {kind: erase(batch.masks[kind], removed)})[0]
 
-    def measure(batch: Batch) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        with encoder_replayed(model, batch):
-            for kind, mask in batch.masks.items():
-                result |= removal_curves(batch, kind, mask, SHARES, partial(estimate, batch, kind), generator)
-        return result
-
-    return joined(map(measure, model.batches()))
+    result: dict[str, Any] = {}
+    with encoder_replayed(model, batch):
+        for kind, mask in batch.masks.items():
+            result |= Erasure.stored(kind, **removal_curves(batch, mask, SHARES, partial(estimate, kind), generator))
+    return result
 
 
 def erase(mask: Mask, removed: Tensor) -> Mask:
@@ -51,12 +42,7 @@ def erase(mask: Mask, removed: Tensor) -> Mask:
 
 
 def removal_curves(
-    batch: Batch,
-    kind: str,
-    mask: Mask,
-    shares: Sequence[float],
-    estimate: Callable[[Tensor], Tensor],
-    generator: torch.Generator,
+    batch: Batch, mask: Mask, shares: Sequence[float], estimate: Callable[[Tensor], Tensor], generator: torch.Generator
 ) -> dict[str, Any]:
     """Each order's errors [N, shares], and the shares after rounding. `estimate` is given the cells to remove."""
     visible = mask.visible.sum(2, keepdim=True)
@@ -66,11 +52,11 @@ def removal_curves(
     )
     distinct, repeats = counts.unique(dim=0, return_inverse=True)
     removed = as_array((counts / visible.clamp_min(1)).mean((2, 3))).T
-    result = {f"shares/{kind}": np.broadcast_to(removed, (len(batch.indices), len(shares)))}
+    result = {"shares": np.broadcast_to(removed, (len(batch.indices), len(shares)))}
     for order, sign in ORDERS.items():
         rankings = [_ranks(mask, sign, generator) for _ in range(1 if sign else RANDOM_ORDERS)]
         errors = [[batch.error(estimate(ranks < count)) for count in distinct] for ranks in rankings]
-        result[f"{order}/{kind}"] = np.mean(errors, axis=0)[repeats.tolist()].T
+        result[order] = np.mean(errors, axis=0)[repeats.tolist()].T
     return result
 
 

@@ -7,32 +7,32 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, main_input, of_samples
+from faithfulness_tests.data.inputs import as_array, of_samples
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
 from faithfulness_tests.measurements.feature_saliency import placed
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import permuted
 from faithfulness_tests.saliency.on_input import enlarged
-from faithfulness_tests.saliency.removals import cut, explained_axis, outputs_without
+from faithfulness_tests.saliency.removals import outputs_without
 from faithfulness_tests.statistics.words import ATTRIBUTION
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.recipes import key_of
 
 FINEST_MAP = 56  # cells along a side
 SHARE_REMOVED = 0.3
 
 
-def examples(trial: Trial, indices: np.ndarray) -> Job:
-    task, samples = trial.study.task, trial.split.samples
-    wording = [[samples.names and samples.names[k], samples.credits.get(k, "")] for k in indices.tolist()]
-    inputs: dict[str, Any] = {"indices": indices, "picture": task.picture, "keyed": trial.removing}
-    inputs |= {"wording": [wording, list(samples.classes), repr(task.words), trial.split.drawn]}
-    return trial.measure("examples", measure_examples, 0.2, model=trial.job(trained), **inputs)
+def _what_is_shown(trial: Trial) -> dict[str, Any]:
+    task, samples, shown = trial.study.task, trial.split.samples, trial.split.test.tolist()
+    wording = [[samples.names and samples.names[k], samples.credits.get(k, "")] for k in shown]
+    wording += [[repr(samples.classes), repr(task.words)]]
+    return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
 
-def measure_examples(model: TrainedModel, indices: np.ndarray, **keyed: Any) -> dict[str, Any]:
+@measurement("examples", 1, cost=0.2, given=_what_is_shown)
+def examples(model: TrainedModel, indices: np.ndarray) -> dict[str, Any]:
     """`described` is JSON, in which a name stands for each array."""
     arrays: dict[str, Any] = {}
 
@@ -43,7 +43,7 @@ def measure_examples(model: TrainedModel, indices: np.ndarray, **keyed: Any) -> 
     samples, task, described = model.split.samples, model.task, []
     for index in indices.tolist():
         batch = next(model.batches(np.array([index])))
-        pictures, target = task.pictures(model.split, index, batch.inputs), of_samples(batch.targets, slice(1))
+        pictures, target = task.pictures(model.split, batch.inputs), of_samples(batch.targets, slice(1))
         panels = _of_explainer(model, batch) if model.explainer else _of_sites(model, batch)
         for panel in panels.values():
             panel["maps"] = {kind: [form, kept(values)] for kind, (form, values) in panel["maps"].items()}
@@ -53,8 +53,8 @@ def measure_examples(model: TrainedModel, indices: np.ndarray, **keyed: Any) -> 
             "credit": samples.credits.get(index, ""),
             "pictures": None if pictures is None else kept(pictures),
             "words": samples.words(index),
-            "target": task.target_in_words(samples, target[0] if isinstance(target, Tensor) else target),
-            "correction": task.correction(target[0]) if isinstance(target, Tensor) else None,
+            "target": task.target.label_in_words(samples, target[0] if isinstance(target, Tensor) else target),
+            "correction": task.target.correction(target[0]) if isinstance(target, Tensor) else None,
             "panels": panels,
         })  # fmt: skip
     return arrays | {"described": json.dumps(described)}
@@ -76,22 +76,17 @@ def _of_sites(model: TrainedModel, batch: Batch) -> dict[str, Any]:
 
 def _of_explainer(model: TrainedModel, batch: Batch) -> dict[str, Any]:
     """No map can be imposed, so each is shown with what deleting its highest features does."""
-    split, index, main = model.split, int(batch.indices[0]), main_input(batch.inputs)
-    mask = batch.masks[ATTRIBUTION]
-    [sample] = cut(split, [index], batch.inputs, explained_axis(batch.inputs))
-    features = sample.features
-    name, blind = next(iter(model.task.blind_maps(features).items()))
-    if blind:
+    mask, [sample] = batch.masks[ATTRIBUTION], model.split.cut(batch.indices, batch.inputs)
+    control, title = permuted(mask, model.generator()), "the map shuffled, as a control"
+    for name, blind in list(sample.features.blind_maps.items())[:1]:
         control, title = (
-            mask.holding(blind(split.samples, index, main[0]).view_as(mask.values)),
+            mask.holding(blind(sample).view_as(mask.values).to(mask.values.device)),
             f"{name}, as a control",
         )
-    else:
-        control, title = permuted(mask, model.generator()), "the map shuffled, as a control"
     panels = {}
     for role, each in {"own": mask, "control": control}.items():
-        highest = ranking(features.pooled(each.values), split.draw_seed, index)
-        chosen = highest[: counts_removed(features.count, [SHARE_REMOVED])[0]]
+        highest = ranking(sample.pooled(each.values), model.split.draw_seed, sample.index)
+        chosen = highest[: counts_removed(sample.count, [SHARE_REMOVED])[0]]
         results = [_result(model, batch, "", batch.outputs[0])]
         try:
             [[reduced]] = outputs_without(model, [(sample, [chosen])])
@@ -112,11 +107,8 @@ def _shown(model: TrainedModel, batch: Batch, kind: str) -> tuple[str, np.ndarra
     if places.grid:
         size = tuple(min(side, FINEST_MAP) for side in places.grid)
         return "grid", as_array(enlarged(weights, size)[0]).astype(np.float32)
-    index = int(batch.indices[0])
-    if model.split.samples.words(index):
-        return "words", model.task.features(model.split.samples, index, batch.inputs, 1).pooled(
-            weights[0], flat_as_zero=False
-        )
+    if model.split.samples.words(batch.indices[0]):
+        return "words", model.split.cut(batch.indices, batch.inputs)[0].pooled(weights[0], flat_as_zero=False)
     return "places", as_array(weights[0])
 
 
@@ -124,7 +116,7 @@ def _result(model: TrainedModel, batch: Batch, condition: str, output: Tensor) -
     error = float(batch.error(output[None])[0])
     return {
         "condition": condition,
-        "output": model.task.output_in_words(model.split.samples, output),
+        "output": model.task.target.output_in_words(model.split.samples, output),
         "error": "" if np.isnan(error) else model.task.words.amount(error),
-        "correction": model.task.correction(output),
+        "correction": model.task.target.correction(output),
     }

@@ -3,25 +3,26 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.deletion_scores import READINGS
+from faithfulness_tests.measurements.deletion_scores import READINGS, deletion_scores
 from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.explainer_maps import own_maps
+from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.measurement import Measurement
+from faithfulness_tests.measurements.occlusion import single_removals
+from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.measurements.pieces import Piece, Pieces
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.removals import cut
-from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.looks import Depths, at_each_look
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
+from faithfulness_tests.statistics.records import Deletion
 from faithfulness_tests.statistics.scores import margins_of
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.store.revisions import revisions
 from faithfulness_tests.store.store import Arrays
 
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
@@ -33,14 +34,31 @@ class _Waiting(Exception):
         self.jobs = jobs
 
 
+class InLooks(Measurement):
+    """Its function makes a `Looks`, which asks for further jobs as it goes."""
+
+    def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
+        looks, study = self.function(trial), trial.study
+        inputs |= looks.inputs | {"first": [looks.pieces.saliency(piece) for piece in looks.pieces.of(1)]}
+        inputs |= {"errors": trial.job(errors)} if math.isnan(study.deletion_margin) else {}
+        inputs |= {"alpha": study.alpha, "margin": repr(study.deletion_margin), "models": looks.models}
+        inputs |= {"margin is set": study.is_set("deletion_margin"), "identity": trial.split.identity()}
+        for part in (intact_outputs, deletion_scores, single_removals, own_maps):
+            inputs |= part.recipe
+        job = super().__call__(trial, **inputs | trial.removing)
+        return replace(
+            job, compute=lambda _: looks.advance()[1], more=lambda: looks.advance()[0], try_out=looks.try_out
+        )
+
+
 class Looks:
     """Its result is what `MapScores` reads. A subclass names the controls, and scores them."""
 
     def __init__(self, trial: Trial) -> None:
-        self.trial, self.pieces, self.split = trial, Pieces(trial), trial.split
+        self.trial, self.pieces, self.split, self.task = trial, Pieces(trial), trial.split, trial.study.task
         self.models = len(trial.study.trainings(trial.variant))
         self.most_looks: int | None = None  # of a control
-        self.blind_maps = cache(self._blind_maps)
+        self.inputs: dict[str, Any] = {}  # what else its result depends on
         self._results: dict[Job, Any] = {}
         self._depths: dict[str, Depths] = {}
 
@@ -54,57 +72,44 @@ class Looks:
         """Whether nothing that is still undecided could change the verdict."""
         raise NotImplementedError
 
-    def job(self, what: str, **inputs: Any) -> Job:
-        trial, study = self.trial, self.trial.study
-        inputs |= {f"piece {number}": self.pieces.saliency(piece) for number, piece in enumerate(self.pieces.of(1))}
-        inputs |= {"errors": trial.job(errors)} if math.isnan(study.deletion_margin) else {}
-        settings = {"alpha": study.alpha, "margin": repr(study.deletion_margin), "models": self.models}
-        settings |= {"margin is set": study.is_set("deletion_margin"), "keyed": trial.removing}
-        settings |= {"identity": self.split.identity()}
-        job = trial.measure(what, Looks.measure, 2, model=trial.job(trained), **inputs, **settings)
-        return replace(
-            job,
-            recipe=job.recipe | revisions("looks", "outputs", "deletion scores", "occlusion", "explainer maps"),
-            compute=lambda _: self._advance()[1],
-            more=lambda: self._advance()[0],
-            try_out=self.try_out,
-        )
-
     def measure(self) -> dict[str, Any]:
         """It is left whenever a job's result is missing, and takes up the looks again where it was."""
         first = self.results(map(self.pieces.saliency, self.pieces.of(1)))
-        masks = [name[5:] for name in first[0] if name.startswith("axis/") and all(name in each for each in first)]
-        axes, reading = {mask: int(first[0][f"axis/{mask}"]) for mask in masks}, self._reading(first)
+        axes, reading = Saliency(*first).axes, self._reading(first)
         for mask, axis in axes.items():
             self._depths.setdefault(mask, Depths(self.controls(axis), len(self.pieces.looks), self.most_looks))
         result = {"looks": len(self.pieces.looks), "reading": reading, "has_other_class": self.has_other_class()}
         result |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
         while True:
             arrays = result | self._arrays(axes, reading)
-            found = [self.scores(arrays, mask) for mask in masks]
+            found = [self.scores(arrays, mask) for mask in axes]
             if any(map(self.is_over, found)) or not sum(self._depths[each.mask].deepen(each) for each in found):
                 return arrays
 
     def try_out(self) -> None:
         piece = self.pieces.of(1)[0]
-        found = self.pieces.saliency(piece).try_out()
-        for name in (name for name in found if name.startswith("axis/")):
-            self.own_scores(piece, name[5:], int(found[name])).try_out()
+        for mask, axis in Saliency(self.pieces.saliency(piece).try_out()).axes.items():
+            self.own_scores(piece, mask, axis).try_out()
+
+    def scored(self, piece: Piece, axis: int, **source: Any) -> Job:
+        return self.pieces.job(deletion_scores, piece, axis=axis, **source)
 
     def own_scores(self, piece: Piece, mask: str, axis: int) -> Job:
-        return self.pieces.scores(piece, axis, saliency=self.pieces.saliency(piece), mask=mask)
+        return self.scored(piece, axis, saliency=self.pieces.saliency(piece), mask=mask)
 
     def scores(self, arrays: dict[str, Any], mask: str) -> MapScores:
         """As strict as a pooled test is with one of its models, or a model could stop short of failing that."""
         study = self.trial.study
-        thresholds = Thresholds(**study.group(Thresholds))
+        thresholds = study.thresholds
         if math.isnan(study.deletion_margin):
-            thresholds = thresholds.with_margins(margins_of(study.task.margins, self.results([self.trial.job(errors)])))
+            thresholds = thresholds.with_margins(
+                margins_of(study.task.target.margins, self.results([self.trial.job(errors)]))
+            )
         strict = at_each_look(thresholds, len(self.pieces.looks) * self.models)
         return MapScores([self.split.identity() | arrays], mask, strict, study.task.words)
 
     def has_other_class(self) -> bool:
-        outputs = self.results(self.pieces.first_outputs.values())
+        outputs = self.results(self.pieces.first_outputs)
         return any(output.size > 1 for piece in outputs for output in piece.values())
 
     def results(self, jobs: Iterable[Job]) -> list[Any]:
@@ -123,7 +128,7 @@ class Looks:
         """For each held-out sample, with NaN where there is none."""
         return np.array([values.get(index, np.nan) for index in self.split.test.tolist()])
 
-    def _advance(self) -> tuple[list[Job], dict[str, Any]]:
+    def advance(self) -> tuple[list[Job], dict[str, Any]]:
         """The jobs that must run next. If there are none, the result."""
         try:
             return [], self.measure()
@@ -134,7 +139,7 @@ class Looks:
 
     def _reading(self, first: Sequence[Arrays]) -> str:
         """A map with negative values claims a direction. One without claims only importance."""
-        if not self.trial.explainer or self.split.task.gives_probabilities:
+        if not self.trial.explainer or self.task.target.is_probability:
             return "change"
         extremes = np.array([piece["range"] for piece in first])
         return "signed" if extremes.min() < -NEGLIGIBLE * np.abs(extremes).max() else "size"
@@ -145,9 +150,10 @@ class Looks:
         result: dict[str, Any] = {}
         for mask, kinds in columns.items():
             [own], controls, candidates = ([self._values(column, reading) for column in kind] for kind in kinds)
-            result[f"deletion/{mask}"], result[f"controls/{mask}"] = own, self.controls(axes[mask])
-            result[f"control_scores/{mask}"] = np.column_stack(controls)
-            result |= {f"reference/{mask}": max(candidates, key=np.nanmean)} if candidates else {}
+            result |= Deletion.stored(
+                mask, deletion=own, controls=self.controls(axes[mask]), control_scores=np.column_stack(controls)
+            )
+            result |= Deletion.stored(mask, reference=max(candidates, key=np.nanmean)) if candidates else {}
         return result
 
     def _columns(self, mask: str, axis: int, reading: str) -> tuple[list[Column], list[Column], list[Column]]:
@@ -159,18 +165,12 @@ class Looks:
 
     def _candidates(self, pieces: list[Piece], axis: int, reading: str) -> list[Column]:
         """Occlusion, ranked by what this reading scores, and the task's own blind maps."""
-        ranked_by = ATTRIBUTION if reading == "signed" or self.split.task.gives_probabilities else reading
-        scores, occlusion = self.pieces.scores, self.pieces.occlusion
+        ranked_by = ATTRIBUTION if reading == "signed" or self.task.target.is_probability else reading
+        scores, occlusion = self.scored, self.pieces.occlusion
         occluded = {piece: scores(piece, axis, saliency=occlusion(piece, axis), mask=ranked_by) for piece in pieces}
-        blind = [name for name, is_tasks in self.blind_maps(axis).items() if is_tasks]
+        blind = self.task.features.along(axis).blind_maps
         return [occluded, *({piece: scores(piece, axis, blind=name) for piece in pieces} for name in blind)]
 
     def _values(self, column: Column, reading: str) -> np.ndarray:
         scores = [arrays["scores"][:, READINGS.index(reading)] for arrays in self.results(column.values())]
         return self.by_sample(dict(zip(np.concatenate(list(column)).tolist(), np.concatenate(scores), strict=True)))
-
-    def _blind_maps(self, axis: int) -> dict[str, bool]:
-        """Whether each is the task's own, and not another sample's saliency."""
-        first = self.pieces.drawn[:1]
-        features = cut(self.split, first, self.split.load(first)[0], axis)[0].features
-        return {name: blind_map is not None for name, blind_map in self.split.task.blind_maps(features).items()}

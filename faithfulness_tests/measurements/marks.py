@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,42 +9,36 @@ import torch
 from torch.nn import functional as F
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.features.features import PATCHES
+from faithfulness_tests.features.features import OVER_A_GRID
+from faithfulness_tests.features.patches import PATCHES
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.pieces import Pieces
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.saliency.removals import OVER_A_GRID
 from faithfulness_tests.statistics.looks import LOOKS
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.store import Arrays
 
 MOST_SALIENT = 0.1  # of each sample's features
 CLUSTERS, EXEMPLARS, THUMBNAIL = 6, 6, 12
 MOST_WORDS = 12
 
 
-def marks(trial: Trial) -> Job:
+def _first_looks(trial: Trial) -> dict[str, Any]:
     """From deletion's first looks. A site's maps come cheap, so it has more, and most where they are of words."""
     pieces, is_text = Pieces(trial), trial.split.samples.words(trial.split.test[0]) is not None
     enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
     sizes = np.cumsum([sum(map(len, look)) for look in pieces.looks])
     first = pieces.of(1 + int(np.abs(sizes - enough).argmin()))
-    saliency: dict[str, Any] = {f"piece {number}": pieces.saliency(piece) for number, piece in enumerate(first)}
-    return trial.measure(
-        "marks", measure_marks, 0.2, model=trial.job(trained), picture=trial.study.task.picture, **saliency
-    )
+    return {"pieces": [pieces.saliency(piece) for piece in first], "picture": trial.study.task.picture}
 
 
-def measure_marks(model: TrainedModel, picture: object, **pieces: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """`described` is JSON. `exemplars/<mask>` has some patches of each cluster."""
-    arrays = {name: values for piece in pieces.values() for name, values in piece.items()}
-    result: dict[str, Any] = {}
-    described = []
-    for mask in (name[5:] for name in arrays if name.startswith("axis/")):
-        prefix = f"saliency/{mask}/"
-        saliency = {
-            int(name[len(prefix) :]): v for name, v in arrays.items() if name.rpartition("/")[0] + "/" == prefix
-        }
+@measurement("marks", 2, cost=0.2, given=_first_looks)
+def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
+    """`described` is JSON. It names the array that has some patches of each cluster."""
+    result, described, known = dict[str, Any](), [], Saliency(*pieces)
+    for mask, axis in known.axes.items():
+        saliency = known.values[mask]
         chosen = np.concatenate(
             [_most_salient(values, model.split.draw_seed, index) for index, values in saliency.items()]
         )
@@ -54,10 +47,11 @@ def measure_marks(model: TrainedModel, picture: object, **pieces: Mapping[str, n
             words = [word.strip().casefold() for index in saliency for word in model.split.samples.words(index) or ()]
             described.append(found | {"form": "words", "rows": _commonest(words, chosen)})
             continue
-        over_grid = arrays[f"axis/{mask}"] == OVER_A_GRID
+        over_grid = axis == OVER_A_GRID
         patches = _patches(model, list(saliency), over_grid)
         if patches is not None and len(patches) == len(chosen) >= CLUSTERS and chosen.any():
-            rows, result[f"exemplars/{mask}"] = _clusters(patches, chosen)
+            found["exemplars"] = name = f"array {len(result)}"
+            rows, result[name] = _clusters(patches, chosen)
             described.append(found | {"form": "patches" if over_grid else "frames", "rows": rows})
     return result | {"described": json.dumps(described)}
 
@@ -79,7 +73,7 @@ def _patches(model: TrainedModel, indices: list[int], over_grid: bool) -> np.nda
     """A thumbnail of each feature, in the features' order: [features, side, side, 3]."""
     found = []
     for index in indices:
-        pictures = model.task.pictures(model.split, index, model.split.load(np.array([index]))[0])
+        pictures = model.task.pictures(model.split, model.split.load(np.array([index]))[0])
         if pictures is None:
             return None
         frames = torch.from_numpy(pictures).permute(0, 3, 1, 2).float()

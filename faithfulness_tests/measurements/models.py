@@ -76,11 +76,6 @@ def untrained(trial: Trial, build: Build) -> nn.Module:
     return restore(build, trial.split, None)
 
 
-def only_reading(job: Job) -> Job:
-    """For a measurement that needs many samples to run at all: it is tried out by just reading the saliency."""
-    return replace(job, try_out=lambda: next(job.needs[0].try_out().batches()))
-
-
 def _checked(job: Job, trial: Trial, build: Build, view: partial[TrainedModel]) -> Job:
     def check() -> None:
         job.check()

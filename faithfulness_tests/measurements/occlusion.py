@@ -4,30 +4,34 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.measurements.deletion_scores import as_stored
-from faithfulness_tests.measurements.targets import originals_of, other_class, predictions_in
+from faithfulness_tests.measurements.deletion_scores import as_stored, of_removals
+from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.outputs import originals_of, other_classes_of
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.saliency.removals import cut, effects, falls, without_each_feature
+from faithfulness_tests.saliency.removals import effects, falls, without_each_feature
 from faithfulness_tests.statistics.map_scores import OTHER_CLASS
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.store import Arrays
 
 
-def measure_occlusion(
-    model: TrainedModel, measured: np.ndarray, originals: Arrays, axis: int, keyed: object, **first_outputs: Arrays
+@of_removals("single removals", 1, cost=4)
+def single_removals(
+    model: TrainedModel, measured: np.ndarray, originals: Arrays, axis: int, first_outputs: list[Arrays]
 ) -> dict[str, Any]:
-    """In the form of `measure_saliency`, with a mask for each way to read it, and with the removals that it ran."""
-    split, task, predictions = model.split, model.task, predictions_in(first_outputs.values())
-    result: dict[str, Any] = {f"axis/{ATTRIBUTION}": axis}
-    table: dict[int, np.ndarray] = {}
+    """A saliency with a mask for each way to read it, and the removals that it ran."""
+    split, target, result, table = model.split, model.task.target, Saliency(), dict[int, np.ndarray]()
+    result.axes[ATTRIBUTION] = axis
     for indices in split.batches(measured):
-        cuts, before = cut(split, indices, split.load(indices)[0], axis), originals_of(originals, indices)
-        for sample, original, outputs in zip(cuts, before, without_each_feature(model, cuts, before), strict=True):
-            found = effects(task, outputs, original)
-            other = other_class(original, predictions, split.draw_seed, sample.index)
+        cuts, before = split.cut(indices, split.load(indices)[0], axis), originals_of(originals, indices)
+        others, after = (
+            other_classes_of(model, originals, indices, first_outputs),
+            without_each_feature(model, cuts, before),
+        )
+        for cut, original, outputs, other in zip(cuts, before, after, others, strict=True):
+            found = effects(target, outputs, original)
             maps = {ATTRIBUTION: found[:, 1], "size": np.abs(found[:, 1]), "change": found[:, 0]}
-            maps[OTHER_CLASS] = falls(task, outputs, original, other)
-            result |= {f"saliency/{name}/{sample.index}": values for name, values in maps.items()}
-            table |= {sample.key_without(np.array([feature])): effect for feature, effect in enumerate(found)}
+            for mask, values in (maps | {OTHER_CLASS: falls(target, outputs, original, other)}).items():
+                result.values[mask][cut.index] = values
+            table |= {cut.key_without(np.array([feature])): effect for feature, effect in enumerate(found)}
     values = np.array([fall for _, fall in table.values()])
-    return result | as_stored(table) | {"range": [values.min(initial=0), values.max(initial=0)]}
+    return result.stored() | as_stored(table) | {"range": [values.min(initial=0), values.max(initial=0)]}

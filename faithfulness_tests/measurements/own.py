@@ -1,38 +1,28 @@
-"""A user's own measurement: a function from a trained model and a batch to a number per sample."""
+"""A criterion's own measurement: a function from a trained model and a batch to a number per sample."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, describe
-from faithfulness_tests.experiments.trials import Measurement, Trial
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.models.trained import Batch, TrainedModel, joined
+from faithfulness_tests.measurements.measurement import Measurement
+from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.statistics.scores import OWN
-from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.recipes import is_suites
+from faithfulness_tests.store.store import file_digest
 
-Measure = Callable[[TrainedModel, Batch], Any]
+OWN_MEASUREMENT = "own measurement"
 
 
 @cache
-def as_measurement(function: Callable[..., Any]) -> Measurement:
-    return function if is_suites(function) else partial(_own, function)
-
-
-def _own(function: Measure, trial: Trial) -> Job:
-    named = {f"{function.__module__}.{function.__qualname__}": function}
-    return trial.measure("own measurement", measure_own, 1.0, model=trial.job(trained), **named)
-
-
-def measure_own(model: TrainedModel, **named: Measure) -> dict[str, Any]:
-    (function,) = named.values()
-
-    def measure(batch: Batch) -> dict[str, Any]:
+def as_measurement(function: Callable[[TrainedModel, Batch], Any]) -> Measurement:
+    def checked(model: TrainedModel, batch: Batch) -> dict[str, Any]:
         found, result = function(model, batch), {}
         for key, values in found.items() if isinstance(found, Mapping) else [(None, found)]:
             name = function.__name__ if key is None else f"{function.__name__}/{key}"
@@ -42,4 +32,7 @@ def measure_own(model: TrainedModel, **named: Measure) -> dict[str, Any]:
             result[OWN + name] = array
         return result
 
-    return joined(map(measure, model.batches())) | model.layer_read()
+    keyed: dict[str, Any] = {f"{function.__module__}.{function.__qualname__}": function}
+    if is_suites(function):  # in a test file, where it has no revision
+        keyed["file"] = file_digest(Path(inspect.getfile(function)))
+    return Measurement(checked, OWN_MEASUREMENT, 1, given=lambda trial: keyed)

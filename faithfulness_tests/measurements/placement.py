@@ -8,17 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import main_input
-from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.reliance import NoGradient, Parts, by_feature, reliance_of
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import Mask, permuted
 from faithfulness_tests.saliency.places import Places, places_of
 from faithfulness_tests.statistics.discriminants import standardised
 from faithfulness_tests.statistics.ranks import known_mean
+from faithfulness_tests.statistics.records import Placement
 from faithfulness_tests.statistics.words import Words
-from faithfulness_tests.store.jobs import Job
 
 STEPS = {(-1, 0): "up", (1, 0): "down", (0, -1): "left", (0, 1): "right"}
 MOST_MOVES = 12
@@ -26,14 +24,11 @@ PLAINLY_FOLLOWS = 0.1  # once the mean score lies clearly above it, more moves w
 LEAST_CHANGE = 1e-3  # in reliance, as a share; less is rounding
 
 
-def placed_masks(trial: Trial) -> Job:
-    return trial.measure("placement", measure_placement, model=trial.job(trained))
-
-
-def measure_placement(model: TrainedModel) -> dict[str, Any]:
+@measurement("placement", 5)
+def placed_masks(model: TrainedModel, generator: torch.Generator) -> dict[str, Any]:
     """Pearson's r for each mask, for each of its `mistakes`, and for how reliance follows it when it is moved."""
     model.model.requires_grad_(False)
-    generator, words, names, unplaced = model.generator(), model.task.words, {}, set()
+    words, names, unplaced = model.task.words, dict[str, Any](), set()
 
     def following(batch: Batch, kind: str, places: Places, rows_read: Tensor, before: Parts) -> np.ndarray:
         draws: list[np.ndarray] = []
@@ -48,7 +43,7 @@ def measure_placement(model: TrainedModel) -> dict[str, Any]:
 
     def measure(batch: Batch) -> dict[str, Any]:
         reliance, rows_read = reliance_of(model, batch, batch.masks)
-        flat, shape = reliance.reshape(len(reliance), -1), main_input(batch.inputs).shape
+        flat, shape = reliance.reshape(len(reliance), -1), batch.values.shape
         result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
             if not (places := places_of(mask.on_one_grid(), shape, model.task.weighs_steps(kind, mask.sums_to_one))):
@@ -56,15 +51,10 @@ def measure_placement(model: TrainedModel) -> dict[str, Any]:
                 continue
             weights, used = by_feature(mask, places, rows_read[kind], reliance)
             mistaken = [dict(mistakes(part, words, has_steps=len(shape) > 4)) for part in weights]
-            names[f"mistakes/{kind}"] = list(mistaken[0])
-            result[f"placement/{kind}"] = np.concatenate(list(map(_correlation, weights, used)))
-            result[f"misplaced/{kind}"] = np.column_stack(
-                [
-                    np.concatenate(list(map(_correlation, (part[name] for part in mistaken), used)))
-                    for name in mistaken[0]
-                ]
-            )
-            result[f"following/{kind}"] = following(batch, kind, places, rows_read[kind], used)
+            names.update(Placement.stored(kind, mistakes=list(mistaken[0])))
+            misplaced = [_correlations([part[name] for part in mistaken], used) for name in mistaken[0]]
+            result |= Placement.stored(kind, placement=_correlations(weights, used), misplaced=np.stack(misplaced, 1))
+            result |= Placement.stored(kind, following=following(batch, kind, places, rows_read[kind], used))
         return result
 
     try:
@@ -74,7 +64,7 @@ def measure_placement(model: TrainedModel) -> dict[str, Any]:
     if not np.any(arrays["relies"]):
         return {"no_gradient": f"the {words.output}'s gradient is zero everywhere"}
     # A gate's channels may match a few samples' length by chance, so a mask has places in all samples or in none.
-    return {name: values for name, values in arrays.items() if name.partition("/")[2] not in unplaced}
+    return Placement.without(arrays, unplaced)
 
 
 def mistakes(weights: np.ndarray, words: Words, has_steps: bool = True) -> Iterator[tuple[str, np.ndarray]]:
@@ -118,6 +108,10 @@ def _following(moved: np.ndarray, after: np.ndarray, before: np.ndarray) -> np.n
     moved, change = ((side - side.mean(within, keepdims=True)).filled(0) for side in sides)
     changes = np.abs(change).reshape(len(change), -1).max(1) > LEAST_CHANGE
     return np.where(changes, _correlation(moved, change), np.nan)
+
+
+def _correlations(weights: Parts, reliance: Parts) -> np.ndarray:
+    return np.concatenate(list(map(_correlation, weights, reliance)))
 
 
 def _correlation(weights: np.ndarray, reliance: np.ndarray) -> np.ndarray:

@@ -3,17 +3,21 @@
 Sites are compared by their ranks. An explainer's map must lead the one that it gives when the learning is undone.
 """
 
-from functools import cache
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.explainer_maps import MAP, measure_retrained_maps, measure_scrambled_maps
-from faithfulness_tests.measurements.looks import Column, Looks
-from faithfulness_tests.measurements.models import supervised, train, trained
+from faithfulness_tests.measurements.explainer_maps import control_maps, scrambled_maps
+from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.looks import Column, InLooks, Looks
+from faithfulness_tests.measurements.measurement import Measurement
+from faithfulness_tests.measurements.models import supervised, train
+from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.measurements.pieces import Piece
-from faithfulness_tests.measurements.rank_similarities import measure_explainer, measure_labels, measure_layers
+from faithfulness_tests.measurements.rank_similarities import explainer_ranks, ranks_by_layers, ranks_in_other
 from faithfulness_tests.models.own_loop import plain_dataset
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.map_scores import RANDOM, SCRAMBLED, SHUFFLED, MapScores
@@ -22,41 +26,24 @@ from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 
 
-def randomised_layers(trial: Trial) -> Job:
-    if trial.explainer:
-        return _AgainstUnlearned(trial, "randomised layers").whole_job()
-    cost = 3 if trial.variant.pretrained else 1
-    return trial.measure("randomised layers", measure_layers, cost, model=trial.job(trained))
-
-
-def shuffled_labels(trial: Trial) -> Job:
-    split = trial.split
+def _on_shuffled_labels(trial: Trial) -> dict[str, Job]:
+    split, what = trial.split, f"{trial.study.task.words.model} on shuffled labels"
     labels_from = np.random.default_rng(split.entropy).permutation(split.train)
-    other = train(
-        trial, f"{split.task.words.model} on shuffled labels", supervised, plain_dataset, labels_from=labels_from
-    )
-    if trial.explainer:
-        return _AgainstUnlearned(trial, "shuffled labels", other=other).whole_job()
-    return trial.measure("shuffled labels", measure_labels, 0.2, model=trial.job(trained), other=other)
+    return {"other": train(trial, what, supervised, plain_dataset, labels_from=labels_from)}
 
 
 class _AgainstUnlearned(Looks):
-    """Against the `other` model if one is given, and else against scrambled weights."""
+    """Against a model that is trained on shuffled labels, or against scrambled weights."""
 
-    def __init__(self, trial: Trial, what: str, **other: Job) -> None:
+    def __init__(self, trial: Trial, control: str) -> None:
         super().__init__(trial)
-        self.what, self.other, self._maps = what, other, cache(self._maps_job)
-        self.cap = trial.study.task.randomised_cap(trial.study)
-        self.allowed = set(self.pieces.drawn[: self.cap].tolist())
+        self.control, self.other = control, _on_shuffled_labels(trial) if control == SHUFFLED else {}
+        measured, cap, self.setting = self.task.randomised(trial.split, trial.study)
+        self.allowed = set(self.pieces.drawn[:cap].tolist())
         self.most_looks = sum(look[0][0] in self.allowed for look in self.pieces.looks)
-        measured, self.setting = trial.study.task.randomised_samples(trial.split, trial.study)
-        self.ranks = trial.measure(
-            what, measure_explainer, 1, model=trial.job(trained), measured=measured, limit=self.setting, **other
-        )
+        self.ranks = explainer_ranks(trial, measured=measured, limit=self.setting, **self.other)
+        self.inputs = {"cap": cap, "ranks": self.ranks.key} | self.other
         self._compared: list[Piece] = []
-
-    def whole_job(self) -> Job:
-        return self.job(self.what, cap=self.cap, ranks=self.ranks.key, **self.other)
 
     def measure(self) -> dict[str, Any]:
         """Ranks decide only where the scores can't."""
@@ -77,13 +64,13 @@ class _AgainstUnlearned(Looks):
         self._maps(self.pieces.of(1)[0]).try_out()
 
     def controls(self, axis: int) -> list[str]:
-        return [SHUFFLED if self.other else SCRAMBLED]
+        return [self.control]
 
     def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
         parts = {piece: self._allowed_in(piece) for piece in pieces}
         self._compared = [piece for piece in pieces if parts[piece]]
         return {
-            parts[piece]: self.pieces.scores(
+            parts[piece]: self.scored(
                 parts[piece], axis, saliency=self._maps(piece), mask=mask, known=self.own_scores(piece, mask, axis)
             )
             for piece in self._compared
@@ -95,15 +82,24 @@ class _AgainstUnlearned(Looks):
     def _allowed_in(self, piece: Piece) -> Piece:
         return tuple(index for index in piece if index in self.allowed)
 
-    def _maps_job(self, piece: Piece) -> Job:
-        inputs: dict[str, Any] = {"measured": np.array(self._allowed_in(piece))}
+    def _maps(self, piece: Piece) -> Job:
+        job = partial(self.pieces.job, piece=self._allowed_in(piece), originals=self.pieces.job(intact_outputs, piece))
         if self.other:
-            return self.pieces.maps(measure_retrained_maps, piece, model=self.other["other"], **inputs)
-        return self.pieces.maps(measure_scrambled_maps, piece, saliency=self.pieces.saliency(piece), **inputs)
+            return job(control_maps, model=self.other["other"])
+        return job(scrambled_maps, saliency=self.pieces.saliency(piece))
 
     def _same(self) -> np.ndarray:
-        found: dict[int, float] = {}
-        for piece in self._compared:
-            own, other = self.results([self.pieces.saliency(piece), self._maps(piece)])
-            found |= {k: sameness(own[f"{MAP}{k}"], other[f"{MAP}{k}"]) for k in self._allowed_in(piece)}
-        return self.by_sample(found)
+        own, other = (
+            Saliency(*self.results(map(maps, self._compared))).values[ATTRIBUTION]
+            for maps in (self.pieces.saliency, self._maps)
+        )
+        return self.by_sample({index: sameness(own[index], theirs) for index, theirs in other.items()})
+
+
+def _in_looks(sites: Measurement, control: str) -> Measurement:
+    looks = InLooks(lambda trial: _AgainstUnlearned(trial, control), sites.what, sites.revision, cost=2)
+    return replace(sites, for_explainers=looks)
+
+
+randomised_layers = _in_looks(Measurement(ranks_by_layers, "randomised layers", 5), SCRAMBLED)
+shuffled_labels = _in_looks(Measurement(ranks_in_other, "shuffled labels", 5, 0.2, _on_shuffled_labels), SHUFFLED)

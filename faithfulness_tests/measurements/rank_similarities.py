@@ -10,10 +10,12 @@ import torch
 
 from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.measurements.cascade import cascade, layers_top_down
-from faithfulness_tests.models.trained import Batch, TrainedModel, joined
+from faithfulness_tests.measurements.measurement import measurement
+from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.masks import DRAWS, Mask, permuted
 from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.statistics.ranks import known_mean, rank_similarity, similarity_where_marked
+from faithfulness_tests.statistics.records import Ranks
 from faithfulness_tests.statistics.words import ATTRIBUTION
 
 STAGES, CASCADES = 4, 3
@@ -21,32 +23,28 @@ EXPLAINER_STAGES = 3  # of one cascade: an explainer is far dearer than a site
 LARGE_MODEL = 5 * 10**6  # parameters, beyond which an explainer meets only the last stage
 
 
-def measure_layers(model: TrainedModel) -> dict[str, Any]:
-    def measure(batch: Batch) -> dict[str, Any]:
-        result = _chance(batch, model.generator())
-        for site in model.sites:
-            layers = layers_top_down(model.model, partial(_until_site, model, site, batch.inputs))
-            generator = model.generator()  # anew, so that every batch meets the same randomised networks
-            curves = [
-                [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
-                for _ in range(CASCADES)
-            ]
-            result[f"similarity/{site.kind}"] = known_mean(curves, axis=0).T
-        return result
-
-    return joined(map(measure, model.batches()))
+def ranks_by_layers(model: TrainedModel, batch: Batch) -> dict[str, Any]:
+    result = _chance(batch, model.generator())
+    for site in model.sites:
+        layers = layers_top_down(model.model, partial(_until_site, model, site, batch.inputs))
+        generator = model.generator()  # anew, so that every batch meets the same randomised networks
+        curves = [
+            [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
+            for _ in range(CASCADES)
+        ]
+        result |= Ranks.stored(site.kind, similarity=known_mean(curves, axis=0).T)
+    return result
 
 
-def measure_labels(model: TrainedModel, other: TrainedModel) -> dict[str, Any]:
-    generator = model.generator()
-    return joined(
-        _chance(batch, generator)
-        | {f"similarity/{kind}": _similarity(batch, other, kind)[:, None] for kind in batch.masks}
-        for batch in model.batches()
-    )
+def ranks_in_other(model: TrainedModel, batch: Batch, generator: torch.Generator, other: TrainedModel) -> dict:
+    result = _chance(batch, generator)
+    for kind in batch.masks:
+        result |= Ranks.stored(kind, similarity=_similarity(batch, other, kind)[:, None])
+    return result
 
 
-def measure_explainer(
+@measurement("explainer's ranks", 1)
+def explainer_ranks(
     model: TrainedModel, measured: np.ndarray, limit: str, other: TrainedModel | None = None
 ) -> dict[str, Any]:
     """Against `other`, or else a cascade. Each map explains the class that the trained model's does."""
@@ -62,7 +60,7 @@ def measure_explainer(
     generator = torch.Generator().manual_seed(seed)  # its own: all explainers meet the same networks
 
     def similarity(batch: Batch, before: np.ndarray) -> np.ndarray:
-        explained = model.task.explained(batch.outputs, batch.targets)
+        explained = model.task.target.chosen(batch.outputs, batch.targets)
         after = (other or model).explain(batch.inputs, explained, batch.indices)
         return similarity_where_marked(before, magnitudes(after))
 
@@ -70,12 +68,9 @@ def measure_explainer(
         np.concatenate(list(map(similarity, batches, learned)))
         for _ in ([None] if other else cascade(model.model, layers, 1 if is_large else EXPLAINER_STAGES, generator))
     ]
-    return model.layer_read() | {
-        "ranked": np.concatenate([batch.indices for batch in batches]),
-        "ranks_limit": limit,
-        f"chance/{ATTRIBUTION}": np.concatenate([rank_similarity(own, rng.permuted(own, axis=1)) for own in learned]),
-        f"similarity/{ATTRIBUTION}": np.stack(stages, axis=1),
-    }
+    chance = np.concatenate([rank_similarity(own, rng.permuted(own, axis=1)) for own in learned])
+    result = {"ranked": np.concatenate([batch.indices for batch in batches]), "ranks_limit": limit}
+    return result | model.layer_read() | Ranks.stored(ATTRIBUTION, chance=chance, similarity=np.stack(stages, axis=1))
 
 
 def _until_site(model: TrainedModel, site: Site, inputs: Any, reached: Callable[[], None]) -> None:
@@ -96,10 +91,11 @@ def _similarity(batch: Batch, model: TrainedModel, kind: str) -> np.ndarray:
 
 def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
     """Over a few cells, unrelated masks correlate well above 0."""
-    return {
-        f"chance/{kind}": np.mean([_between(mask, permuted(mask, generator)) for _ in range(DRAWS)], axis=0)
-        for kind, mask in batch.masks.items()
-    }
+    result: dict[str, Any] = {}
+    for kind, mask in batch.masks.items():
+        draws = [_between(mask, permuted(mask, generator)) for _ in range(DRAWS)]
+        result |= Ranks.stored(kind, chance=np.mean(draws, axis=0))
+    return result
 
 
 def _between(learned: Mask, other: Mask) -> np.ndarray:

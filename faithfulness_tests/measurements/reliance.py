@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array, main_input, with_main_input
+from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.embeddings import embeddings_changed
 from faithfulness_tests.saliency.masks import Mask
@@ -27,8 +27,8 @@ def reliance_of(model: TrainedModel, batch: Batch, masks: dict[str, Mask]) -> tu
     """|Gradient × input| in the shape of the input or its embeddings, and each mask's rows that reach the output."""
     held = {kind: mask.holding(mask.values.clone().requires_grad_()) for kind, mask in masks.items()}
     try:
-        with _differentiable(model.model, batch.inputs) as (inputs, leaves):
-            components = model.task.differentiated(model.run(inputs, held)[0], batch.outputs)
+        with _differentiable(model, batch) as (inputs, leaves):
+            components = model.task.target.differentiated(model.run(inputs, held)[0], batch.outputs)
         wanted = [leaves[0], *(mask.values for mask in held.values())]
         gradients = [
             torch.autograd.grad(component.sum(), wanted, retain_graph=True, materialize_grads=True)
@@ -54,7 +54,9 @@ def rows_read(model: TrainedModel, batch: Batch, kind: str) -> Tensor:
     model.model.requires_grad_(False)
     held = mask.holding(mask.values.clone().requires_grad_())
     with torch.enable_grad():
-        components = model.task.differentiated(model.run(batch.inputs, batch.masks | {kind: held})[0], batch.outputs)
+        components = model.task.target.differentiated(
+            model.run(batch.inputs, batch.masks | {kind: held})[0], batch.outputs
+        )
         if not components.requires_grad:
             return everything
         weighed = components * torch.arange(1, components.shape[1] + 1, device=components.device)
@@ -82,12 +84,11 @@ def by_feature(mask: Mask, places: Places, rows_read: Tensor, reliance: Tensor) 
 
 
 @contextmanager
-def _differentiable(model: nn.Module, inputs: Any) -> Iterator[tuple[Any, list[Tensor]]]:
-    """The inputs to run, and a list that then holds the leaf: the main input, or else its tokens' embeddings."""
-    main = main_input(inputs)
-    if main.is_floating_point():
-        leaf = main.clone().requires_grad_()
-        yield with_main_input(inputs, leaf), [leaf]
+def _differentiable(model: TrainedModel, batch: Batch) -> Iterator[tuple[Any, list[Tensor]]]:
+    """The inputs to run, and a list that then holds the leaf: the values that are cut, or else their embeddings."""
+    if batch.values.is_floating_point():
+        leaf = batch.values.clone().requires_grad_()
+        yield model.task.features.with_values(batch.inputs, leaf), [leaf]
         return
     leaves: list[Tensor] = []
 
@@ -95,5 +96,5 @@ def _differentiable(model: nn.Module, inputs: Any) -> Iterator[tuple[Any, list[T
         leaves.append(embeddings.detach().requires_grad_())
         return leaves[-1].clone() if len(leaves) == 1 else embeddings
 
-    with embeddings_changed(model, main, as_leaf):
-        yield inputs, leaves
+    with embeddings_changed(model.model, batch.values, as_leaf):
+        yield batch.inputs, leaves

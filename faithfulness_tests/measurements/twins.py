@@ -13,14 +13,16 @@ from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.trials import Trial, job_of
 from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.leak import ridge_errors
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.models import supervised, train, trained
 from faithfulness_tests.models.fitting import Build
 from faithfulness_tests.models.own_loop import guided_dataset, plain_dataset
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.models.training import Loss
+from faithfulness_tests.needs import Twin
 from faithfulness_tests.saliency.distances import js_distance, published_measures
 from faithfulness_tests.saliency.masks import Mask, permuted
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.statistics.records import Outcome, TwinMask
 
 
 class HasTwin(Protocol):
@@ -33,17 +35,11 @@ class HasTwin(Protocol):
         """How far a mask moves when only its context changes."""
 
 
-def twins(trial: Trial) -> Job:
-    model = trial.job(trained)
+def _twins(trial: Trial) -> dict[str, Any]:
     build, sites = _twin(trial.experiment, trial.name)
-    return trial.measure(
-        "twins",
-        measure_twins,
-        model=model,
-        own=train(trial, "own twin", supervised, plain_dataset, build, sites),
-        guided=train(trial, "guided twin", imposed, guided_dataset, build, sites, guide=model),
-        generic=trial.variant.twin is None,
-    )
+    own = train(trial, "own twin", supervised, plain_dataset, build, sites)
+    guided = train(trial, "guided twin", imposed, guided_dataset, build, sites, guide=trial.job(trained))
+    return {"own": own, "guided": guided, "generic": trial.variant.twin is None}
 
 
 @lru_cache(maxsize=64)
@@ -73,33 +69,30 @@ def imposed(twin: TrainedModel, guide: TrainedModel) -> Loss:
     return loss
 
 
-def measure_twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, generic: bool) -> dict[str, Any]:
+@measurement("twins", 2, given=_twins, needs=[Twin])
+def twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, generic: bool) -> dict[str, Any]:
     generator = model.generator()
 
     def measure(batch: Batch) -> dict[str, Any]:
         own_outputs, own_masks = own.predict(batch.inputs)
         masks = _fitted(batch.masks, own_masks)
         noisy = _fitted(model.predict(model.task.with_noise(batch.inputs, generator))[1], own_masks)
-        result: dict[str, Any] = {
-            "error/twin_own": batch.error(own_outputs),
-            "error/twin_guided": batch.error(guided.predict(batch.inputs, masks)[0]),
-            "error/twin_swapped": batch.error(own.predict(batch.inputs, masks)[0]),
-        }
+        result = Outcome.stored("twin_own", error=batch.error(own_outputs))
+        for name, twin in (("twin_guided", guided), ("twin_swapped", own)):
+            result |= Outcome.stored(name, error=batch.error(twin.predict(batch.inputs, masks)[0]))
         for kind, mask in masks.items():
-            result[f"twin_distance/{kind}"] = js_distance(mask, own_masks[kind])
-            result[f"twin_floor/{kind}"] = js_distance(mask, noisy[kind])
-            result[f"twin_ceiling/{kind}"] = js_distance(mask, permuted(mask, generator))
-            result |= {f"published/{kind}/{n}": v for n, v in published_measures(mask, own_masks[kind]).items()}
+            others = {"twin_distance": own_masks[kind], "twin_floor": noisy[kind]}
+            others["twin_ceiling"] = permuted(mask, generator)
+            result |= TwinMask.stored(kind, **{name: js_distance(mask, other) for name, other in others.items()})
+            for name, values in published_measures(mask, own_masks[kind]).items():
+                result |= TwinMask.stored(f"{kind}/{name}", published=values)
             if generic:
-                result[f"context/{kind}"] = cast(HasTwin, model.task).context_shift(model, batch, kind, generator)
+                shift = cast(HasTwin, model.task).context_shift(model, batch, kind, generator)
+                result |= TwinMask.stored(kind, context=shift)
         return result
 
-    return joined(map(measure, model.batches())) | {
-        "ridge": ridge_errors(model),
-        "generic_twin": generic,
-        "losses/twin_own": own.losses,
-        "losses/twin_guided": guided.losses,
-    }
+    losses = Outcome.stored("twin_own", losses=own.losses) | Outcome.stored("twin_guided", losses=guided.losses)
+    return joined(map(measure, model.batches())) | {"ridge": ridge_errors(model), "generic_twin": generic} | losses
 
 
 def _fitted(masks: dict[str, Mask], forms: dict[str, Mask]) -> dict[str, Mask]:

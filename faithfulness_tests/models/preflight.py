@@ -32,9 +32,7 @@ def checked_sites(module: nn.Module, split: Split, view: partial[TrainedModel]) 
         model = view(module, split)
         _check_sites(model)
     except WrongSite as problem:
-        names = view.keywords["sites"]
-        wrong = next((name for kind, name in names.items() if f"{kind} site" in str(problem)), "")
-        raise BadInput(f"{problem}{_nearest_sites(view(module, split, sites={}), wrong)}") from None
+        raise BadInput(f"{problem}{_nearest_sites(view(module, split, sites={}), problem.site)}") from None
     return model
 
 
@@ -72,8 +70,8 @@ def _check_sites(model: TrainedModel) -> None:
     for site in model.sites:
         values = masks[site.kind].values
         if values.shape[2] == 1:
-            raise WrongSite(
-                f"{site} has only one cell to weigh. Give the model larger inputs (for files, by `frame_size`) or more "
+            raise site.is_wrong(
+                "has only one cell to weigh. Give the model larger inputs (for files, by `frame_size`) or more "
                 "frames, or name the module after the softmax or sigmoid that gives the whole mask."
             )
         if not torch.allclose(rotated[site.kind].values, values.roll(1, 0), rtol=1e-2, atol=1e-3 * values.max().item()):

@@ -11,19 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, main_input, of_samples, tensors_in
+from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, of_samples, tensors_in
 from faithfulness_tests.data.repeatable import same_draws
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.saliency import sites as hooks
-from faithfulness_tests.saliency.explainers import Explainer, as_mask
+from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
 from faithfulness_tests.saliency.places import with_tokens_hidden
-from faithfulness_tests.saliency.removals import occlusion_maps
-from faithfulness_tests.saliency.site_names import Site, WrongSite
+from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.tasks.splits import Split
-from faithfulness_tests.tasks.task import predicted
 
 Prediction = tuple[Tensor, dict[str, Mask]]
 
@@ -39,12 +37,17 @@ class Batch:
     outputs: Tensor
     masks: dict[str, Mask]
 
+    @property
+    def values(self) -> Tensor:
+        """The input that saliency is about."""
+        return self.split.task.features.values(self.inputs)
+
     def error(self, estimates: Tensor) -> np.ndarray:
         return self.split.task.errors(estimates, self.targets)
 
     def change(self, outputs: Tensor) -> np.ndarray:
         """How far these lie from the model's own."""
-        return self.split.task.distances(outputs, self.outputs)
+        return self.split.task.target.distances(outputs, self.outputs)
 
     # Released names.
     frames = property(lambda self: self.inputs)
@@ -83,19 +86,19 @@ class TrainedModel:
         return np.concatenate([np.mean([drawn(batch) for _ in range(DRAWS)], axis=0) for batch in self.batches()])
 
     def batches(self, indices: np.ndarray | None = None, *, of_prediction: bool = False) -> Iterator[Batch]:
-        """The held-out samples, unless `indices` names others. A task may explain the truth, unless `of_prediction`."""
+        """The held-out samples, or `indices`. A target may explain the truth, unless `of_prediction`."""
         split = self.split
         for batch in split.batches(split.test if indices is None else indices, self.max_batch):
             inputs, targets = split.load(batch)
             outputs, masks = self._checked(inputs, {})
-            explained = predicted(outputs) if of_prediction else self.task.explained(outputs, targets)
+            explained = self.task.target.chosen(outputs, None if of_prediction else targets)
             yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, batch))
 
     def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
         """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
         inputs = frames if inputs is None else inputs
         outputs, own = self._checked(inputs, masks or {})
-        return outputs, own | self.explain(inputs, predicted(outputs))
+        return outputs, own | self.explain(inputs, self.task.target.chosen(outputs))
 
     def run(self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None) -> Prediction:
         """As `predict`, but unchecked, with gradients, and without an explainer's map."""
@@ -121,21 +124,18 @@ class TrainedModel:
         if not self.explainer:
             return {}
         try:
-            found = self._map(self.explainer, inputs, components, indices)
+            return {ATTRIBUTION: self._map(self.explainer, inputs, components, indices)}
         except (BadInput, NotApplicable):
             raise
         except Exception as error:
             if indices is not None:
                 error.add_note(f"It was explaining {self._culprits(self.explainer, inputs, components, indices)}.")
             raise
-        if not found.grid and (special := self.split.samples.special_places(inputs)) is not None:
-            found = found.hiding(special)
-        return {ATTRIBUTION: found.holding(found.movable)}
 
     def layer_read(self) -> dict[str, str]:
         """For the report, if the explainer reads one."""
-        inputs = self.split.load(self.split.test[:1])[0]
-        layer = self.explainer and self.explainer.layer_read(self.model, self.forward, inputs)
+        first = self.split.test[:1]
+        layer = self.explainer and self.explainer.layer_read(self, *self.split.cut(first, self.split.load(first)[0]))
         return {"layer": layer} if layer else {}
 
     def generator(self) -> torch.Generator:
@@ -143,11 +143,8 @@ class TrainedModel:
         return torch.Generator().manual_seed(self.split.draw_seed)
 
     def _map(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray | None) -> Mask:
-        if explainer.is_occlusion:
-            return as_mask(occlusion_maps(self, inputs, components, indices), main_input(inputs))
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
-            blank = self.split.samples.blank_tokens(inputs)
-            return explainer.explain(self.model, self.forward, inputs, components, blank, self.max_batch < sys.maxsize)
+            return explainer.explain(self, inputs, components, self.split.cut(indices, inputs))
 
     def _culprits(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray) -> str:
         """The first sample of a batch on which the explainer also fails alone, or else the batch."""
@@ -169,10 +166,8 @@ class TrainedModel:
     def _with_tokens_hidden(self, kind: str, mask: Mask, inputs: Any) -> Mask:
         if mask.grid or not tensors_in(inputs):
             return mask
-        special = self.split.samples.special_places(inputs)
-        return with_tokens_hidden(
-            mask, main_input(inputs).shape, self.task.weighs_steps(kind, mask.sums_to_one), special
-        )
+        shape, special = self.task.features.values(inputs).shape, self.split.samples.special_places(inputs)
+        return with_tokens_hidden(mask, shape, self.task.weighs_steps(kind, mask.sums_to_one), special)
 
     @torch.no_grad()
     def _checked(self, inputs: Any, masks: Masks) -> Prediction:
@@ -181,8 +176,8 @@ class TrainedModel:
             raise FloatingPointError(f"The model returns NaN or infinity{' with replaced masks' if masks else ''}.")
         for site in self.sites:
             if site.kind in own and (lowest := own[site.kind].values.min()) < 0:
-                raise WrongSite(
-                    f"{site} gives negative values, down to {lowest:.3g}. A mask is the weights themselves, not "
+                raise site.is_wrong(
+                    f"gives negative values, down to {lowest:.3g}. A mask is the weights themselves, not "
                     "logits: name the place after the softmax or sigmoid."
                 )
         return outputs, own

@@ -8,7 +8,8 @@ import tcc_models
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.colour_constancy.settings import SALIENCY_VARIANTS, ColourSettings, ColourStudy
 from faithfulness_tests.papers.colour_constancy.task import ColourConstancy
-from faithfulness_tests.papers.digits.study import Digits
+from faithfulness_tests.papers.digits.settings import Digits
+from faithfulness_tests.papers.digits.task import DigitClassification
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.settings import Effort, Thresholds, Training
 from faithfulness_tests.study import BaseStudy
@@ -28,12 +29,22 @@ class Study(ColourStudy):
 
     @cached_property
     def parts(self) -> list[BaseStudy]:
-        return [self, self.digits.as_study(self)] if self.digits else [self]
+        return [self, self._of_digits(self.digits)] if self.digits else [self]
 
     @property
     def unused_settings(self) -> list[str]:
         """The report leaves them out."""
         return [] if isinstance(self.task, ColourConstancy) else [field.name for field in fields(ColourSettings)]
+
+    def _of_digits(self, digits: Digits) -> BaseStudy:
+        shared = {name: getattr(self, name) for name in ("repeats", "seed", "precision", "threads")}
+        shared |= {name: getattr(digits, name) for name in ("epochs", "batch_size", "learning_rate")}
+        shared |= self.group(Thresholds) | {
+            name: getattr(Thresholds, name) for name in ("unchanged", "deletion_margin")
+        }
+        variants = digits.variants(self.scale) if digits.methods else []
+        folds = BaseStudy.folds if isinstance(self.folds, tuple) else self.folds
+        return type(self)(task=DigitClassification(digits), variants=variants, folds=folds, **shared)
 
     def _check_variants(self) -> None:
         if self.digits is not None and not isinstance(self.digits, Digits):

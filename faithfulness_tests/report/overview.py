@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from faithfulness_tests.outcomes import ADVICE, Cause
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
 from faithfulness_tests.rules.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
@@ -163,8 +164,8 @@ def caveats(document: Document) -> list[tuple[str, str]]:
     if document["data"] and document["data"]["simulated"]:
         notes.append(("Simulated data", document["data"]["notes"][-1]))
     if document["data"]:
-        notes += [("Long texts", note) for note in document["data"]["notes"] if "are cut" in note]
-    near_chance = [row["reason"] for row in pooled(document) if "preprocessing may be wrong" in row["reason"]]
+        notes += document["data"].get("caveats", {}).items()
+    near_chance = [row["reason"] for row in pooled(document) if row["advice"] == ADVICE + Cause.NEAR_CHANCE]
     notes += [("Near chance", reason) for reason in near_chance[:1]]
     notes += [("Left out", f"{note}.") for note in document["study"]["not_applying"]]
     if document["data"] and (leaking := document["data"]["leaking"]):

@@ -109,9 +109,7 @@ def _marks(context: Context, names: list[str]) -> list[Row]:
     for name in names:
         for arrays in context.measurements.illustrating(name, "marks"):
             for described in json.loads(str(arrays["described"])):
-                for row, strip in zip(
-                    described["rows"], arrays.get(f"exemplars/{described['mask']}", ()), strict=False
-                ):
+                for row, strip in zip(described["rows"], arrays.get(described.get("exemplars"), ()), strict=False):
                     row["image"] = encoded(strip)
                 found += [described | {"name": name}] if described["rows"] else []
     return found

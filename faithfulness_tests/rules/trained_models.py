@@ -5,15 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
 from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import require_known
 from faithfulness_tests.settings import Margins, Thresholds
+from faithfulness_tests.statistics.alignment import Alignment
+from faithfulness_tests.statistics.alternatives import Adversaries, Search
+from faithfulness_tests.statistics.guards import more_epochs
 from faithfulness_tests.statistics.looks import at_each_look
 from faithfulness_tests.statistics.map_scores import MapScores
 from faithfulness_tests.statistics.paired import Divergence
+from faithfulness_tests.statistics.randomisation import Randomised
+from faithfulness_tests.statistics.records import (
+    Deletion,
+    Erasure,
+    Limits,
+    Outcome,
+    Placement,
+    Record,
+    TwinMask,
+    condition,
+    listed,
+)
 from faithfulness_tests.statistics.scores import OWN, Scores, margins_of
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import ATTRIBUTION
@@ -21,6 +39,11 @@ from faithfulness_tests.tasks.task import Task
 
 WP1_FLOOR = 0.005  # of the trivial guess's error: on easy data, a share of the control's is next to nothing
 UNLABELLED_FLOOR = 0.1  # of `unchanged`
+Kind = TypeVar("Kind", bound=Record)
+
+
+def _of_each_mask(kind: type[Kind]) -> Callable[[TrainedModels], list[Kind]]:
+    return lambda models: [kind(models.measured, mask) for mask in models.masks]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,42 +77,57 @@ class TrainedModels:
     @property
     def masks(self) -> list[str]:
         """The names of the sites, or "attribution" for an explainer's map."""
-        if self.explainer:
-            return [ATTRIBUTION]
-        return [name.removeprefix("effect/") for name in self.measured[0] if name.startswith("effect/")]
+        return [ATTRIBUTION] if self.explainer else listed(self.measured, "effect")
 
     def errors(self, replacing: str | None = None, by: str | None = None) -> Scores:
         """With the learned masks, or with one or all replaced `by` a "random", "permuted" or "constant" control."""
         if replacing is None:
-            return self[f"error/{by or 'learned'}"].named(by or "learned")
+            return self._errors(by or "learned").named(by or "learned")
         require_known("mask", replacing, self.masks)
-        errors = self[f"error/{by}:{replacing}" if len(self.masks) > 1 else f"error/{by}"]
+        errors = self._errors(condition(str(by), replacing if len(self.masks) > 1 else None))
         return Scores(errors, str(by), replacing, self.divergence(replacing, str(by)))
+
+    # What the suite's own criteria read.
+
+    limits, erasures, placements = _of_each_mask(Limits), _of_each_mask(Erasure), _of_each_mask(Placement)
+    searches, adversaries, twin_masks = _of_each_mask(Search), _of_each_mask(Adversaries), _of_each_mask(TwinMask)
+
+    def deletion(self) -> list[MapScores]:
+        """Of each mask that has places in the input, with intervals that are widened for stopping early."""
+        placed = [mask for mask in self.masks if Deletion(self.measured, mask).deletion]
+        thresholds = at_each_look(self.thresholds, max(int(fold.get("looks", 1)) for fold in self.measured))
+        return [MapScores(self.measured, mask, thresholds, self.task.words) for mask in placed]
+
+    def randomised(self) -> Randomised:
+        return Randomised(self.measured, self.masks, next(iter(self.deletion()), None))
+
+    def alignment(self) -> Alignment:
+        return Alignment(self.measured)
+
+    def published_measures(self) -> dict[str, float]:
+        return {name: TwinMask(self.measured, name).published.mean() for name in listed(self.measured, "published")}
+
+    @property
+    def longer_training(self) -> str:
+        return more_epochs(self.measured)
 
     def for_wp1(self) -> tuple[TrainedModels, float]:
         """The models with the errors that WP1 compares, and the least gain that counts.
 
         Without labels, a model's own outputs stand in for them: an error is then how far a control moves them.
         """
-        if not np.isnan(self.measured[0]["error/learned"]).all():
+        if not np.isnan(self.errors()[0]).all():
             return self, WP1_FLOOR * abs(self["constant-guess"].mean()) if "constant-guess" in self else 0.0
-        folds = [
-            {**fold, "error/learned": np.zeros(len(fold["samples"]))}
-            | {name.replace("change/", "error/", 1): fold[name] for name in fold if name.startswith("change/")}
-            for fold in self.measured
-        ]
+        folds = [{**fold, **Outcome.stored("learned", error=np.zeros(len(fold["samples"])))} for fold in self.measured]
+        for fold, name in product(folds, listed(folds, "change")):
+            fold |= Outcome.stored(name, error=Outcome([fold], name).change[0])
         return replace(self, measured=folds), UNLABELLED_FLOOR * self.thresholds.unchanged
 
     def divergence(self, mask: str, control: str) -> Divergence:
         # A constant mask lies halfway to any permutation, so the permutation stands in for it.
-        distance = self[f"distance/{'permuted' if control == 'constant' else control}:{mask}"].mean()
-        floor, ceiling = self[f"floor/{mask}"].mean(), self[f"distance/permuted:{mask}"].mean()
-        return Divergence.between(distance, floor, ceiling, self.thresholds)
-
-    def map_scores(self, mask: str) -> MapScores:
-        """With intervals that are widened for stopping early."""
-        thresholds = at_each_look(self.thresholds, max(map(int, self["looks"])))
-        return MapScores(self.measured, mask, thresholds, self.task.words)
+        controls = "permuted" if control == "constant" else control, "permuted"
+        distance, ceiling = (Outcome(self.measured, condition(each, mask)).distance for each in controls)
+        return Divergence.between(distance, Limits(self.measured, mask).floor, ceiling, self.thresholds)
 
     def note(self, name: str) -> str | None:
         """Text that a measurement left for any of the models."""
@@ -97,19 +135,19 @@ class TrainedModels:
 
     @cached_property
     def margins(self) -> Margins:
-        return margins_of(self.task.margins, self.measured)
+        return margins_of(self.task.target.margins, self.measured)
 
     @cached_property
     def thresholds(self) -> Thresholds:
         return self.settings.with_margins(self.margins)
 
-    def why_unlearned(self, who: str = "The model") -> str | None:
-        return self.task.why_unlearned(self.measured, self.thresholds, who, self.why_dead())
+    def why_unlearned(self, who: str = "The model") -> Inconclusive | None:
+        return self.task.target.why_unlearned(self.measured, self.thresholds, self.task.words, who, self.why_dead())
 
     def idle_masks(self, *, in_tuple: bool) -> list[str]:
         """Those whose replacement changes nothing. An element of a tuple may be only a report of the real weights."""
-        imposed = [] if self.explainer else self.masks
-        idle = [mask for mask in imposed if max(map(np.max, self[f"effect/{mask}"])) <= self.margins.rounding]
+        imposed = [] if self.explainer else self.limits()
+        idle = [limits.mask for limits in imposed if max(map(np.max, limits.effect)) <= self.margins.rounding]
         return [mask for mask in idle if (mask in self.measured[0]["tuple_sites"]) == in_tuple]
 
     def why_dead(self) -> str | None:
@@ -121,3 +159,7 @@ class TrainedModels:
                 "the suite can't intervene there. Name the submodule that computes the weights."
             )
         return None
+
+    def _errors(self, name: str) -> Scores:
+        require_known("condition", name, listed(self.measured, "error"))
+        return Scores(Outcome(self.measured, name).error)

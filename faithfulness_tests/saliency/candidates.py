@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import Forward, each_tensor, main_input
+from faithfulness_tests.data.inputs import Forward, each_tensor, largest
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import plainly
 from faithfulness_tests.saliency.site_names import ATTENTION, COMPILED, named_modules
@@ -75,7 +75,7 @@ def candidates(model: nn.Module, inputs: Any, count: int, forward: Forward) -> l
                 hooks.enter_context(module.register_forward_hook(leave))
         with Watch(model, GATES, [listen]).within([model]):
             forward(model, each_tensor(Tensor.clone, inputs))
-    kind = partial(_kind, count=count, shape=main_input(inputs).shape)
+    kind = partial(_kind, count=count, shape=largest(inputs).shape)
     found = [
         Candidate(kind(calls), _without_lone_number(name, seen), tuple(tuple(call.values.shape) for call in calls))
         for name, calls in seen.items()

@@ -18,6 +18,10 @@ COMPILED = "_orig_mod"  # the child in which torch.compile keeps a module
 class WrongSite(BadInput):
     """Another site would do, so the message may go on to list some."""
 
+    def __init__(self, message: str, site: str) -> None:
+        super().__init__(message)
+        self.site = site  # its name
+
 
 @dataclass(frozen=True)
 class Site:
@@ -38,7 +42,7 @@ class Site:
         else:
             path, function, number = parts["path"], parts["function"], parts["number"]
             indices = tuple(_index(text, name) for text in re.findall(r"\[(.*?)\]", parts["indices"]))
-        matches = [modules[path]] if path in modules and (path or function) else _matching(modules, kind, path)
+        matches = [modules[path]] if path in modules and (path or function) else _matching(modules, kind, path, name)
         if any(isinstance(module, torch.jit.ScriptModule) for module in matches):
             raise BadInput(
                 f"The {kind} site {name!r} lies in TorchScript, where no mask can be imposed. Don't script it."
@@ -51,6 +55,9 @@ class Site:
     def in_tuple(self) -> bool:
         return any(isinstance(index, int | str) for index in self.indices)
 
+    def is_wrong(self, how: str) -> WrongSite:
+        return WrongSite(f"{self} {how}", self.name)
+
     def __str__(self) -> str:
         return f"The {self.kind} site {self.name!r}"
 
@@ -61,14 +68,14 @@ def named_modules(model: nn.Module) -> dict[str, nn.Module]:
     return given | {".".join(part for part in name.split(".") if part != COMPILED): m for name, m in given.items()}
 
 
-def _matching(modules: dict[str, nn.Module], kind: str, path: str) -> list[nn.Module]:
+def _matching(modules: dict[str, nn.Module], kind: str, path: str, name: str) -> list[nn.Module]:
     pattern = re.compile(".*".join(map(re.escape, path.split("*"))), re.S)
-    matches = [module for name, module in modules.items() if name and pattern.fullmatch(name)]
+    matches = [module for each, module in modules.items() if each and pattern.fullmatch(each)]
     try:
         if not matches:
-            require_known(f"{kind} site", path, [name for name in modules if name])
+            require_known(f"{kind} site", path, list(filter(None, modules)))
     except BadInput as problem:
-        raise WrongSite(str(problem)) from None
+        raise WrongSite(str(problem), name) from None
     return matches
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import Forward, call, describe, each_tensor, main_input
+from faithfulness_tests.data.inputs import Forward, call, describe, each_tensor, largest
 from faithfulness_tests.saliency import layouts
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import plainly, whole_graph
 from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.saliency.site_names import ATTENTION, Site, WrongSite
+from faithfulness_tests.saliency.site_names import ATTENTION, Site
 
 Masks = Mapping[str, Mask]
 
@@ -56,7 +56,7 @@ class _Tap:
         self, site: Site, count: int, inputs: Any, imposed: Mask | None, on_site: Callable[[], object]
     ) -> None:
         self.site, self.count, self.on_site = site, count, on_site
-        self.frames = main_input(inputs).shape[1] if site.kind == "temporal" else 0
+        self.frames = largest(inputs).shape[1] if site.kind == "temporal" else 0
         self.calls: list[Weights] = []
         self.remaining = None if imposed is None else layouts.as_stream(imposed)
 
@@ -86,17 +86,17 @@ class _Tap:
     def mask(self) -> Mask:
         shapes = layouts.SHAPES.get(self.site.kind, layouts.ANY_OTHER)
         if not self.calls and self.site.function:
-            raise WrongSite(f"{self.site} never runs: no such function is called in that module's own `forward`.")
+            raise self.site.is_wrong("never runs: no such function is called in that module's own `forward`.")
         if not self.calls:
-            raise WrongSite(
-                f"{self.site} never runs. Name a submodule that the model calls, as module(x) and not "
+            raise self.site.is_wrong(
+                "never runs. Name a submodule that the model calls, as module(x) and not "
                 f"module.forward(x), and that returns {shapes}."
             )
         if (mask := layouts.as_mask(self.site.kind, self.calls, self.count, self.frames)) is None:
             found = ", ".join(dict.fromkeys(str(list(call.values.shape)) for call in self.calls))
             frames = f" of T={self.frames} frames" if self.frames else ""
-            raise WrongSite(
-                f"{self.site} gives shape {found} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
+            raise self.site.is_wrong(
+                f"gives shape {found} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
                 f"The shapes allowed: {shapes}."
             )
         return mask
@@ -107,7 +107,7 @@ class _Tap:
             if not isinstance(whole, Tensor):
                 hint = f" Name the element that is the mask, as in '{self.site.name}[1]'."
                 hint = hint if isinstance(whole, tuple | list | Mapping) else ""
-                raise WrongSite(f"{self.site} returns {describe(whole)}, not a tensor.{hint}")
+                raise self.site.is_wrong(f"returns {describe(whole)}, not a tensor.{hint}")
             return self._visit(known(whole))
         index = indices[0]
         try:
@@ -119,7 +119,7 @@ class _Tap:
                 raise IndexError
         except (LookupError, TypeError):
             lacking = f"element {indices[0]}" if isinstance(indices[0], int | str) else "such slice"
-            raise WrongSite(f"{self.site} returns {describe(whole)}, which has no {lacking}.") from None
+            raise self.site.is_wrong(f"returns {describe(whole)}, which has no {lacking}.") from None
         if (visited := self._within(part, indices[1:], known)) is part:
             return whole
         changed = (

@@ -43,8 +43,8 @@ def _decided_by(names: list[str], alone: dict[str, Judgement], whole: Judgement)
     verb = ("fails" if one else "fail") if first.verdict == "fail" else f"{'is' if one else 'are'} inconclusive"
     count = f"{len(names)} of {len(alone)} trained models {verb} ({', '.join(names)})."
     if len(names) == len(alone) and whole.verdict == first.verdict and not whole.lacks_data:
-        return whole.overruled(first.verdict, f"{whole.reason} {count}")
-    return whole.overruled(first.verdict, f"{count} In {names[0]}: {first.reason}")
+        return whole.overruled(first.verdict, f"{whole.reason} {count}", whole.cause)
+    return whole.overruled(first.verdict, f"{count} In {names[0]}: {first.reason}", first.cause)
 
 
 def _with_recipe_bound(whole: Judgement, passes: int, trainings: int, alpha: float) -> Judgement:

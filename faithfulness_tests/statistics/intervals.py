@@ -19,11 +19,6 @@ def interval_of(gains: Values, alpha: float, units: Units) -> "Interval":
     return (RecipeInterval if units.of_recipe and len(gains) > 1 else Interval)(gains, alpha, units)
 
 
-def around(bound: float) -> Undecided:
-    """For a rule that asks on which side of `bound` the interval lies."""
-    return lambda half: (bound - half, bound + half)
-
-
 class Interval:
     """For a claim about these trained models: the units are held-out samples, or their groups, within each fold."""
 
@@ -50,6 +45,10 @@ class Interval:
             setting = f"set `folds={fewer}`, or " if 2 <= fewer < len(self.groups) else ""
             return f"every fold needs two independent held-out groups; {setting}add data from other groups"
         return f"{self._change(undecided)} would probably decide it"
+
+    def remedy_around(self, bound: float) -> str:
+        """For a rule that asks on which side of `bound` the interval lies."""
+        return self.remedy(lambda half: (bound - half, bound + half))
 
     def _spread(self, gains: Values) -> tuple[float, float]:
         """The gain's variance, and its degrees of freedom."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from faithfulness_tests.outcomes import Cause
 from faithfulness_tests.statistics.words import ATTRIBUTION, shown
 
 Outcome = Literal["pass", "fail", "inconclusive", "skipped"]
@@ -29,10 +30,17 @@ class Comparison:
     threshold: float | None = None
     decides: bool = True
     lacks_data: bool = False  # inconclusive, but only because the interval is too wide
+    cause: Cause | None = None
 
     def settle(self, verdict: Outcome, reason: str, lacks_data: bool = False) -> "Comparison":
         self.verdict, self.reason, self.lacks_data = verdict, reason, lacks_data
+        self.cause = Cause.TOO_LITTLE_DATA if lacks_data else None
         return self
+
+    @property
+    def masks_differ(self) -> bool:
+        assert self.divergence is not None and self.threshold is not None
+        return self.divergence >= self.threshold
 
     @property
     def label(self) -> str:
@@ -54,9 +62,10 @@ class Judgement:
     comparisons: Sequence[Comparison] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     lacks_data: bool = False
+    cause: Cause | None = None
 
-    def overruled(self, verdict: Outcome, reason: str) -> "Judgement":
-        return replace(self, verdict=verdict, reason=reason, lacks_data=False)
+    def overruled(self, verdict: Outcome, reason: str, cause: Cause | None = None) -> "Judgement":
+        return replace(self, verdict=verdict, reason=reason, lacks_data=False, cause=cause)
 
 
 def combine(comparisons: Sequence[Comparison], passed: str, failed: str) -> Judgement:
@@ -72,9 +81,9 @@ def combine(comparisons: Sequence[Comparison], passed: str, failed: str) -> Judg
         reason = f"{failed.replace('{masks}', masks)} Against {failures[0].label}, {failures[0].reason}."
         return Judgement("fail", reason, comparisons)
     if undecided := [comparison for comparison in deciding if comparison.verdict != "pass"]:
-        weakest = {}
-        for comparison in sorted(undecided, key=lambda comparison: (not comparison.lacks_data, -comparison.gain)):
-            weakest[comparison.mask] = f"Against {comparison.label}, {comparison.reason}."
-        lacks_data = all(comparison.lacks_data for comparison in undecided)
-        return Judgement("inconclusive", " ".join(weakest.values()), comparisons, lacks_data=lacks_data)
+        ordered = sorted(undecided, key=lambda comparison: (not comparison.lacks_data, -comparison.gain))
+        weakest = {comparison.mask: comparison for comparison in ordered}.values()
+        reason = " ".join(f"Against {comparison.label}, {comparison.reason}." for comparison in weakest)
+        cause = next((cause for cause in Cause if any(each.cause is cause for each in weakest)), None)
+        return Judgement("inconclusive", reason, comparisons, {}, all(each.lacks_data for each in undecided), cause)
     return Judgement("pass", passed, comparisons)

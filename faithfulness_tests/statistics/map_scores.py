@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.settings import ROUNDING_SHARE, Thresholds
+from faithfulness_tests.statistics.intervals import interval_of
 from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.paired import against_bound, lead
+from faithfulness_tests.statistics.records import Deletion
 from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.statistics.words import Words
 
@@ -28,17 +30,15 @@ CANT_TELL = "neither the map nor the reference clearly leads a random map, so re
 
 
 class MapScores:
-    """Of one mask, over some trained models.
-
-    `deletion/<mask>` has each held-out sample's score, `control_scores/<mask>` a column for each of `controls/<mask>`,
-    and `reference/<mask>` the reference's scores, if it was needed. A sample that a comparison didn't need has NaN.
-    """
+    """Of one mask, over some trained models."""
 
     def __init__(self, folds: Folds, mask: str, thresholds: Thresholds, words: Words) -> None:
         self.folds, self.mask, self.thresholds, self._words = folds, mask, thresholds, words
-        self.controls = [RANDOM, *map(str, folds[0][f"controls/{mask}"])]
-        self._own, self._units = self._column(folds, "deletion"), Units.of(folds)
-        self._referenced = [fold for fold in folds if f"reference/{mask}" in fold]
+        stored = Deletion(folds, mask)
+        self.controls = [RANDOM, *map(str, stored.controls[0])]
+        self._own, self._theirs, self._units = _known(stored.deletion), _known(stored.control_scores), Units.of(folds)
+        self._referenced = [fold for fold in folds if Deletion([fold], mask).reference]
+        self.samples = int(sum(map(np.ma.count, self._own)))
         self._rounding = ROUNDING_SHARE * thresholds.deletion_margin
         self._leads: dict[str, Comparison] = {}
 
@@ -81,16 +81,19 @@ class MapScores:
         """Against most of the reference, on the trained models and samples that have one."""
         if not self._referenced:
             return None
-        near = [NEAR * scores for scores in self._column(self._referenced, "reference")]
-        own = _alongside(self._column(self._referenced, "deletion"), near)
-        found = against_bound(REFERENCE, own, near, 0, Units.of(self._referenced), self.thresholds)
-        found.mask, found.unit = self.mask, self.words.unit
+        near = [NEAR * scores for scores in _known(Deletion(self._referenced, self.mask).reference)]
+        own = _alongside(_known(Deletion(self._referenced, self.mask).deletion), near)
+        units, gains = Units.of(self._referenced), list(map(np.ma.subtract, own, near))
+        found = replace(against_bound(REFERENCE, own, near, 0, units, self.thresholds), mask=self.mask)
         ours, theirs = map(self.words.amount, (found.candidate_mean, found.control_mean))
         side = {"pass": "is clearly above", "fail": "is clearly under"}.get(found.verdict, "may lie on either side of")
-        remedy = f":{found.reason.partition(':')[2]}" if found.lacks_data else ""
-        return found.settle(
-            found.verdict, f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}", found.lacks_data
-        )
+        remedy = f": {interval_of(gains, self.thresholds.alpha, units).remedy_around(0)}" if found.lacks_data else ""
+        return replace(found, unit=self.words.unit, reason=f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}")
+
+    @property
+    def is_excused(self) -> bool:
+        """From beating a blind map, by its reach."""
+        return not all(self.over(control).decides for control in self.controls)
 
     def awaits_reference(self, control: str, is_exhausted: bool) -> bool:
         """Whether more of the reference could decide a comparison that more samples are unlikely to pass."""
@@ -111,7 +114,7 @@ class MapScores:
             "controls": {control: self._lead(control).control_mean for control in self.controls},
             "reference": self.reference,
             "no_better_than_random": self.share_no_better_than_random(),
-            "samples": int(sum(np.ma.count(scores) for scores in self._own)),
+            "samples": self.samples,
             "reading": " and ".join(dict.fromkeys(str(fold["reading"]) for fold in self.folds)),
         }
 
@@ -120,7 +123,7 @@ class MapScores:
             theirs = [0 * scores for scores in self._own]
             if control != RANDOM:
                 number = self.controls.index(control) - 1
-                theirs = [scores[:, number] for scores in self._column(self.folds, "control_scores")]
+                theirs = [scores[:, number] for scores in self._theirs]
             own = _alongside(self._own, theirs)
             self._leads[control] = lead(control, own, theirs, self.delta, self._units, self.thresholds, self.words)
             self._leads[control].mask = self.mask
@@ -141,7 +144,7 @@ class MapScores:
     def _reference_lead(self) -> Comparison | None:
         if not self._referenced:
             return None
-        scores, units = self._column(self._referenced, "reference"), Units.of(self._referenced)
+        scores, units = _known(Deletion(self._referenced, self.mask).reference), Units.of(self._referenced)
         return lead(RANDOM, scores, [0 * each for each in scores], self._rounding, units, self.thresholds)
 
     @property
@@ -159,8 +162,9 @@ class MapScores:
         least = max(MARGIN_SHARE * self.own, self._rounding)
         return least < self.delta and (found.high is None or found.high >= least)
 
-    def _column(self, folds: Folds, name: str) -> list[np.ndarray]:
-        return [np.ma.masked_invalid(fold[f"{name}/{self.mask}"]) for fold in folds]
+
+def _known(scores: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return list(map(np.ma.masked_invalid, scores))
 
 
 def _alongside(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -1,9 +1,13 @@
 """The paired rule: one variant's gain over a control, sample by sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from faithfulness_tests.outcomes import Cause
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.intervals import Interval, around, interval_of
+from faithfulness_tests.statistics.intervals import Interval, interval_of
 from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.units import Units, Values
 from faithfulness_tests.statistics.words import CORRELATION, Words
@@ -19,13 +23,18 @@ class Divergence:
     threshold: float
 
     @classmethod
-    def between(cls, distance: float, floor: float, ceiling: float, thresholds: Thresholds) -> "Divergence":
+    def between(cls, distance: Any, floor: Any, ceiling: Any, thresholds: Thresholds) -> "Divergence":
+        """Each of the three is a mean, or the scores to take it of."""
+        distance, floor, ceiling = (float(np.mean(each)) for each in (distance, floor, ceiling))
         fixed = thresholds.divergence_threshold
         return cls(distance, max(thresholds.divergence_minimum, (floor + ceiling) / 2) if fixed is None else fixed)
 
     @property
     def high(self) -> bool:
         return self.distance >= self.threshold
+
+    def __lt__(self, other: "Divergence") -> bool:
+        return self.distance - self.threshold < other.distance - other.threshold
 
 
 def compare(
@@ -56,7 +65,7 @@ def compare(
             return found.settle("fail", small)
         distances = f"distance {divergence.distance:.2f}, where {divergence.threshold:.2f} is needed"
         alike = f"the masks are too alike to tell ({distances}); sharper ones would decide it"
-        return found.settle("inconclusive", f"{small}, but {alike}")
+        return replace(found.settle("inconclusive", f"{small}, but {alike}"), cause=Cause.TOO_ALIKE)
     remedy = interval.remedy(lambda half: (delta - half, max(delta, half)))
     why = ", which a few samples or groups sway" if interval.low > 0 and gain >= delta else ""
     reason = f"there is too little data to judge a gain of {words.amount(gain)}{why}: {remedy}"
@@ -90,7 +99,7 @@ def against_bound(
         return found.settle("pass", f"{interval.gain:.2f} is clearly above {bound:g}")
     if interval.high < bound:
         return found.settle("fail", f"{interval.gain:.2f} is clearly below {bound:g}")
-    reason = f"{interval.gain:.2f} may lie on either side of {bound:g}: {interval.remedy(around(bound))}"
+    reason = f"{interval.gain:.2f} may lie on either side of {bound:g}: {interval.remedy_around(bound)}"
     return found.settle("inconclusive", reason, lacks_data=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.statistics.judgements import Judgement
+from faithfulness_tests.statistics.records import Outcome, listed
 from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.statistics.words import Words
 
@@ -18,8 +19,7 @@ CELLS = ("random", "twin_own", "twin_guided")
 
 
 def fold_means(folds: Folds) -> dict[str, list[float]]:
-    names = [name for name in folds[0] if name.startswith("error/")]
-    return {name.removeprefix("error/"): Units.of(folds).fold_means([fold[name] for fold in folds]) for name in names}
+    return {name: Units.of(folds).fold_means(Outcome(folds, name).error) for name in listed(folds, "error")}
 
 
 def t_tests(table: Table, candidate: str, control: str, alpha: float) -> Rows:
@@ -94,6 +94,9 @@ def published_wp2(table: Table, alpha: float) -> dict[str, Rows]:
     return {name: {"guided against own twin": own[name], "guided twin against random": random[name]} for name in own}
 
 
+RULES: dict[str, PublishedRule] = {"wp1": published_wp1, "wp2": published_wp2}
+
+
 def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha: float) -> dict[str, Any]:
     """All of it, for the report. Without `factors`, the twins were not trained and WP2 is left out."""
     first = t_tests(table, "learned", "random", alpha)
@@ -114,10 +117,11 @@ def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha:
 
 
 def by_published_rule(
-    rule: PublishedRule, variant: str, family: Mapping[str, Folds | None], alpha: float, words: Words
+    criterion: str, variant: str, family: Mapping[str, Folds | None], alpha: float, words: Words
 ) -> Judgement:
     """One variant's verdict, from all variants' folds."""
-    tests = rule({name: fold_means(folds) if folds else None for name, folds in family.items()}, alpha)[variant]
+    table = {name: fold_means(folds) if folds else None for name, folds in family.items()}
+    tests = RULES[criterion](table, alpha)[variant]
     reasons = [
         f"{name}: {words.amount(row['candidate_mean'])} against {words.amount(row['control_mean'])}, adjusted p = "
         f"{row['adjusted_p']:.4f}"

@@ -54,6 +54,10 @@ class Verdict:
         found = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, self.words)
         return self._kept(found, theirs.mask or ours.mask, decides=True)
 
+    def require(self, comparison: Comparison) -> None:
+        """One that a measurement of the suite's has made."""
+        self.comparisons.append(comparison)
+
     def passes(self, reason: str) -> None:
         """For a rule that has decided by other means. Any requirements must still hold."""
         self.passed, self._stated = reason, True

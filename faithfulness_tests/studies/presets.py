@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from faithfulness_tests.papers.digits.study import Digits
+from faithfulness_tests.papers.digits.settings import Digits
 from faithfulness_tests.papers.study import Study
 
 QUICK = Study(

@@ -16,15 +16,15 @@ from faithfulness_tests.models.pretrained import weights_digest
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, listing
-from faithfulness_tests.saliency.attributions import OF_ATTENTION, integrated_gradients
 from faithfulness_tests.saliency.candidates import candidates
 from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.methods.attributions import integrated_gradients
 from faithfulness_tests.saliency.site_names import ATTENTION
 from faithfulness_tests.store.packages import frameworks
 from faithfulness_tests.store.recipes import Recipe, key_of
 from faithfulness_tests.studies.hub import model_folder
 from faithfulness_tests.tasks.classification import Classification, ImageClassification
-from faithfulness_tests.tasks.text.task import TextClassification
+from faithfulness_tests.tasks.text import TextClassification
 
 STEPS = 16  # of Integrated Gradients
 IMAGES_AT_ONCE = 4  # a ViT-B keeps about 0.15 GB per image for its gradients
@@ -45,8 +45,7 @@ class Published:
 def published_study(name: str, explainers: Sequence[str], data: Path | None) -> Study:
     if data is None:
         raise BadInput("--faithfulness-model needs --faithfulness-data=PATH: images or texts to judge it on.")
-    for explainer in explainers:
-        Explainer.of(explainer)
+    of_attention = [each for each in map(Explainer.of, explainers) if each.traits.reads == "tokens"]
     try:
         folder = model_folder(name)
         config = json.loads((folder / "config.json").read_bytes())
@@ -68,7 +67,7 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None) -> 
     variant = Variant(
         Path(name).resolve().name if Path(name).is_dir() else name.rpartition("/")[2],
         build,
-        {ATTENTION: site} if site and set(chosen) & set(OF_ATTENTION) else {},
+        {ATTENTION: site} if site and (of_attention or not explainers) else {},
         explainers=[_explainer(each) for each in dict.fromkeys(chosen)],
         pretrained=True,
         max_batch=IMAGES_AT_ONCE if isinstance(task, ImageClassification) else None,

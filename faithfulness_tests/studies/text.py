@@ -5,11 +5,12 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
+from faithfulness_tests.data.texts import read_texts
+from faithfulness_tests.data.tokens import WordTokenizer
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.text.task import TextClassification, read_texts
-from faithfulness_tests.tasks.text.tokens import WordTokenizer
+from faithfulness_tests.tasks.text import TextClassification
 
 WIDTH = 32
 

@@ -11,8 +11,8 @@ from faithfulness_tests.measurements.erasure import erase
 from faithfulness_tests.problems import BadInput, NotApplicable
 from faithfulness_tests.saliency import sites
 from faithfulness_tests.saliency.attention import scaled_dot_product
-from faithfulness_tests.saliency.attention_maps import rollout
 from faithfulness_tests.saliency.masks import CONTROLS, Mask, constant
+from faithfulness_tests.saliency.methods.attention_maps import rollout
 from faithfulness_tests.saliency.site_names import Site
 
 X = torch.randn(3, 5, 8, generator=torch.Generator().manual_seed(0))

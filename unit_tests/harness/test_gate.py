@@ -241,7 +241,7 @@ def test_a_bad_accepted_file(tmp_path, text, message):
 
 def test_the_built_in_accepted_file_is_only_for_the_quick_study_on_its_own_data(tmp_path):
     def file(**options):
-        return loading.open_experiment(loading.Options(**options), Store(tmp_path)).study.accepted
+        return loading.open_experiments(loading.Options(**options), Store(tmp_path))[0].study.accepted
 
     assert accepted.read_accepted(file())
     assert file(data=tmp_path) is file(study="paper") is None

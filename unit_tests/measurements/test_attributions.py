@@ -8,11 +8,25 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from faithfulness_tests.features.patches import PATCHES, Patches
 from faithfulness_tests.papers.digits.networks import build_classifier
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency import attributions
-from faithfulness_tests.saliency.attributions import METHODS, OF_ATTENTION
+from faithfulness_tests.saliency import explainers
+from faithfulness_tests.saliency.methods import attributions
 
+
+def over_pixels(method):
+    """One that weighs features, with each weight laid over its patch."""
+
+    def mapped(model, images, labels):
+        cut = Patches().cut(None, None, images)[0]
+        return method(model, images, labels, cut)[:, cut.ids]
+
+    return mapped
+
+
+METHODS = {name: method for name, method in explainers.built_in().items() if method.traits.reads == "embeddings"}
+METHODS |= {name: over_pixels(METHODS[name]) for name in ("shap", "lime")}
 IMAGES = torch.rand(2, 1, 28, 28, generator=torch.Generator().manual_seed(0))
 LABELS = torch.tensor([3, 8])
 
@@ -82,7 +96,7 @@ def test_integrated_gradients_sum_to_the_change_in_output(model):
 
 
 def test_shapley_values_sum_to_the_change_in_output(model):
-    found = attributions.shap(model, IMAGES, LABELS).sum((1, 2, 3)) / (28 // attributions.PATCHES) ** 2
+    found = METHODS["shap"](model, IMAGES, LABELS).sum((1, 2, 3)) / (28 // PATCHES) ** 2
     torch.testing.assert_close(found, logits(model) - logits(model, 0 * IMAGES), rtol=1e-3, atol=1e-5)
 
 
@@ -94,7 +108,7 @@ def test_lime_is_exact_once_the_network_is_made_linear(model):
             elif isinstance(child, nn.MaxPool2d):
                 setattr(parent, key, nn.AvgPool2d(child.kernel_size, child.stride, child.padding, child.ceil_mode))
     expected = F.avg_pool2d(gradient(model) * IMAGES, 4) * 16
-    found = attributions.lime(model, IMAGES, LABELS)[..., ::4, ::4]
+    found = METHODS["lime"](model, IMAGES, LABELS)[..., ::4, ::4]
     assert (found - expected).norm() < 0.01 * expected.norm()
 
 
@@ -114,23 +128,23 @@ def test_lime_is_captums(model):
     expected = Lime(model, SkLearnRidge(alpha=0.01), nearness, kept).attribute(
         IMAGES[1:], target=8, feature_mask=patches, n_samples=len(samples), perturbations_per_eval=len(samples)
     )
-    assert (attributions.lime(model, IMAGES, LABELS)[1:] - expected).norm() < 1e-3 * expected.norm()
+    assert (METHODS["lime"](model, IMAGES, LABELS)[1:] - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_lrp_conserves_relevance_without_biases(model):
     model = without_biases(model).double()
-    found = attributions.lrp(model, IMAGES.double(), LABELS).sum((1, 2, 3))
+    found = METHODS["lrp"](model, IMAGES.double(), LABELS).sum((1, 2, 3))
     torch.testing.assert_close(found, logits(model, IMAGES.double()), rtol=1e-3, atol=0)
 
 
 def test_lrp_is_gradient_times_input_as_theory_says_for_relu_networks(model):
     expected = gradient(model) * IMAGES
-    assert (attributions.lrp(model, IMAGES, LABELS) - expected).norm() < 1e-3 * expected.norm()
+    assert (METHODS["lrp"](model, IMAGES, LABELS) - expected).norm() < 1e-3 * expected.norm()
 
 
 def test_lrp_refuses_what_it_has_no_rule_for():
     with pytest.raises(NotApplicable, match="Tanh"):
-        attributions.lrp(nn.Sequential(nn.Flatten(), nn.Tanh(), nn.Linear(784, 10)), IMAGES, LABELS)
+        METHODS["lrp"](nn.Sequential(nn.Flatten(), nn.Tanh(), nn.Linear(784, 10)), IMAGES, LABELS)
 
 
 def test_grad_cam_follows_its_definition(model, name):
@@ -156,7 +170,7 @@ def test_cam_matches_grad_cam_on_a_pooled_linear_head(model, name):
     torch.testing.assert_close(found, cells * attributions.grad_cam(model, images, labels))
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in OF_ATTENTION])
+@pytest.mark.parametrize("method", METHODS)
 def test_a_map_ignores_its_batch_and_leaves_the_model_alone(model, name, method):
     if method == "cam" and name in ("alexnet", "vgg16"):
         pytest.skip("CAM doesn't apply")
@@ -174,7 +188,7 @@ def test_torchvisions_networks_are_explained_too(network):
     torch.manual_seed(0)
     model, image = build_classifier(network, "paper").eval(), IMAGES[:1].clone().requires_grad_()
     expected = torch.autograd.grad(model(image)[0, 3], image)[0] * image
-    assert (attributions.lrp(model, IMAGES[:1], LABELS[:1]) - expected).norm() < 0.01 * expected.norm()
+    assert (METHODS["lrp"](model, IMAGES[:1], LABELS[:1]) - expected).norm() < 0.01 * expected.norm()
     found = attributions.grad_cam(model, IMAGES[:1], LABELS[:1])
     assert found.shape == image.shape
     if network in ("resnet", "densenet"):

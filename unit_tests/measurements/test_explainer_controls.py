@@ -10,11 +10,10 @@ from torch import nn
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.cascade import Scrambler
-from faithfulness_tests.measurements.class_sensitivity import other_classes
-from faithfulness_tests.measurements.deletion import deleted_input
+from faithfulness_tests.measurements.deletion import deleted_input, other_classes
 from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.outputs import other_class
 from faithfulness_tests.measurements.randomisation import randomised_layers
-from faithfulness_tests.measurements.targets import other_class
 from unit_tests.experiments import judged, make_experiment, result
 from unit_tests.tasks import shortcuts
 
@@ -192,9 +191,8 @@ def test_ranks_decide_where_a_map_does_not_lead_a_random_one(tmp_path):
 
 
 def test_the_other_class_is_another_samples_prediction_or_else_any_other_output():
-    output = torch.tensor([0.0, 9, 0, 0, 0])
-    assert {other_class(output, np.array([1, 1, 3, 4]), 0, index) for index in range(50)} == {3, 4}
-    assert {other_class(output, np.array([1, 1]), 0, index) for index in range(50)} == {0, 2, 3, 4}
+    assert {other_class(1, 5, np.array([1, 1, 3, 4]), [0, index]) for index in range(50)} == {3, 4}
+    assert {other_class(1, 5, np.array([1, 1]), [0, index]) for index in range(50)} == {0, 2, 3, 4}
 
 
 def test_attention_fails_class_sensitivity_without_another_pass(tmp_path):

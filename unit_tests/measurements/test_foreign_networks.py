@@ -10,9 +10,8 @@ from torch.nn.utils import prune
 from torch.utils.checkpoint import checkpoint
 from torchvision import models
 
-from faithfulness_tests.saliency.attributions import METHODS, OF_ATTENTION
 from faithfulness_tests.saliency.borrowing import borrowed
-from unit_tests.measurements.test_attributions import IMAGES, LABELS, gradient
+from unit_tests.measurements.test_attributions import IMAGES, LABELS, METHODS, gradient
 
 
 class Net(nn.Module):
@@ -75,7 +74,7 @@ def with_lock(model):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in OF_ATTENTION])
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     "change",
     [lambda model: nn.utils.weight_norm(model.conv), lambda model: prune.identity(model.conv, "weight"), with_lock],

@@ -49,10 +49,10 @@ def test_removal_follows_the_ranks_and_tries_equal_shares_once():
         return torch.tensor([[angle.cos(), angle.sin(), 0]])
 
     batch = Batch(SimpleNamespace(task=ColourConstancy()), np.array([0]), None, torch.tensor([[1.0, 0, 0]]), None, {})
-    curves = removal_curves(batch, "t", mask([[[2, 8, 1, 4]]]), (0.1, 0.25, 0.5, 0.99), estimate, torch.Generator())
-    assert curves["shares/t"].tolist() == [[0.25, 0.25, 0.5, 0.75]]
-    assert curves["highest/t"][0] == pytest.approx([8, 8, 12, 14])
-    assert curves["lowest/t"][0] == pytest.approx([1, 1, 3, 7])
+    curves = removal_curves(batch, mask([[[2, 8, 1, 4]]]), (0.1, 0.25, 0.5, 0.99), estimate, torch.Generator())
+    assert curves["shares"].tolist() == [[0.25, 0.25, 0.5, 0.75]]
+    assert curves["highest"][0] == pytest.approx([8, 8, 12, 14])
+    assert curves["lowest"][0] == pytest.approx([1, 1, 3, 7])
     assert [int(removed.sum()) for removed in asked[:4]] == [1, 2, 3, 1]
 
 

@@ -5,18 +5,18 @@ import pytest
 import torch
 from scipy import stats
 
-from faithfulness_tests import Digits
+from faithfulness_tests import Digits, Study
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.papers.colour_constancy.angles import angular_error
+from faithfulness_tests.papers.colour_constancy.illuminant import angular_error
 from faithfulness_tests.papers.colour_constancy.ranked_bins import alignment
 from faithfulness_tests.papers.digits.alignment import digit_alignment
 from faithfulness_tests.papers.digits.mnist import read_digits, stratified_folds
 from faithfulness_tests.papers.digits.networks import build_classifier
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency import attributions
+from faithfulness_tests.saliency.methods import attributions
 from faithfulness_tests.statistics.discriminants import batched_directions, correlations, fit_lda, permuted_directions
 from faithfulness_tests.statistics.ranks import similarity_where_marked
-from unit_tests.experiments import by_rule, judged, make_experiment, measured
+from unit_tests.experiments import by_rule, experiment_of, judged, measured
 from unit_tests.simulated import identified
 
 PAIRS = {1: 7, 7: 1, 3: 6, 6: 3, 8: 3, 4: 9, 9: 4}
@@ -57,7 +57,7 @@ def experiment(tmp_path_factory):
         "flat": lambda model, images, labels: images.flatten(1),
     }
     digits = Digits(networks=["alexnet"], methods=[*methods.items(), "gradients"], epochs=2)
-    return make_experiment(tmp_path_factory.mktemp("digits"), variants=[], digits=digits)
+    return experiment_of(Study(digits=digits).parts[1], tmp_path_factory.mktemp("digits"))
 
 
 @pytest.mark.parametrize(

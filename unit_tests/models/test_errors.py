@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from faithfulness_tests import ColourConstancy
-from faithfulness_tests.papers.colour_constancy.angles import angular_error
+from faithfulness_tests.papers.colour_constancy.illuminant import angular_error
 from faithfulness_tests.statistics.errors import error_statistics
 
 colours = arrays(float, 3, elements=st.floats(1e-3, 1))
@@ -38,7 +38,7 @@ def test_a_zero_estimate_is_not_perfect():
 def test_the_error_is_a_distance_between_directions(a, b, c, scale):
     assert angular_error(a * scale, b) == pytest.approx(angular_error(b, a), abs=1e-9)
     assert angular_error(a, c) <= angular_error(a, b) + angular_error(b, c) + 1e-9
-    loss = ColourConstancy().distance(torch.tensor(a[None]).float(), torch.tensor(b[None]).float())
+    loss = ColourConstancy.target.distance(torch.tensor(a[None]).float(), torch.tensor(b[None]).float())
     assert loss.item() == pytest.approx(angular_error(a, b), abs=1e-3)
 
 

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, PngImagePlugin
 
-from faithfulness_tests.papers.colour_constancy.angles import angular_error
+from faithfulness_tests.papers.colour_constancy.illuminant import angular_error
 from faithfulness_tests.problems import BadInput
 from tcc_models.data.labels import read_ground_truth
 from unit_tests.models.test_readers import cut, load

@@ -67,7 +67,7 @@ def test_a_paper_twins_cell_sees_only_its_patch():
 @pytest.mark.parametrize("twin", [True, False])
 def test_black_frames_give_no_nan(name, twin):
     network = build(name, twin=twin)
-    ColourConstancy().distance(network(torch.zeros(2, 3, 3, 32, 32)), torch.ones(2, 3)).sum().backward()
+    ColourConstancy.target.distance(network(torch.zeros(2, 3, 3, 32, 32)), torch.ones(2, 3)).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters() if parameter.grad is not None)
 
 
@@ -86,7 +86,7 @@ def test_every_variant_takes_a_training_step_at_512(name, twin):
         network.spatial.register_forward_hook(lambda _, __, mask: shapes.append(mask.shape))
     before = network.encoder.layers[0].weight.clone()
     optimizer = torch.optim.RMSprop(network.parameters(), 3e-5)
-    ColourConstancy().distance(network(augment(torch.rand(1, 2, 3, 512, 512))), torch.rand(1, 3)).sum().backward()
+    ColourConstancy.target.distance(network(augment(torch.rand(1, 2, 3, 512, 512))), torch.rand(1, 3)).sum().backward()
     optimizer.step()
     after = network.encoder.layers[0].weight
     assert after.isfinite().all()
@@ -102,9 +102,8 @@ def test_the_tuned_path_matches_the_plain_equations(name):
             module.p = 0.0
     outputs = network(frames), plain_forward(network, frames)
     torch.testing.assert_close(*outputs, atol=1e-5, rtol=1e-4)
-    tuned, plain = (
-        torch.autograd.grad(ColourConstancy().distance(o, lights).sum(), list(network.parameters())) for o in outputs
-    )
+    angle = ColourConstancy.target.distance
+    tuned, plain = (torch.autograd.grad(angle(o, lights).sum(), list(network.parameters())) for o in outputs)
     largest = max(gradient.norm() for gradient in plain)
     for ours, theirs in zip(tuned, plain, strict=True):
         assert (ours - theirs).norm() <= 1e-2 * theirs.norm() + 1e-6 * largest
@@ -126,7 +125,7 @@ def test_bfloat16_gives_nearly_the_same_estimate(name):
     network, frames = paper(name).eval(), torch.rand(1, 2, 3, 64, 64)
     with torch.autocast("cpu", torch.bfloat16):
         reduced = network(frames)
-    assert ColourConstancy().distance(reduced, network(frames)) < 0.5
+    assert ColourConstancy.target.distance(reduced, network(frames)) < 0.5
 
 
 def test_encoder_weights_come_from_a_named_file(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from faithfulness_tests.papers.colour_constancy.angles import angular_error
+from faithfulness_tests.papers.colour_constancy.illuminant import angular_error
 from faithfulness_tests.problems import BadInput
 from tcc_models.data.decoding import decode
 from tcc_models.data.encoding import Encoding

@@ -15,11 +15,11 @@ from torch import nn
 from torch.nn import functional as F
 
 import tcc_models
-from faithfulness_tests import Digits, ImageClassification, Task, Variant
+from faithfulness_tests import Digits, ImageClassification, Study, Task, Variant
+from faithfulness_tests.criteria import measurements
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements import (
     adversarial,
-    class_sensitivity,
     controls,
     counterfactual,
     deletion,
@@ -32,27 +32,42 @@ from faithfulness_tests.measurements import (
     randomisation,
     twins,
 )
+from faithfulness_tests.measurements.deletion_scores import deletion_scores
 from faithfulness_tests.measurements.pieces import Pieces
+from faithfulness_tests.measurements.rank_similarities import explainer_ranks
 from faithfulness_tests.papers.colour_constancy import ranked_bins
 from faithfulness_tests.papers.colour_constancy.patch_twin import PatchTwin
 from faithfulness_tests.papers.digits import alignment
 from faithfulness_tests.papers.digits.networks import build_classifier
-from faithfulness_tests.saliency import attributions
+from faithfulness_tests.saliency import explainers
+from faithfulness_tests.store import revisions
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import MODEL, with_needs
-from faithfulness_tests.store.revisions import REVISIONS, TASKS
+from faithfulness_tests.store.revisions import TASKS
 from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.store import file_digest
 from faithfulness_tests.studies.text import TextNetwork
+from faithfulness_tests.targets.predicted_class import PredictedClass
 from tcc_models.variants import DESIGNS
-from unit_tests.experiments import make_experiment, result
+from unit_tests.experiments import experiment_of, make_experiment, result
 
 FILE = Path(__file__).with_suffix(".json")
+REVISIONS = (
+    revisions.REVISIONS
+    | {each.what: each.revision for each in (*measurements().values(), own.as_measurement(lambda model, batch: 0))}
+    | {name: method.traits.revision for name, method in explainers.built_in().items()}
+    | dict(PredictedClass.revisions)
+)
 
 
 def first_scores(trial):
     pieces = Pieces(trial)
-    return pieces.scores(pieces.of(1)[0], 0, saliency=pieces.saliency(pieces.of(1)[0]), mask="attribution")
+    first = pieces.of(1)[0]
+    return pieces.job(deletion_scores, first, axis=0, saliency=pieces.saliency(first), mask="attribution")
+
+
+def ranks(trial):
+    return explainer_ranks(trial, measured=trial.split.test[:4], limit="")
 
 
 MEASUREMENTS = {
@@ -60,11 +75,11 @@ MEASUREMENTS = {
         errors.errors, controls.controls, placement.placed_masks, twins.twins, ranked_bins.ranked_bins,
         erasure.erased_weights, deletion.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
         randomisation.randomised_layers, randomisation.shuffled_labels, marks.marks,
-        lambda trial: examples.examples(trial, trial.split.test[:2]),
+        lambda trial: examples.examples(trial, indices=trial.split.test[:2]),
     ),
     "linear/gradients": (
         errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
-        class_sensitivity.other_classes, first_scores,
+        deletion.other_classes, first_scores, ranks,
     ),
     "linear/occlusion": (first_scores,),
 }  # fmt: skip
@@ -116,9 +131,10 @@ def _jobs(folder):
         "search_steps": 2,
     }
     settings["variants"] = [Variant("smooth", Smooth, {"spatial": "spatial", "temporal": "temporal"}, twin=Smooth)]
-    experiment, found = make_experiment(folder, digits=digits, **settings), {}
-    for name, measurements in MEASUREMENTS.items():
-        for measurement in measurements:
+    experiments, found = [experiment_of(each, folder) for each in Study(digits=digits, **settings).parts], {}
+    for name, listed in MEASUREMENTS.items():
+        experiment = experiments[name != "smooth"]
+        for measurement in listed:
             result(experiment, measurement, name)
             for job in with_needs([job_of(experiment, measurement, name, 0)]):
                 stored = (
@@ -127,7 +143,7 @@ def _jobs(folder):
                 numbers = {key: array for key, array in stored.items() if np.asarray(array).dtype.kind != "U"}
                 numbers.pop("removals", None)  # hashes
                 for revision in (part.partition(" ")[2] for part in job.recipe if part.startswith("revision ")):
-                    is_its_own = revision != "training" if job.kind == MODEL else revision in (job.what, "looks")
+                    is_its_own = revision != "training" if job.kind == MODEL else revision == job.what
                     if is_its_own and revision not in TASKS and (name == "smooth" or job.what != "errors"):
                         found.setdefault(revision, {})[f"{job.variant} {job.what}"] = [
                             number for key in sorted(numbers) for number in summary(numbers[key])
@@ -211,14 +227,27 @@ def _text_networks():
     return {str(form): TextNetwork(2, *form)(tokens).flatten().tolist() for form in ((True,), (False,), (True, False))}
 
 
-def _attributions():
-    seed_everything(0)
-    model, images = build_classifier("resnet").eval(), torch.rand(2, 1, 28, 28)
-    return {
-        name: summary(100 * method(model, images, torch.tensor([1, 7])).detach())
-        for name, method in attributions.METHODS.items()
-        if name not in (*attributions.OF_ATTENTION, "gradient-x-input")
-    }
+class Attending(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cut, self.head = nn.Conv2d(1, 4, 7, 7), nn.Linear(4, 10)
+
+    def forward(self, images):
+        tokens = self.cut(images).flatten(2).mT[:, None]
+        return self.head(F.scaled_dot_product_attention(tokens, tokens, tokens).mean((1, 2)))
+
+
+def _explainers(folder):
+    found = {}
+    for name, method in explainers.built_in().items():
+        seed_everything(0)
+        model = Attending() if method.traits.reads == "tokens" else build_classifier("resnet")
+        data = [(image, 0) for image in torch.rand(2, 1, 28, 28)]
+        variant = Variant("m", model, explainers=[name], pretrained=True)
+        experiment = make_experiment(folder, task=ImageClassification(), data=data, variants=[variant])
+        batch = next(result(experiment, errors.trained, f"m/{name}").batches())
+        found[name] = {"maps": summary(100 * batch.masks["attribution"].values)}
+    return found
 
 
 def _checkpoint(folder):
@@ -233,11 +262,11 @@ def present_outputs(folder):
     return (
         _jobs(folder)
         | _tasks(folder)
+        | _explainers(folder)
         | {
             "quick networks": _networks("quick", DESIGNS),
             "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),
             "text networks": _text_networks(),
-            "attributions": _attributions(),
             "checkpoint": _checkpoint(folder),
             "probabilities": {"half": summary(ImageClassification().outputs(torch.tensor([[0.3, 0.7]]).half(), 1))},
         }

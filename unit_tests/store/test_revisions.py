@@ -5,8 +5,8 @@ import json
 import pytest
 
 from faithfulness_tests.papers.colour_constancy import samples
-from faithfulness_tests.store.revisions import REVISIONS
 from unit_tests.store import goldens
+from unit_tests.store.goldens import REVISIONS
 
 RECORDED = json.loads(goldens.FILE.read_text())
 
@@ -25,7 +25,7 @@ def outputs(tmp_path_factory):
 @pytest.mark.parametrize("name", REVISIONS)
 def test_results_change_only_with_their_revision(outputs, name):
     assert RECORDED.get(name, {}).get("revision") == REVISIONS[name], "Run: python -m unit_tests.store.goldens"
-    assert not changed_cases(outputs, name), f"Stored results are now stale. Raise {name!r} in store/revisions.py."
+    assert not changed_cases(outputs, name), f"Stored results are now stale. Raise the revision of {name!r}."
 
 
 def test_a_change_to_how_frames_are_served_is_noticed(tmp_path, monkeypatch):

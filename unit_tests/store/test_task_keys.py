@@ -112,7 +112,7 @@ def opened(folder, task, **settings):
 
 def measured(folder, task, **settings):
     experiment = opened(folder, task, **settings)
-    measurements = errors, deleted_input, randomised_layers, lambda trial: examples(trial, trial.split.test[:2])
+    measurements = errors, deleted_input, randomised_layers, lambda trial: examples(trial, indices=trial.split.test[:2])
     results = [result(experiment, each, next(iter(experiment.study.explanations))) for each in measurements]
     return [{name: array.tobytes() for name, array in arrays.items()} for arrays in results]
 
@@ -149,11 +149,8 @@ def test_a_tokenizer_that_is_changed_between_two_runs_of_one_task(tmp_path):
 
 
 @pytest.mark.parametrize("kind", STUDIES)
-@pytest.mark.parametrize("method", ["errors", "change_by_deletion", "training_loss"])
+@pytest.mark.parametrize("method", ["errors", "training_loss"])
 def test_a_subclass_that_overrides_a_method(tmp_path, kind, method):
-    if (kind, method) == (Task, "change_by_deletion"):
-        method = "evidence"  # which scores an explainer of any output but a probability
-
     def scaled(self, *given):
         return getattr(kind, method)(self, *given) * self.factor
 
@@ -167,14 +164,33 @@ def test_a_subclass_that_overrides_a_method(tmp_path, kind, method):
     assert len(trainings) == (2 if method == "training_loss" else 1)
 
 
+@pytest.mark.parametrize("kind", STUDIES)
+def test_a_subclass_with_a_target_of_its_own(tmp_path, kind):
+    method = "evidence" if kind is Task else "change"  # which scores an explainer of any output but a probability
+
+    def scaled(self, *given):
+        return getattr(kind.target, method)(*given) * self.factor
+
+    def run(factor):
+        target = type("Scaled", (type(kind.target),), {method: scaled, "factor": factor, "__module__": __name__})()
+        task = type("Mine", (kind,), {"target": target, "__module__": __name__})(**STUDIES[kind][1])
+        return partial(measured, task=task)
+
+    require_no_stale_result(tmp_path, run(1), run(-2))
+
+
+def test_a_method_that_now_belongs_to_the_target_is_not_ignored_in_silence(tmp_path):
+    task = type("Mine", (Task,), {"change_by_deletion": lambda *_: 0, "__module__": __name__})(squared)
+    with pytest.raises(ValueError, match="own `change_by_deletion`, which now belongs to its `target`"):
+        measured(tmp_path, task)
+
+
 @pytest.mark.parametrize("where", ["instance", "class"])
 def test_a_method_that_is_replaced(tmp_path, monkeypatch, where):
     task = ImageClassification(classes=["no", "yes"])
 
     def after(folder):
-        monkeypatch.setattr(
-            task if where == "instance" else Task, "without", lambda *given: [given[-4]] * len(given[-2])
-        )
+        monkeypatch.setattr(task if where == "instance" else Task, "outputs", lambda *given: 2 * given[-2])
         return measured(folder, task)
 
     require_no_stale_result(tmp_path, partial(measured, task=task), after)

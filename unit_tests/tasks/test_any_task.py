@@ -79,7 +79,7 @@ def test_a_classifiers_error_distance_and_guess_by_hand():
     task, first, second = ImageClassification(), torch.tensor([[0.7, 0.2, 0.1]]), torch.tensor([[0.2, 0.2, 0.6]])
     for returned in (first.log() + 3, first):  # logits, or probabilities
         assert task.errors(task.outputs(returned, 1), torch.tensor([1])) == pytest.approx([0.8])
-    assert task.distances(first.log(), second.log()) == pytest.approx([0.5])
+    assert task.target.distances(first.log(), second.log()) == pytest.approx([0.5])
 
 
 @pytest.fixture(scope="module")

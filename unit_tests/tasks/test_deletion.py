@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 from torch import nn
 
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
-from faithfulness_tests.data.inputs import main_input
-from faithfulness_tests.features.features import centre, edges
+from faithfulness_tests.data.inputs import largest
+from faithfulness_tests.features.patches import centre, edges
 from faithfulness_tests.measurements.deletion import deleted_input
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.statistics.looks import look_sizes
@@ -103,7 +103,7 @@ def test_the_score_by_hand(tmp_path):
     """Zeroing the top 1, 3 and 5 of ten items costs 9, 24 and 35 of the sum, and the bottom ones 0, 3 and 10."""
     task = Task(lambda outputs, _: outputs * 0, remove=lambda items, where: items.masked_fill(where, 0))
     data = [(torch.cat([torch.ones(10, 1), torch.full((10, 1), float(k))], 1), "no target") for k in range(4)]
-    by_place = ("place", lambda model, items, targets: torch.arange(10.0).expand(main_input(items).shape[:2]))
+    by_place = ("place", lambda model, items, targets: torch.arange(10.0).expand(largest(items).shape[:2]))
     variant = Variant("m", Summing(), explainers=[by_place], pretrained=True)
     experiment = make_experiment(tmp_path, task=task, data=data, variants=[variant], deletion_margin=1)
     arrays = result(experiment, deleted_input, "m/place")

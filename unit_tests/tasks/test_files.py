@@ -12,8 +12,8 @@ from PIL import Image
 from faithfulness_tests import ImageClassification, Variant
 from faithfulness_tests.data.image_files import open_image, read_images
 from faithfulness_tests.data.labelled import class_indices
+from faithfulness_tests.data.texts import read_texts
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.text.task import read_texts
 from unit_tests.experiments import make_experiment
 from unit_tests.tasks.planted import Gated
 

@@ -7,29 +7,25 @@ import numpy as np
 from torch.nn import functional as F
 
 from faithfulness_tests.data.inputs import as_array
-from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.models import only_reading, trained
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.subsets import for_linear_fit
 from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.needs import task_with
 from faithfulness_tests.papers.colour_constancy.patch_twin import DEFAULT_GRID
 from faithfulness_tests.statistics.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
-from faithfulness_tests.store.jobs import Job
 
 BINS = 16
 Cells = tuple[np.ndarray, np.ndarray]  # one sequence's weights, and log(R/B), over all its frames
+WarmAndCool = task_with("warm and cool light", "the discriminant of colour constancy, between warm and cool light")
 
 
-def ranked_bins(trial: Trial) -> Job:
-    return only_reading(trial.measure("ranked bins", measure_bins, model=trial.job(trained)))
-
-
-def measure_bins(model: TrainedModel) -> dict[str, Any]:
+@measurement("ranked bins", 2, needs=[WarmAndCool], needs_many_samples=True)
+def ranked_bins(model: TrainedModel) -> dict[str, Any]:
     split = model.split
     train = for_linear_fit(split.train)
     red, _, blue = as_array(split.samples.targets(train)).T
     warmth = np.arctan2(red, blue)  # ordered as R/B is, and finite where B is 0
-    found = alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
-    return found
+    return alignment(_cells(model, train), train, warmth > np.median(warmth), _cells(model, split.test), split.seed)
 
 
 def alignment(

@@ -6,35 +6,29 @@ import numpy as np
 
 from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.experiments.trials import Trial, job_of
-from faithfulness_tests.measurements.models import only_reading, trained
+from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.needs import task_with
 from faithfulness_tests.papers.digits.task import DigitClassification, DigitSamples
 from faithfulness_tests.statistics.discriminants import NULL_DRAWS, correlations, cosines, fit_lda, permuted_directions
 from faithfulness_tests.statistics.words import ATTRIBUTION
-from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.tasks.splits import Split
 
 Pairs = list[tuple[int, int]]
+PairsOfDigits = task_with("pairs of digits", "digit classifiers. Set the study's `digits=Digits()`")
 
 
-def digit_alignment(trial: Trial) -> Job:
+def _directions_and_digits(trial: Trial) -> dict[str, Any]:
     task = trial.study.task
     assert isinstance(task, DigitClassification)
-    lda = job_of(trial.experiment, _discriminants, trial.variant.name, trial.fold)
-    indices = task.held_out(trial.split, task.digits.per_class)
-    return only_reading(
-        trial.measure("maps", measure_alignment, 0.8, model=trial.job(trained), lda=lda, indices=indices)
-    )
+    lda = job_of(trial.experiment, discriminants, trial.variant.name, trial.fold)
+    return {"lda": lda, "indices": task.held_out(trial.split, task.digits.per_class)}
 
 
-def _discriminants(trial: Trial) -> Job:
+@measurement("LDA", 1, cost=4, given=lambda trial: {"split": trial.split, "pairs": trial.study.task.pairs})
+def discriminants(split: Split, pairs: Pairs) -> dict[str, Any]:
     """Its key holds no model, so all share it."""
-    assert isinstance(trial.study.task, DigitClassification)
-    return trial.measure("LDA", measure_discriminants, 4, split=trial.split, pairs=trial.study.task.pairs)
-
-
-def measure_discriminants(split: Split, pairs: Pairs) -> dict[str, Any]:
     assert isinstance(split.samples, DigitSamples)
     rng, labels = np.random.default_rng(split.seed), split.samples.labels
     pixels = split.samples.images.reshape(len(labels), -1)
@@ -52,7 +46,8 @@ def measure_discriminants(split: Split, pairs: Pairs) -> dict[str, Any]:
     return {"directions": np.abs(directions), "nulls": np.abs(nulls).astype(np.float32), "accuracies": accuracies}
 
 
-def measure_alignment(model: TrainedModel, lda: Arrays, indices: np.ndarray) -> dict[str, Any]:
+@measurement("maps", 2, cost=0.8, given=_directions_and_digits, needs=[PairsOfDigits], needs_many_samples=True)
+def digit_alignment(model: TrainedModel, lda: Arrays, indices: np.ndarray) -> dict[str, Any]:
     assert isinstance(model.task, DigitClassification)
     maps = np.concatenate(
         [np.abs(as_array(batch.masks[ATTRIBUTION].values.flatten(1))) for batch in model.batches(indices)]

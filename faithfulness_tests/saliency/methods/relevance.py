@@ -14,6 +14,8 @@ from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.saliency.gradients import prepared
+from faithfulness_tests.saliency.methods import explainer
 
 EPSILON = 1e-9
 LINEAR_MODULES = (nn.Conv2d, nn.Linear, nn.BatchNorm1d, nn.BatchNorm2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.Upsample)
@@ -36,14 +38,15 @@ class _Step(nn.Module):
         return self.function(x)
 
 
-def propagate(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    """The share of each image's true-class logit that falls on each pixel. It changes `model`: pass a borrowed one."""
+@explainer("lrp", 1)
+def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+    """The share of each image's logit that falls on each pixel."""
     from zennit.attribution import Gradient
     from zennit.composites import LayerMapComposite
     from zennit.rules import Epsilon
 
     rules = LayerMapComposite([((*LINEAR_MODULES, _Step), Epsilon(EPSILON))])
-    with Gradient(_rewritten(model).requires_grad_(False), rules) as attributor:
+    with prepared(model), Gradient(_rewritten(model).requires_grad_(False), rules) as attributor:
         return attributor(images.clone(), lambda logits: logits * F.one_hot(labels, logits.shape[1]))[1]
 
 

@@ -9,15 +9,18 @@ from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.methods import explainer
 from faithfulness_tests.saliency.on_input import enlarged, on_input
 from faithfulness_tests.saliency.places import places_of
 
 
+@explainer("attention", 1, reads="tokens", takes_a_class=False)
 def attention(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
     layers, rows = _layers(model, inputs, labels)
     return _over(inputs, layers[-1], rows)
 
 
+@explainer("rollout", 1, reads="tokens", takes_a_class=False)
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
     """Each layer is averaged with the identity, which stands for its residual connection."""
     layers, rows = _layers(model, inputs, labels)

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from faithfulness_tests.models.variant import Variant
-from faithfulness_tests.papers.colour_constancy.settings import ColourStudy
 from faithfulness_tests.papers.digits.networks import build_classifier
-from faithfulness_tests.papers.digits.task import DigitClassification
 from faithfulness_tests.problems import BadInput, require_distinct, require_known, require_list
-from faithfulness_tests.settings import Settings, Thresholds
+from faithfulness_tests.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,23 +45,7 @@ class Digits(Settings):
         if not self.pairs or any(not isinstance(p, Sequence) or len(p) != 2 or p[0] == p[1] for p in self.pairs):
             raise BadInput(f"Digits' `pairs` is {self.pairs!r}. List pairs of different digits, like [(1, 7)].")
         require_list("methods", self.methods)
-        require_distinct("digit networks", [variant.name for variant in self._variants("quick")])
-
-    def as_study(self, beside: ColourStudy) -> ColourStudy:
-        shared = {name: getattr(beside, name) for name in ("repeats", "seed", "precision", "threads")}
-        shared |= beside.group(Thresholds) | {
-            "unchanged": Thresholds.unchanged,
-            "deletion_margin": Thresholds.deletion_margin,
-        }
-        return type(beside)(
-            task=DigitClassification(self),
-            variants=self._variants(beside.scale) if self.methods else [],
-            folds=ColourStudy.folds if isinstance(beside.folds, tuple) else beside.folds,
-            epochs=self.epochs,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            **shared,
-        )
+        require_distinct("digit networks", [variant.name for variant in self.variants("quick")])
 
     def described(self) -> dict[str, Any]:
         """For the report's table of settings."""
@@ -75,7 +57,7 @@ class Digits(Settings):
             "pairs": " ".join(f"{first}/{second}" for first, second in self.pairs),
         }
 
-    def _variants(self, scale: str) -> list[Variant]:
+    def variants(self, scale: str) -> list[Variant]:
         variants = []
         for entry in require_list("networks", self.networks):
             if isinstance(entry, str):

@@ -9,7 +9,7 @@ from typing import Any
 import regex
 import torch
 
-from faithfulness_tests.features.features import KEPT
+from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.problems import BadInput
 
 # Scripts that are written without spaces count by the character, and so does punctuation.

@@ -1,0 +1,90 @@
+"""How a function becomes a measurement: a job whose arrays are stored."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from faithfulness_tests.experiments.trials import Plan, Trial, jobs_among, resolved
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.models.trained import joined
+from faithfulness_tests.needs import Need
+from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.store.jobs import MEASUREMENT, Job
+from faithfulness_tests.store.packages import frameworks
+from faithfulness_tests.store.recipes import Recipe
+from faithfulness_tests.store.seeds import seed_everything
+
+LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The function's parameters name what it is given: the trained `model`, a seeded `generator`, or any other input.
+
+    One that takes a `batch` runs on each that is held out, and its arrays are joined. An input that is a job stands
+    for its result, and one that the function doesn't take only goes into the key. If the function raises
+    NotApplicable, only the reason is stored, in `skipped`.
+    """
+
+    function: Callable[..., Any]
+    what: str  # by which a criterion asks for it
+    revision: int  # raise it whenever the results change
+    cost: float = 1.0
+    given: Callable[[Trial], Mapping[str, Any]] = lambda trial: {}  # settings, and other trainings
+    needs: Sequence[Need] = ()  # of any criterion that asks for it
+    of_model: bool = False  # it needs no explainer, so all of a model's share it
+    for_explainers: Plan | None = None  # takes its place for them
+    needs_many_samples: bool = False  # so it is tried out by just reading the saliency
+
+    @property
+    def recipe(self) -> Recipe:
+        return {f"revision {self.what}": self.revision}
+
+    def takes(self, name: str) -> bool:
+        return name in inspect.signature(self.function).parameters
+
+    def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
+        if trial.explainer and self.for_explainers:
+            return self.for_explainers(trial)
+        trial = trial.of_model if self.of_model else trial
+        split, explainer = trial.split, trial.explainer
+        inputs = ({"model": trial.job(trained)} if self.takes("model") else {}) | dict(self.given(trial)) | inputs
+
+        def compute(given: dict[str, Any]) -> Any:
+            seed_everything(*split.entropy)
+            given |= {"generator": given["model"].generator()} if self.takes("generator") else {}
+            function = partial(self.function, **{name: value for name, value in given.items() if self.takes(name)})
+            try:
+                if self.takes("batch"):
+                    model = given["model"]
+                    return joined(function(batch=batch) for batch in model.batches()) | model.layer_read()
+                return function()
+            except NotApplicable as reason:
+                return {"skipped": str(reason)}
+
+        def try_out() -> Any:
+            if self.needs_many_samples:
+                return next(inputs["model"].try_out().batches())
+            brief = {"measured": split.few().test, "steps": 2}
+            return compute(resolved(inputs, lambda job: job.try_out()) | {n: brief[n] for n in brief if n in inputs})
+
+        keyed = {"function": self.function, "seeds": split.entropy} | inputs
+        keyed |= {} if split.held_out is None else {"limited to": split.test}
+        if explainer:
+            keyed |= {"method": explainer.method, "layer": explainer.layer, "integration steps": explainer.steps}
+            keyed |= {f"revision {explainer.traits.name}": explainer.traits.revision} if explainer.built_in else {}
+            keyed |= trial.removing if explainer.traits.reads == "inputs" else {}
+        recipe = frameworks(*LIBRARIES) | trial.task_recipe(training=False) | trial.recipe(self.what, keyed)
+        return Job(
+            trial.name, trial.fold, self.what, MEASUREMENT, recipe | self.recipe, jobs_among(inputs),
+            compute=lambda _: compute(resolved(inputs, trial.experiment.load)),
+            try_out=cache(try_out),
+            cost=self.cost * (explainer.traits.cost if explainer else 1),
+            repeat=trial.repeat,
+        )  # fmt: skip
+
+
+def measurement(what: str, revision: int, **options: Any) -> Callable[[Callable[..., Any]], Measurement]:
+    return lambda function: Measurement(function, what, revision, **options)

@@ -1,0 +1,66 @@
+"""The light's colour as a target: two colours lie an angle apart."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn import functional as F
+
+from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.samples import Fold, Samples
+from faithfulness_tests.papers.colour_constancy.samples import SequenceSamples
+from faithfulness_tests.settings import Margins
+from faithfulness_tests.targets.target import Regression, Target
+
+
+def angular_error(estimates: ArrayLike, illuminants: ArrayLike) -> np.ndarray:
+    """Degrees between colours [..., 3], in float64.
+
+    A zero vector has no direction, and atan2 would score it as perfect. It counts as white: no correction.
+    """
+    a, b = (np.asarray(colours, dtype=np.float64) for colours in (estimates, illuminants))
+    a, b = (np.where(colours.any(axis=-1, keepdims=True), colours, 1.0) for colours in (a, b))
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), (a * b).sum(axis=-1)))
+
+
+class Illuminant(Target):
+    margins = Margins(0.5, 0.5, math.nan)
+
+    def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return F.normalize(outputs.float(), dim=1, eps=1e-30)
+
+    def distance(self, outputs: Tensor, others: Tensor) -> Tensor:
+        """In degrees, with a finite gradient where the colours agree."""
+        estimates, lights = outputs.float() + 1e-12, others.float()
+        sine = torch.linalg.vector_norm(torch.linalg.cross(estimates, lights), dim=1)
+        return torch.rad2deg(torch.atan2(sine, (estimates * lights).sum(1)))
+
+    def distances(self, outputs: Tensor, others: Tensor) -> np.ndarray:
+        return angular_error(as_array(outputs), as_array(others))
+
+    def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
+        return torch.from_numpy(as_array(split.samples.targets(split.known)).mean(0))
+
+    def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
+        samples, grey_world = split.samples, inputs.mean((1, 3, 4))
+        if isinstance(samples, SequenceSamples):  # worked out in double precision
+            grey_world = torch.from_numpy(samples.sequences.grey_world[indices])
+        return {"estimates": outputs, "grey-world": self.errors(grey_world, labels)}
+
+    def regressions(self, labels: Any, outputs: Tensor) -> list[Regression]:
+        logarithms = np.log(as_array(labels).clip(1e-4))
+
+        def colours(guesses: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.exp(guesses - guesses.max(1, keepdims=True)))
+
+        return [(logarithms - logarithms.mean(1, keepdims=True), colours)]
+
+    def label_in_words(self, samples: Samples, label: Any) -> str:
+        return "RGB " + " ".join(f"{value:.2f}" for value in F.normalize(label.float(), dim=0).tolist())
+
+    def correction(self, output: Tensor) -> list[float] | None:
+        light = output.abs().float().clamp_min(1e-3 * float(output.abs().max()) or 1.0)
+        return (light.mean() / light).tolist()

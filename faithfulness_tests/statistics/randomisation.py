@@ -1,0 +1,64 @@
+"""What the two randomisation criteria share: a saliency against that of a model whose learning is undone."""
+
+import numpy as np
+
+from faithfulness_tests.statistics.map_scores import RANDOM, MapScores
+from faithfulness_tests.statistics.records import Ranks
+from faithfulness_tests.statistics.sameness import are_mostly_the_same, share_the_same
+from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests.statistics.units import Folds, Units
+from faithfulness_tests.statistics.verdict import Verdict
+from faithfulness_tests.statistics.words import CORRELATION
+
+
+class Randomised:
+    """Only an explainer has `scores`. Its ranks are compared on a few samples, and only in the models that need it."""
+
+    def __init__(self, folds: Folds, masks: list[str], scores: MapScores | None) -> None:
+        self._folds, self._masks, self._scores = folds, masks, scores
+        self._ranked = [
+            {**fold, "measured": fold["ranked"], "limit": fold["ranks_limit"]} if "ranked" in fold else fold
+            for fold in folds
+            if Ranks([fold], masks[0]).chance
+        ]
+        self.has_weights = all(fold.get("has_weights", True) for fold in folds)
+        self.scores_decide = scores is not None and (scores.over(RANDOM).verdict == "pass" or not self._ranked)
+
+    def require_lead(self, verdict: Verdict) -> None:
+        assert self._scores
+        control = self._scores.controls[-1]
+        verdict.require(self._scores.over(control))
+        verdict.details |= {"curves": {}, "scores": {self._scores.mask: self._scores.described()}}
+        verdict.passed = f"What it marks comes from what the model learned: {control} marks less of what matters."
+        verdict.failed = f"What it marks doesn't come from what the model learned: {control} does as well."
+        verdict.failed += self._why()
+
+    def require_changed_ranks(self, verdict: Verdict) -> None:
+        verdict.units, verdict.details["curves"] = Units.of(self._ranked), {}
+        verdict.passed = "The saliency changes when what the model learned is destroyed."
+        verdict.failed = "The {masks} mask stays much the same when what the model learned is destroyed." + self._why()
+        for ranks in (Ranks(self._ranked, mask) for mask in self._masks):
+            stages, chance = ranks.similarity.map(np.ma.masked_invalid), ranks.chance.mean()
+            last = stages.map(lambda similarities: _not_blank(similarities[:, -1]))
+            midway = [np.full(len(each), (1 + own.mean()) / 2) for each, own in zip(last, ranks.chance, strict=True)]
+            found = verdict.require_gain(last, over=Scores(midway, "halfway to chance"), words=CORRELATION)
+            if (1 - chance) / 2 < found.delta:  # not even an unrelated mask could pass
+                reason = f"ranks can't show a change, as |ρ| is {chance:.2f} by chance: the mask is flat, or too small"
+                found.settle("inconclusive", reason)
+            by_stage = np.mean([np.ma.filled(each.mean(0), 0) for each in stages], axis=0)
+            verdict.details["curves"][ranks.mask] = {"similarity": [1.0, *by_stage.tolist()], "chance": chance}
+
+    def why_the_same(self) -> str | None:
+        if not self._scores or not are_mostly_the_same(same := [fold["same"] for fold in self._folds]):
+            return None
+        control, share = self._scores.controls[-1], share_the_same(same)
+        return f"The map is the same as {control}, but for sign and scale, on {share:.0%} of the samples.{self._why()}"
+
+    def _why(self) -> str:
+        calls_model = any(fold.get("calls_model", True) for fold in self._folds)
+        return "" if calls_model else " The explainer never calls the model that it is given."
+
+
+def _not_blank(similarities: np.ndarray) -> np.ndarray:
+    """A blank map is left out. Only if hardly any other is left do the blanks count, as changed."""
+    return similarities if np.ma.count(similarities) > 1 else np.ma.filled(similarities, 0)

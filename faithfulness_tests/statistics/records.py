@@ -1,0 +1,111 @@
+"""What the measurements store. A record names some arrays once, for the code that writes them and the rule."""
+
+from collections.abc import Iterable
+from inspect import get_annotations
+from typing import Any, ClassVar
+
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.paired import Divergence
+from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests.statistics.units import Folds
+
+
+class Record:
+    """Of some trained models, and perhaps of one mask or condition. A field that any of them lacks is empty."""
+
+    _fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        cls._fields += tuple(get_annotations(cls))
+
+    def __init__(self, folds: Folds, of: str = "") -> None:
+        self.mask = of
+        for field in self._fields:
+            arrays = [fold[name] for fold in folds if (name := _name(field, of)) in fold]
+            setattr(self, field, Scores(arrays if len(arrays) == len(folds) else (), field, of or None))
+
+    @classmethod
+    def stored(cls, of: str = "", /, **arrays: Any) -> dict[str, Any]:
+        """One model's arrays, under their names in the store."""
+        assert arrays.keys() <= set(cls._fields), arrays.keys()
+        return {_name(field, of): values for field, values in arrays.items()}
+
+    @classmethod
+    def without(cls, arrays: dict[str, Any], masks: Iterable[str]) -> dict[str, Any]:
+        lost = {_name(field, mask) for field in cls._fields for mask in masks}
+        return {name: values for name, values in arrays.items() if name not in lost}
+
+
+def listed(folds: Folds, field: str) -> list[str]:
+    """The masks or conditions for which the first model has that field."""
+    return [name.partition("/")[2] for name in folds[0] if name.startswith(f"{field}/")]
+
+
+def condition(control: str, mask: str | None = None) -> str:
+    """With all masks replaced by that control, or just one."""
+    return f"{control}:{mask}" if mask else control
+
+
+class Outcome(Record):
+    """Under one condition, such as "learned" or "twin_own"."""
+
+    error: Scores
+    change: Scores  # of the outputs
+    distance: Scores  # of the mask from the learned one
+    losses: Scores  # by epoch
+
+
+class Limits(Record):
+    effect: Scores  # the most that replacing the mask changes the outputs
+    floor: Scores  # how far the mask moves under faint noise
+    ceiling: Scores  # and when it is permuted
+
+
+class Erasure(Record):
+    """The errors [N, shares] when weights are erased in each order."""
+
+    shares: Scores
+    highest: Scores
+    random: Scores
+    lowest: Scores
+
+
+class Placement(Record):
+    """Pearson's r with the model's reliance on the input."""
+
+    placement: Scores
+    misplaced: Scores  # a column for each of the `mistakes`
+    mistakes: Scores
+    following: Scores  # of a moved mask with the change in reliance
+
+
+class TwinMask(Record):
+    """How a mask compares with the twin's own."""
+
+    twin_distance: Scores
+    twin_floor: Scores
+    twin_ceiling: Scores
+    context: Scores  # how far it moves when only its context changes; just for the suite's twin
+    floor: Scores
+    published: Scores  # of a mask and one of the measures of Rizzo et al.
+
+    def divergence(self, thresholds: Thresholds) -> Divergence:
+        return Divergence.between(self.twin_distance, self.twin_floor, self.twin_ceiling, thresholds)
+
+
+class Ranks(Record):
+    similarity: Scores  # [N, stages]
+    chance: Scores
+
+
+class Deletion(Record):
+    """Each held-out sample's score, or NaN where a comparison didn't need it."""
+
+    deletion: Scores
+    control_scores: Scores  # a column for each of the `controls`
+    controls: Scores
+    reference: Scores  # if it was needed
+
+
+def _name(field: str, of: str) -> str:
+    return f"{field}/{of}" if of else field

@@ -1,0 +1,1 @@
+"""What is explained, and how an output is scored. One file each."""

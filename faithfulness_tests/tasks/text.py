@@ -1,0 +1,73 @@
+"""Text classification as a task: tokens in, a logit per class out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.data.inputs import describe
+from faithfulness_tests.data.labelled import Labelled
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.texts import TextSamples, read_texts
+from faithfulness_tests.data.tokens import Tokenizer, WordTokenizer
+from faithfulness_tests.features.words import Words
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.recipes import key_of
+from faithfulness_tests.tasks.classification import Classification
+
+REMEMBERED = 2**14  # texts whose tokens are kept between epochs
+
+
+class TextClassification(Classification):
+    """`tokenizer` is one of transformers'. The model is given what it returns, by name."""
+
+    words = replace(
+        Classification.words,
+        task="text classification",
+        sample="text",
+        step="token",
+        feature="word",
+        about="Each model names the class of a text. Its error is one minus the probability it gives the true class.",
+    )
+    features = Words()
+
+    def __init__(self, tokenizer: Any, *, groups: Sequence[Any] | None = None, classes: Sequence[str] = ()) -> None:
+        super().__init__(groups, classes)
+        self.tokenizer = tokenizer if isinstance(tokenizer, WordTokenizer) else Tokenizer(tokenizer)
+        self.encode = lru_cache(REMEMBERED)(self.tokenizer)
+
+    def refresh(self) -> None:
+        super().refresh()
+        if isinstance(self.tokenizer, Tokenizer):
+            self.tokenizer = Tokenizer(self.tokenizer.given)
+        self.encode = lru_cache(REMEMBERED)(self.tokenizer)
+
+    def read(self, path: Path) -> Labelled:
+        return read_texts(path, self.classes)
+
+    def open(self, source: Source) -> Samples:
+        found: dict[str, Any] = vars(super().open(source)) | {"special_tokens": self.tokenizer.special}
+        samples = TextSamples(
+            **found, encode=self.encode, mask_token=self.tokenizer.mask, unknown_token=self.tokenizer.unknown
+        )
+        read = np.flatnonzero(samples.sizes >= 0).tolist()
+        encoded = [samples.encoded(index) for index in read]
+        samples.recipe = {
+            "special_tokens": repr((self.tokenizer.mask, self.tokenizer.unknown, self.tokenizer.special)),
+            "words": key_of({"words": [[each.words, each.word_of_token] for each in encoded]}),
+        }
+        if cut := sum(each.was_cut for each in encoded):
+            note = f"{cut:,} of {len(read):,} texts are longer than the model takes, and are cut at the end."
+            samples.notes, samples.caveats = [note], {"Long texts": note}
+        return samples
+
+    def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
+        if not isinstance(inputs, str):
+            raise BadInput(f"its input is {describe(inputs)}, not a text")
+        if not (encoded := self.encode(inputs)).words:
+            raise BadInput(f"its text {inputs!r} has no words")
+        return super().prepare(encoded.inputs, target)
