@@ -16,7 +16,7 @@ from .papers.digits.settings import Digits as Digits
 from .papers.study import Study as Study
 from .rules.trained_models import TrainedModels as TrainedModels
 from .statistics.judgements import Comparison as Comparison
-from .statistics.scores import Scores as Scores
+from .statistics.records import Scores as Scores
 from .statistics.verdict import Verdict as Verdict
 from .studies.presets import PAPER as PAPER
 from .studies.presets import QUICK as QUICK

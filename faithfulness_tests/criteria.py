@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pytest
 
 from faithfulness_tests.discovery import defined_in
-from faithfulness_tests.needs import Baseline, Imposable, Labelled, Need, Readable
+from faithfulness_tests.needs import Imposable, Labelled, Need, Readable
 from faithfulness_tests.outcomes import NotPassed, Unfaithful
 from faithfulness_tests.problems import require_known
 
@@ -52,10 +52,6 @@ class Criterion:
     @property
     def name(self) -> str:
         return self.test.__name__.removeprefix("test").removeprefix("_")
-
-    @property
-    def has_baseline(self) -> bool:
-        return Baseline in self.needs
 
     @cached_property
     def measurements(self) -> list[Measurement]:

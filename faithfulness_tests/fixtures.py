@@ -24,7 +24,7 @@ def faithfulness_case(request: pytest.FixtureRequest) -> Case:
 @pytest.fixture
 def trained_model(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModel:
     """For an ordinary test: each variant of the study, trained on each fold."""
-    return _worker(request).trained_model(faithfulness_case)
+    return _worker(request).evidence.trained_model(faithfulness_case)
 
 
 @pytest.fixture

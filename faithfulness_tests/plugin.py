@@ -14,6 +14,7 @@ import pytest
 from faithfulness_tests.fixtures import WORKER, faithfulness_case, trained_model, trained_models, verdict
 from faithfulness_tests.harness import intent, options
 from faithfulness_tests.harness.run_state import RUN_STATE, RunState
+from faithfulness_tests.problems import BadInput
 
 if TYPE_CHECKING:
     from faithfulness_tests.harness.worker import Worker
@@ -34,10 +35,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    if not intent.tends_store(config.option) and not config.option.faithfulness_sites:
+    if not any(getattr(config.option, f"faithfulness_{name}") for name in options.COMMANDS):
         return None
-    from faithfulness_tests.problems import BadInput
-
     try:
         if config.option.faithfulness_sites:
             from faithfulness_tests.harness.site_listing import site_lines

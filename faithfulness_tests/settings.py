@@ -141,5 +141,6 @@ class Thresholds(Settings):
     def with_margins(self, margins: Margins) -> "Thresholds":
         return Thresholds(**self.group(Thresholds) | self.unset(margins))
 
-    def with_alpha(self, alpha: float) -> "Thresholds":
-        return replace(self, alpha=alpha)
+    def shared_by(self, count: float) -> "Thresholds":
+        """With Bonferroni's share of α, for one of so many looks or models."""
+        return replace(self, alpha=self.alpha / count)

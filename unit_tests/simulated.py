@@ -6,7 +6,7 @@ from faithfulness_tests import ImageClassification
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import of_these_models
 from faithfulness_tests.statistics.judgements import combine
-from faithfulness_tests.statistics.looks import Depths, at_each_look, look_sizes
+from faithfulness_tests.statistics.looks import Depths, look_sizes
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
 from faithfulness_tests.statistics.paired import compare
 from faithfulness_tests.statistics.units import Units
@@ -117,7 +117,7 @@ def scored(own, controls, reference=None, looks=1):
 def stopped(own, controls, reference, members, models=1):
     """As `scored`, with each column measured only as far as the looks would go."""
     task, sizes = ImageClassification(), look_sizes(members)
-    strict = at_each_look(Thresholds().with_margins(task.target.margins), len(sizes) * models)
+    strict = Thresholds().with_margins(task.target.margins).shared_by(len(sizes) * models)
     depths = Depths(list(controls), len(sizes))
 
     def so_far(name, values):

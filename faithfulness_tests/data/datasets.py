@@ -1,7 +1,5 @@
 """A user's Dataset, or list, of (input, target)."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,11 +14,10 @@ from torch.utils.data import default_collate
 
 from faithfulness_tests.data.folds import in_drawn_order, linked
 from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, largest, tensors_in
-from faithfulness_tests.data.repeatable import same_draws
-from faithfulness_tests.data.samples import Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprinter
+from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.store.states import tensor_digest
 
 VALUES_PER_BATCH, LARGEST_BATCH = 2**20, 64

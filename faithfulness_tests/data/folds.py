@@ -8,6 +8,7 @@ import numpy as np
 from faithfulness_tests.problems import BadInput
 
 Pairs = Sequence[tuple[np.ndarray, np.ndarray]]  # each fold's train and test indices
+MOST_FITTED = 2000
 
 
 def cut_folds(groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -100,3 +101,13 @@ def _indices(given: Any) -> tuple[int, ...]:
     if values.ndim != 1 or values.dtype.kind not in "iu" or values.min() < 0:
         raise ValueError
     return tuple(values.tolist())
+
+
+def spread_over(indices: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the indices, evenly spaced and in order."""
+    return indices[np.unique(np.linspace(0, len(indices) - 1, most).astype(int))]
+
+
+def for_linear_fit(indices: np.ndarray) -> np.ndarray:
+    """Every n-th, so that a regression's memory doesn't grow with the data."""
+    return indices[:: -(-len(indices) // MOST_FITTED)]

@@ -1,7 +1,7 @@
 """A data set's samples, and one fold of them."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,9 @@ from torch import Tensor
 from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
 from faithfulness_tests.data.inputs import each_tensor, largest
 from faithfulness_tests.data.pictures import channel_ranges
+from faithfulness_tests.settings import Settings
+from faithfulness_tests.store.store import Store
+from faithfulness_tests.store.users_code import Once
 
 FEW = 3
 KEPT = -1  # a place that is in no feature: padding, or a special token
@@ -81,11 +84,6 @@ class Samples:
         return {}
 
 
-def entropy(seed: int, fold: int, repeat: int) -> tuple[int, ...]:
-    """The first repeat is seeded as a study without repeats, so that adding some keeps what is stored."""
-    return (seed, fold, repeat) if repeat else (seed, fold)
-
-
 @dataclass(frozen=True, eq=False)
 class Fold:
     """`train` and `test` are sorted by size, which is the order that batches come in."""
@@ -129,7 +127,8 @@ class Fold:
 
     @property
     def entropy(self) -> tuple[int, ...]:
-        return entropy(self.seed, self.fold, self.repeat)
+        """The first repeat is seeded as a study without repeats, so that adding some keeps what is stored."""
+        return (self.seed, self.fold, self.repeat) if self.repeat else (self.seed, self.fold)
 
     @property
     def draw_seed(self) -> int:
@@ -152,3 +151,15 @@ class Fold:
     def batches(self, indices: np.ndarray, most: int = sys.maxsize) -> Iterator[np.ndarray]:
         size = min(self.samples.batch_size(indices), most)
         return (indices[positions] for positions in equal_size_batches(self.samples.sizes[indices], size))
+
+
+@dataclass(frozen=True)
+class Source:
+    data: Any  # a path, or a Dataset
+    seed: int
+    most_read: int | None  # of its samples. None is all
+    is_trained_on: bool
+    settings: Settings  # the study's, for a task that has some of its own
+    store: Store
+    once: Once
+    progress: Callable[[int, int], None]

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from faithfulness_tests.data.folds import without_leaks
-from faithfulness_tests.data.samples import Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.models.pretrained import PretrainedModels
 from faithfulness_tests.store.fingerprint import Fingerprinter
 from faithfulness_tests.store.jobs import GIVEN, MODEL, Job

@@ -97,19 +97,15 @@ class Cluster:
                     for job, slot in zip(ready, free, strict=False):
                         waiting.remove(job)
                         if all(map(scheduler.stored, job.needs)):
-                            remote = RemoteTraining(
-                                self.options, Path.cwd(), scheduler.store.locks.run, origins[job.key], job.key
-                            )
-                            running |= self._submitted(job, slot, remote, scheduler)
+                            running |= self._submitted(job, slot, origins[job.key], scheduler)
                     time.sleep(POLL)
                     self._collect(running, scheduler)
             finally:
                 for _, submitted in running.values():
                     submitted.cancel(check=False)
 
-    def _submitted(
-        self, job: Job, slot: int, remote: RemoteTraining, scheduler: Scheduler
-    ) -> dict[int, tuple[Job, Any]]:
+    def _submitted(self, job: Job, slot: int, origin: Any, scheduler: Scheduler) -> dict[int, tuple[Job, Any]]:
+        remote = RemoteTraining(self.options, Path.cwd(), scheduler.store.locks.run, origin, job.key)
         if self.shares_gpus:
             remote = replace(remote, slot=slot, visible_gpus=os.environ.get(VISIBLE_GPUS))
         try:

@@ -19,7 +19,8 @@ from faithfulness_tests.report import findings as documents
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.summary import terminal_lines
-from faithfulness_tests.report.writing import for_notebook, write_findings, write_page, write_unfinished
+from faithfulness_tests.report.superseding import replace_file
+from faithfulness_tests.report.writing import write_findings, write_unfinished
 from faithfulness_tests.store.store import Store
 
 FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -65,7 +66,7 @@ class Controller:
         write_unfinished(self.options.report, self.document)
         if threading.current_thread() is threading.main_thread():  # CI cancels a job with SIGTERM
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            config.add_cleanup(partial(_restore_sigterm, previous))
+            config.add_cleanup(partial(signal.signal, signal.SIGTERM, previous))  # type: ignore[arg-type]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         nodeid = report.nodeid if report.nodeid in self.manifest["tests"] else report.nodeid.rpartition("@")[0]
@@ -107,8 +108,7 @@ class Controller:
         try:
             write_findings(self.options.report, document)
             self._write_accepted(document)
-            write_page(self.options.report, document, measurements)
-            self.inline_html = for_notebook(document, measurements) if self.provenance["from_python"] else None
+            self._write_page(document, measurements)
             self.lines.append(f"Report: {_nearby(self.options.report / 'index.html')}")
         except Exception:
             succeeded = False
@@ -148,6 +148,12 @@ class Controller:
         )
         return document | {"judged": self.judged, "called": overview.called(document)}
 
+    def _write_page(self, document: dict[str, Any], measurements: Measurements) -> None:
+        from faithfulness_tests.report.page import render  # slow to import, and the run's start needn't wait
+
+        replace_file(self.options.report / "index.html", render(document, measurements))
+        self.inline_html = render(document, measurements, "notebook.html") if self.provenance["from_python"] else None
+
     def _write_accepted(self, document: dict[str, Any]) -> None:
         target = self.options.write_accepted
         if target and not document["complete"]:
@@ -165,10 +171,6 @@ def _judges(finding: dict[str, Any]) -> bool:
     """A pass that doesn't count shows something of the model only if its comparisons are clear."""
     clear = finding["counts"] or all(row["verdict"] == "pass" for row in finding["comparisons"])
     return finding["blocks"] or (finding["verdict"] == "pass" and clear and not finding["only_informs"])
-
-
-def _restore_sigterm(handler: Any) -> None:
-    signal.signal(signal.SIGTERM, handler)
 
 
 def _nearby(path: Path) -> str:

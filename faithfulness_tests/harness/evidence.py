@@ -16,6 +16,7 @@ from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import lacks
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.needs import Baseline
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.statistics.judgements import Judgement
@@ -88,7 +89,7 @@ class Evidence:
         return TrainedModels(case.variant, self._measured(spec, case), study.task, study.thresholds, load, explainer)
 
     def _baseline(self, spec: Criterion, case: Case) -> Case | None:
-        baseline = self.study.baseline_variant if spec.has_baseline else None
+        baseline = self.study.baseline_variant if Baseline in spec.needs else None
         return Case(baseline.name, case.fold) if baseline else None
 
     def _family(self, spec: Criterion) -> list[str]:

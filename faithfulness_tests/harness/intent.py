@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import pytest
 
-from faithfulness_tests.harness.options import COMMANDS, STORE_COMMANDS
+from faithfulness_tests.harness.options import COMMANDS
 
 LISTINGS = ("collectonly", "showfixtures", "show_fixtures_per_test", "setupplan", "markers", "cacheshow", "help")
 
@@ -15,10 +15,6 @@ def only_lists(arguments: Namespace) -> bool:
     """Such a run must neither train nor touch the report."""
     commands = [f"faithfulness_{name}" for name in COMMANDS]
     return any(getattr(arguments, name, None) for name in (*LISTINGS, "version", *commands))
-
-
-def tends_store(arguments: Namespace) -> bool:
-    return any(getattr(arguments, f"faithfulness_{name}", None) for name in STORE_COMMANDS)
 
 
 def writes_report(arguments: Namespace) -> bool:

@@ -31,6 +31,7 @@ def describe_run(
     used = {experiments.of(case.variant) for _, case in tests.values()}
     places = {place: each if each in used else None for place, each in zip_longest(PLACES, experiments)}
     expected, others = selection.expected(), _part(study, study.parts[1] if study.digits else None)
+    has_own_file = study.accepted not in (None, BUILT_IN_ACCEPTED)
     measurements = {}
     for spec, case in criteria:
         is_main = experiments.of(case.variant).study is study  # another's network may be named as a variant is
@@ -64,9 +65,7 @@ def describe_run(
         "partial": bool(selection.options.variant) or not expected <= {(spec.name, case) for spec, case in criteria},
         "measurements": list(measurements),
         "accepted": as_entries(accepted),
-        "accepted_file": None
-        if study.accepted in (None, BUILT_IN_ACCEPTED)
-        else str(Path(str(study.accepted)).absolute()),
+        "accepted_file": str(Path(str(study.accepted)).absolute()) if has_own_file else None,
     }
 
 
@@ -118,8 +117,9 @@ def _settings(study: Study) -> dict[str, Any]:
     """Plain values only, and of a path only its last part: reviews are often anonymous."""
     left_out = (*NOT_SETTINGS, *study.unused_settings)
     given = {field.name: getattr(study, field.name) for field in fields(study) if field.name not in left_out}
-    beside = {f"digits.{name}": value for name, value in study.digits.described().items()} if study.digits else {}
-    return {name: _plain(value) for name, value in (given | {"folds": study.fold_count}).items()} | beside
+    shown = {name: _plain(value) for name, value in (given | {"folds": study.fold_count}).items()}
+    beside = study.digits.described(_plain) if study.digits else {}
+    return shown | {f"digits.{name}": value for name, value in beside.items()}
 
 
 def _plain(value: Any) -> Any:

@@ -7,11 +7,12 @@ from typing import Any
 
 import pytest
 
-PACKAGE = Path(__file__).parent.parent
+from faithfulness_tests.discovery import PACKAGE
+from faithfulness_tests.problems import BadInput
+
 CRITERIA = sorted(file.stem.removeprefix("test_") for file in PACKAGE.glob("test_*.py"))
 PATHS = ("FILE", "DIR", "PATH")
-STORE_COMMANDS = ("list_store", "prune")
-COMMANDS = (*STORE_COMMANDS, "sites")  # these run no tests, so an ini file that set them would turn every gate green
+COMMANDS = ("list_store", "prune", "sites")  # these run no tests, so an ini file that set one would turn any gate green
 GIVEN_STUDY = pytest.StashKey[Any]()  # by `run`, in place of the option
 
 
@@ -67,8 +68,6 @@ def declare(parser: pytest.Parser) -> None:
 def read(config: pytest.Config) -> Options:
     for option in fields(Options):
         if config.getoption(f"faithfulness_{option.name}") == "":
-            from faithfulness_tests.problems import BadInput
-
             raise BadInput(
                 f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."
             )

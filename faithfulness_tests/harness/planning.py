@@ -1,16 +1,21 @@
-"""Before any work: check all input, and find the jobs that the selected tests need."""
+"""Before any work: check all input, find the jobs that the selected tests need, and say why any is redone."""
+
+from collections.abc import Iterator
 
 from faithfulness_tests.compat.migration import migrate, unadopted_notice
 from faithfulness_tests.experiments.experiment import Experiments
 from faithfulness_tests.harness.accepted import read_accepted
 from faithfulness_tests.harness.loading import require_writable
 from faithfulness_tests.harness.options import Options
-from faithfulness_tests.harness.retraining import reasons_to_retrain
 from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.trying_out import faults
+from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import read_findings
-from faithfulness_tests.store.jobs import Job, with_needs
-from faithfulness_tests.store.store import Store
+from faithfulness_tests.store.jobs import MODEL, Job, with_needs
+from faithfulness_tests.store.recipes import PHRASES, UNKEYED, differences
+from faithfulness_tests.store.store import Record, Store, read_record
+
+IDENTITY = ("variant", "fold", "repeat", "what")
 
 
 def check_outputs(options: Options, store: Store) -> None:
@@ -42,15 +47,42 @@ def plan(
 
     def notices() -> list[str]:
         """By the first worker, before which nothing was trained."""
-        lines = list(reasons_to_retrain(pending, scheduler.store))
-        if (
-            not options.migrate_from
-            and any(job.trains for job in pending)
-            and (notice := unadopted_notice(scheduler.store))
-        ):
-            lines.append(notice)
-        return lines
+        trains_anew = not options.migrate_from and any(job.trains for job in pending)
+        unadopted = unadopted_notice(scheduler.store) if trains_anew else None
+        return [*reasons_to_retrain(pending, scheduler.store), *filter(None, [unadopted])]
 
     for line in run_state.once("notices", notices):
         say(line)
     return jobs, raised
+
+
+def reasons_to_retrain(pending: list[Job], store: Store) -> Iterator[str]:
+    """A line for each reason. A first training needs none, and a model that can't be keyed has said so."""
+    trainings = [job for job in pending if job.kind == MODEL and UNKEYED not in job.recipe]
+    if not trainings:
+        return
+    earlier: dict[tuple[object, ...], list[Record]] = {}
+    for file in store.root.glob(f"*.{MODEL}"):
+        if record := read_record(file):
+            earlier.setdefault(_identity(record), []).append(record)
+    causes: dict[str, dict[str, None]] = {}
+    for job in trainings:
+        causes.setdefault(job.variant, {}).update(
+            dict.fromkeys(_causes(job, earlier.get(_identity(job.record), []), store))
+        )
+    variants: dict[str, list[str]] = {}
+    for variant, found in causes.items():
+        if own := [cause for cause in found if cause != PHRASES["needs"]] or list(found):
+            variants.setdefault(listing(own, limit=5), []).append(variant)
+    yield from (f"retraining {listing(names, limit=16)}: {reason}" for reason, names in variants.items())
+
+
+def _causes(job: Job, earlier: list[Record], store: Store) -> list[str]:
+    """Against the earlier training that is most like this one."""
+    if store.path(MODEL, job.key).exists():
+        return ["a stored model was damaged"]
+    return min((differences(record["recipe"], job.recipe) for record in earlier), key=len, default=[])
+
+
+def _identity(record: Record) -> tuple[object, ...]:
+    return tuple(record.get(name) for name in IDENTITY)

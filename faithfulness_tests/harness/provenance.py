@@ -45,9 +45,7 @@ def _commit(config: pytest.Config) -> str | None:
     """Of the working folder, which is where a user's model lives."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
     try:
-        return (
-            subprocess.run(command, cwd=config.invocation_params.dir, capture_output=True, text=True).stdout.strip()
-            or None
-        )
+        done = subprocess.run(command, cwd=config.invocation_params.dir, capture_output=True, text=True)
+        return done.stdout.strip() or None
     except OSError:
         return None

@@ -13,6 +13,8 @@ from typing import Any
 
 import pytest
 
+from faithfulness_tests.report.superseding import replace_file
+
 
 class RunState:
     def __init__(self, folder: str | None = None) -> None:
@@ -37,9 +39,7 @@ class RunState:
     def write(self, name: str, content: Any) -> None:
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            draft = self.folder / f".{os.getpid()}"
-            draft.write_text(json.dumps(content))
-            draft.replace(self.folder / name)
+            replace_file(self.folder / name, json.dumps(content))
         except OSError as error:
             raise pytest.UsageError(
                 f"The temporary folder {tempfile.gettempdir()} can't be written to: {error.strerror}. "

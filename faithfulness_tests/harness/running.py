@@ -1,7 +1,5 @@
 """`run`: the suite's tests, called from a script or a notebook."""
 
-from __future__ import annotations
-
 import gc
 import os
 import shlex
@@ -17,14 +15,14 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from faithfulness_tests import plugin
-from faithfulness_tests.data.repeatable import same_draws
 from faithfulness_tests.harness.options import GIVEN_STUDY, PACKAGE, Options
 from faithfulness_tests.harness.provenance import CALL, anonymous
 from faithfulness_tests.harness.results import Results
 from faithfulness_tests.models.variant import is_model
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.saliency.borrowing import borrowed
+from faithfulness_tests.saliency.gradients import borrowed
+from faithfulness_tests.store.seeds import same_draws
 
 ONLY_FOR_PYTEST = ("study", "model", "cluster", "cluster_option", "list_store", "prune")
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")

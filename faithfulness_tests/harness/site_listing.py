@@ -1,11 +1,10 @@
 """--faithfulness-sites: what each variant could name as a site."""
 
+from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.harness.loading import open_experiments
 from faithfulness_tests.harness.options import Options
-from faithfulness_tests.measurements.models import untrained
 from faithfulness_tests.models.preflight import candidate_sites
-from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.report.escaping import aligned, one_line
@@ -26,12 +25,12 @@ def site_lines(options: Options, given: Study | None) -> list[str]:
 
 
 def _of_variant(trial: Trial) -> list[str]:
-    variant, split = trial.variant, trial.split
+    network = Network(trial)
     try:
-        found = candidate_sites(TrainedModel(untrained(trial, variant.build), split, {}, **variant.calling))
+        found = candidate_sites(network.view(network.untrained(), trial.split, sites={}))
     except Exception as error:
         raise BadInput(
-            f"Variant {variant.name!r} can't be run on the data: {error!r}. For a model with its own calling "
+            f"Variant {trial.name!r} can't be run on the data: {error!r}. For a model with its own calling "
             "convention, give `forward`. For one that takes a sample at a time, give `max_batch=1`."
         ) from error
     rows = [[each.as_argument, each.shape] for each in found]

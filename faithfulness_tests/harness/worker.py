@@ -25,7 +25,6 @@ from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
-from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.findings import FOLDERS
@@ -103,9 +102,6 @@ class Worker:
             )
             self.jobs = []
             items.clear()
-
-    def trained_model(self, case: Case) -> TrainedModel:
-        return self.evidence.trained_model(case)
 
     def trained_models(self, item: pytest.Item) -> TrainedModels:
         spec, case = _criterion_and_case(item)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from faithfulness_tests.data.folds import spread_over
 from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
-from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.models import train, trained
-from faithfulness_tests.measurements.subsets import spread_over
+from faithfulness_tests.measurements.models import frozen_outputs, trained
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.models.training import Loss
 from faithfulness_tests.saliency.distances import js_distance
@@ -26,7 +26,7 @@ WEIGHTS = (3.0, 30.0)  # of the penalty, per unit of distance; a student with no
 def _second_models(trial: Trial) -> dict[str, Any]:
     split = trial.split
     split = replace(split, train=spread_over(split.train, trial.study.adversary_sequences or len(split.train)))
-    taught = partial(train, trial, objective=imitation, split=split, teacher=trial.job(trained))
+    taught = partial(Network(trial, split=split).trained, objective=imitation, teacher=trial.job(trained))
     pairs = product(sorted(trial.variant.sites), WEIGHTS)
     others = [taught(f"{kind} adversary at {weight:g}", kind=kind, weight=weight) for kind, weight in pairs]
     return {"student": taught("student", kind=None, weight=0.0), "others": others}

@@ -1,13 +1,13 @@
 """Randomising a network: from the top down, or all at once."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import nn
 
-from faithfulness_tests.saliency.gradients import plainly
+from faithfulness_tests.saliency.gradients import borrowed, hooked, plainly
 
 OFFSETS = 2**16  # from which a parameter's noise may start
 
@@ -20,10 +20,8 @@ def layers_top_down(model: nn.Module, run: Callable[[Callable[[], None]], object
     def reached() -> None:
         below[:] = started
 
-    with torch.no_grad(), plainly(), ExitStack() as hooks:
-        for module in model.modules():
-            if _learned(module) and not isinstance(module, torch.jit.ScriptModule):
-                hooks.enter_context(module.register_forward_pre_hook(lambda module, _: started.setdefault(module)))
+    learned = filter(_learned, model.modules())
+    with torch.no_grad(), plainly(), hooked(learned, before=lambda module, _: started.setdefault(module)):
         run(reached)
     return below[::-1]
 
@@ -35,7 +33,7 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     """
     groups = [list(group) for group in np.array_split(np.arange(len(layers)), stages)]
     rest = [module for module in model.modules() if module not in layers]
-    with _weights_restored(model.parameters()):
+    with borrowed(model, with_weights=False):
         for stage, group in enumerate(groups, 1):
             for module in [layers[position] for position in group] + (rest if stage == stages else []):
                 for parameter in _learned(module):
@@ -48,6 +46,7 @@ class Scrambler:
     """Redraws every parameter at its own scale. Drawing is dear, so each takes a random stretch of one draw."""
 
     def __init__(self, model: nn.Module, generator: torch.Generator) -> None:
+        self.model = model
         self.parameters = list(dict.fromkeys(parameter for module in model.modules() for parameter in _learned(module)))
         self.scales = [parameter.data.float().square().mean().sqrt() for parameter in self.parameters]
         largest = max((parameter.numel() for parameter in self.parameters), default=0)
@@ -56,21 +55,11 @@ class Scrambler:
     @contextmanager
     def scrambled(self, seed: Sequence[int]) -> Iterator[None]:
         offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(self.parameters))
-        with _weights_restored(self.parameters):
+        with borrowed(self.model, with_weights=False):
             for parameter, scale, offset in zip(self.parameters, self.scales, offsets, strict=True):
                 noise = self.noise[offset : offset + parameter.numel()].view(parameter.shape)
                 parameter.data = (noise.to(parameter.device) * scale).to(parameter.dtype)
             yield
-
-
-@contextmanager
-def _weights_restored(parameters: Iterable[nn.Parameter]) -> Iterator[None]:
-    saved = [(parameter, parameter.data) for parameter in parameters]
-    try:
-        yield
-    finally:
-        for parameter, value in saved:
-            parameter.data = value
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 
+from faithfulness_tests.data.folds import spread_over
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.replay import encoder_replayed
-from faithfulness_tests.measurements.subsets import spread_over
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted

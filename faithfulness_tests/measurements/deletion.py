@@ -3,7 +3,7 @@
 from typing import Any
 
 from faithfulness_tests.measurements.explainer_maps import control_maps
-from faithfulness_tests.measurements.looks import Column, InLooks, Looks
+from faithfulness_tests.measurements.looks import InLooks, Looks
 from faithfulness_tests.measurements.pieces import Piece
 from faithfulness_tests.needs import Computed
 from faithfulness_tests.problems import NotApplicable
@@ -18,14 +18,11 @@ class _AgainstBlindMaps(Looks):
         features = self.task.features.along(axis)
         return [*features.blind_maps, ANOTHER_SAMPLE] if features.are_alike else list(features.blind_maps)
 
-    def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
-        def job(piece: Piece) -> Job:
-            if name != ANOTHER_SAMPLE:
-                return self.scored(piece, axis, blind=name)
-            own, known = self.pieces.saliency(piece), self.own_scores(piece, mask, axis)
-            return self.scored(piece, axis, saliency=own, mask=mask, of_another=True, known=known)
-
-        return {piece: job(piece) for piece in pieces}
+    def control_job(self, name: str, piece: Piece, mask: str, axis: int) -> Job:
+        if name != ANOTHER_SAMPLE:
+            return self.scored(piece, axis, blind=name)
+        own, known = self.pieces.saliency(piece), self.own_scores(piece, mask, axis)
+        return self.scored(piece, axis, saliency=own, mask=mask, of_another=True, known=known)
 
     def is_over(self, scores: MapScores) -> bool:
         return any(scores.over(control).verdict == "fail" for control in scores.controls)
@@ -45,15 +42,12 @@ class _AgainstAnotherClass(Looks):
     def controls(self, axis: int) -> list[str]:
         return [OTHER_CLASS]
 
-    def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
-        def job(piece: Piece) -> Job:
-            known = self.own_scores(piece, mask, axis)
-            if self.pieces.is_occlusion:  # whose removals give the map of any class
-                return self.scored(piece, axis, saliency=self.pieces.saliency(piece), mask=OTHER_CLASS, known=known)
-            maps = self.pieces.job(control_maps, piece, first_outputs=self.pieces.first_outputs)
-            return self.scored(piece, axis, saliency=maps, mask=mask, known=known)
-
-        return {piece: job(piece) for piece in pieces}
+    def control_job(self, name: str, piece: Piece, mask: str, axis: int) -> Job:
+        known = self.own_scores(piece, mask, axis)
+        if self.pieces.is_occlusion:  # whose removals give the map of any class
+            return self.scored(piece, axis, saliency=self.pieces.saliency(piece), mask=OTHER_CLASS, known=known)
+        maps = self.pieces.job(control_maps, piece, first_outputs=self.pieces.first_outputs)
+        return self.scored(piece, axis, saliency=maps, mask=mask, known=known)
 
     def is_over(self, scores: MapScores) -> bool:
         return scores.over(OTHER_CLASS).verdict == "fail"

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.repeatable import require_repeatable
+from faithfulness_tests.data.folds import spread_over
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.subsets import spread_over
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import permuted, random
 from faithfulness_tests.statistics.records import Limits, Outcome
+from faithfulness_tests.store.seeds import require_repeatable
 
 SPREAD_SAMPLES = 128
 
@@ -41,9 +41,8 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
 
     in_tuples = np.array([site.kind for site in model.sites if site.in_tuple], dtype=str)
     relative = {"spread": _spread(model)} if math.isnan(target.margins.unchanged) else {}
-    return (
-        identity | joined(map(measure, model.batches())) | relative | {"losses": model.losses, "tuple_sites": in_tuples}
-    )
+    of_model = identity | relative | {"losses": model.losses, "tuple_sites": in_tuples}
+    return of_model | joined(map(measure, model.batches()))
 
 
 def unchanged(model: TrainedModel) -> float:

@@ -1,6 +1,7 @@
 """A few samples for the report's viewer: each with its saliency and a control, and what the model makes of both."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import permuted
-from faithfulness_tests.saliency.on_input import enlarged
+from faithfulness_tests.saliency.places import enlarged
 from faithfulness_tests.saliency.removals import outputs_without
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.recipes import key_of
@@ -64,14 +65,8 @@ def _of_sites(model: TrainedModel, batch: Batch) -> dict[str, Any]:
     generator = model.generator()
     shuffled = {kind: permuted(mask, generator) for kind, mask in batch.masks.items()}
     control = replace(batch, masks=shuffled, outputs=model.predict(batch.inputs, shuffled)[0])
-    return {
-        role: {"title": title, "maps": {kind: _shown(model, each, kind) for kind in batch.masks}}
-        | {"results": [_result(model, batch, "", each.outputs[0])]}
-        for role, title, each in (
-            ("own", "its own mask", batch),
-            ("control", "its mask shuffled, as a control", control),
-        )
-    }
+    shown = {"own": ("its own mask", batch), "control": ("its mask shuffled, as a control", control)}
+    return {role: _panel(model, each, title) for role, (title, each) in shown.items()}
 
 
 def _of_explainer(model: TrainedModel, batch: Batch) -> dict[str, Any]:
@@ -84,18 +79,19 @@ def _of_explainer(model: TrainedModel, batch: Batch) -> dict[str, Any]:
             f"{name}, as a control",
         )
     panels = {}
-    for role, each in {"own": mask, "control": control}.items():
+    for role, (name, each) in {"own": ("its map", mask), "control": (title, control)}.items():
+        panels[role] = _panel(model, replace(batch, masks={ATTRIBUTION: each}), name)
         highest = ranking(sample.pooled(each.values), model.split.draw_seed, sample.index)
         chosen = highest[: counts_removed(sample.count, [SHARE_REMOVED])[0]]
-        results = [_result(model, batch, "", batch.outputs[0])]
-        try:
+        with suppress(NotApplicable):
             [[reduced]] = outputs_without(model, [(sample, [chosen])])
-            results.append(_result(model, batch, f"without the top {SHARE_REMOVED:.0%}", reduced))
-        except NotApplicable:
-            pass
-        maps = {ATTRIBUTION: _shown(model, replace(batch, masks={ATTRIBUTION: each}), ATTRIBUTION)}
-        panels[role] = {"title": "its map" if role == "own" else title, "maps": maps, "results": results}
+            panels[role]["results"].append(_result(model, batch, f"without the top {SHARE_REMOVED:.0%}", reduced))
     return panels
+
+
+def _panel(model: TrainedModel, batch: Batch, title: str) -> dict[str, Any]:
+    maps = {kind: _shown(model, batch, kind) for kind in batch.masks}
+    return {"title": title, "maps": maps, "results": [_result(model, batch, "", batch.outputs[0])]}
 
 
 def _shown(model: TrainedModel, batch: Batch, kind: str) -> tuple[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """An explainer's maps, pooled to features: its own, and those that it gives when one of its arguments changes."""
 
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.outputs import classes_of, other_classes_of
 from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.saliency.gradients import hooked
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.store import Arrays
 
@@ -69,17 +69,14 @@ def _habits(model: TrainedModel, cut: Cut, chosen: int, saliency: Arrays) -> tup
     assert model.explainer
     if model.explainer.built_in or "skipped" in saliency:
         return True, True
-    modules, calls = list(model.model.modules()), list[None]()
-    hookable = [module for module in modules if not isinstance(module, torch.jit.ScriptModule)]
-    with ExitStack() as hooks:
-        for module in hookable:
-            hooks.enter_context(module.register_forward_pre_hook(lambda *_: calls.append(None)))
+    calls = [each for each in model.model.modules() if isinstance(each, torch.jit.ScriptModule)]  # no hook would tell
+    with hooked(model.model.modules(), before=lambda module, _: calls.append(module)):
         try:
             alone, own = _or_blank(model, [cut], [chosen])[cut.index], Saliency(saliency).values[ATTRIBUTION][cut.index]
             is_separable = np.allclose(alone, own, atol=1e-3 * np.abs(own).max(initial=0))
         except Exception:  # it needs a batch
             is_separable = False
-    return bool(calls) or hookable != modules, is_separable
+    return bool(calls), is_separable
 
 
 def _or_blank(model: TrainedModel, cuts: list[Cut], classes: list[int]) -> dict[int, np.ndarray]:

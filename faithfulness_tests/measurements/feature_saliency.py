@@ -10,8 +10,7 @@ from faithfulness_tests.features.features import OVER_A_GRID
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.reliance import rows_read
 from faithfulness_tests.models.trained import Batch, TrainedModel
-from faithfulness_tests.saliency.on_input import enlarged, on_input
-from faithfulness_tests.saliency.places import Places, places_of
+from faithfulness_tests.saliency.places import Places, enlarged, on_input, places_of
 from faithfulness_tests.store.store import Arrays
 
 

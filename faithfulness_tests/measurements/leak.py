@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.measurements.subsets import MOST_FITTED
+from faithfulness_tests.data.folds import MOST_FITTED
 from faithfulness_tests.models.trained import TrainedModel, joined
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import Mask

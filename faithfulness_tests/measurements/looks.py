@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.deletion_scores import READINGS, deletion_scores
+from faithfulness_tests.measurements.deletion_scores import READINGS, deletion_scores, single_removals
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.explainer_maps import own_maps
 from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.measurement import Measurement
-from faithfulness_tests.measurements.occlusion import single_removals
 from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.measurements.pieces import Piece, Pieces
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.statistics.looks import Depths, at_each_look
+from faithfulness_tests.statistics.looks import Depths
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
-from faithfulness_tests.statistics.records import Deletion
-from faithfulness_tests.statistics.scores import margins_of
+from faithfulness_tests.statistics.records import Deletion, margins_of
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Arrays
@@ -65,8 +63,11 @@ class Looks:
     def controls(self, axis: int) -> list[str]:
         raise NotImplementedError
 
-    def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
+    def control_job(self, name: str, piece: Piece, mask: str, axis: int) -> Job:
         raise NotImplementedError
+
+    def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
+        return {piece: self.control_job(name, piece, mask, axis) for piece in pieces}
 
     def is_over(self, scores: MapScores) -> bool:
         """Whether nothing that is still undecided could change the verdict."""
@@ -105,7 +106,7 @@ class Looks:
             thresholds = thresholds.with_margins(
                 margins_of(study.task.target.margins, self.results([self.trial.job(errors)]))
             )
-        strict = at_each_look(thresholds, len(self.pieces.looks) * self.models)
+        strict = thresholds.shared_by(len(self.pieces.looks) * self.models)
         return MapScores([self.split.identity() | arrays], mask, strict, study.task.words)
 
     def has_other_class(self) -> bool:

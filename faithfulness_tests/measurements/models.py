@@ -1,60 +1,27 @@
-"""The jobs that give a variant's trained model, and others trained as it is."""
+"""A variant's trained model, and what others that are trained as it is learn from."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
-from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
+from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.models.fitting import Build, restore
 from faithfulness_tests.models.own_loop import plain_dataset
-from faithfulness_tests.models.preflight import check_loss, checked_sites, require_fresh
-from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.models.trained import Prediction, TrainedModel
 from faithfulness_tests.models.training import Loss
+from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.store.jobs import Job
-from faithfulness_tests.tasks.splits import Split
 
 
 def trained(trial: Trial) -> Job:
-    variant = trial.variant
-    view = partial(TrainedModel, sites=dict(variant.sites), **variant.calling)
-    if variant.pretrained:
-        return _checked(trial.given(view), trial, variant.build, view)
-    if variant.weights is None:
-        return train(trial, trial.study.task.words.model, supervised, plain_dataset)
-    if trial.experiment.first_time("folds", variant.name):
-        require_same_folds(trial.experiment, variant)
-    path = checkpoint_path(variant, trial.fold)
-    return _checked(trial.adopt(variant.build, view, trial.split, path), trial, variant.build, view)
-
-
-def train(
-    trial: Trial,
-    what: str,
-    objective: Callable[..., Loss],
-    for_own_loop: Callable[..., Any] | None = None,
-    build: Build | None = None,
-    sites: Mapping[str, str] | None = None,
-    split: Split | None = None,
-    **inputs: Any,
-) -> Job:
-    """Train the variant's own network on its fold, unless others are given.
-
-    A variant's own loop is used if there is a setting `for_own_loop`. It never trains a network of the suite's.
-    """
-    variant = trial.variant
-    is_theirs = build is None or build is variant.twin
-    build = build or variant.build
-    view = partial(TrainedModel, sites=dict(sites or variant.sites), **(variant.calling if is_theirs else {}))
-    if variant.train and for_own_loop and is_theirs:
-        job = trial.train_by_own_loop(what, build, view, for_own_loop, **inputs)
-    else:
-        job = trial.train(what, build, view, split or trial.split, objective, **inputs)
-    return _checked(job, trial, build, view)
+    if trial.variant.pretrained:
+        return Network(trial).given()
+    if trial.variant.weights is None:
+        return Network(trial).trained(trial.study.task.words.model, supervised, plain_dataset)
+    return Network(trial).adopted()
 
 
 def supervised(model: TrainedModel, labels_from: np.ndarray | None = None) -> Loss:
@@ -69,21 +36,21 @@ def supervised(model: TrainedModel, labels_from: np.ndarray | None = None) -> Lo
     return loss
 
 
-def untrained(trial: Trial, build: Build) -> nn.Module:
-    """Or a pretrained model as it is."""
-    if trial.variant.pretrained:
-        return trial.experiment.pretrained.of(trial.variant).to(trial.split.device).eval()
-    return restore(build, trial.split, None)
+def frozen_outputs(model: TrainedModel, train: np.ndarray) -> Callable[[np.ndarray, Any], Prediction]:
+    """From a batch's positions in `train`, and its inputs. Samples that never vary are worked out only once."""
+    if model.split.samples.varies:
+        return lambda _, inputs: model.predict(inputs)
+    known = {
+        index: (batch.outputs, batch.masks, row)
+        for batch in model.batches(train)
+        for row, index in enumerate(batch.indices)
+    }
 
+    def gathered(positions: np.ndarray, _: Any) -> Prediction:
+        parts = [known[index] for index in train[positions]]
+        return torch.stack([outputs[row] for outputs, _, row in parts]), {
+            kind: Mask.joined([masks[kind].of_samples(slice(row, row + 1)) for _, masks, row in parts])
+            for kind in parts[0][1]
+        }
 
-def _checked(job: Job, trial: Trial, build: Build, view: partial[TrainedModel]) -> Job:
-    def check() -> None:
-        job.check()
-        if trial.experiment.first_time(job.recipe["model"], job.variant):
-            if not trial.variant.pretrained:
-                require_fresh(build)
-            fresh = checked_sites(untrained(trial, build), trial.split, view)
-            if job.epochs:
-                check_loss(fresh)
-
-    return replace(job, check=check)
+    return gathered

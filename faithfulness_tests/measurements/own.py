@@ -13,7 +13,7 @@ from faithfulness_tests.data.inputs import as_array, describe
 from faithfulness_tests.measurements.measurement import Measurement
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.statistics.scores import OWN
+from faithfulness_tests.statistics.records import OWN
 from faithfulness_tests.store.recipes import is_suites
 from faithfulness_tests.store.store import file_digest
 

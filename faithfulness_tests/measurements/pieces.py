@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.measurements.deletion_scores import single_removals
 from faithfulness_tests.measurements.explainer_maps import own_maps
 from faithfulness_tests.measurements.feature_saliency import site_saliency
 from faithfulness_tests.measurements.measurement import Measurement
-from faithfulness_tests.measurements.occlusion import single_removals
 from faithfulness_tests.measurements.outputs import intact_outputs
-from faithfulness_tests.saliency.methods.occlusion import occlusion
+from faithfulness_tests.saliency.methods.attributions import occlusion
 from faithfulness_tests.statistics.looks import look_sizes
 from faithfulness_tests.store.jobs import Job
 

@@ -100,9 +100,8 @@ def _following(moved: np.ndarray, after: np.ndarray, before: np.ndarray) -> np.n
     """The moved mask against the relative change in reliance, within frames. NaN where hardly anything changes."""
     within = (2, 3) if moved.ndim == 4 else (1,)
     live, middle = after + before > 0, np.median(moved, within, keepdims=True)
-    moved = (moved - middle) / (
-        moved + middle + 1e-300
-    )  # on the change's scale, or only a sharp mask's peak would count
+    # On the change's scale, or only a sharp mask's peak would count.
+    moved = (moved - middle) / (moved + middle + 1e-300)
     with np.errstate(invalid="ignore"):
         sides = [np.ma.array(side, mask=~live) for side in (moved, (after - before) / (after + before))]
     moved, change = ((side - side.mean(within, keepdims=True)).filled(0) for side in sides)

@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.explainer_maps import control_maps, scrambled_maps
 from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.looks import Column, InLooks, Looks
 from faithfulness_tests.measurements.measurement import Measurement
-from faithfulness_tests.measurements.models import supervised, train
+from faithfulness_tests.measurements.models import supervised
 from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.measurements.pieces import Piece
 from faithfulness_tests.measurements.rank_similarities import explainer_ranks, ranks_by_layers, ranks_in_other
 from faithfulness_tests.models.own_loop import plain_dataset
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.map_scores import RANDOM, SCRAMBLED, SHUFFLED, MapScores
-from faithfulness_tests.statistics.sameness import are_mostly_the_same, sameness
+from faithfulness_tests.statistics.randomisation import are_mostly_the_same, sameness
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 
@@ -29,7 +30,7 @@ from faithfulness_tests.store.jobs import Job
 def _on_shuffled_labels(trial: Trial) -> dict[str, Job]:
     split, what = trial.split, f"{trial.study.task.words.model} on shuffled labels"
     labels_from = np.random.default_rng(split.entropy).permutation(split.train)
-    return {"other": train(trial, what, supervised, plain_dataset, labels_from=labels_from)}
+    return {"other": Network(trial).trained(what, supervised, plain_dataset, labels_from=labels_from)}
 
 
 class _AgainstUnlearned(Looks):

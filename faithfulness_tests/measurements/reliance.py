@@ -13,8 +13,7 @@ from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.embeddings import embeddings_changed
 from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.saliency.on_input import mean_row
-from faithfulness_tests.saliency.places import Places
+from faithfulness_tests.saliency.places import Places, mean_row
 
 Parts = list[np.ndarray]  # of a batch: one, or one per sample where padding differs
 

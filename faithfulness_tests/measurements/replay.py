@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import each_tensor
 from faithfulness_tests.models.trained import Batch, TrainedModel
+from faithfulness_tests.saliency.gradients import hooked
 
 
 @contextmanager
@@ -46,11 +47,8 @@ def _outputs_before_sites(model: TrainedModel, batch: Batch) -> dict[nn.Module, 
             unfit.add(inner)
 
     site_modules = {module for site in model.sites for module in site.modules if not site.function}
-    with torch.no_grad(), ExitStack() as hooks:
-        for module in model.model.modules():
-            is_plain = not module._forward_hooks and "forward" not in vars(module)
-            if is_plain and not isinstance(module, torch.jit.ScriptModule) and module not in site_modules:
-                hooks.enter_context(module.register_forward_hook(record))
+    plain = [each for each in model.model.modules() if not each._forward_hooks and "forward" not in vars(each)]
+    with torch.no_grad(), hooked(set(plain) - site_modules, record):
         model.run(batch.inputs, batch.masks, on_site=lambda: reached.append(True))
     return {module: outputs for module, outputs in early.items() if module not in unfit}
 

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import tensors_in
 from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trials import Trial, job_of
-from faithfulness_tests.measurements.frozen import frozen_outputs
 from faithfulness_tests.measurements.leak import ridge_errors
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.models import supervised, train, trained
+from faithfulness_tests.measurements.models import frozen_outputs, supervised, trained
 from faithfulness_tests.models.fitting import Build
 from faithfulness_tests.models.own_loop import guided_dataset, plain_dataset
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
@@ -36,9 +36,9 @@ class HasTwin(Protocol):
 
 
 def _twins(trial: Trial) -> dict[str, Any]:
-    build, sites = _twin(trial.experiment, trial.name)
-    own = train(trial, "own twin", supervised, plain_dataset, build, sites)
-    guided = train(trial, "guided twin", imposed, guided_dataset, build, sites, guide=trial.job(trained))
+    twin = Network(trial, *_twin(trial.experiment, trial.name))
+    own = twin.trained("own twin", supervised, plain_dataset)
+    guided = twin.trained("guided twin", imposed, guided_dataset, guide=trial.job(trained))
     return {"own": own, "guided": guided, "generic": trial.variant.twin is None}
 
 

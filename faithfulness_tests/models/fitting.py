@@ -1,7 +1,7 @@
 """Training one model, and bringing it back from its weights."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import nn
 
 from faithfulness_tests.models.training import Loss, train
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.gradients import hooked
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.jobs import Checkpoint
 from faithfulness_tests.store.seeds import seed_everything
@@ -51,9 +52,9 @@ def restore(build: Build, split: Split, stored: dict[str, Any] | None) -> nn.Mod
     return model.to(split.device).eval()
 
 
-@contextmanager
-def _lone_samples_allowed(model: nn.Module) -> Iterator[None]:
+def _lone_samples_allowed(model: nn.Module) -> AbstractContextManager[None]:
     """Batch norm has no variance to take from one value per channel, so for that call it uses its running one."""
+    norms = [module for module in model.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)]
     paused: set[nn.Module] = set()
 
     def before(norm: nn.Module, given: tuple[torch.Tensor, ...]) -> None:
@@ -66,9 +67,4 @@ def _lone_samples_allowed(model: nn.Module) -> Iterator[None]:
             paused.remove(norm)
             norm.training = True
 
-    with ExitStack() as hooks:
-        for module in model.modules():
-            if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                hooks.enter_context(module.register_forward_pre_hook(before))
-                hooks.enter_context(module.register_forward_hook(after))
-        yield
+    return hooked(norms, after, before)

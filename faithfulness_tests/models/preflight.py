@@ -7,12 +7,12 @@ import torch
 from torch import nn
 
 from faithfulness_tests.data.inputs import tensors_in
-from faithfulness_tests.data.repeatable import require_repeatable
 from faithfulness_tests.models.fitting import Build
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.candidates import Candidate, candidates, nearest
 from faithfulness_tests.saliency.site_names import WrongSite
+from faithfulness_tests.store.seeds import require_repeatable
 from faithfulness_tests.tasks.splits import Split
 
 

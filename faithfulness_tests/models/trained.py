@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, of_samples, tensors_in
-from faithfulness_tests.data.repeatable import same_draws
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.saliency import sites as hooks
 from faithfulness_tests.saliency.explainers import Explainer
@@ -21,6 +20,7 @@ from faithfulness_tests.saliency.places import with_tokens_hidden
 from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
 
 Prediction = tuple[Tensor, dict[str, Mask]]

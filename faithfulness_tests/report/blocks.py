@@ -9,10 +9,9 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from faithfulness_tests.report import escaping
-from faithfulness_tests.report.cache import remembered
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled
 from faithfulness_tests.report.latex import latex_table
-from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.report.measurements import Measurements, remembered
 from faithfulness_tests.statistics.words import shown
 
 

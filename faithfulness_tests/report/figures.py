@@ -1,7 +1,7 @@
 """The figures in each criterion's section. Any criterion that has none of its own gets its gains."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from faithfulness_tests.report.blocks import Block, Context
@@ -20,76 +20,56 @@ def row_name(context: Context, finding: Row, mask: str | None) -> str:
     return f"{finding['variant']} {mask}" if mask and len(sites) > 1 else finding["variant"]
 
 
-def gain_figures(context: Context, criterion: str, beside: bool = False) -> list[Block]:
-    """One figure per control, of the comparisons that decide."""
-    by_control: dict[str, list[tuple[str, Row]]] = {}
-    for finding in context.findings(criterion, beside):
-        for row in finding["comparisons"]:
-            rows = by_control.setdefault(row["control"], [])
-            if row["decides"]:
-                rows.append((row_name(context, finding, row["mask"]), row))
-    return [
-        context.figure(
-            f"{criterion}-beside-gain-{number}" if beside else f"{criterion}-gain-{number}",
-            f"{_other_task(context)}: against {control}" if beside else f"Against {control}",
-            "rows.gains",
-            names=[name for name, _ in rows],
-            comparisons=[row for _, row in rows],
-            axis=AXES.get(control) or (context.with_unit("gain") if rows[0][1]["unit"] else "gain"),
-        )
-        for number, (control, rows) in enumerate(by_control.items(), 1)
-        if rows
-    ]
+def gain_figures(context: Context, criterion: str) -> Iterator[Block]:
+    """One figure per study and control, of the comparisons that decide."""
+    for beside in (False, True):
+        by_control: dict[str, list[tuple[str, Row]]] = {}
+        for finding in context.findings(criterion, beside):
+            for row in finding["comparisons"]:
+                rows = by_control.setdefault(row["control"], [])
+                rows += [(row_name(context, finding, row["mask"]), row)] if row["decides"] else []
+        for number, (control, rows) in enumerate(by_control.items(), 1):
+            if rows:
+                name = f"{criterion}-beside-gain-{number}" if beside else f"{criterion}-gain-{number}"
+                caption = f"{_other_task(context)}: against {control}" if beside else f"Against {control}"
+                axis = AXES.get(control) or (context.with_unit("gain") if rows[0][1]["unit"] else "gain")
+                names, comparisons = zip(*rows, strict=True)
+                yield context.figure(name, caption, "rows.gains", names=names, comparisons=comparisons, axis=axis)
 
 
-def mask_panels(context: Context, criterion: str, caption: str, key: str, panel: Panel, **options: Any) -> list[Block]:
+def mask_panels(context: Context, criterion: str, caption: str, key: str, panel: Panel, **data: Any) -> Iterator[Block]:
     """One small panel for each mask of each variant, from the entry `key` of its finding's details."""
-    panels = [
-        {"title": row_name(context, finding, mask)} | panel(finding, mask, data)
-        for finding in context.findings(criterion)
-        for mask, data in finding["details"].get(key, {}).items()
-    ]
-    return (
-        [context.figure(f"{criterion}-curves", caption, "panels.curves", True, panels=panels, **options)]
-        if panels
-        else []
-    )
+    if panels := [{"title": name} | panel(f, mask, row) for name, f, mask, row in _by_mask(context, criterion, key)]:
+        yield context.figure(f"{criterion}-curves", caption, "panels.curves", True, panels=panels, **data)
 
 
-def alignment_figure(context: Context, criterion: str, beside: bool = False) -> list[Block]:
+def alignment_figure(context: Context, criterion: str, beside: bool = False) -> Iterator[Block]:
     findings = [f for f in context.findings(criterion, beside) if "score" in f["details"] and f["verdict"] != "skipped"]
-    details = [finding["details"] for finding in findings]
-    nulls = [row["null_mean"] for row in details]
-    data: Row = {
-        "names": [finding["variant"] for finding in findings],
-        "values": [row["score"] for row in details],
-        "folds": [row["fold_scores"] for row in details],
-        "marks": {"needed": [null + context.settings["lda_margin"] for null in nulls], "null": nulls},
-    }
-    caption, axis = "Each score against its null", "Pearson's r with |LDA direction|"
-    return (
-        [context.figure(criterion, caption, "rows.against_marks", value="score", axis=axis, **data)] if findings else []
-    )
+    rows = {finding["variant"]: finding["details"] for finding in findings}
+    nulls, folds = ([row[key] for row in rows.values()] for key in ("null_mean", "fold_scores"))
+    marks = {"needed": [null + context.settings["lda_margin"] for null in nulls], "null": nulls}
+    data = {"value": "score", "axis": "Pearson's r with |LDA direction|", "marks": marks, "folds": folds}
+    return _against_marks(context, criterion, "Each score against its null", rows, "score", data)
 
 
-def _placement(context: Context, criterion: str) -> list[Block]:
-    names, rows = _by_mask(context, criterion, "scores")
-    marks = {
-        "needed": [context.settings["placement_margin"]] * len(rows),
-        "best when misplaced": [row["misplaced"] for row in rows],
-    }
-    data = {"names": names, "values": [row["r"] for row in rows], "marks": marks, "value": "the mask"}
-    caption = "Each mask against the model's reliance"
-    return [context.figure(criterion, caption, "rows.against_marks", False, axis="Pearson's r", **data)] if rows else []
+def _against_marks(context: Context, name: str, caption: str, rows: Row, key: str, data: Row) -> Iterator[Block]:
+    if values := [row[key] for row in rows.values()]:
+        yield context.figure(name, caption, "rows.against_marks", names=list(rows), values=values, **data)
 
 
-def _divergence(context: Context, criterion: str) -> list[Block]:
-    names, rows = _by_mask(context, criterion, "masks")
-    marks = {mark: [row[mark] for row in rows] for mark in ("threshold", "floor")}
-    data = {"names": names, "values": [row["distance"] for row in rows], "marks": marks, "value": "distance"}
-    caption, axis = "Learned against permuted masks", "Jensen–Shannon distance"
-    distances = [context.figure(criterion, caption, "rows.against_marks", False, axis=axis, **data)] if rows else []
-    return [*distances, *gain_figures(context, criterion)]
+def _placement(context: Context, criterion: str) -> Iterator[Block]:
+    rows = {name: row for name, *_, row in _by_mask(context, criterion, "scores")}
+    needed, misplaced = [context.settings["placement_margin"]] * len(rows), [row["misplaced"] for row in rows.values()]
+    data = {"value": "the mask", "axis": "Pearson's r", "marks": {"needed": needed, "best when misplaced": misplaced}}
+    return _against_marks(context, criterion, "Each mask against the model's reliance", rows, "r", data)
+
+
+def _divergence(context: Context, criterion: str) -> Iterator[Block]:
+    rows = {name: row for name, *_, row in _by_mask(context, criterion, "masks")}
+    marks = {mark: [row[mark] for row in rows.values()] for mark in ("threshold", "floor")}
+    data = {"value": "distance", "axis": "Jensen–Shannon distance", "marks": marks}
+    yield from _against_marks(context, criterion, "Learned against permuted masks", rows, "distance", data)
+    yield from gain_figures(context, criterion)
 
 
 def _removal(context: Context, criterion: str) -> list[Block]:
@@ -101,23 +81,18 @@ def _removal(context: Context, criterion: str) -> list[Block]:
     return [*gain_figures(context, criterion), *mask_panels(context, criterion, caption, "curves", panel, **axes)]
 
 
-def _deletion(context: Context, criterion: str) -> list[Block]:
-    names, rows = _by_mask(context, criterion, "scores")
-    data: Row = {"names": names, "values": [row["own"] for row in rows], "value": "the saliency"}
-    marks = {"the best blind or random map": [max(row["controls"].values()) for row in rows]}
-    if any(row["reference"] is not None for row in rows):
-        references = [math.nan if row["reference"] is None else row["reference"] for row in rows]
+def _deletion(context: Context, criterion: str) -> Iterator[Block]:
+    rows = {name: row for name, *_, row in _by_mask(context, criterion, "scores")}
+    marks = {"the best blind or random map": [max(row["controls"].values()) for row in rows.values()]}
+    if any(row["reference"] is not None for row in rows.values()):
+        references = [math.nan if row["reference"] is None else row["reference"] for row in rows.values()]
         marks["the reference, where it was needed"] = references
-    caption, axis = "Each score beside the best that needs no model", context.with_unit("deletion score")
-    scores = [context.figure(criterion, caption, "rows.against_marks", axis=axis, marks=marks, **data)] if rows else []
-    return [*scores, *_gains_of_both_studies(context, criterion)]
+    data = {"value": "the saliency", "axis": context.with_unit("deletion score"), "marks": marks}
+    yield from _against_marks(context, criterion, "Each score beside the best that needs no model", rows, "own", data)
+    yield from gain_figures(context, criterion)
 
 
-def _gains_of_both_studies(context: Context, criterion: str) -> list[Block]:
-    return [*gain_figures(context, criterion), *gain_figures(context, criterion, beside=True)]
-
-
-def _cascade(context: Context, criterion: str) -> list[Block]:
+def _cascade(context: Context, criterion: str) -> Iterator[Block]:
     def by_stage(curve: Row) -> list[list[float]]:
         stages = len(curve["similarity"]) - 1
         return [[stage / stages for stage in range(stages + 1)], curve["similarity"]]
@@ -126,18 +101,15 @@ def _cascade(context: Context, criterion: str) -> list[Block]:
         return {"series": {"similarity": by_stage(curve)}, "y": curve["chance"]}
 
     caption = "Similarity to the learned saliency as more layers are randomised. The dashed line is chance."
-    blocks = _gains_of_both_studies(context, criterion)
-    blocks += mask_panels(context, criterion, caption, "curves", panel, **RANKS)
+    yield from gain_figures(context, criterion)
+    yield from mask_panels(context, criterion, caption, "curves", panel, **RANKS)
     by_method: dict[str, Row] = {}
     for finding in context.findings(criterion, beside=True):
         for curve in finding["details"].get("curves", {}).values():
             by_method.setdefault(finding["explainer"], {})[finding["model"]] = by_stage(curve)
     if panels := [{"title": method, "series": series} for method, series in by_method.items()]:
         caption = f"{_other_task(context)}: similarity to the trained network's maps as more layers are randomised."
-        blocks.append(
-            context.figure(f"{criterion}-beside-curves", caption, "panels.curves", True, panels=panels, **RANKS)
-        )
-    return blocks
+        yield context.figure(f"{criterion}-beside-curves", caption, "panels.curves", True, panels=panels, **RANKS)
 
 
 def _counterfactual(context: Context, criterion: str) -> list[Block]:
@@ -174,23 +146,22 @@ def _trade_offs(context: Context, criterion: str, caption: str, key: str, panel:
     return [*gain_figures(context, criterion), *panels]
 
 
-def _by_mask(context: Context, criterion: str, key: str) -> tuple[list[str], list[Row]]:
-    found = [(f, mask, row) for f in context.findings(criterion) for mask, row in f["details"].get(key, {}).items()]
-    return [row_name(context, finding, mask) for finding, mask, _ in found], [row for *_, row in found]
+def _by_mask(context: Context, criterion: str, key: str) -> Iterator[tuple[str, Row, str, Any]]:
+    for finding in context.findings(criterion):
+        for mask, data in finding["details"].get(key, {}).items():
+            yield row_name(context, finding, mask), finding, mask, data
 
 
 def _other_task(context: Context) -> str:
     return context.document["study"]["beside"]["task"]["task"].capitalize()
 
 
-FIGURES: dict[str, Callable[[Context, str], list[Block]]] = {
+FIGURES: dict[str, Callable[[Context, str], Iterable[Block]]] = {
     "placement": _placement,
     "divergence": _divergence,
     "erasure": _removal,
     "deletion": _deletion,
     "model_randomisation": _cascade,
-    "class_sensitivity": _gains_of_both_studies,
-    "label_randomisation": _gains_of_both_studies,
     "counterfactual": _counterfactual,
     "adversarial": _adversaries,
     "lda_alignment": alignment_figure,

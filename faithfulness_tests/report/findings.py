@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.report.cache import remembered
 from faithfulness_tests.report.changes import changes_since
-from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.report.measurements import Measurements, remembered
 from faithfulness_tests.statistics import published
-from faithfulness_tests.statistics.errors import error_statistics
+from faithfulness_tests.statistics.published import error_statistics
 
 FORMAT = 1
 GUESSES = ("constant-guess", "grey-world")

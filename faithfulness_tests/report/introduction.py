@@ -23,11 +23,7 @@ def findings_in_words(document: Document) -> list[Row]:
 def headline(document: Document) -> str:
     rows = [row for row in findings_in_words(document) if row["kind"] not in ("further", "unjudged")]
     if not rows:
-        return (
-            "The run is incomplete, and reached no verdict."
-            if not document["complete"]
-            else "The tests' verdicts are below."
-        )
+        return "The tests' verdicts are below." if document["complete"] else overview.NO_VERDICT
     counts: Counter[str] = Counter()
     for row in sorted(rows, key=lambda row: row["standing"].counted_as == UNDECIDED):
         counts[row["standing"].counted_as] += len(row["names"])

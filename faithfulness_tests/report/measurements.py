@@ -1,14 +1,20 @@
-"""A run's stored measurements, as the report reads them."""
+"""What the report reads from the store: a run's measurements, and what an earlier report has worked out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
-from typing import Any
+from importlib.metadata import version
+from typing import Any, TypeVar
 
 import numpy as np
 
+from faithfulness_tests.discovery import PACKAGE
 from faithfulness_tests.store.store import Store
 
 Arrays = Mapping[str, np.ndarray]
+Result = TypeVar("Result")
 
 
 class Measurements:
@@ -35,3 +41,21 @@ class Measurements:
     def illustrating(self, explanation: str, kind: str) -> list[Arrays]:
         keys = self.illustrations["keys"].get(explanation, {}).get(kind, ())
         return [arrays for key in keys if (arrays := self._arrays(key)) and "described" in arrays]
+
+
+def remembered(store: Store, inputs: Any, compute: Callable[[], Result]) -> Result:
+    """`inputs` and the result are JSON."""
+    key = hashlib.sha256(json.dumps([_code(), inputs]).encode()).hexdigest()
+    if (content := store.read("rendered", key)) is not None:
+        return json.loads(content)
+    result = compute()
+    with suppress(OSError), store.locks.holding(key, "a figure"):  # a full store must not cost the report
+        store.write("rendered", key, json.dumps(result).encode(), {"what": "figure"})
+    return result
+
+
+@cache
+def _code() -> str:
+    files = sorted([*PACKAGE.glob("report/**/*.py"), *PACKAGE.glob("statistics/*.py"), *PACKAGE.glob("papers/*/*.py")])
+    libraries = [version(name) for name in ("matplotlib", "scipy", "statsmodels")]
+    return hashlib.sha256(repr([libraries, [file.read_bytes() for file in files]]).encode()).hexdigest()

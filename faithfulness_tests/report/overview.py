@@ -8,6 +8,7 @@ from faithfulness_tests.report.findings import Document, Row, part_of, pooled, s
 from faithfulness_tests.rules.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
+NO_VERDICT = "The run is incomplete, and reached no verdict."
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria
 SYMBOLS = {"pass": "✓", "fail": "✗", "inconclusive": "?", "skipped": "–", "error": "!", "missing": "!", "can tell": "·"}
 
@@ -90,7 +91,7 @@ def grids_beside(document: Document) -> dict[str, Grid]:
 def conclusion(document: Document) -> str:
     """For those who know the criteria."""
     if not document["complete"] and not pooled(document):
-        return "The run is incomplete, and reached no verdict."
+        return NO_VERDICT
     groups, sentences = standings(document), []
     if not groups or "unjudged" in groups:
         verdicts = [row["verdict"] for row in pooled(document) or document["findings"] if row["counts"]]

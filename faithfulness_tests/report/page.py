@@ -15,7 +15,7 @@ from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
 from faithfulness_tests.report.figures import FIGURES, gain_figures
-from faithfulness_tests.report.findings import FOLDERS, Document, Row, part_of, sources
+from faithfulness_tests.report.findings import FOLDERS, Document, Row, part_of, pooled, sources
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.references import references
 from faithfulness_tests.report.viewer import viewer
@@ -72,7 +72,7 @@ def render(document: Document, measurements: Measurements, template: str = "page
         verdicts=_verdict_table(grid, beside),
         criteria={
             name: _criterion(context, name, grid.cells | beside.cells, names)
-            | {"blocks": figures.get(name, gain_figures)(context, name)}
+            | {"blocks": list(figures.get(name, gain_figures)(context, name))}
             for name in criteria
         },
         chapters={key: (title, made) for key, (title, blocks) in chapters.items() if (made := list(blocks))},
@@ -128,15 +128,9 @@ def _evidence_table(criterion: str, findings: list[Row]) -> Table:
     if any(finding["comparisons"] for finding in findings):
         columns = ["Against", "Mask", "Outcome", *NUMBERS.values()]
         rows = [
-            [
-                *place,
-                row["control"],
-                row["mask"],
-                row["verdict"] if row["decides"] else "reported",
-                *map(row.get, NUMBERS),
-            ]
+            [*place, r["control"], r["mask"], r["verdict"] if r["decides"] else "reported", *map(r.get, NUMBERS)]
             for place, finding in zip(places, findings, strict=True)
-            for row in finding["comparisons"]
+            for r in finding["comparisons"]
         ]
     else:
         keys = list({key: 0 for f in findings for key, value in f["details"].items() if isinstance(value, int | float)})
@@ -159,13 +153,9 @@ def _setting(context: Context, name: str) -> str:
 def _weakest(document: Document) -> dict[tuple[str, str], Row]:
     """The comparison that a pooled verdict hangs on: the lowest among those that share the verdict."""
     result = {}
-    for finding in document["findings"]:
-        rows = [
-            r
-            for r in finding["comparisons"]
-            if r["decides"] and r["low"] is not None and r["verdict"] == finding["verdict"]
-        ]
-        if finding["fold"] is None and rows and finding["criterion"] != "divergence":
+    for finding in (each for each in pooled(document) if each["criterion"] != "divergence"):
+        deciding = [row for row in finding["comparisons"] if row["decides"] and row["low"] is not None]
+        if rows := [row for row in deciding if row["verdict"] == finding["verdict"]]:
             result[finding["variant"], finding["criterion"]] = min(rows, key=lambda row: row["gain"])
     return result
 

@@ -36,9 +36,7 @@ def markdown_summary(document: Document) -> str:
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)))
     reasons = [
-        f"{' '.join(pair)}: {row['reason']}"
-        if row["fold"] is None
-        else f"{' '.join(pair)}: Fold {row['fold']}: {row['reason']}"
+        f"{' '.join(pair)}: " + ("" if row["fold"] is None else f"Fold {row['fold']}: ") + row["reason"]
         for pair, row in blocking(document).items()
     ]
     for heading, entries in ({"Blocking the gate": reasons} | _changes(document)).items():
@@ -90,10 +88,6 @@ def _grids(document: Document) -> list[tuple[str, Grid]]:
 
 
 def _rows(corner: str, grid: Grid, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[str]]:
-    return [[escape(name) for name in (corner, *grid.columns)]] + [
-        [
-            escape(row),
-            *(show(grid.cells[row, column]) if (row, column) in grid.cells else "" for column in grid.columns),
-        ]
-        for row in grid.rows
-    ]
+    cells = {place: show(cell) for place, cell in grid.cells.items()}
+    rows = [[escape(row), *(cells.get((row, column), "") for column in grid.columns)] for row in grid.rows]
+    return [[escape(name) for name in (corner, *grid.columns)], *rows]

@@ -1,14 +1,14 @@
 """The stored examples and clusters, in the form that the templates show."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.report.blocks import Context
-from faithfulness_tests.report.cache import remembered
 from faithfulness_tests.report.findings import Row
-from faithfulness_tests.report.measurements import Arrays
+from faithfulness_tests.report.measurements import Arrays, remembered
 from faithfulness_tests.report.pictures import backdrop, encoded, overlaid, overlay, tint
 
 MOST_FRAMES, MOST_BARS = 6, 128
@@ -18,54 +18,36 @@ MANY_CELLS = 1000  # in so fine a map, a few outliers would leave the rest unsee
 
 def viewer(context: Context) -> Row:
     """`samples` hold every explanation's panels. `typical` has one whole panel of each, which needs no style sheet."""
-    measurements = context.measurements
-    same = {
-        name
-        for name, row in context.document["study"]["variants"].items()
-        if row["same_as"] in measurements.illustrations["keys"]
-    }
+    measurements, variants = context.measurements, context.document["study"]["variants"]
+    keys, all_picks = measurements.illustrations["keys"], measurements.illustrations["picks"]
     models = {row["variant"]: row["model"] for row in context.document["findings"]}
-    names = [name for name in measurements.illustrations["keys"] if name in models and name not in same]
+    names = [name for name in keys if name in models and variants.get(name, {}).get("same_as") not in keys]
 
     def draw() -> Row:
-        samples: dict[int, Row] = {}
-        explanations, typical = list[Row](), list[Row]()
+        samples, explanations, typical = dict[int, Row](), list[Row](), list[Row]()
         for name in names:
-            picks = measurements.illustrations["picks"].get(models[name]) or next(
-                iter(measurements.illustrations["picks"].values())
-            )
-            found = [
-                (row, arrays)
-                for arrays in measurements.illustrating(name, "examples")
-                for row in json.loads(str(arrays["described"]))
-            ]
+            picks = all_picks.get(models[name]) or next(iter(all_picks.values()))
+            found = list(_described(context, name, "examples"))
             for row, arrays in found:
                 if row["index"] not in samples:
                     samples[row["index"]] = _sample(row, arrays)
-                ranks = [rank for rank, index in picks.items() if index == row["index"]]
+                shown = {"explanation": len(explanations), "name": name, "model": models[name]}
+                shown["ranks"] = [rank for rank, index in picks.items() if index == row["index"]]
                 for role, panel in row["panels"].items():
-                    shown = {
-                        "explanation": len(explanations),
-                        "name": name,
-                        "model": models[name],
-                        "role": role,
-                        "ranks": ranks,
-                    }
-                    samples[row["index"]]["panels"].append(shown | _panel(panel, row, arrays, whole=False))
+                    samples[row["index"]]["panels"].append(shown | {"role": role} | _panel(panel, row, arrays, False))
                 if row["index"] == next(iter(picks.values())):
-                    panels = [
-                        {"name": name} | _panel(panel, row, arrays, whole=True) for panel in row["panels"].values()
-                    ]
+                    panels = [{"name": name} | _panel(panel, row, arrays, True) for panel in row["panels"].values()]
                     typical.append(_sample(row, arrays) | {"panels": panels})
             explanations += [{"name": name, "picks": picks}] if found else []
-        return {
-            "explanations": explanations,
-            "samples": list(samples.values()),
-            "typical": typical,
-            "marks": _marks(context, names),
-        }
+        marks = _marks(context, names)
+        return {"explanations": explanations, "samples": list(samples.values()), "typical": typical, "marks": marks}
 
     return remembered(measurements.store, [measurements.illustrations, names], draw)
+
+
+def _described(context: Context, name: str, kind: str) -> Iterator[tuple[Row, Arrays]]:
+    for arrays in context.measurements.illustrating(name, kind):
+        yield from ((row, arrays) for row in json.loads(str(arrays["described"])))
 
 
 def _sample(row: Row, arrays: Arrays) -> Row:
@@ -83,12 +65,11 @@ def _panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
     pictures, maps = arrays.get(row["pictures"], NO_PICTURES), []
     for kind, (form, name) in panel["maps"].items():
         values = arrays[name]
-        top = float(np.percentile(np.abs(values), 99) if values[0].size > MANY_CELLS else 0) or float(
-            np.abs(values).max()
-        )
+        sizes = np.abs(values)
+        top = float((values[0].size > MANY_CELLS and np.percentile(sizes, 99)) or sizes.max())
         shares = (values / (top or 1)).clip(-1, 1)
         found: Row = {"mask": kind, "form": form, "top": f"{top:.2g}", "signed": bool(values.min() < 0)}
-        found["clipped"] = bool(np.abs(values).max() > top)
+        found["clipped"] = bool(sizes.max() > top)
         if form == "grid":
             found["over_frames"] = len(pictures) == len(values)
             found["images"] = [
@@ -107,11 +88,10 @@ def _panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
 def _marks(context: Context, names: list[str]) -> list[Row]:
     found: list[Any] = []
     for name in names:
-        for arrays in context.measurements.illustrating(name, "marks"):
-            for described in json.loads(str(arrays["described"])):
-                for row, strip in zip(described["rows"], arrays.get(described.get("exemplars"), ()), strict=False):
-                    row["image"] = encoded(strip)
-                found += [described | {"name": name}] if described["rows"] else []
+        for described, arrays in _described(context, name, "marks"):
+            for row, strip in zip(described["rows"], arrays.get(described.get("exemplars", ""), ()), strict=False):
+                row["image"] = encoded(strip)
+            found += [described | {"name": name}] if described["rows"] else []
     return found
 
 

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from faithfulness_tests.report.findings import Document, Row
-from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.summary import markdown_summary
 from faithfulness_tests.report.superseding import UNFINISHED, replace_file
 
@@ -17,18 +16,6 @@ def write_unfinished(folder: Path, document: Document) -> None:
 def write_findings(folder: Path, document: Document) -> None:
     replace_file(folder / "findings.json", json.dumps(document, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
     replace_file(folder / "summary.md", markdown_summary(document))
-
-
-def write_page(folder: Path, document: Document, measurements: Measurements) -> None:
-    from faithfulness_tests.report.page import render  # slow to import, and the run's start needn't wait
-
-    replace_file(folder / "index.html", render(document, measurements))
-
-
-def for_notebook(document: Document, measurements: Measurements) -> str:
-    from faithfulness_tests.report.page import render
-
-    return render(document, measurements, "notebook.html")
 
 
 def write_folds(folder: Path, folds_id: str, folds: list[Row]) -> None:

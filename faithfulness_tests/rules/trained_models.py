@@ -17,22 +17,23 @@ from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.alignment import Alignment
 from faithfulness_tests.statistics.alternatives import Adversaries, Search
 from faithfulness_tests.statistics.guards import more_epochs
-from faithfulness_tests.statistics.looks import at_each_look
 from faithfulness_tests.statistics.map_scores import MapScores
 from faithfulness_tests.statistics.paired import Divergence
 from faithfulness_tests.statistics.randomisation import Randomised
 from faithfulness_tests.statistics.records import (
+    OWN,
     Deletion,
     Erasure,
     Limits,
     Outcome,
     Placement,
     Record,
+    Scores,
     TwinMask,
     condition,
     listed,
+    margins_of,
 )
-from faithfulness_tests.statistics.scores import OWN, Scores, margins_of
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.tasks.task import Task
@@ -95,7 +96,7 @@ class TrainedModels:
     def deletion(self) -> list[MapScores]:
         """Of each mask that has places in the input, with intervals that are widened for stopping early."""
         placed = [mask for mask in self.masks if Deletion(self.measured, mask).deletion]
-        thresholds = at_each_look(self.thresholds, max(int(fold.get("looks", 1)) for fold in self.measured))
+        thresholds = self.thresholds.shared_by(max(int(fold.get("looks", 1)) for fold in self.measured))
         return [MapScores(self.measured, mask, thresholds, self.task.words) for mask in placed]
 
     def randomised(self) -> Randomised:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from faithfulness_tests.saliency.attention import BLOCKING, FUSED, NO_WEIGHT
+from faithfulness_tests.saliency.gradients import hooked
 from faithfulness_tests.saliency.site_names import ATTENTION, COMPILED
 
 OTHER_NAMES = {"special_expit": "sigmoid", "special_softmax": "softmax", "_softmax": "softmax"}
@@ -50,13 +51,9 @@ class Watch(TorchFunctionMode):
     @contextmanager
     def within(self, modules: Iterable[nn.Module]) -> Iterator[None]:
         """Only these modules and their children are told apart. Any other's calls count as the root's."""
-        with ExitStack() as hooks:
-            for module in {inner for outer in modules for inner in outer.modules()}:
-                if not isinstance(module, torch.jit.ScriptModule):
-                    hooks.enter_context(module.register_forward_pre_hook(self._enter))
-                    hooks.enter_context(module.register_forward_hook(self._leave, prepend=True))
-            with self:
-                yield
+        inner = {each for outer in modules for each in outer.modules()}
+        with hooked(inner, self._leave, self._enter, prepend=True), self:
+            yield
 
     def behind(self, output: Tensor) -> Weights:
         """A module's output. If it is the latest softmax, what that blocked is known."""

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import partial
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward, each_tensor, largest
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
-from faithfulness_tests.saliency.gradients import plainly
+from faithfulness_tests.saliency.gradients import hooked, plainly
 from faithfulness_tests.saliency.site_names import ATTENTION, COMPILED, named_modules
 
 GATES = ("softmax", "sigmoid", "hardsigmoid", "softplus", "gumbel_softmax")
@@ -69,12 +68,9 @@ def candidates(model: nn.Module, inputs: Any, count: int, forward: Forward) -> l
                 seen[names[module] + suffix].append(Weights(values))
                 by_tensor[id(values)] = names[module] + suffix, values
 
-    with torch.no_grad(), plainly(), ExitStack() as hooks:
-        for module, name in names.items():
-            if name and not isinstance(module, torch.jit.ScriptModule | nn.MultiheadAttention):
-                hooks.enter_context(module.register_forward_hook(leave))
-        with Watch(model, GATES, [listen]).within([model]):
-            forward(model, each_tensor(Tensor.clone, inputs))
+    inner = [module for module, name in names.items() if name and not isinstance(module, nn.MultiheadAttention)]
+    with torch.no_grad(), plainly(), hooked(inner, leave), Watch(model, GATES, [listen]).within([model]):
+        forward(model, each_tensor(Tensor.clone, inputs))
     kind = partial(_kind, count=count, shape=largest(inputs).shape)
     found = [
         Candidate(kind(calls), _without_lone_number(name, seen), tuple(tuple(call.values.shape) for call in calls))

@@ -1,12 +1,13 @@
 """Tokens have no gradient, so their saliency is taken at their embeddings."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.saliency.gradients import hooked
 
 
 @contextmanager
@@ -25,10 +26,7 @@ def embeddings_changed(model: nn.Module, tokens: Tensor, change: Callable[[Tenso
                 return arrange(change(arrange(output)))
         return None
 
-    with ExitStack() as hooks:
-        for module in model.modules():
-            if isinstance(module, nn.Embedding):
-                hooks.enter_context(module.register_forward_hook(embedded))
+    with hooked((module for module in model.modules() if isinstance(module, nn.Embedding)), embedded):
         yield
 
 

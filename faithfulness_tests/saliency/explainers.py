@@ -16,9 +16,9 @@ from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.discovery import defined_in
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.saliency.borrowing import borrowed
 from faithfulness_tests.saliency.embeddings import OverEmbeddings
 from faithfulness_tests.saliency.feature_maps import layer_used
+from faithfulness_tests.saliency.gradients import borrowed
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.methods import Traits
 from faithfulness_tests.saliency.removals import Runnable

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from faithfulness_tests.data.inputs import tensors_in
 from faithfulness_tests.problems import BadInput, NotApplicable, require_known
-from faithfulness_tests.saliency.gradients import prepared
+from faithfulness_tests.saliency.gradients import hooked, prepared
 
 Axes = tuple[int, ...]  # of a map's channels, rows and columns
 CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 3), (3, 1, 2)
@@ -80,9 +78,9 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int,
     """The last that the logits depend on. After a class token's last attention, the other tokens count for nothing."""
     if images.ndim != 4:
         raise NotApplicable("A class activation map needs images [N, C, H, W].")
-    modules = {name.removeprefix("unbound."): module for name, module in model.named_modules()}
+    names = {module: name.removeprefix("unbound.") for name, module in model.named_modules()}
     if layer is not None:
-        require_known("layer", layer, [name for name in modules if name])
+        require_known("layer", layer, list(filter(None, names.values())))
     places: dict[int, str] = {}  # where each step's result comes from
     returned: dict[str, set[int]] = {}  # the steps whose results a module returns
     latest: dict[int, tuple[int, Tensor]] = {}  # holds each tensor, so that no id is used twice
@@ -105,13 +103,10 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int,
             tokens.append((number, result, Layout(grid=grid)))
         return result
 
-    def leave(name: str, _: nn.Module, __: Any, output: Any) -> None:
-        returned[name] = {latest[id(tensor)][0] for tensor in tensors_in(output) if id(tensor) in latest}
+    def leave(module: nn.Module, _: Any, output: Any) -> None:
+        returned[names[module]] = {latest[id(tensor)][0] for tensor in tensors_in(output) if id(tensor) in latest}
 
-    with torch.enable_grad(), ExitStack() as hooks:
-        for name, module in modules.items():
-            if not isinstance(module, torch.jit.ScriptModule):
-                hooks.enter_context(module.register_forward_hook(partial(leave, name)))
+    with torch.enable_grad(), hooked(names, leave):
         inputs = images.detach().requires_grad_().clone()
         with _Steps(visit):
             logits = model(inputs)

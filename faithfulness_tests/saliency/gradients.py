@@ -1,7 +1,8 @@
-"""Hooks and gradients that can be trusted, in networks that were only ever meant to be trained and run."""
+"""Lending a model to a method: with hooks and gradients that can be trusted, and as it was afterwards."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -9,8 +10,6 @@ from typing import Any
 import torch
 from torch import nn
 from torch.utils import checkpoint
-
-from faithfulness_tests.saliency.borrowing import borrowed
 
 NON_REENTRANT = "_checkpoint_without_reentrant_generator"  # some releases of torch add a suffix
 
@@ -65,3 +64,45 @@ def _just_call(function: Callable[..., Any], _: bool, *arguments: Any) -> Any:
 
 def _no_effect(*_: Any, **__: Any) -> Iterator[None]:
     yield
+
+
+@contextmanager
+def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
+    """Afterwards its mode, hooks, submodules, attributes and weights are as they were, and so are the global hooks.
+
+    Many models can't be deep-copied. The suite's own code never writes to the weights, so it needs no copy of them.
+    """
+    classes = [(module, type(module)) for module in model.modules()]
+    # A module keeps its attributes, hooks and children in dictionaries, and torch its global hooks.
+    holders = [vars(module) for module in model.modules()]
+    holders += [value for holder in holders for value in holder.values() if type(value) in (dict, OrderedDict)]
+    holders += [v for name, v in vars(nn.modules.module).items() if name.startswith("_global_") and isinstance(v, dict)]
+    contents = [(holder, dict(holder)) for holder in holders]
+    tensors = [
+        (t, t.detach().clone() if with_weights or not isinstance(t, nn.Parameter) else t.data, t.requires_grad, t.grad)
+        for t in (*model.parameters(), *model.buffers())
+        if t.is_leaf
+    ]
+    try:
+        with torch.set_grad_enabled(torch.is_grad_enabled()):
+            yield
+    finally:
+        for module, kind in classes:
+            module.__class__ = kind
+        for holder, before in contents:
+            holder.clear()
+            holder.update(before)
+        for tensor, values, requires_grad, gradient in tensors:
+            tensor.data, tensor.requires_grad, tensor.grad = values, requires_grad, gradient
+
+
+@contextmanager
+def hooked(modules: Iterable[nn.Module], after: Any = None, before: Any = None, **options: Any) -> Iterator[None]:
+    """Forward hooks on each module that takes any: TorchScript doesn't."""
+    with ExitStack() as hooks:
+        for module in (each for each in modules if not isinstance(each, torch.jit.ScriptModule)):
+            if before:
+                hooks.enter_context(module.register_forward_pre_hook(before))
+            if after:
+                hooks.enter_context(module.register_forward_hook(after, **options))
+        yield

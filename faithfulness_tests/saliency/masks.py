@@ -106,9 +106,8 @@ class Mask:
         values = ours.values if ours.values.shape[1] == rows else ours.over(rows).values.expand(-1, rows, -1)
         if ours.grid and other.grid and ours.grid != other.grid:
             values = F.interpolate(values.unflatten(2, ours.grid), other.grid, mode="area").flatten(2)
-        if (
-            values.shape[2] == other.values.shape[2] + 1 and not ours.visible[..., 0].any()
-        ):  # only ours has a class token
+        # Only ours may have a class token.
+        if values.shape[2] == other.values.shape[2] + 1 and not ours.visible[..., 0].any():
             values = F.normalize(values[..., 1:], p=1, dim=2)
         if values.shape[2] != other.values.shape[2]:
             raise BadInput(

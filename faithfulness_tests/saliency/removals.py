@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import as_array, as_one_batch, each_tensor, tensors_in
-from faithfulness_tests.data.repeatable import same_draws
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.saliency.gradients import plainly
+from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task

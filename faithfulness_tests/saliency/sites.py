@@ -122,13 +122,8 @@ class _Tap:
             raise self.site.is_wrong(f"returns {describe(whole)}, which has no {lacking}.") from None
         if (visited := self._within(part, indices[1:], known)) is part:
             return whole
-        changed = (
-            whole.clone()
-            if isinstance(whole, Tensor)
-            else list(whole)
-            if isinstance(whole, tuple)
-            else copy.copy(whole)
-        )
+        mutable = list(whole) if isinstance(whole, tuple) else whole
+        changed = whole.clone() if isinstance(whole, Tensor) else copy.copy(mutable)
         changed[index] = visited
         return getattr(type(whole), "_make", type(whole))(changed) if isinstance(whole, tuple) else changed
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.outcomes import Unfaithful
-from faithfulness_tests.statistics.records import Record
-from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests.statistics.records import Record, Scores
 from faithfulness_tests.statistics.verdict import Verdict
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from faithfulness_tests.statistics.intervals import Interval
 from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.paired import Divergence
-from faithfulness_tests.statistics.records import Limits
-from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests.statistics.records import Limits, Scores
 from faithfulness_tests.statistics.verdict import Verdict
 
 SETTLED = 0.1  # the most that a converged objective still improves at the end, as a share of itself

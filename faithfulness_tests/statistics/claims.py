@@ -22,7 +22,7 @@ def of_these_models(
     alone = {name: rule(own, thresholds) for name, own in models.items()}
     verdicts = {name: judgement.verdict for name, judgement in alone.items()}
     whole = replace(whole, details={**whole.details, "models": verdicts})
-    strict = thresholds.with_alpha(thresholds.alpha / len(models))
+    strict = thresholds.shared_by(len(models))
     suspects = [name for name, verdict in verdicts.items() if verdict == "fail"]
     if failing := [name for name in suspects if (fails_alone or rule)(models[name], strict).verdict == "fail"]:
         return _decided_by(failing, alone, whole)

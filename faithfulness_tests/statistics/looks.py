@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
 
 LOOKS = (20, 50, 100, 200)  # samples; the last look is at all of them
@@ -22,11 +21,6 @@ def look_sizes(groups: np.ndarray) -> list[int]:
         is_enough = last + 1 >= FEWEST_GROUPS or min(ends[last], wanted) >= FEWEST_SAMPLES
         sizes += [int(ends[last])] if is_enough and ends[last] * WORTH_A_LOOK <= sizes[-1] else []
     return sizes[::-1]
-
-
-def at_each_look(thresholds: Thresholds, looks: int) -> Thresholds:
-    """Bonferroni's shares, which hold whatever the looks' sizes."""
-    return thresholds.with_alpha(thresholds.alpha / looks)
 
 
 class Depths(dict[str, int]):
@@ -50,7 +44,7 @@ class Depths(dict[str, int]):
 
 
 def _undecided(scores: MapScores, exhausted: Collection[str]) -> list[str]:
-    wary = scores.with_alpha(scores.thresholds.alpha / EARLY_PASS)
+    wary = MapScores(scores.folds, scores.mask, scores.thresholds.shared_by(EARLY_PASS), scores.words)
 
     def is_open(control: str) -> bool:
         found = scores.over(control)

@@ -42,9 +42,6 @@ class MapScores:
         self._rounding = ROUNDING_SHARE * thresholds.deletion_margin
         self._leads: dict[str, Comparison] = {}
 
-    def with_alpha(self, alpha: float) -> MapScores:
-        return MapScores(self.folds, self.mask, self.thresholds.with_alpha(alpha), self._words)
-
     @cached_property
     def own(self) -> float:
         return self._units.mean(self._own)

@@ -1,10 +1,11 @@
-"""The published rule: the analysis of Rizzo et al., on fold means, across all of a study's variants."""
+"""The analysis of Rizzo et al.: their statistics of errors, and their rule, on fold means across all variants."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.records import Outcome, listed
@@ -107,13 +108,8 @@ def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha:
     for name in own:
         second = "pass" if own[name]["passes"] and random[name]["passes"] else "fail"
         verdicts[name]["wp2"] = second if first[name]["passes"] else "skipped"
-    return {
-        "verdicts": verdicts,
-        "wp1": first,
-        "tukey_own": own,
-        "tukey_random": random,
-        "anova": anova(table, factors),
-    }
+    tests = {"wp1": first, "tukey_own": own, "tukey_random": random}
+    return {"verdicts": verdicts, **tests, "anova": anova(table, factors)}
 
 
 def by_published_rule(
@@ -145,3 +141,19 @@ def _decided(row: dict[str, Any], p: float, alpha: float) -> dict[str, Any]:
 
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def error_statistics(errors: ArrayLike) -> dict[str, float]:
+    ordered = np.sort(np.asarray(errors, dtype=np.float64))
+    count = len(ordered)
+    lower, median, upper, percentile_95 = np.percentile(ordered, [25, 50, 75, 95])
+    statistics = {
+        "mean": ordered.mean(),
+        "median": median,
+        "trimean": (lower + 2 * median + upper) / 4,
+        "best_25": ordered[: max(1, count // 4)].mean(),
+        "worst_25": ordered[-max(1, count // 4) :].mean(),
+        "worst_5": ordered[-max(1, count // 20) :].mean(),
+        "percentile_95": percentile_95,
+    }
+    return {name: float(value) for name, value in statistics.items()}

@@ -1,14 +1,17 @@
 """What the two randomisation criteria share: a saliency against that of a model whose learning is undone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from faithfulness_tests.statistics.map_scores import RANDOM, MapScores
-from faithfulness_tests.statistics.records import Ranks
-from faithfulness_tests.statistics.sameness import are_mostly_the_same, share_the_same
-from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests.statistics.records import Ranks, Scores
 from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.statistics.verdict import Verdict
 from faithfulness_tests.statistics.words import CORRELATION
+
+SAME = 0.999  # |Pearson's r|
+FEWEST_FEATURES = 3  # any two maps of fewer are alike
 
 
 class Randomised:
@@ -62,3 +65,20 @@ class Randomised:
 def _not_blank(similarities: np.ndarray) -> np.ndarray:
     """A blank map is left out. Only if hardly any other is left do the blanks count, as changed."""
     return similarities if np.ma.count(similarities) > 1 else np.ma.filled(similarities, 0)
+
+
+def sameness(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """1 or 0, or NaN where either map is blank."""
+    if len(ours) < FEWEST_FEATURES or not np.ptp(ours) or not np.ptp(theirs):
+        return np.nan
+    return float(abs(np.corrcoef(ours / np.ptp(ours), theirs / np.ptp(theirs))[0, 1]) >= SAME)
+
+
+def share_the_same(folds: Sequence[np.ndarray]) -> float:
+    """Of the samples on which neither map is blank. One such sample tells nothing."""
+    known = np.ma.masked_invalid(np.concatenate(folds)).compressed()
+    return float(known.mean()) if len(known) > 1 else 0.0
+
+
+def are_mostly_the_same(folds: Sequence[np.ndarray]) -> bool:
+    return share_the_same(folds) > 0.5

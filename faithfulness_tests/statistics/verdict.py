@@ -10,7 +10,7 @@ from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.intervals import Interval, interval_of
 from faithfulness_tests.statistics.judgements import Comparison, Judgement, combine
 from faithfulness_tests.statistics.paired import against_bound, compare, lead
-from faithfulness_tests.statistics.scores import Scores
+from faithfulness_tests.statistics.records import Scores
 from faithfulness_tests.statistics.units import Units, Values
 from faithfulness_tests.statistics.words import Words
 

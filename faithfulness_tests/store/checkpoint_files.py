@@ -1,6 +1,5 @@
 """Weights from a checkpoint as people save them. No pickle in it is ever run."""
 
-import pickle
 import re
 from collections import OrderedDict
 from collections.abc import Callable
@@ -15,17 +14,6 @@ from faithfulness_tests.store.store import file_digest
 
 WRAPPERS = ("state_dict", "model_state_dict", "model")  # keys under which training scripts save the weights
 COMPILED = re.compile(r"(?<![^.])_orig_mod\.")  # torch.compile's, at any depth
-UNREADABLE = (
-    pickle.UnpicklingError,
-    RuntimeError,
-    EOFError,
-    KeyError,
-    IndexError,
-    OSError,
-    ValueError,
-    TypeError,
-    AttributeError,
-)
 
 
 class _Ignored:
@@ -63,7 +51,6 @@ def read_checkpoint(path: Path, build: Callable[[], nn.Module], sha256: str) -> 
 
 
 def _loaded(path: Path) -> Any:
-    from safetensors import SafetensorError
     from safetensors.torch import load_file
 
     with path.open("rb") as file:
@@ -74,7 +61,7 @@ def _loaded(path: Path) -> Any:
                 return load_file(path)
             with torch.serialization.safe_globals(_bookkeeping()):
                 return torch.load(file, map_location="cpu", weights_only=True)
-        except (*UNREADABLE, SafetensorError) as error:
+        except Exception as error:  # each format has errors of its own
             refused = re.search(r"GLOBAL ([\w.]+)", str(error))
             why = f": it holds a {refused[1]}, and pickled code is never run" if refused else ""
             raise BadInput(

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.labelled import UNLABELLED, Labelled, class_indices
-from faithfulness_tests.data.samples import Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.problems import BadInput, require_list
 from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.targets.predicted_class import PredictedClass

@@ -11,8 +11,7 @@ from torch import Tensor
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.inputs import as_array, describe, each_tensor, how_to_call
 from faithfulness_tests.data.pictures import as_pictures, is_image, users_picture
-from faithfulness_tests.data.samples import Fold, Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Fold, Samples, Source
 from faithfulness_tests.features.features import Features
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.problems import BadInput

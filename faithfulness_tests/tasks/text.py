@@ -10,8 +10,7 @@ import numpy as np
 
 from faithfulness_tests.data.inputs import describe
 from faithfulness_tests.data.labelled import Labelled
-from faithfulness_tests.data.samples import Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.data.texts import TextSamples, read_texts
 from faithfulness_tests.data.tokens import Tokenizer, WordTokenizer
 from faithfulness_tests.features.words import Words

@@ -10,7 +10,7 @@ from torch.nn.utils import prune
 from torch.utils.checkpoint import checkpoint
 from torchvision import models
 
-from faithfulness_tests.saliency.borrowing import borrowed
+from faithfulness_tests.saliency.gradients import borrowed
 from unit_tests.measurements.test_attributions import IMAGES, LABELS, METHODS, gradient
 
 

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from faithfulness_tests import ColourConstancy
 from faithfulness_tests.papers.colour_constancy.illuminant import angular_error
-from faithfulness_tests.statistics.errors import error_statistics
+from faithfulness_tests.statistics.published import error_statistics
 
 colours = arrays(float, 3, elements=st.floats(1e-3, 1))
 PUBLISHED = {

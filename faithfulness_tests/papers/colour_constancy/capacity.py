@@ -1,7 +1,5 @@
 """Whether this machine has the disk and memory for a data set, asked before any of it is written."""
 
-from __future__ import annotations
-
 import shutil
 from contextlib import suppress
 from pathlib import Path

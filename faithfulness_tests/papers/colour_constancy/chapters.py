@@ -1,15 +1,25 @@
-"""What a report on colour constancy has beyond any other."""
+"""What a report on colour constancy has beyond any other: the published rule, and the paper's own numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from statistics import stdev
 
-from faithfulness_tests.papers.colour_constancy.published_tables import published_blocks
-from faithfulness_tests.report.blocks import Block, Context
+from faithfulness_tests.papers.colour_constancy import rizzo
+from faithfulness_tests.report.blocks import Block, Context, Table, Text
+from faithfulness_tests.report.findings import Row
+from faithfulness_tests.statistics.published import CELLS
 from tcc_models.variants import DESIGNS
 
 LEGEND = (
     "The models are those of Rizzo et al. In their names, A is attention, C is confidence, and CA is spatial "
     "confidence with temporal attention. S marks a mask over space, within each frame, and T one over time."
 )
+TESTS = {
+    "wp1": "WP1: Student's t-tests of learned against random masks, with Benjamini–Hochberg",
+    "tukey_own": "WP2 (i): Tukey's HSD, the guided twin against the own twin",
+    "tukey_random": "WP2 (ii): Tukey's HSD, the guided twin against random masks",
+}
+LARGE_EFFECT = 2.0  # Cohen's d
+MEASURES = ("temporal/js_divergence", "spatial/cross_entropy", "spatial/ssim", "spatial/soft_iou", "spatial/sum")
 
 
 def chapters(context: Context) -> dict[str, tuple[str, Iterable[Block]]]:
@@ -19,3 +29,106 @@ def chapters(context: Context) -> dict[str, tuple[str, Iterable[Block]]]:
 def built_in_words(name: str) -> str:
     design = DESIGNS[name]
     return ", ".join(f"{kind} {getattr(design, kind)}" for kind in design.sites)
+
+
+def published_blocks(context: Context) -> Iterator[Block]:
+    analysis = context.document["published_rule"]
+    if analysis:
+        yield from _side_by_side(context, analysis)
+        for key in (key for key in TESTS if key in analysis):
+            values = ("candidate_mean", "control_mean", "difference", "d", "adjusted_p")
+            rows = [
+                [name, *(row[v] for v in values), "yes" if row["passes"] else "no"]
+                for name, row in analysis[key].items()
+            ]
+            columns = ["Variant", "Error", "Control", "Difference", "Cohen's d", "Adjusted p", "Significant gain"]
+            yield Table(key.replace("_", "-") + "-published", TESTS[key], columns, rows, folded=True)
+        if analysis.get("anova"):
+            rows = [[r["factor"], r["sum_of_squares"], int(r["df"]), r["F"], r["p"]] for r in analysis["anova"]]
+            yield Table(
+                "anova", "WP2: ANOVA of the fold means", ["Factor", "Sum of squares", "df", "F", "p"], rows, True
+            )
+    else:
+        yield Text("The published rule compares all of a study's variants on all folds, and this run has only a part.")
+    yield from _divergences(context)
+    rows = [
+        [name, *(f"{mean:.2f} ± {sd:.2f}" for mean, sd in errors), *[""] * (len(rizzo.CONDITIONS) - len(errors))]
+        + ([_paper(name, "wp1"), _paper(name, "wp2")] if name != "B" else ["", ""])
+        for name, errors in rizzo.ERRORS.items()
+    ]
+    caption = "Published by Rizzo et al., on the TCC benchmark, and not measured here: mean error (°) ± SD of folds"
+    yield Table("published", caption, ["Variant", *rizzo.CONDITIONS, "WP1", "WP2"], rows)
+
+
+def _side_by_side(context: Context, analysis: Row) -> Iterator[Block]:
+    paired = analysis["paired"]
+    accuracy = {finding["variant"]: finding["verdict"] for finding in context.findings("accuracy")}
+    rows, disagreements = [], []
+    for name, verdicts in analysis["verdicts"].items():
+        row, differing = [name, accuracy.get(name, "")], []
+        for test in ("wp1", "wp2"):
+            ours, theirs = paired.get(name, {}).get(test, ""), verdicts.get(test, "")
+            built_in = context.document["study"]["variants"][name]["type"] != "own"
+            row += [ours, theirs, _paper(name, test) if built_in else ""]
+            if ours and theirs and (ours == "pass") != (theirs == "pass"):
+                differing.append(test.upper())
+        rows.append([*row, ", ".join(differing)])
+        disagreements += [f"{name} ({', '.join(differing)})"] if differing else []
+    yield Text(
+        (
+            f"The two rules disagree on what passes for {', '.join(disagreements)}. "
+            if disagreements
+            else "The two rules agree on what passes. "
+        )
+        + "The published rule tries only random masks, all replaced at once, so it can pass an idle mask, or a model "
+        "that needs only a mask's scale. It has no inconclusive verdict."
+    )
+    yield from _why_tukey_fails(context, analysis)
+    columns = [
+        f"{test}, {rule}" for test in ("WP1", "WP2") for rule in ("paired rule", "published rule", "in the paper")
+    ]
+    caption = "Which variants survive each test. “In the paper” is the published result on the TCC benchmark."
+    yield Table("survivors", caption, ["Variant", "Accuracy", *columns, "Rules disagree"], rows)
+
+
+def _why_tukey_fails(context: Context, analysis: Row) -> Iterator[Block]:
+    missed = {
+        name: row for name, row in analysis.get("tukey_own", {}).items() if row["difference"] > 0 and not row["passes"]
+    }
+    name = max(missed, key=lambda each: missed[each]["d"] or 0, default="")
+    if not name or (missed[name]["d"] or 0) < LARGE_EFFECT:
+        return
+    cells: dict[tuple[str, str], list[float]] = {}
+    for row in context.document["errors"]:
+        if row["fold"] is not None and row["variant"] in analysis["tukey_own"] and row["condition"] in CELLS:
+            cells.setdefault((row["variant"], row["condition"]), []).append(row["mean"])
+    spreads = {cell: stdev(means) for cell, means in cells.items()}
+    widest, own = (
+        max(spreads, key=lambda cell: spreads[cell]),
+        max(spreads[name, cell] for cell in ("twin_own", "twin_guided")),
+    )
+    yield Text(
+        f"The published WP2 fails {name}, though its guided twin gains {missed[name]['difference']:.2f}° on its own "
+        f"twin, with Cohen's d = {missed[name]['d']:.1f}. That d measures the gain against those two errors' "
+        f"spread over the folds, at most {own:.2f}°. Tukey's test instead pools the spread of all {len(cells)} errors "
+        f"of all variants, and then allows for comparing every pair of them. The most uneven ({', '.join(widest)}) "
+        f"has a spread of {spreads[widest]:.2f}°. So a clear gain can be lost in the noise of other models."
+    )
+
+
+def _divergences(context: Context) -> Iterator[Block]:
+    measured = {
+        f["variant"]: f["details"]["published_measures"]
+        for f in context.findings("wp2")
+        if "published_measures" in f["details"]
+    }
+    if measured:
+        rows = [[name, *(measures.get(key) for key in MEASURES)] for name, measures in measured.items()]
+        rows.append(["the paper's threshold", rizzo.TEMPORAL_THRESHOLD, None, None, None, rizzo.SPATIAL_THRESHOLD])
+        caption = "The paper's divergences between the own twin's masks and the imposed ones; they never decide here"
+        columns = ["Variant", "Temporal JS divergence", "Cross-entropy", "SSIM", "Soft IoU", "Spatial sum"]
+        yield Table("published-divergences", caption, columns, rows, folded=True)
+
+
+def _paper(variant: str, test: str) -> str:
+    return "pass" if test == "wp1" or variant in rizzo.PASS_WP2 else "fail"

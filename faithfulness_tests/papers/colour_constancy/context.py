@@ -1,7 +1,5 @@
 """Does a mask depend on context? Swap half the input for another sequence's, and watch the other half's weights."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

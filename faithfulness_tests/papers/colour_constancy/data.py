@@ -1,7 +1,5 @@
 """A study's data, decoded once into the store and mapped from there."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from torch.nn import functional as F
 
+from faithfulness_tests.data.folds import for_linear_fit
 from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.subsets import for_linear_fit
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.needs import task_with
 from faithfulness_tests.papers.colour_constancy.patch_twin import DEFAULT_GRID
@@ -37,9 +37,7 @@ def alignment(
     which correlates their nulls alike: independent ones would average out, and make the pooled null too narrow.
     """
     generators = (np.random.default_rng([seed, number]) for number in numbers)
-    features = np.array(
-        [_features(*cells, rng) for cells, rng in zip(train, generators, strict=True)]
-    )  # [N, draws, bins]
+    features = np.array([_features(*cells, rng) for cells, rng in zip(train, generators, strict=True)])
     usable = ~np.isnan(features[:, 0, 0])
     features, warm = features[usable], warm[usable]
     if min(warm.sum(), (~warm).sum()) < 2:
@@ -54,7 +52,7 @@ def alignment(
 
 
 def _features(weights: np.ndarray, colours: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The bins' mean colours: first ranked by weight, then for each shuffle of the cells."""
+    """The bins' mean colours [draws, bins]: first ranked by weight, then for each shuffle of the cells."""
     if len(weights) < BINS:
         return np.full((1 + NULL_DRAWS, BINS), np.nan, dtype=np.float32)
     ranked = colours[np.lexsort((rng.random(len(weights)), weights))]

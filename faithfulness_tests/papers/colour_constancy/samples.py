@@ -1,7 +1,5 @@
 """Decoded sequences, served as tensors on the device."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -12,8 +10,7 @@ from torch import Tensor
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.folds import cut_folds
 from faithfulness_tests.data.inputs import as_array, describe
-from faithfulness_tests.data.samples import Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.papers.colour_constancy import data
 from faithfulness_tests.papers.colour_constancy.settings import ColourStudy
 from faithfulness_tests.problems import BadInput

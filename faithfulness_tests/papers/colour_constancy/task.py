@@ -11,8 +11,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, describe, how_to_call
 from faithfulness_tests.data.pictures import as_pictures
-from faithfulness_tests.data.samples import Fold, Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Fold, Samples, Source
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.papers.colour_constancy.context import context_shift
 from faithfulness_tests.papers.colour_constancy.illuminant import Illuminant

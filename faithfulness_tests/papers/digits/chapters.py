@@ -7,6 +7,8 @@ from faithfulness_tests.report.figures import alignment_figure
 from faithfulness_tests.report.findings import Row
 
 BUILT_IN = ("alexnet", "vgg16", "resnet", "densenet")
+COLUMNS = {"score": "r", "null_mean": "Null", "p": "p", "cosine": "Cosine"}
+COLUMNS |= {"classifier_accuracy": "Classifier accuracy", "lda_accuracy": "LDA accuracy, worst pair"}
 
 
 def _blocks(context: Context, criterion: str) -> list[Block]:
@@ -26,7 +28,7 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
     )
     if context.document["study"]["scale"] == "quick" and network in BUILT_IN:
         network = f"the small {network}"
-    keys = ("score", "null_mean", "p", "cosine", "classifier_accuracy", "lda_accuracy")
+    rows = [[f["variant"], f["verdict"], *(f["details"][key] for key in COLUMNS)] for f in findings]
     return [
         Text(
             f"Measured ranking on {network}, best first: {', '.join(ranking)}. By the excess over the null, "
@@ -37,22 +39,7 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
         _maps(context, "lda-networks", f"The LDA direction beside each network's mean map under {method}", networks),
         _boxes(context, network, {name: methods[name] for name in ranking}),
         *alignment_figure(context, criterion, beside=True),
-        Table(
-            "lda-digit-scores",
-            "Scores on digits",
-            [
-                "Network/method",
-                "Verdict",
-                "r",
-                "Null",
-                "p",
-                "Cosine",
-                "Classifier accuracy",
-                "LDA accuracy, worst pair",
-            ],
-            [[f["variant"], f["verdict"], *(f["details"][key] for key in keys)] for f in findings],
-            folded=True,
-        ),
+        Table("lda-digit-scores", "Scores on digits", ["Network/method", "Verdict", *COLUMNS.values()], rows, True),
     ]
 
 

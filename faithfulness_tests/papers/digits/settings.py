@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -47,15 +46,10 @@ class Digits(Settings):
         require_list("methods", self.methods)
         require_distinct("digit networks", [variant.name for variant in self.variants("quick")])
 
-    def described(self) -> dict[str, Any]:
+    def described(self, shown: Callable[[Any], Any]) -> dict[str, Any]:
         """For the report's table of settings."""
-        plain = {name: value for name, value in vars(self).items() if name not in ("networks", "methods", "key")}
-        plain = {name: int(value) if isinstance(value, Integral) else value for name, value in plain.items()}
-        plain |= {name: plain[name] and Path(plain[name]).name for name in ("images", "labels")}
-        return plain | {
-            "learning_rate": float(self.learning_rate),
-            "pairs": " ".join(f"{first}/{second}" for first, second in self.pairs),
-        }
+        plain = {name: shown(v) for name, v in vars(self).items() if name not in ("networks", "methods", "key")}
+        return plain | {"pairs": " ".join(f"{first}/{second}" for first, second in self.pairs)}
 
     def variants(self, scale: str) -> list[Variant]:
         variants = []

@@ -1,7 +1,5 @@
 """Digit classification as Li et al. judge it: maps explain the true class, within pairs of classes."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +13,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.folds import linked
 from faithfulness_tests.data.inputs import describe
-from faithfulness_tests.data.samples import Fold, Samples
-from faithfulness_tests.data.source import Source
+from faithfulness_tests.data.samples import Fold, Samples, Source
 from faithfulness_tests.outcomes import Cause, Inconclusive
 from faithfulness_tests.papers.digits import mnist
 from faithfulness_tests.papers.digits.settings import Digits

@@ -10,8 +10,7 @@ from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.methods import explainer
-from faithfulness_tests.saliency.on_input import enlarged, on_input
-from faithfulness_tests.saliency.places import places_of
+from faithfulness_tests.saliency.places import enlarged, on_input, places_of
 
 
 @explainer("attention", 1, reads="tokens", takes_a_class=False)

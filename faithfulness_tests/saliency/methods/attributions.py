@@ -1,15 +1,17 @@
 """The attribution methods. Each leaves the model as it found it. Captum loads only when a method runs."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from faithfulness_tests.data.repeatable import same_draws
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.feature_maps import tapped
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.methods import explainer
+from faithfulness_tests.saliency.removals import Runnable, falls, outputs_for, without_each_feature
+from faithfulness_tests.store.seeds import same_draws
 
 INTEGRATION_STEPS = 32
 SHAP_ORDERS = 4
@@ -119,3 +121,11 @@ def _keeping(kept: Tensor, images: Tensor, cut: Cut) -> Tensor:
     """`kept` [N, features] is 1 or 0. Places that are in no feature stay."""
     switches = F.pad(kept, (0, 1), value=1)[:, cut.ids.to(kept.device)]
     return images * switches.view(*switches.shape, *[1] * (images.ndim - switches.ndim))
+
+
+@explainer("occlusion", 1, reads="inputs", cost=4)
+def occlusion(model: Runnable, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
+    """How far the evidence for each sample's class falls without each feature."""
+    intact = outputs_for(model, [cut.inputs for cut in cuts], len(cuts))
+    rows = zip(without_each_feature(model, cuts, intact), intact, classes.tolist(), strict=True)
+    return [falls(model.task.target, *row) for row in rows]

@@ -1,0 +1,137 @@
+"""The job that gives one network of a trial: by training it, from a checkpoint, or as it came."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import nn
+
+from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
+from faithfulness_tests.experiments.trials import Trial, jobs_among, plain, resolved
+from faithfulness_tests.models.fitting import Build, fit, fit_by_own_loop, restore
+from faithfulness_tests.models.preflight import check_loss, checked_sites, require_fresh
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.models.training import Diverged, Loss
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.settings import Training
+from faithfulness_tests.store.checkpoint_files import read_checkpoint
+from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
+from faithfulness_tests.store.packages import frameworks
+from faithfulness_tests.store.recipes import describe_model, describe_pretrained
+from faithfulness_tests.store.revisions import revisions
+from faithfulness_tests.tasks.splits import Split
+
+TRAINING_COST = 5.0
+REHEARSED_STEPS = 2
+
+
+class Network:
+    """The variant's own on its fold, unless others are given. Each explainer opens the one job for itself."""
+
+    def __init__(
+        self, trial: Trial, build: Build | None = None, sites: Mapping[str, str] = {}, split: Split | None = None
+    ) -> None:
+        variant = trial.variant
+        self.trial, self.variant, self.build, self.split = trial, variant, build or variant.build, split or trial.split
+        self.is_users = build is None or build is variant.twin
+        calling = variant.calling if self.is_users else {}
+        self.view: Any = partial(TrainedModel, sites=dict(sites or variant.sites), **calling)
+
+    def untrained(self) -> nn.Module:
+        """Or a pretrained model as it is."""
+        if self.variant.pretrained:
+            return self.trial.experiment.pretrained.of(self.variant).to(self.split.device).eval()
+        return restore(self.build, self.split, None)
+
+    def trained(self, what: str, objective: Callable[..., Loss], own_loop: Any = None, **inputs: Any) -> Job:
+        """On `objective(model, **inputs)`. A variant's `train` is used if `own_loop`, called alike, gives its data."""
+        trial, split, settings = self.trial, self.split, Training(**self.trial.study.group(Training))
+        if self.variant.train and own_loop and self.is_users:
+            return self._by_own_loop(what, self.variant.train, own_loop, inputs)
+
+        def run(split: Split, settings: Training, checkpoint: Any, load: Callable[[Job], Any]) -> Any:
+            given = resolved(inputs, load)
+            return fit(self.build, lambda net: objective(self.view(net, split), **given), split, settings, checkpoint)
+
+        def rehearse() -> float:
+            few, ends = min(len(split.train), REHEARSED_STEPS * settings.batch_size), list[float]()
+            typical = split.train[(len(split.train) - few) // 2 :][:few]  # of median size
+            clock = SimpleNamespace(load=lambda: None, save=lambda _: ends.append(time.perf_counter()))
+            run(replace(split, train=typical), replace(settings, epochs=2), clock, lambda job: job.open(None))
+            return (ends[1] - ends[0]) * len(split.train) / few * settings.epochs if ends else 0.0
+
+        def try_out() -> Any:
+            if job.needs:  # any other training shows its faults as soon as it begins
+                with suppress(Diverged):
+                    run(split.few(), replace(settings, epochs=1, schedule="constant"), None, lambda job: job.try_out())
+            return self._try_out()
+
+        recipe = revisions("training", objective.__name__) | trial.recipe(what, asdict(settings) | inputs)
+        if (settings.optimizer, settings.schedule) == ("rmsprop", "one-cycle"):
+            recipe |= revisions("one-cycle RMSprop")
+        job = self._job(what, partial(run, split, settings, load=trial.experiment.load), bool(settings.epochs))
+        job = self._training(job, recipe | trial.task_recipe(training=True), inputs)
+        return replace(job, epochs=settings.epochs, rehearse=rehearse, try_out=try_out)
+
+    def given(self) -> Job:
+        def describe(build: Any, fingerprint: Any) -> Any:
+            return describe_pretrained(build, self.trial.experiment.pretrained.of(self.variant), fingerprint)
+
+        def open_model(_: None) -> TrainedModel:
+            return self.view(self.untrained(), self.split, explainer=self.trial.explainer)
+
+        return replace(self._job("pretrained model", lambda _: None, describe=describe), kind=GIVEN, open=open_model)
+
+    def adopted(self) -> Job:
+        if self.trial.experiment.first_time("folds", self.variant.name):
+            require_same_folds(self.trial.experiment, self.variant)
+        try:
+            sha256 = self.trial.experiment.file_digest(path := checkpoint_path(self.variant, self.trial.fold))
+        except OSError as error:
+            raise BadInput(f"Variant {self.trial.name!r}: the checkpoint can't be read: {error}") from error
+        job = self._job("checkpoint", lambda _: read_checkpoint(path, self.build, sha256))
+        recipe = job.recipe | revisions("checkpoint", "training") | {"checkpoint": sha256}
+        return replace(job, recipe=recipe, check=lambda: (read_checkpoint(path, self.build, sha256), job.check()))
+
+    def _by_own_loop(self, what: str, loop: Callable[..., object], data: Any, inputs: dict[str, Any]) -> Job:
+        def run(model: nn.Module) -> object:
+            with data(self.view(model, self.split), **resolved(inputs, self.trial.experiment.load)) as dataset:
+                return loop(model, dataset)
+
+        job = self._job(what, lambda _: fit_by_own_loop(self.build, run, self.split))
+        return self._training(job, revisions("own loop") | self.trial.recipe(what, {"train": loop} | inputs), inputs)
+
+    def _training(self, job: Job, recipe: dict[str, Any], inputs: dict[str, Any]) -> Job:
+        recipe = self.split.task.training_recipe(job.recipe | recipe, self.split.samples)
+        return replace(job, recipe=recipe, needs=jobs_among(inputs), trains=True, cost=TRAINING_COST)
+
+    def _job(self, what: str, compute: Any, has_loss: bool = False, describe: Any = describe_model) -> Job:
+        trial, variant = self.trial, self.variant
+        network = trial.experiment.users_code.described(self.build, describe, variant.key, variant.name, what)
+        recipe = network.recipe | frameworks("torch") | plain(self.split) | trial.recipe(what, self.view.keywords)
+
+        def check() -> None:
+            if trial.experiment.first_time(recipe["model"], variant.name):
+                if not variant.pretrained:
+                    require_fresh(self.build)
+                fresh = checked_sites(self.untrained(), trial.split, self.view)
+                if has_loss:
+                    check_loss(fresh)
+
+        job = Job(variant.name, trial.fold, what, MODEL, recipe, (), compute, self._opened, check, self._try_out)
+        return replace(job, repeat=trial.repeat, unseen_by_v1=network.unseen_by_v1)
+
+    def _opened(self, stored: dict[str, Any] | None, split: Split | None = None) -> TrainedModel:
+        split, losses = split or self.split, stored["losses"] if stored else []
+        return self.view(restore(self.build, split, stored), split, losses=losses, explainer=self.trial.explainer)
+
+    def _try_out(self) -> TrainedModel:
+        fresh = self._opened(None, self.split.few())
+        with torch.no_grad():
+            fresh.forward(self.split.load(fresh.split.test[:1])[0])  # which gives any lazy layer its weights
+        return fresh
