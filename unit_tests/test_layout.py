@@ -19,7 +19,18 @@ FORBIDDEN = {
     **{
         folder: ["pytest"] for folder in ("store", "data", "tasks", "saliency", "models", "experiments", "measurements")
     },
-    "report": ["data", "features", "tasks", "saliency", "models", "experiments", "measurements", "torch", "pytest"],
+    "report": [
+        "data",
+        "targets",
+        "features",
+        "tasks",
+        "saliency",
+        "models",
+        "experiments",
+        "measurements",
+        "torch",
+        "pytest",
+    ],
 }
 JUDGE = [
     file
@@ -76,6 +87,12 @@ def test_a_layer_does_without_what_is_not_its_business(folder):
     for file in files:
         for module in imports(file):
             assert module.removeprefix("faithfulness_tests.").split(".")[0] not in FORBIDDEN[folder], (file, module)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_a_criterion_imports_only_what_a_users_may(criterion):
+    ours = {module for module in imports(PACKAGE / f"test_{criterion}.py") if module.startswith(layers.NAME)}
+    assert ours == {layers.NAME}
 
 
 def test_only_the_papers_import_the_first_papers_code():

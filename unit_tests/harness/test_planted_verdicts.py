@@ -46,7 +46,7 @@ def test_a_decorative_mask_cannot_hide_behind_a_useful_one(runs):
     assert finding["verdict"] == "fail"
     assert "temporal" in finding["reason"]
     assert "spatial" not in finding["reason"]
-    assert all(row["verdict"] == "pass" for row in finding["comparisons"] if row["mask"] != "temporal")
+    assert {row["verdict"] for row in finding["comparisons"] if row["mask"] != "temporal"} == {"pass"}
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_listing_and_pruning_by_age_and_size(project):
     listing = command("list-store").output
     rows = [line.split() for line in listing.splitlines() if line.split()[:2] == ["learned", "model"]]
     assert sorted(row[-2] == time.strftime("%Y-%m-%d") for row in rows) == [False, False, True, True], listing
-    assert all(row[-3] == "kB" for row in rows)
+    assert {row[-3] for row in rows} == {"kB"}
 
     assert (command("prune=soon").status, command("prune=60d").status, len(project.stored("model"))) == (4, 0, 4)
     pruned = command("prune=30d")

@@ -82,7 +82,7 @@ def test_an_edge_detector_fails_both_randomisation_checks_while_gradients_change
         judged(experiment, f"alexnet/{method}", criterion) for method in ("edges", "confident-edges", "gradients")
     )
     assert edge.verdict == "fail"
-    assert often_blank.verdict != "pass"
+    assert often_blank.verdict in ("fail", "inconclusive")
     assert gradient.comparisons[0].control.startswith("its map from")
     assert gradient.comparisons[0].gain > 0.1
 

@@ -34,6 +34,7 @@ def unfaithful(request, tmp_path_factory):
 
 
 def test_no_unfaithful_model_is_green(unfaithful):
+    assert "pass" in {used.verdict for used, _ in unfaithful.values()}
     assert not [
         name for name, (used, placed) in unfaithful.items() if used.verdict == "pass" and placed.verdict != "fail"
     ]

@@ -68,7 +68,7 @@ def test_a_paper_twins_cell_sees_only_its_patch():
 def test_black_frames_give_no_nan(name, twin):
     network = build(name, twin=twin)
     ColourConstancy.target.distance(network(torch.zeros(2, 3, 3, 32, 32)), torch.ones(2, 3)).sum().backward()
-    assert all(parameter.grad.isfinite().all() for parameter in network.parameters() if parameter.grad is not None)
+    assert {bool(each.grad.isfinite().all()) for each in network.parameters() if each.grad is not None} == {True}
 
 
 @pytest.mark.parametrize(

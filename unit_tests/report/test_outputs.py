@@ -49,6 +49,7 @@ def test_names_stay_text_in_every_format(run, page, downloads):
 @pytest.mark.slow
 def test_every_table_and_figure_can_be_downloaded(page, downloads):
     assert sum(name.endswith(".svg") for name in downloads) == page.count("<figcaption>") - 1 > 8
+    assert 'id="table-' in page
     assert all({f"{name}.csv", f"{name}.tex"} <= downloads.keys() for name in re.findall(r'id="table-([^"]+)"', page))
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from faithfulness_tests import ImageClassification, Variant
+from faithfulness_tests import ImageClassification, Labelled, Variant
 from faithfulness_tests.harness.selection import built_in, lacks
 from unit_tests.experiments import judged, make_experiment
 from unit_tests.released.c4f7af2.program.parts import images
@@ -39,13 +39,13 @@ def test_wp1_needs_a_mask_that_matters(tmp_path, share, labelled, verdict):
         # The trivial guess errs by 2/3 on three classes, and `unchanged` is 0.05.
         assert [row.delta for row in found.comparisons] == pytest.approx([0.005 * 2 / 3 if labelled else 0.005] * 3)
     if share == 0.05:
-        assert all(row.low > 0 and row.gain > 0.05 * row.control_mean for row in found.comparisons)
+        assert {row.low > 0 and row.gain > 0.05 * row.control_mean for row in found.comparisons} == {True}
 
 
 def test_what_builds_on_wp1_still_needs_labels(tmp_path):
     explanation = experiment_with(tmp_path, 1, labelled=False).study.explanations["m"]
     assert lacks(built_in()["wp1"], explanation) is None
-    assert all(any("labels" in need.lacking for need in spec.needs) for spec in built_in().values() if spec.after)
+    assert {Labelled in spec.needs for spec in built_in().values() if spec.after} == {True}
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
