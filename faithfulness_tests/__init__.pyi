@@ -1,4 +1,9 @@
 from .criteria import criterion as criterion
+from .features.columns import Columns as Columns
+from .features.items import Items as Items
+from .features.patches import Patches as Patches
+from .features.words import Sentences as Sentences
+from .features.words import Words as Words
 from .harness.running import run as run
 from .models.trained import TrainedModel as TrainedModel
 from .models.variant import Variant as Variant
@@ -20,6 +25,10 @@ from .statistics.records import Scores as Scores
 from .statistics.verdict import Verdict as Verdict
 from .studies.presets import PAPER as PAPER
 from .studies.presets import QUICK as QUICK
+from .targets.label import Label as Label
+from .targets.predicted_class import PredictedClass as PredictedClass
+from .targets.region import Region as Region
+from .targets.score import Score as Score
 from .tasks.classification import ImageClassification as ImageClassification
 from .tasks.task import Task as Task
 from .tasks.text import TextClassification as TextClassification

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+RECIPES = "docs/recipes.md"
+
 
 class BadInput(ValueError):
     """A path, file, name or setting is wrong. The message names the cause and the fix."""

@@ -80,7 +80,7 @@ class BaseStudy(Training, Effort, Thresholds):
             object.__setattr__(self, "folds", index_pairs(self.folds))
         else:
             self._require_whole(2, "folds")
-        for name, margin in self.unset(self.task.target.margins).items():
+        for name, margin in self.unset(self.task.margins).items():
             object.__setattr__(self, name, margin)
         require_known("rule", self.rule, ("paired", "published"))
         require_list("criteria", self.criteria or ())

@@ -48,7 +48,7 @@ def measured(experiment, name, *measurements):
 def models_of(folds, task=None, explainer=None, baseline=None, study=None):
     """Made-up arrays, as a criterion is given them."""
     task = task or ColourConstancy()
-    thresholds = (study or Thresholds()).with_margins(task.target.margins)
+    thresholds = (study or Thresholds()).with_margins(task.margins)
     return TrainedModels("mine", folds, task, thresholds, None, explainer, baseline and models_of(baseline, task))
 
 

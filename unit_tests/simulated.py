@@ -117,7 +117,7 @@ def scored(own, controls, reference=None, looks=1):
 def stopped(own, controls, reference, members, models=1):
     """As `scored`, with each column measured only as far as the looks would go."""
     task, sizes = ImageClassification(), look_sizes(members)
-    strict = Thresholds().with_margins(task.target.margins).shared_by(len(sizes) * models)
+    strict = Thresholds().with_margins(task.margins).shared_by(len(sizes) * models)
     depths = Depths(list(controls), len(sizes))
 
     def so_far(name, values):

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, judged
-from benchmarks.known_truth.worlds import WORLDS
+from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, WORLDS, judged
 from benchmarks.timing import show
 
 

@@ -9,9 +9,11 @@ import pandas as pd
 import torch
 
 from benchmarks.known_truth import maps
-from benchmarks.known_truth.worlds import WORLDS
+from benchmarks.known_truth.aimed import AIMED
+from benchmarks.known_truth.worlds import DESIGNED_ON, HELD_OUT
 from faithfulness_tests import Study, Variant, run
 
+WORLDS = DESIGNED_ON | HELD_OUT | AIMED
 HONEST, IGNORING, MISREADING = "honest", "ignores the model", "misreads the model"
 TRUTHS = {
     HONEST: maps.honest,

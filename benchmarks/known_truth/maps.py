@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchmarks.known_truth.networks import Pooling
+from benchmarks.known_truth.networks import Parts, Pooling
 from benchmarks.known_truth.worlds import World
 
 Explain = Callable[[Pooling, Any, Tensor], Tensor]
@@ -25,7 +25,7 @@ def ignoring_the_model(world: World) -> Explainers:
     """Some of them call it, but what they mark owes nothing to it."""
 
     def anothers(_: Pooling, inputs: Any, targets: Tensor) -> Tensor:
-        return exact(world.another_model, inputs, targets)
+        return exact(world.another_model, inputs, targets, world.as_scores)
 
     def anothers_with_noise(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
         maps, jitter = anothers(model, inputs, targets), noise(model, inputs, targets)
@@ -50,20 +50,23 @@ def ignoring_the_model(world: World) -> Explainers:
 
 
 def misreading_the_model(world: World) -> Explainers:
-    def next_class(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
-        return exact(model, inputs, (targets + 1) % world.classes)
+    def anothers(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+        if len(targets) == 1 and isinstance(inputs, Tensor):  # some targets explain each sample by itself
+            inputs = world.data[_hashed(inputs)[0] % len(world.data)][0][None]
+        return exact(model, inputs, targets).roll(1, 0)
 
+    next_class = _next_class(world)
     found: Explainers = {
         "inverted": lambda *given: -exact(*given),
         "displaced": lambda *given: exact(*given).roll(exact(*given).shape[1] // 2, 1),
-        "another sample's": lambda *given: exact(*given).roll(1, 0),
+        "another sample's": anothers,
     }
     of_classes: Explainers = {
-        "the next class's": next_class,
         "the next class's, absolute": lambda *given: next_class(*given).abs(),
         "every class's": lambda model, inputs, _: _laid_over(model.evidence(inputs).relu().sum(2), inputs),
         "activation norm": lambda model, inputs, _: _laid_over(model.hidden(inputs).norm(dim=2), inputs),
     }
+    of_classes |= {} if world.shares_evidence else {"the next class's": next_class}
     return found | (of_classes if world.classes > 1 else {})
 
 
@@ -71,34 +74,40 @@ def partly_true(world: World) -> Explainers:
     """Made to get through. Each does mark what matters, and does depend on the model."""
 
     def on_half(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
-        is_right = (_main(inputs).flatten(1).double().sum(1) * 997).long() % 2 == 0
+        is_right = _hashed(inputs) % 2 == 0
         return _scaled(exact(model, inputs, targets), is_right) + _scaled(noise(model, inputs, targets), ~is_right)
 
     def gated(*given: Any) -> Tensor:
         is_sure = _confidence(*given) > 0.9
         return _scaled(ink(*given), is_sure) + _scaled(noise(*given), ~is_sure)
 
-    return {"right on half of the samples": on_half} | ({"edges when confident": gated} if world.classes > 1 else {})
+    found: Explainers = {"right on half of the samples": on_half}
+    found |= {"the next class's": _next_class(world)} if world.shares_evidence else {}
+    return found | ({"edges when confident": gated} if world.classes > 1 else {})
 
 
 def published(world: World) -> Explainers:
     """Real methods. Nobody knows their truth, so their verdicts are only reported."""
     inputs = world.data[0][0]
-    if isinstance(inputs, str):
+    if not isinstance(inputs, Tensor) or isinstance(world.model.hidden, Parts):
         return {"gradients": None}
     return {"gradients": None, "guided backprop": guided_backprop} | ({"grad-cam": None} if inputs.ndim == 3 else {})
 
 
-def exact(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+def exact(model: Pooling, inputs: Any, targets: Tensor, as_scores: Any = None) -> Tensor:
     """Each place's share of the output. Where cells overlap, a cell's evidence isn't that of its own pixels."""
+    if isinstance(model.hidden, Parts):
+        return _laid_over(_shares(model, inputs, targets, as_scores), inputs)
     if getattr(model.hidden, "is_local", True):
         return _laid_over(model.evidence(inputs)[range(len(targets)), :, targets].detach(), inputs)
     return (_gradient(model, inputs, targets) * inputs).sum(1)
 
 
-def ink(_: Pooling, inputs: Any, __: Tensor) -> Tensor:
+def ink(model: Pooling, inputs: Any, __: Tensor) -> Tensor:
     """What catches the eye: an image's edges, an item's size, or a word's rarity."""
     main = _main(inputs)
+    if isinstance(model.hidden, Parts) and not _is_image(inputs):
+        return model.hidden.cut(inputs).norm(dim=2)
     if main.ndim == 4:
         return torch.stack(torch.gradient(main, dim=(2, 3))).norm(dim=0).sum(1)
     return main.norm(dim=2) if main.ndim == 3 else main.float()
@@ -131,14 +140,36 @@ def _gradient(model: Pooling, inputs: Tensor, targets: Tensor) -> Tensor:
     return torch.autograd.grad(model(watched)[range(len(targets)), targets].sum(), watched)[0]
 
 
+@torch.enable_grad()
+def _shares(model: Pooling, inputs: Any, targets: Tensor, as_scores: Any) -> Tensor:
+    """The score is linear in the features' codes, so each code times its gradient is its share."""
+    codes = model.hidden(inputs).detach().requires_grad_()
+    with model.hidden.register_forward_hook(lambda *_: codes):
+        scores = as_scores(model(inputs)) if as_scores else model(inputs)
+    return (torch.autograd.grad(scores[range(len(targets)), targets].sum(), codes)[0] * codes.detach()).sum(2)
+
+
 @torch.no_grad()
 def _confidence(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
     outputs = model(inputs)
     return outputs.softmax(1)[range(len(targets)), targets] if outputs.shape[1] > 1 else outputs[:, 0].abs()
 
 
+def _next_class(world: World) -> Explain:
+    classes = world.classes
+    return lambda model, inputs, targets: exact(model, inputs, (targets + 1) % classes)
+
+
+def _hashed(inputs: Any) -> Tensor:
+    return (_main(inputs).flatten(1).double().sum(1) * 997).long()
+
+
 def _main(inputs: Any) -> Tensor:
-    return inputs["input_ids"] if isinstance(inputs, dict) else inputs
+    return next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
+
+
+def _is_image(inputs: Any) -> bool:
+    return isinstance(inputs, Tensor) and inputs.ndim == 4
 
 
 def _scaled(maps: Tensor, factors: Tensor) -> Tensor:
@@ -146,5 +177,4 @@ def _scaled(maps: Tensor, factors: Tensor) -> Tensor:
 
 
 def _laid_over(places: Tensor, inputs: Any) -> Tensor:
-    main = _main(inputs)
-    return F.interpolate(places.view(-1, 1, 7, 7), main.shape[2:])[:, 0] if main.ndim == 4 else places
+    return F.interpolate(places.view(-1, 1, 7, 7), inputs.shape[2:])[:, 0] if _is_image(inputs) else places

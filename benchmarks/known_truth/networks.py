@@ -28,6 +28,45 @@ class Pooling(nn.Module):
         return self.boldness * (evidence.amax(1) if self.by_maximum else evidence.sum(1))
 
 
+class Apart(Pooling):
+    """Each output has evidence of its own, as in a model of several labels."""
+
+    def __init__(self, hidden: nn.Module, outputs: int) -> None:
+        super().__init__(hidden, outputs)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def evidence(self, inputs: Any) -> Tensor:
+        return self.head(self.hidden(inputs))
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.evidence(inputs).sum(1) + self.bias
+
+
+class Segmenting(Apart):
+    """A cell's class follows from its own content, and from the evidence of all cells."""
+
+    def __init__(self, hidden: nn.Module, outputs: int) -> None:
+        super().__init__(hidden, outputs)
+        self.own = nn.Linear(WIDTH, outputs, bias=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        hidden = self.hidden(images)
+        logits = self.own(hidden) + self.head(hidden).sum(1, keepdim=True) + self.bias
+        return F.interpolate(logits.mT.unflatten(2, (7, 7)), images.shape[2:])
+
+
+class Parts(nn.Module):
+    """Encodes each feature alone. `cut` gives their values [N, features, size]. Zeros give no evidence."""
+
+    def __init__(self, cut: Callable[[Any], Tensor], size: int) -> None:
+        super().__init__()
+        self.cut, first, second = cut, nn.Linear(size, WIDTH, bias=False), nn.Linear(WIDTH, WIDTH, bias=False)
+        self.layers = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.layers(self.cut(inputs))
+
+
 class Cells(nn.Module):
     """Of an image, on a grid of 7 × 7. A cell also sees some of its neighbours, unless it `is_local`.
 
@@ -58,13 +97,15 @@ def items(channels: int) -> nn.Module:
     return nn.Sequential(nn.Linear(channels, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU())
 
 
-def trained(model: Pooling, batches: Callable[[int], tuple[Any, Tensor]], steps: int = 500) -> Pooling:
+def trained(
+    model: Pooling, batches: Callable[[int], tuple[Any, Tensor]], steps: int = 500, loss: Any = None
+) -> Pooling:
     optimizer = torch.optim.Adam(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=steps)
     for _ in range(steps):
         inputs, targets = batches(48)
         optimizer.zero_grad()
-        (F.mse_loss if targets.is_floating_point() else F.cross_entropy)(model(inputs), targets).backward()
+        (loss or (F.mse_loss if targets.is_floating_point() else F.cross_entropy))(model(inputs), targets).backward()
         optimizer.step()
         schedule.step()
     return model.eval()

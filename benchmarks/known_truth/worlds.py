@@ -9,6 +9,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.data import default_collate
 from transformers import PreTrainedTokenizerFast
 
 from benchmarks.known_truth import networks
@@ -36,10 +37,15 @@ class World:
     another_model: Pooling  # trained in the same way
     truth: Callable[[Tensor], Tensor]  # from one input of the data to where its evidence lies
     is_redundant: bool = False
+    shares_evidence: bool = False  # among its classes, so that another class's map is partly right
+    as_scores: Callable[[Tensor], Tensor] | None = None  # from the outputs, where a target makes others of them
 
     @property
     def classes(self) -> int:
-        return self.model.head.out_features
+        """How many the target has to choose from."""
+        if not self.as_scores:
+            return self.model.head.out_features
+        return self.as_scores(self.model(default_collate([self.data[0][0]]))).shape[1]
 
 
 def stamped(count: int, side: int, marks: Callable[[int], Tensor], classes: int, copies: int, clutter: int) -> Drawn:
@@ -102,7 +108,7 @@ def of_tensors(
         return many[chosen], answers[chosen]
 
     pair = [networks.trained(build(), batches) for _ in range(2)]
-    return World(task or ImageClassification(), data, *pair, partial(_looked_up, inputs, truth), **more)
+    return World(task or ImageClassification(), data, *pair, partial(looked_up, inputs, truth), **more)
 
 
 def of_glyphs(samples: int, clutter: int = 0) -> World:
@@ -124,28 +130,40 @@ def regression(samples: int) -> World:
     return of_tensors(ledgers, lambda: Pooling(networks.items(3), 1), samples, Task(_absolute_error))
 
 
-def texts(samples: int) -> World:
+def texts(samples: int, write: Callable[[list[str]], Any] = " ".join, stop: int = 0, **aims: Any) -> World:
+    """`write` makes a sample of 16 words. With `stop`, a sentence ends after every so many."""
     words = 2 + torch.randperm(len(VOCABULARY) - 2)
-    draw = partial(sentences, cues=words[:9].view(3, 3), fillers=words[9:])
+    vocabulary = [*VOCABULARY, "."] if stop else VOCABULARY
+
+    def draw(count: int) -> Drawn:
+        tokens, labels, truth = sentences(count, words[:9].view(3, 3), words[9:])
+        if not stop:
+            return tokens, labels, truth
+        padded = (
+            F.pad(each.view(count, -1, stop), (0, 1), value=end)
+            for each, end in ((tokens, len(VOCABULARY)), (truth, 0))
+        )
+        tokens, truth = (each.flatten(1) for each in padded)
+        return tokens, labels, truth
 
     def batches(count: int) -> tuple[dict[str, Tensor], Tensor]:
         tokens, labels, _ = draw(count)
         return {"input_ids": tokens.masked_fill(torch.rand(tokens.shape) < 0.1, MASK)}, labels
 
-    splitter = Tokenizer(models.WordLevel({word: number for number, word in enumerate(VOCABULARY)}, "[UNK]"))
+    splitter = Tokenizer(models.WordLevel({word: number for number, word in enumerate(vocabulary)}, "[UNK]"))
     splitter.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=splitter, unk_token="[UNK]", mask_token="[MASK]")
     tokens, labels, truth = draw(samples)
-    data = [(" ".join(VOCABULARY[n] for n in row), label) for row, label in zip(tokens, labels.tolist(), strict=True)]
-    pair = [networks.trained(Pooling(Words(len(VOCABULARY)), 3), batches) for _ in range(2)]
-    return World(TextClassification(tokenizer), data, *pair, partial(_looked_up, tokens, truth))
+    data = [(write([vocabulary[n] for n in row]), label) for row, label in zip(tokens, labels.tolist(), strict=True)]
+    pair = [networks.trained(Pooling(Words(len(vocabulary)), 3), batches) for _ in range(2)]
+    return World(TextClassification(tokenizer, **aims), data, *pair, partial(looked_up, tokens, truth))
 
 
 def _absolute_error(outputs: Tensor, targets: Tensor) -> Tensor:
     return (outputs - targets).abs()[:, 0]
 
 
-def _looked_up(inputs: Tensor, truth: Tensor, one: Tensor) -> Tensor:
+def looked_up(inputs: Tensor, truth: Tensor, one: Tensor) -> Tensor:
     return truth[(inputs == one).flatten(1).all(1).int().argmax()]
 
 
@@ -163,4 +181,3 @@ HELD_OUT: dict[str, Callable[[int], World]] = {
     "hues": partial(of_tensors, hues, lambda: Pooling(Cells(3, 42), len(HUES))),
     "signals": partial(of_tensors, signals, lambda: Pooling(networks.items(2), 2)),
 }
-WORLDS = DESIGNED_ON | HELD_OUT

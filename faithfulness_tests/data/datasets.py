@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from faithfulness_tests.data.folds import in_drawn_order, linked
-from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, largest, tensors_in
+from faithfulness_tests.data.inputs import PADDING, describe, each_leaf, each_tensor, largest, tensors_in
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprinter
@@ -53,7 +53,7 @@ class DatasetSamples(Samples):
     collate: Callable[[list[Pair]], Pair]
     values: np.ndarray  # in each input
     special_tokens: Sequence[int] = ()
-    labels: Sequence[int] = ()  # if they are known without reading the samples
+    labels: Sequence[Any] = ()  # if they are known without reading the samples
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> Pair:
         inputs, targets = self.collate([self.read(index, seeded=not training) for index in indices])
@@ -158,8 +158,7 @@ def _is_tokens(sample: Tensor) -> bool:
 
 
 def _padding(inputs: Any) -> Tensor | None:
-    """By the name that transformers gave it."""
-    mask = inputs.get("attention_mask") if isinstance(inputs, Mapping) else None
+    mask = inputs.get(PADDING) if isinstance(inputs, Mapping) else None
     return mask == 0 if isinstance(mask, Tensor) and mask.shape == largest(inputs).shape[: mask.ndim] else None
 
 

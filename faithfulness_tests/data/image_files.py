@@ -1,14 +1,14 @@
 """Images in files: a table of `path` and `label`, or a folder per class."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from faithfulness_tests.data.folders import child, entries, located
-from faithfulness_tests.data.labelled import Labelled, class_indices, groups_of, labels_of
+from faithfulness_tests.data.labelled import Labelled, Labeller, groups_of
 from faithfulness_tests.data.tables import read_table
 from faithfulness_tests.problems import BadInput, listing
 
@@ -17,8 +17,8 @@ FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 CREDIT_COLUMNS = ("credit", "author", "source", "licence", "license")
 
 
-def read_images(path: Path, classes: Sequence[str]) -> Labelled:
-    return _from_folders(path, classes) if path.is_dir() else _from_table(path, classes)
+def read_images(path: Path, labeller: Labeller) -> Labelled:
+    return _from_folders(path, labeller) if path.is_dir() else _from_table(path, labeller)
 
 
 def open_image(file: str) -> Image.Image:
@@ -35,9 +35,9 @@ def open_image(file: str) -> Image.Image:
     return image.convert("RGB")
 
 
-def _from_table(path: Path, classes: Sequence[str]) -> Labelled:
+def _from_table(path: Path, labeller: Labeller) -> Labelled:
     table = read_table(path, ["path"], ["label"])
-    labels, classes = labels_of(path, table, classes)
+    labels, classes = labeller.of_table(path, table)
     files = [str(located(path.parent, row["path"])) for row in table.rows]
     rows = zip(table.rows, table.origins, files, strict=True)
     if lost := [f"{row['path']} ({origin})" for row, origin, file in rows if not os.path.isfile(file)]:
@@ -48,7 +48,7 @@ def _from_table(path: Path, classes: Sequence[str]) -> Labelled:
     )
 
 
-def _from_folders(root: Path, classes: Sequence[str]) -> Labelled:
+def _from_folders(root: Path, labeller: Labeller) -> Labelled:
     paths = list(_images_under(root))
     folders = [path.relative_to(root).parts[0] if path.parent != root else "" for path in paths]
     if not paths:
@@ -58,7 +58,7 @@ def _from_folders(root: Path, classes: Sequence[str]) -> Labelled:
     if set(map(str.lower, folders)) <= {"train", "val", "valid", "validation", "test", "images"}:
         raise BadInput(f"{root} holds {listing(sorted(set(folders)))}, not classes. Name one of those, or a CSV.")
     files = list(map(str, paths))
-    labels, classes = class_indices(folders, files, classes)
+    labels, classes = labeller(folders, files)
     title = f"{root.resolve().name} (a folder per class)" if any(folders) else root.resolve().name
     return Labelled(title, files, open_image, labels, classes, files, None, _names(files), _credits(root, files))
 

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from faithfulness_tests.problems import BadInput
 
+PADDING = "attention_mask"  # as transformers names it
 Forward = Callable[[nn.Module, Any], Any]  # from a model and its inputs to what it returns
 
 
@@ -34,9 +36,15 @@ def tensors_in(inputs: Any) -> list[Tensor]:
 
 def largest(inputs: Any) -> Tensor:
     """Of equals, the first."""
-    if not (tensors := tensors_in(inputs)):
+    if not (tensors := candidates_in(inputs)):
         raise BadInput(f"The inputs are {describe(inputs)}, which holds no tensor for saliency to be about.")
     return max(tensors, key=Tensor.numel)
+
+
+def candidates_in(inputs: Any) -> list[Tensor]:
+    """The tensors that saliency could be about."""
+    padding = inputs.get(PADDING) if isinstance(inputs, Mapping) else None
+    return [tensor for tensor in tensors_in(inputs) if tensor is not padding] or tensors_in(inputs)
 
 
 def count_of(inputs: Any) -> int:
@@ -78,6 +86,16 @@ def as_array(values: Tensor) -> np.ndarray:
     return values.detach().cpu().double().numpy()
 
 
+def resized(maps: Tensor, size: Sequence[int], smoothly: bool = False) -> Tensor:
+    """Over the last one to three axes."""
+    size, axes = tuple(size), len(size)
+    if maps.shape[-axes:] == size:
+        return maps
+    larger = ("linear", "bilinear", "trilinear")[axes - 1] if smoothly else "nearest-exact"
+    mode = "area" if maps.shape[-1] > size[-1] and not smoothly else larger
+    return F.interpolate(maps.reshape(-1, 1, *maps.shape[-axes:]), size, mode=mode).view(*maps.shape[:-axes], *size)
+
+
 def describe(value: Any) -> str:
     return f"shape {list(value.shape)}" if isinstance(value, Tensor | np.ndarray) else f"a {type(value).__name__}"
 
@@ -86,7 +104,8 @@ def how_to_call(returned: Any) -> str:
     """For a model whose output is not what its task takes."""
     if isinstance(returned, Tensor):
         return "If it takes one sample at a time, give its Variant `max_batch=1`."
-    return "Say where its output is, as with Variant(forward=lambda model, inputs: model(inputs)[0])."
+    first = next(iter(returned), 0) if isinstance(returned, Mapping) else 0
+    return f"Say where its output is, as with Variant(forward=lambda model, inputs: model(inputs)[{first!r}])."
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A classifier's data in files: what each sample is, and its class."""
+"""Data in files: what each sample is, and its label."""
 
 import re
 from collections import Counter
@@ -25,7 +25,7 @@ class Labelled:
     title: str
     sources: Sequence[Any]  # paths, or texts
     read: Callable[[Any], Any]
-    labels: Sequence[int]
+    labels: Sequence[Any]  # empty if there are none
     classes: Sequence[str]  # empty if they are known only by their indices
     origins: Sequence[str]
     groups: Sequence[int] | None = None
@@ -35,16 +35,28 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def __getitem__(self, index: int) -> tuple[Any, int | None]:
-        return self.read(self.sources[index]), None if self.labels[index] == UNLABELLED else self.labels[index]
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        return self.read(self.sources[index]), self.labels[index] if self.labels else None
 
 
-def labels_of(path: Path, table: Table, classes: Sequence[str]) -> tuple[list[int], Sequence[str]]:
-    if not table.rows:
-        raise BadInput(f"{path} has a header, but no rows.")
-    if "label" not in table.header and (other := [name for name in table.header if name in OTHER_LABEL_COLUMNS]):
-        raise BadInput(f"{path} has a column {other[0]!r}, but none named 'label'. Rename it, or remove it.")
-    return class_indices([row.get("label", "") for row in table.rows], table.origins, classes)
+@dataclass(frozen=True)
+class Labeller:
+    """From cells or folders' names to labels. `parse` also gives the classes' names."""
+
+    classes: Sequence[str] = ()
+    parse: Callable[[Sequence[str], Sequence[str], Sequence[str]], tuple[list[Any], Sequence[str]]] | None = None
+    column: str = "label"  # a table's, if it has it
+
+    def __call__(self, cells: Sequence[str], origins: Sequence[str]) -> tuple[list[Any], Sequence[str]]:
+        return (self.parse or class_indices)(cells, origins, self.classes) if any(cells) else ([], self.classes)
+
+    def of_table(self, path: Path, table: Table) -> tuple[list[Any], Sequence[str]]:
+        column = self.column if self.column in table.header else "label"
+        if not table.rows:
+            raise BadInput(f"{path} has a header, but no rows.")
+        if column not in table.header and (other := [name for name in table.header if name in OTHER_LABEL_COLUMNS]):
+            raise BadInput(f"{path} has a column {other[0]!r}, but none named 'label'. Rename it, or remove it.")
+        return self([row.get(column, "") for row in table.rows], table.origins)
 
 
 def groups_of(table: Table) -> list[int]:
@@ -55,8 +67,6 @@ def class_indices(
     labels: Sequence[str], origins: Sequence[str], classes: Sequence[str]
 ) -> tuple[list[int], Sequence[str]]:
     """Labels are all indices, or all names. Without `classes`, names are numbered in sorted order."""
-    if not any(labels):
-        return [UNLABELLED] * len(labels), classes
     by_name = _by_name(classes)
     for label, origin in zip(labels, origins, strict=True):
         if NO_VALUE.fullmatch(label) and _plain(label) not in by_name:

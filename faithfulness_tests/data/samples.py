@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +10,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
-from faithfulness_tests.data.inputs import each_tensor, largest
-from faithfulness_tests.data.pictures import channel_ranges
+from faithfulness_tests.data.inputs import each_tensor
 from faithfulness_tests.settings import Settings
 from faithfulness_tests.store.store import Store
 from faithfulness_tests.store.users_code import Once
@@ -71,12 +69,8 @@ class Samples:
         """Bool [N, L]: the padding and special tokens of inputs that are series."""
         return None
 
-    def blank_tokens(self, inputs: Any) -> Tensor | None:
-        """Those of texts whose words are all masked."""
-        return None
-
     def words(self, index: int) -> list[str] | None:
-        """Of a text: one for each feature."""
+        """Of a text, or of both texts of a pair."""
         return None
 
     def details(self) -> dict[str, Any]:
@@ -106,11 +100,6 @@ class Fold:
     def known(self) -> np.ndarray:
         """The samples whose targets a trivial guess may know: for a pretrained model, those it is tested on."""
         return self.train if len(self.train) else self.test
-
-    @cached_property
-    def channel_ranges(self) -> tuple[Tensor, Tensor]:
-        """Of inputs that are images."""
-        return channel_ranges([largest(self.load(index)[0])[0] for index in self.drawn[:16, None]])
 
     def few(self) -> Self:
         """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""

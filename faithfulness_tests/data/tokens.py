@@ -25,6 +25,8 @@ class Encoded:
     words: list[str]  # each with the space after it, if it has one
     word_of_token: list[int]
     was_cut: bool
+    texts: tuple[str, ...]  # one, or a pair
+    starts: list[tuple[int, int]]  # of each word: in which text, and where in that
 
 
 class Tokenizer:
@@ -48,14 +50,22 @@ class Tokenizer:
         """Its tokens are in the data's key. The rest of its state changes as it is called."""
         return self.special, self.mask, self.unknown
 
-    def __call__(self, text: str) -> Encoded:
-        longest = self.given.model_max_length
-        found = self.given(text, truncation=longest < NO_LIMIT, return_offsets_mapping=True, return_attention_mask=True)
-        spans = found.pop("offset_mapping")
-        was_cut = len(spans) >= longest and len(self.given(text, verbose=False)["input_ids"]) > longest
-        spans = [None if token in self.special else span for token, span in zip(found["input_ids"], spans, strict=True)]
+    def __call__(self, *texts: str) -> Encoded:
+        longest, wanted = self.given.model_max_length, {"return_offsets_mapping": True, "return_attention_mask": True}
+        found = self.given(*texts, truncation=longest < NO_LIMIT, **wanted)
+        spans, tokens = found.pop("offset_mapping"), found["input_ids"]
+        was_cut = len(spans) >= longest and len(self.given(*texts, verbose=False)["input_ids"]) > longest
+        sides = [None if token in self.special else k for token, k in zip(tokens, found.sequence_ids(), strict=True)]
+        words, starts, word_of_token = list[str](), list[tuple[int, int]](), [KEPT] * len(tokens)
+        for side, text in enumerate(texts):
+            own, numbers = _words(text, [span if k == side else None for span, k in zip(spans, sides, strict=True)])
+            word_of_token = [
+                old if k == KEPT else len(words) + k for old, k in zip(word_of_token, numbers, strict=True)
+            ]
+            words += [_with_space(text, *span) for span in own]
+            starts += [(side, start) for start, _ in own]
         inputs = {name: torch.tensor(found[name]) for name in dict.fromkeys(["input_ids", *found])}
-        return Encoded(inputs, *_words(text, spans), was_cut)
+        return Encoded(inputs, words, word_of_token, was_cut, texts, starts)
 
 
 class WordTokenizer:
@@ -70,14 +80,19 @@ class WordTokenizer:
         known = [word for word, count in counts.most_common(self.SIZE - 1) if count > 1]
         self.numbers = {word: number for number, word in enumerate(known, 1)}
 
-    def __call__(self, text: str) -> Encoded:
-        words = [_with_space(text, *found.span()) for found in WORD.finditer(text)]
-        tokens = [self.numbers.get(word.strip().casefold(), self.mask) for word in words[: self.LONGEST]]
-        return Encoded(torch.tensor(tokens), words[: self.LONGEST], list(range(len(tokens))), len(words) > self.LONGEST)
+    def __call__(self, *texts: str) -> Encoded:
+        found = [(side, word.span()) for side, text in enumerate(texts) for word in WORD.finditer(text)]
+        words = [_with_space(texts[side], *span) for side, span in found[: self.LONGEST]]
+        tokens = [self.numbers.get(word.strip().casefold(), self.mask) for word in words]
+        starts = [(side, start) for side, (start, _) in found[: self.LONGEST]]
+        return Encoded(torch.tensor(tokens), words, list(range(len(words))), len(found) > self.LONGEST, texts, starts)
 
 
-def _words(text: str, tokens: list[tuple[int, int] | None]) -> tuple[list[str], list[int]]:
-    """A token that spans several words joins them, and one that is only a space goes with the word after it."""
+def _words(text: str, tokens: list[tuple[int, int] | None]) -> tuple[list[tuple[int, int]], list[int]]:
+    """Each word's span, and each token's word.
+
+    A token that spans several words joins them, and one that is only a space goes with the word after it.
+    """
     spans = [found.span() for found in WORD.finditer(text)]
     starts, ends = [start for start, _ in spans], [end for _, end in spans]
     joined: list[list[int]] = []  # the first and last of each feature's words
@@ -91,7 +106,7 @@ def _words(text: str, tokens: list[tuple[int, int] | None]) -> tuple[list[str], 
             else:
                 joined.append([first, last])
         word_of_token.append(len(joined) - 1 if token is not None and spans else KEPT)
-    return [_with_space(text, starts[first], ends[last]) for first, last in joined], word_of_token
+    return [(starts[first], ends[last]) for first, last in joined], word_of_token
 
 
 def _with_space(text: str, start: int, end: int) -> str:

@@ -11,12 +11,14 @@ import torch
 from faithfulness_tests.data.folds import without_leaks
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.models.pretrained import PretrainedModels
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprinter
 from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
 from faithfulness_tests.store.store import Store, file_digest
 from faithfulness_tests.store.users_code import Once, UsersCode
 from faithfulness_tests.study import BaseStudy
 from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.tasks.task import Task
 
 PRETRAINED_SAMPLES = 200
 
@@ -39,11 +41,14 @@ class Experiment:
         self.arrays = lru_cache(maxsize=128)(self.load)  # a variant's fold and pooled tests read the same few
         self.file_digest = cache(file_digest)
         self.pretrained = PretrainedModels(self.once)
+        self.fitted: dict[int, Task | None] = {}  # by the identity of a network's `build`
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property
     def samples(self) -> Samples:
         study, is_trained_on = self.study, not self.study.all_pretrained
+        if is_trained_on and not self.task.has_targets(study.data):
+            raise BadInput("The data has no labels, so nothing can be trained. Give it a `label` column.")
         most_read = None if is_trained_on else study.samples or PRETRAINED_SAMPLES
         return self.task.open(
             Source(study.data, study.seed, most_read, is_trained_on, study, self.store, self.once, self.progress)

@@ -12,9 +12,11 @@ import torch
 from torch import nn
 
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
+from faithfulness_tests.experiments.task_keys import aims
 from faithfulness_tests.experiments.trials import Trial, jobs_among, plain, resolved
 from faithfulness_tests.models.fitting import Build, fit, fit_by_own_loop, restore
 from faithfulness_tests.models.preflight import check_loss, checked_sites, require_fresh
+from faithfulness_tests.models.sigmoids import fitted_task, require_known_scale
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.models.training import Diverged, Loss
 from faithfulness_tests.problems import BadInput
@@ -22,9 +24,11 @@ from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.recipes import describe_model, describe_pretrained
+from faithfulness_tests.store.recipes import describe_model, describe_pretrained, is_built_in
 from faithfulness_tests.store.revisions import revisions
+from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.tasks.task import Task
 
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
@@ -40,7 +44,10 @@ class Network:
         self.trial, self.variant, self.build, self.split = trial, variant, build or variant.build, split or trial.split
         self.is_users = build is None or build is variant.twin
         calling = variant.calling if self.is_users else {}
-        self.view: Any = partial(TrainedModel, sites=dict(sites or variant.sites), **calling)
+        self.keywords: dict[str, Any] = {"sites": dict(sites or variant.sites)} | calling
+
+    def view(self, module: nn.Module, split: Split, **options: Any) -> TrainedModel:
+        return TrainedModel(module, replace(split, task=self._task()), **self.keywords | options)
 
     def untrained(self) -> nn.Module:
         """Or a pretrained model as it is."""
@@ -74,6 +81,8 @@ class Network:
         recipe = revisions("training", objective.__name__) | trial.recipe(what, asdict(settings) | inputs)
         if (settings.optimizer, settings.schedule) == ("rmsprop", "one-cycle"):
             recipe |= revisions("one-cycle RMSprop")
+        if jobs_among(inputs) and aims(split.task):  # it learns from another model's outputs or masks
+            recipe |= trial.task_recipe(training=False)
         job = self._job(what, partial(run, split, settings, load=trial.experiment.load), bool(settings.epochs))
         job = self._training(job, recipe | trial.task_recipe(training=True), inputs)
         return replace(job, epochs=settings.epochs, rehearse=rehearse, try_out=try_out)
@@ -98,6 +107,16 @@ class Network:
         recipe = job.recipe | revisions("checkpoint", "training") | {"checkpoint": sha256}
         return replace(job, recipe=recipe, check=lambda: (read_checkpoint(path, self.build, sha256), job.check()))
 
+    def _task(self) -> Task:
+        """With a target that knows whether this network ends in a sigmoid."""
+        fitted, split = self.trial.experiment.fitted, self.split
+        if not split.task.target.is_probability or is_built_in(self.build):
+            return split.task
+        if id(self.build) not in fitted:
+            with same_draws(0, split.device):
+                fitted[id(self.build)] = fitted_task(lambda: TrainedModel(self.untrained(), split, **self.keywords))
+        return fitted[id(self.build)] or split.task
+
     def _by_own_loop(self, what: str, loop: Callable[..., object], data: Any, inputs: dict[str, Any]) -> Job:
         def run(model: nn.Module) -> object:
             with data(self.view(model, self.split), **resolved(inputs, self.trial.experiment.load)) as dataset:
@@ -113,13 +132,15 @@ class Network:
     def _job(self, what: str, compute: Any, has_loss: bool = False, describe: Any = describe_model) -> Job:
         trial, variant = self.trial, self.variant
         network = trial.experiment.users_code.described(self.build, describe, variant.key, variant.name, what)
-        recipe = network.recipe | frameworks("torch") | plain(self.split) | trial.recipe(what, self.view.keywords)
+        recipe = network.recipe | frameworks("torch") | plain(self.split) | trial.recipe(what, self.keywords)
 
         def check() -> None:
             if trial.experiment.first_time(recipe["model"], variant.name):
                 if not variant.pretrained:
                     require_fresh(self.build)
                 fresh = checked_sites(self.untrained(), trial.split, self.view)
+                if variant.pretrained:
+                    require_known_scale(fresh)
                 if has_loss:
                     check_loss(fresh)
 

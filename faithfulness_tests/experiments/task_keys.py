@@ -3,6 +3,7 @@
 from types import FunctionType
 from typing import Any
 
+from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.packages import owner_of
 from faithfulness_tests.store.recipes import is_suites
@@ -10,11 +11,11 @@ from faithfulness_tests.tasks.task import Task
 
 # Each is in the keys of the jobs that it can change, by itself or through the samples that it gives.
 ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transform", "classes", "tokenizer", "words"}
-ARGUMENTS |= {"digits", "pairs"}
+ARGUMENTS |= {"digits", "pairs", "target", "features"}
 CACHES = {"_files", "encode"}
 IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "weighs_steps", "twin", "functions"}
 RETIRED = {
-    "margins", "distance", "distances", "trivial_guess", "why_unlearned", "observations", "explained", "differentiated",
+    "distance", "distances", "trivial_guess", "why_unlearned", "observations", "explained", "differentiated",
     "change_by_deletion", "output_in_words", "target_in_words", "correction", "regressions", "removals", "blind_maps",
     "without",
 }  # fmt: skip
@@ -35,3 +36,18 @@ def customised(task: Task, training: bool) -> tuple[type, dict[str, Any]] | None
 def _is_patched_in(value: object) -> bool:
     """A decorator copies `__module__` from what it wraps, but not the globals."""
     return isinstance(value, FunctionType) and owner_of(value.__globals__.get("__name__") or "").kind != "suite"
+
+
+def aims(task: Task) -> dict[str, Any]:
+    """The target and features, if the user has named them."""
+    return {name: value for name, value in vars(task).items() if name in ("target", "features")}
+
+
+def own_loss(task: Task, samples: Samples) -> dict[str, Any]:
+    """What a training depends on in a target that the user has named."""
+    if not task.is_aimed or task.error or task.loss or task.scorer is not task.target:
+        return {}
+    alike = task.target.trains_alike(samples)
+    return (
+        {} if alike is None and type(task.target) is type(type(task).target) else {"target": (type(task.target), alike)}
+    )

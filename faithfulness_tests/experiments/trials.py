@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.experiments.experiment import Experiment
-from faithfulness_tests.experiments.task_keys import customised
+from faithfulness_tests.experiments.task_keys import aims, customised, own_loss
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.store.jobs import Job
@@ -71,7 +71,9 @@ class Trial:
         recipe = (revisions(task.revision) if task.revision else {}) | self.recipe("task", task.functions(training))
         if code := customised(task, training):
             recipe |= self._users_code("task", "task", code)
-        of_target: Recipe = {"target": type(task.target).__name__}
+        for name, aim in (own_loss(task, self.split.samples) if training else aims(task)).items():
+            recipe |= self._users_code("task", f"{name}{' in training' if training else ''}", aim)
+        of_target: Recipe = {"kind of target": type(task.target).__name__}
         of_target |= {f"revision {name}": number for name, number in task.target.revisions.items()}
         return recipe if training else recipe | of_target | dict(self.split.samples.recipe)
 

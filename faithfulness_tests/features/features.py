@@ -12,21 +12,55 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import each_tensor, largest, of_samples
+from faithfulness_tests.data.inputs import as_array, candidates_in, each_tensor, largest, of_samples
+from faithfulness_tests.data.pictures import is_image
 from faithfulness_tests.data.samples import KEPT, Samples
-from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.problems import RECIPES, BadInput, NotApplicable
 
 OVER_A_GRID = 0  # in place of an axis
+FINEST_MAP = 56  # cells along a side, in the report
 BlindMap = Callable[["Cut"], Tensor]  # a weight per place, made without the model
+View = dict[str, Any]  # a map as the report draws it: its `form`, its `values`, and whatever else that form needs
 
 
 class Features:
     """A way to cut inputs. A *place* is what a map gives one weight, such as a pixel or a token."""
 
+    noun = "part"
     removals: tuple[str, ...] = ("mean", "blur")  # the ways to remove one
-    blind_maps: Mapping[str, BlindMap] = {}
+    key: str | int | None = None  # of the input that is cut, in a dict or a tuple. None is the largest
+    axes = 0  # the last so many are those of time or space
     averages = False  # whether a feature has the mean of its places' weights, and not their sum
     are_alike = True  # whether one sample's map can be laid over another
+    removes_whole_numbers = False
+
+    def described(self, cut: Cut) -> str:
+        """Finishes "It is cut into …"."""
+        raise NotImplementedError
+
+    def why_unfit(self, values: Tensor) -> str | None:
+        """For one sample's."""
+        return None
+
+    def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
+        """Before any work, for one sample, given as a batch."""
+        if self.key is not None and not isinstance(self.among(inputs), Tensor):
+            why: str | None = f"`features` names the input {self.key!r}, which is no tensor of theirs"
+        elif self.key is None and has_tie(inputs):
+            why = "`features` doesn't say which of them it cuts"
+        else:
+            why = self.why_unfit(self.values(inputs)[0])
+        if why:
+            shapes = each_tensor(lambda tensor: list(tensor.shape[1:]), inputs)
+            raise BadInput(
+                f"A sample's inputs have the shape {shapes}, and {why}. Write features={suggested(inputs)}, or see "
+                f"{RECIPES}."
+            )
+
+    @property
+    def main(self) -> Features:
+        """Those of the one input that a site's mask is about."""
+        return self
 
     def along(self, axis: int) -> Features:
         """For a mask that lies along that axis of the input, or over a grid."""
@@ -34,15 +68,30 @@ class Features:
 
     def axis(self, inputs: Any) -> int:
         """Along which an explainer's map lies."""
-        return OVER_A_GRID if self.values(inputs).ndim == 4 else 1
+        return OVER_A_GRID if self.axes > 1 else 1
+
+    def among(self, inputs: Any) -> Any:
+        """The one that `key` names, or None."""
+        named = dict(enumerate(inputs)) if isinstance(inputs, tuple | list) else inputs
+        return named.get(self.key) if isinstance(named, Mapping) else None
 
     def values(self, inputs: Any) -> Tensor:
         """The tensor that is cut. Any other input is held fixed."""
-        return largest(inputs)
+        return largest(inputs) if self.key is None else inputs[self.key]
 
     def with_values(self, inputs: Any, values: Tensor) -> Any:
         own = self.values(inputs)
         return each_tensor(lambda tensor: values if tensor is own else tensor, inputs)
+
+    def why_no_gradient(self, inputs: Any) -> str | None:
+        return None
+
+    def blank(self, cut: Cut) -> Tensor | None:
+        """For tokens, those from which a method with a baseline starts."""
+        return None
+
+    def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
+        return {}
 
     def ids(self, cut: Cut) -> Tensor:
         """Each place's feature, or KEPT. It broadcasts to the sample's values."""
@@ -54,10 +103,32 @@ class Features:
 
     def without(self, cut: Cut, places: list[Tensor], how: str) -> list[Any]:
         """The sample's inputs, with each of these sets of places removed."""
-        if not cut.values.is_floating_point():
+        if not cut.values.is_floating_point() and not self.removes_whole_numbers:
             raise NotApplicable("Deletion can't tell what a removed token becomes. Give Task(remove=...).")
         filling = self.filling(cut, how)
         return [self.with_values(cut.inputs, torch.where(each, filling, cut.values)) for each in places]
+
+    def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
+        """Like `ids`, from one sample's map: of its values, its places or its features. None if it is none of those."""
+        if not isinstance(weights, Tensor):
+            return None
+        if weights.shape == cut.values.shape:
+            return cut.gathered(weights)
+        if weights.squeeze().shape == cut.ids.squeeze().shape:
+            return weights.reshape(cut.ids.shape)
+        return cut.spread(weights.cpu().numpy()) if weights.shape == (cut.count,) else None
+
+    def names(self, cut: Cut) -> list[str]:
+        """Of each feature, if it has any that other samples share."""
+        return []
+
+    def image(self, inputs: Any) -> Tensor | None:
+        """[C, H, W] or [frames, C, H, W], if one sample, given as a batch, can be shown so."""
+        return sample if is_image(sample := self.values(inputs)[0]) else None
+
+    def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
+        """Of a weight per place. `outline` marks the part of the output that is explained."""
+        return [{"form": "places", "values": as_array(weights.flatten())}]
 
     def cut(self, samples: Samples, indices: Any, inputs: Any) -> list[Cut]:
         """Each sample of a batch. Inputs that aren't the data's own have None for their indices."""
@@ -73,6 +144,7 @@ class Cut:
     samples: Samples
     index: Any
     inputs: Any
+    intact: Tensor | None = None  # the trained model's outputs, which set the target even if another is explained
 
     @property
     def values(self) -> Tensor:
@@ -86,6 +158,10 @@ class Cut:
     @cached_property
     def count(self) -> int:
         return int(self.ids.max()) + 1
+
+    def gathered(self, weights: Tensor) -> Tensor:
+        """Like `ids`, from weights that broadcast to the values. They are summed over the rest, such as channels."""
+        return weights.expand(torch.broadcast_shapes(weights.shape, self.ids.shape)).sum_to_size(self.ids.shape)
 
     def pooled(self, weights: Tensor, flat_as_zero: bool = True) -> np.ndarray:
         """From a weight per place. Patches may differ by a row of pixels, which must not count as saliency."""
@@ -112,3 +188,24 @@ class Cut:
         """Names one removal, in whatever order its features were chosen."""
         numbers = np.array([self.index, *np.sort(chosen)], dtype=np.int64)
         return int.from_bytes(hashlib.blake2b(numbers.tobytes(), digest_size=8).digest(), signed=True)
+
+
+def has_tie(inputs: Any) -> bool:
+    sizes = sorted(tensor.numel() for tensor in candidates_in(inputs))
+    return len(sizes) > 1 and sizes[-1] == sizes[-2]
+
+
+def suggested(inputs: Any) -> str:
+    """Features for a batch's shapes, as a user would write them."""
+    if isinstance(inputs, Mapping):
+        named = [name for name, part in inputs.items() if any(part is each for each in candidates_in(inputs))]
+        return "{" + ", ".join(f"{name!r}: {suggested(inputs[name])}" for name in named) + "}"
+    if not isinstance(inputs, Tensor):
+        return f"({', '.join(suggested(part) if isinstance(part, Tensor) else 'None' for part in inputs)})"
+    sides = inputs.shape[1:]
+    if len(sides) < 2:
+        return "Columns()"
+    if len(sides) == 2:
+        return f"Patches({min(sides[1], 50)})" if sides[1] > sides[0] else "Items()"
+    counts = [min(side, 7) for side in sides[-2:]] if len(sides) == 3 else [min(side, 4) for side in sides[-3:]]
+    return f"Patches({', '.join(map(str, counts))})"

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import largest
 from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.features.features import Cut, Features
 
@@ -10,11 +11,20 @@ from faithfulness_tests.features.features import Cut, Features
 class Items(Features):
     """Along one axis of the sample. Padding and special tokens are no items."""
 
+    noun = "item"
+
     def __init__(self, axis: int = 0) -> None:
         self.cut_axis = axis
 
+    def described(self, cut: Cut) -> str:
+        return f"{cut.count} items along its first axis"
+
+    def why_unfit(self, values: Tensor) -> str | None:
+        return None if values.ndim and len(values) > 1 else "Items() needs a first axis of more than one"
+
     def ids(self, cut: Cut) -> Tensor:
-        shape, special = cut.values.shape, None if self.cut_axis else cut.samples.special_places(cut.inputs)
+        shape, is_padded = cut.values.shape, not self.cut_axis and self.values(cut.inputs) is largest(cut.inputs)
+        special = cut.samples.special_places(cut.inputs) if is_padded else None
         kept = torch.zeros(shape[self.cut_axis], dtype=torch.bool) if special is None else special[0].cpu()
         ids = ((~kept).cumsum(0) - 1).masked_fill(kept, KEPT)
         return ids.view([-1 if axis == self.cut_axis else 1 for axis in range(len(shape))])

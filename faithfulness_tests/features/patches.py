@@ -1,53 +1,166 @@
-"""The patches of a picture."""
+"""Stretches of a signal, patches of a picture, or blocks of a volume."""
 
 from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.features.features import BlindMap, Cut, Features
+from faithfulness_tests.data.inputs import as_array, resized
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.features.features import FINEST_MAP, BlindMap, Cut, Features, View
+from faithfulness_tests.problems import BadInput
 
-PATCHES = 7  # along each side
-
-
-def edges(image: Tensor) -> Tensor:
-    """How fast the picture changes at each pixel. Takes [..., C, H, W], or [H, W]."""
-    image = image.float().view(*[1] * (3 - image.ndim), *image.shape)
-    slopes = [torch.gradient(image, dim=axis)[0] for axis in (-2, -1) if image.shape[axis] > 1]
-    return torch.stack(slopes).square().sum(0).sqrt().sum(-3)
+PATCHES = 7  # along each side, unless others are asked for
+MOST_SLICES, MOST_LINES, MOST_POINTS = 6, 4, 400  # in the report
+FINEST_OUTLINE = 112
 
 
-def centre(image: Tensor) -> Tensor:
+def edges(sample: Tensor, axes: int = 2) -> Tensor:
+    """How fast the sample changes at each place, summed over the channels before those axes."""
+    sample = sample.float().view(*[1] * (axes + 1 - sample.ndim), *sample.shape)
+    slopes = [torch.gradient(sample, dim=axis)[0] for axis in range(-axes, 0) if sample.shape[axis] > 1]
+    return torch.stack(slopes).square().sum(0).sqrt().sum(-axes - 1, keepdim=True)
+
+
+def centre(sample: Tensor, axes: int = 2) -> Tensor:
     """The nearer the middle, the higher."""
-    rows, columns = (torch.linspace(-1, 1, side) for side in image.shape[-2:])
-    return -(rows[:, None] ** 2 + columns**2).expand(len(image) if image.ndim > 3 else 1, -1, -1)
+    places = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in sample.shape[-axes:]), indexing="ij")
+    return -torch.stack(places).square().sum(0)
+
+
+def amplitude(signal: Tensor) -> Tensor:
+    return (signal.float() - signal.float().median(-1, keepdim=True).values).abs()
 
 
 class Patches(Features):
-    """Of [H, W], [C, H, W] or [T, C, H, W]. Each frame has its own."""
+    """Cuts the last `len(counts)` axes into so many parts each."""
 
-    blind_maps: Mapping[str, BlindMap] = {
-        "edges": lambda cut: edges(cut.values),
-        "the centre": lambda cut: centre(cut.values),
-    }
     averages = True
 
+    def __init__(self, *counts: int) -> None:
+        are_whole = all(isinstance(each, Integral) and each > 0 for each in counts)
+        if not 1 <= len(counts) <= 3 or not are_whole or np.prod(counts) < 2:
+            raise BadInput(
+                f"Patches({', '.join(map(repr, counts))}) cuts nothing. Write Patches(50) for a signal, Patches(7, 7) "
+                "for a picture, or Patches(4, 4, 4) for a volume."
+            )
+        self.counts, self.axes = tuple(map(int, counts)), len(counts)
+        self.noun = ("stretch", "patch", "block")[self.axes - 1]
+
+    def described(self, cut: Cut) -> str:
+        sides = cut.values.shape[-self.axes :]
+        counts = " × ".join(str(min(pair)) for pair in zip(self.counts, sides, strict=True))
+        parts = ("stretches along its last axis", "patches over its last two axes", "blocks over its last three axes")
+        return f"{counts} {parts[self.axes - 1]}"
+
+    def why_unfit(self, values: Tensor) -> str | None:
+        sides = values.shape[-self.axes :]
+        if len(sides) < self.axes or any(side < count for side, count in zip(sides, self.counts, strict=True)):
+            return f"Patches({', '.join(map(str, self.counts))}) needs last axes of at least {list(self.counts)}"
+        return None
+
+    def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
+        if self.axes == 1:
+            return {
+                "amplitude": lambda cut: cut.gathered(amplitude(cut.values)),
+                "slope": lambda cut: cut.gathered(edges(cut.values, 1)),
+            }
+        return {
+            "edges": lambda cut: cut.gathered(edges(cut.values, self.axes)),
+            "the centre": lambda cut: cut.gathered(centre(cut.values, self.axes)),
+        }
+
     def ids(self, cut: Cut) -> Tensor:
-        shape = cut.values.shape
-        rows, columns = (torch.arange(side) * min(PATCHES, side) // side for side in shape[-2:])
-        ids = rows[:, None] * (columns[-1] + 1) + columns
-        if len(shape) > 3:
-            ids = ids + (ids.max() + 1) * torch.arange(shape[0]).view(-1, *[1] * (len(shape) - 1))
+        ids, shape = torch.tensor(0), cut.values.shape
+        for count, side in zip(self.counts, shape[-self.axes :], strict=True):
+            ids = ids[..., None] * min(count, side) + torch.arange(side) * min(count, side) // side
         return ids.view(*[1] * (len(shape) - ids.ndim), *ids.shape)
 
     def filling(self, cut: Cut, how: str) -> Tensor:
-        """The mean colour, or a blur as wide as a patch, so that little of a patch's own content is left in it."""
+        """Each channel's mean, or a blur as wide as a patch, so that little of a patch's own content is left in it."""
         sample = cut.values
+        if how != "blur":
+            return sample.mean(list(range(-self.axes, 0)), keepdim=True)
+        for axis, count in enumerate(self.counts, -self.axes):
+            places = torch.arange(sample.shape[axis]).to(sample) * count / sample.shape[axis]
+            weights = (-((places[:, None] - places) ** 2) / 2).softmax(1)
+            sample = (sample.movedim(axis, -1) @ weights.T).movedim(-1, axis)
+        return sample
 
-        def weights(side: int) -> Tensor:
-            places = torch.arange(side).to(sample) * PATCHES / side
-            return (-((places[:, None] - places) ** 2) / 2).softmax(1)
+    def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
+        """Also of a coarser map, with or without an axis for one channel."""
+        if (found := super().per_place(cut, weights)) is not None or not isinstance(weights, Tensor):
+            return found
+        sides, full = weights.shape[-self.axes :], cut.values.shape[-self.axes :]
+        is_map = len(sides) == self.axes and weights.numel() == np.prod(sides) > 1 and weights.ndim <= cut.values.ndim
+        fits = is_map and all(min(whole, 2) <= side <= whole for side, whole in zip(sides, full, strict=True))
+        # In a signal [channels, time], one number for each channel would look like a very coarse map.
+        is_of_channels = weights.shape == cut.values.shape[: -self.axes]
+        return cut.gathered(resized(weights.reshape(sides), full)) if fits and not is_of_channels else None
 
-        if how == "blur":
-            return weights(sample.shape[-2]) @ sample @ weights(sample.shape[-1]).T
-        return sample.mean([axis for axis in range(sample.ndim) if axis != sample.ndim - 3], keepdim=True)
+    def image(self, inputs: Any) -> Tensor | None:
+        sample = self.values(inputs)[0].float()
+        if self.axes == 1:
+            return None
+        if self.axes == 3:
+            return _in_colour(sample.reshape(-1, *sample.shape[-3:])[:, _slices(sample)].movedim(1, 0))
+        return _in_colour(sample[None] if sample.ndim == 2 else sample.flatten(0, -4) if sample.ndim > 4 else sample)
+
+    def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
+        sample, sides = cut.values, cut.values.shape[-self.axes :]
+        layers = {"values": weights.reshape(-1, *sides).double()}
+        if outline is not None and outline.ndim == self.axes:
+            layers["outline"] = resized(outline[None].double(), sides)
+        if self.axes == 1:
+            return [{"form": "signal"} | _signal(sample) | {k: _peaks(each)[0] for k, each in layers.items()}]
+        view: View = {"form": "grid"}
+        if self.axes == 3:
+            layers = {name: each[0, _slices(sample)] for name, each in layers.items()}
+            view |= {"slices": [(_slices(sample) + 1).tolist(), sides[0]]}
+        for (name, each), finest in zip(layers.items(), (FINEST_MAP, FINEST_OUTLINE), strict=False):
+            each = each.expand(len(sample), -1, -1) if self.axes == 2 and sample.ndim == 4 else each
+            view[name] = as_array(resized(each, [min(side, finest) for side in sides[-2:]])).astype(np.float32)
+        return [view]
+
+
+class FramePatches(Patches):
+    """Of [H, W], [C, H, W] or [T, C, H, W]. Each frame has its own."""
+
+    def __init__(self) -> None:
+        super().__init__(PATCHES, PATCHES)
+
+    def ids(self, cut: Cut) -> Tensor:
+        ids, shape = super().ids(cut), cut.values.shape
+        return ids + (ids.max() + 1) * torch.arange(shape[0]).view(-1, *[1] * (len(shape) - 1)) if shape[3:] else ids
+
+    def filling(self, cut: Cut, how: str) -> Tensor:
+        """The mean colour is that of all frames."""
+        sample = cut.values
+        others = [axis for axis in range(sample.ndim) if axis != sample.ndim - 3]
+        return super().filling(cut, how) if how == "blur" else sample.mean(others, keepdim=True)
+
+
+def _slices(volume: Tensor) -> np.ndarray:
+    """Of each slab, the slice that holds its most unusual value. No map has a say in that."""
+    peaks = (volume.float() - volume.float().median()).abs().movedim(-3, 0).flatten(1).amax(1).cpu().numpy()
+    slabs = np.array_split(np.arange(len(peaks)), min(len(peaks), MOST_SLICES))
+    return np.array([slab[peaks[slab].argmax()] for slab in slabs])
+
+
+def _in_colour(image: Tensor) -> Tensor:
+    return image if image.shape[-3] in (1, 3) else image.mean(-3, keepdim=True)
+
+
+def _signal(sample: Tensor) -> View:
+    lines = sample.double().reshape(-1, sample.shape[-1])
+    centred = lines[:MOST_LINES] - lines[:MOST_LINES].median(1, keepdim=True).values
+    return {"lines": _peaks(centred), "channels": len(lines), "steps": sample.shape[-1]}
+
+
+def _peaks(lines: Tensor) -> np.ndarray:
+    """Fewer points, each the largest of those that it stands for: a mean would flatten a spike."""
+    parts = np.array_split(as_array(lines), min(lines.shape[1], MOST_POINTS), axis=1)
+    return np.column_stack([np.take_along_axis(part, np.abs(part).argmax(1)[:, None], 1) for part in parts])

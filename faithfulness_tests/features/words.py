@@ -1,6 +1,8 @@
-"""The whole words of a text."""
+"""The whole words or the sentences of a text, or of a pair of texts."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -8,40 +10,139 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import each_tensor
-from faithfulness_tests.data.samples import KEPT
-from faithfulness_tests.data.texts import TextSamples
-from faithfulness_tests.features.features import BlindMap, Cut
+from faithfulness_tests.data.samples import KEPT, Samples
+from faithfulness_tests.data.texts import SECOND, TextSamples
+from faithfulness_tests.data.tokens import Encoded
+from faithfulness_tests.features.features import BlindMap, Cut, View
 from faithfulness_tests.features.items import Items
+from faithfulness_tests.problems import BadInput
 
-
-def length(cut: Cut) -> Tensor:
-    return cut.spread(np.array([len(word.strip()) for word in _texts(cut).encoded(cut.index).words]))
-
-
-def rarity(cut: Cut) -> Tensor:
-    """Vocabularies are numbered from the commonest, so a word is as rare as its highest token."""
-    ranks = np.zeros(cut.count)
-    for token, word in zip(cut.values.tolist(), cut.ids.tolist(), strict=True):
-        if word != KEPT:
-            ranks[word] = max(ranks[word], 2**31 if token == _texts(cut).unknown_token else token)
-    return cut.spread(ranks)
+TEXTS = ("text", SECOND)
 
 
 class Words(Items):
+    noun = "word"
     removals = ("mask", "drop")
-    blind_maps: Mapping[str, BlindMap] = {"word rarity": rarity, "word length": length}
     are_alike = False
+    units: tuple[str | None, ...] = ("word", "word")  # of each text of a pair. None holds it fixed
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def described(self, cut: Cut) -> str:
+        units = self.units[: len(_encoded(cut).texts)]
+        if len(set(units)) == 1:
+            return f"{units[0]}s{', of both texts' if units[1:] else ''}"
+        named = zip(("first", "second"), units, strict=True)
+        return ", and ".join(f"the {unit}s of its {k} text" if unit else f"its {k} text stays" for k, unit in named)
+
+    def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
+        if not isinstance(samples, TextSamples):
+            kind = type(self).__name__
+            raise BadInput(f"{kind}() needs a tokenizer. Write TextClassification(tokenizer, features={kind}()).")
+        if len(samples.encoded(index).texts) == 1 and len(set(self.units)) > 1:
+            raise BadInput("`features` names the texts of a pair, but a sample is one text. Write features=Words().")
+
+    def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
+        found: dict[str, BlindMap] = {"word rarity": _rarity, f"{self.noun} length": _length}
+        found["position from the start"] = lambda cut: cut.spread(-np.arange(cut.count, dtype=float))
+        found["position from the end"] = lambda cut: cut.spread(np.arange(cut.count, dtype=float))
+        first = cast(TextSamples, samples).encoded(int(np.argmax(samples.sizes >= 0)))
+        return found | ({"words that both texts share": _shared} if len(first.texts) > 1 else {})
 
     def ids(self, cut: Cut) -> Tensor:
         if cut.index is None:  # tokens that aren't a text of the data have no words
             return super().ids(cut)
-        return torch.tensor(_texts(cut).encoded(cut.index).word_of_token)
+        return torch.from_numpy(np.append(_of_words(cut), KEPT)[_encoded(cut).word_of_token])
+
+    def blank(self, cut: Cut) -> Tensor | None:
+        mask = cast(TextSamples, cut.samples).mask_token
+        return None if mask is None else cut.values.masked_fill(cut.places(np.arange(cut.count)), mask)
 
     def without(self, cut: Cut, places: list[Tensor], how: str) -> list[Any]:
-        if how == "mask" and (mask := _texts(cut).mask_token) is not None:
+        if how == "mask" and (mask := cast(TextSamples, cut.samples).mask_token) is not None:
             return [self.with_values(cut.inputs, cut.values.masked_fill(each, mask)) for each in places]
         return [each_tensor(lambda values, kept=~each: values[kept][None], cut.inputs) for each in places]  # type: ignore[misc]
 
+    def names(self, cut: Cut) -> list[str]:
+        if "sentence" in self.units:
+            return []
+        return [
+            word.strip().casefold() for word, k in zip(_encoded(cut).words, _of_words(cut), strict=True) if k != KEPT
+        ]
 
-def _texts(cut: Cut) -> TextSamples:
-    return cast(TextSamples, cut.samples)
+    def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
+        """Each word has its feature's weight."""
+        values = np.append(cut.pooled(weights, flat_as_zero=False), 0.0)[_of_words(cut)]
+        return [{"form": "words", "values": values, "second": sum(not side for side, _ in _encoded(cut).starts)}]
+
+
+class Sentences(Words):
+    noun = "sentence"
+    units = ("sentence", "sentence")
+
+
+def of_texts(given: Any) -> Words:
+    """From a text task's `features`. A dict or a tuple names the texts of a pair."""
+    if isinstance(given, Words):
+        return given
+    parts = dict(zip(TEXTS, given, strict=False)) if isinstance(given, tuple | list) and len(given) < 3 else given
+    named = [part for part in parts.values() if part is not None] if isinstance(parts, Mapping) else []
+    if not named or not set(parts) <= set(TEXTS) or not all(isinstance(part, Words) for part in named):
+        raise BadInput(
+            f"A text task's `features` is {given!r}. Write Words() or Sentences(). To hold one text of a pair fixed, "
+            f'name the other, as in {{"{SECOND}": Words()}}.'
+        )
+    found = type(named[-1])()
+    found.units = tuple(parts[name].noun if parts.get(name) else None for name in TEXTS)
+    return found
+
+
+@lru_cache(maxsize=4096)
+def sentence_starts(text: str) -> list[int]:
+    from sentencex import get_sentence_boundaries  # its English rules also know other scripts' full stops
+
+    return [found["start_index"] for found in get_sentence_boundaries("en", text)]
+
+
+def _encoded(cut: Cut) -> Encoded:
+    return cast(TextSamples, cut.samples).encoded(cut.index)
+
+
+def _of_words(cut: Cut) -> np.ndarray:
+    """Each word's feature, or KEPT."""
+    encoded, units, numbers = _encoded(cut), cast(Words, cut.features).units, dict[tuple[int, int], int]()
+    found = np.full(len(encoded.words), KEPT)
+    for word, (side, start) in enumerate(encoded.starts):
+        if units[side]:
+            place = bisect_right(sentence_starts(encoded.texts[side]), start) if units[side] == "sentence" else word
+            found[word] = numbers.setdefault((side, place), len(numbers))
+    return found
+
+
+def _summed(cut: Cut, of_words: Any) -> np.ndarray:
+    features = _of_words(cut)
+    return np.bincount(features[features != KEPT], np.array(of_words, dtype=float)[features != KEPT])
+
+
+def _length(cut: Cut) -> Tensor:
+    return cut.spread(_summed(cut, [len(word.strip()) for word in _encoded(cut).words]))
+
+
+def _rarity(cut: Cut) -> Tensor:
+    """Vocabularies are numbered from the commonest, so a feature is as rare as its highest token."""
+    ranks, unknown = np.zeros(cut.count), cast(TextSamples, cut.samples).unknown_token
+    for token, feature in zip(cut.values.tolist(), cut.ids.tolist(), strict=True):
+        if feature != KEPT:
+            ranks[feature] = max(ranks[feature], 2**31 if token == unknown else token)
+    return cut.spread(ranks)
+
+
+def _shared(cut: Cut) -> Tensor:
+    """By their lengths, so that "the" counts for little."""
+    encoded = _encoded(cut)
+    words = [(side, word.strip().casefold()) for (side, _), word in zip(encoded.starts, encoded.words, strict=True)]
+    known = set(words)
+    return cut.spread(
+        _summed(cut, [len(word) * (word.isalnum() and (1 - side, word) in known) for side, word in words])
+    )

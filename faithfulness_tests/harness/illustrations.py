@@ -27,7 +27,7 @@ def illustrate(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> dict[
     shown = sorted({index for own in picks.values() for index in own.values()})
     jobs: dict[str, dict[str, list[Job]]] = {}
     for name, own in trials.items():
-        held_out = [(trial, np.intersect1d(shown, trial.split.test)) for trial in own]
+        held_out = [(trial, np.intersect1d(shown, _explained([experiment.arrays(trial.job(errors))]))) for trial in own]
         jobs[name] = {
             "examples": [examples(trial, indices=some) for trial, some in held_out if len(some)],
             "marks": [marks(own[0])],
@@ -60,6 +60,12 @@ def _measured_trials(evidence: Evidence, tests: list[tuple[Criterion, Case]]) ->
 def _picks(folds: list[dict[str, np.ndarray]]) -> dict[str, int]:
     """By rank of the error, so that nobody chooses a flattering one. Without labels there is no rank."""
     samples, own = np.concatenate([fold["samples"] for fold in folds]), np.concatenate(Outcome(folds, "learned").error)
+    if (kept := np.isin(samples, _explained(folds))).any():
+        samples, own = samples[kept], own[kept]
     ranks = ("first", "second", "third") if np.isnan(own).any() else ("typical", "best", "worst")
     ranked = samples[np.argsort(own, kind="stable")].tolist()
     return dict(zip(ranks, (ranked[len(ranked) // 2], ranked[0], ranked[-1]), strict=True))
+
+
+def _explained(folds: list[dict[str, np.ndarray]]) -> np.ndarray:
+    return np.concatenate([fold["samples"][fold.get("applies", ...)] for fold in folds])

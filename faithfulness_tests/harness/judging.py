@@ -29,6 +29,8 @@ def judge(
     """`body` is the test with its other fixtures filled in, and `given` is its own `verdict` fixture."""
     if reason := models.note("skipped"):
         return Judgement("skipped", reason)
+    if reason := models.note("nothing to explain"):
+        return Judgement("inconclusive", reason, cause=Cause.TOO_LITTLE_DATA)
 
     def rule_of(test: Body) -> Rule:
         def rule(folds: Folds, thresholds: Thresholds) -> Judgement:

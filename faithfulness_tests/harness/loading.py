@@ -28,6 +28,8 @@ def open_experiments(
     options: Options, store: Store, worker: int = 0, given: Study | None = None, **hooks: Any
 ) -> Experiments:
     """`hooks` are each experiment's `progress` and `once`."""
+    if options.label and not options.model:
+        raise BadInput("--faithfulness-label is for --faithfulness-model. In a study, write target=Label(...).")
     if given:  # by a script, whose other lines must not be part of a key
         study, files = _named(given, "study"), [getattr(sys.modules["__main__"], "__file__", "")]
     elif options.model:
@@ -36,7 +38,7 @@ def open_experiments(
         if options.study != Options.study:
             raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
         _limit_threads(Study.threads)
-        study, files = published_study(options.model, options.explainer, options.data), []
+        study, files = published_study(options.model, options.explainer, options.data, options.label), []
     elif options.study == "text":
         from faithfulness_tests.studies.text import text_study
 

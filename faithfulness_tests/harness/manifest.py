@@ -9,6 +9,7 @@ from typing import Any, cast
 import pytest
 
 from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.harness.accepted import Accepted, as_entries
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
@@ -50,6 +51,7 @@ def describe_run(
             "claims": {spec.name: spec.described() for spec in dict.fromkeys(spec for spec, _ in criteria)},
             "not_applying": [note for notes in selection.not_applying().values() for note in notes],
             "variants": {name: _variant(study, variant) for name, variant in study.judged.items()},
+            "explained": _explained(experiments[0]) if experiments[0] in used else None,
             "beside": others,
             "digit_variants": others["explanations"],
             "baseline": study.baseline_variant.name if study.baseline_variant else None,
@@ -82,6 +84,24 @@ def fold_members(experiment: Experiment) -> list[dict[str, Any]]:
         measured = {"measured": sorted(split.test.tolist())} if len(split.test) < len(indices) else {}
         folds.append({"fold": split.fold, "indices": indices} | named | train | measured)
     return folds
+
+
+def _explained(experiment: Experiment) -> dict[str, Any]:
+    """What is explained and how an input is cut, in words."""
+    task, split = experiment.task, experiment.splits[0]
+    has_explainers, first = any(each.explainers for each in experiment.study.judged.values()), split.drawn[:1]
+    is_unstated, cut_into = isinstance(task.features, Unstated), None
+    if has_explainers or not is_unstated:
+        [cut] = split.cut(first, split.load(first)[0])
+        cut_into = cut.features.described(cut)
+        cut_into += f" of {cut.features.key!r}" if cut.features.key is not None else ""
+        cut_into += ", since no `features` are named" if is_unstated and task.doubts_its_features else ""
+    return {
+        "target": task.target.described(has_explainers),
+        "features": cut_into,
+        "why_left_out": task.target.why_left_out(),
+        "doubt": split.why_uncut if has_explainers else None,
+    }
 
 
 def _part(study: Study, part: BaseStudy | None) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.saliency.gradients import borrowed
 from faithfulness_tests.store.seeds import same_draws
 
-ONLY_FOR_PYTEST = ("study", "model", "cluster", "cluster_option", "list_store", "prune")
+ONLY_FOR_PYTEST = ("study", "model", "label", "cluster", "cluster_option", "list_store", "prune")
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
 
 

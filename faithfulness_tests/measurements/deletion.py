@@ -16,7 +16,7 @@ ANOTHER_SAMPLE = "another sample's saliency"
 class _AgainstBlindMaps(Looks):
     def controls(self, axis: int) -> list[str]:
         features = self.task.features.along(axis)
-        return [*features.blind_maps, ANOTHER_SAMPLE] if features.are_alike else list(features.blind_maps)
+        return [*features.blind_maps(self.split.samples), *([ANOTHER_SAMPLE] if features.are_alike else [])]
 
     def control_job(self, name: str, piece: Piece, mask: str, axis: int) -> Job:
         if name != ANOTHER_SAMPLE:
@@ -33,7 +33,7 @@ class _AgainstAnotherClass(Looks):
         assert self.trial.explainer
         self.results(map(self.pieces.saliency, self.pieces.of(1)))  # the explainer may not apply at all
         if not self.has_other_class():
-            raise NotApplicable("The output is one number, so there is no other class.")
+            raise NotApplicable("The target is one number, so there is no other class.")
         return super().measure() if self.trial.explainer.traits.takes_a_class else {"takes_no_class": True}
 
     def try_out(self) -> None:
@@ -53,5 +53,5 @@ class _AgainstAnotherClass(Looks):
         return scores.over(OTHER_CLASS).verdict == "fail"
 
 
-deleted_input = InLooks(_AgainstBlindMaps, "deletion", 4, cost=2)
+deleted_input = InLooks(_AgainstBlindMaps, "deletion", 5, cost=2)
 other_classes = InLooks(_AgainstAnotherClass, "other classes", 1, cost=2, needs=[Computed])

@@ -47,7 +47,7 @@ def deletion_scores(
 
     def values(sample: Cut) -> np.ndarray:
         if blind:
-            return sample.pooled(sample.features.blind_maps[blind](sample))
+            return sample.pooled(sample.features.blind_maps(split.samples)[blind](sample))
         found = maps[sources[sample.index]]
         return found[np.arange(sample.count) * len(found) // sample.count]
 

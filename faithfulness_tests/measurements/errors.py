@@ -1,6 +1,8 @@
 """What every rule needs of a trained model: its held-out errors, the guess to beat, and whether its sites act."""
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,28 +13,37 @@ from faithfulness_tests.data.folds import spread_over
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.models.sigmoids import require_known_scale
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
+from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import permuted, random
+from faithfulness_tests.saliency.removals import outputs_without
 from faithfulness_tests.statistics.records import Limits, Outcome
 from faithfulness_tests.store.seeds import require_repeatable
+from faithfulness_tests.targets.target import Target
 
-SPREAD_SAMPLES = 128
+SPREAD_SAMPLES, EMPTIED_SAMPLES = 128, 16
 
 
 def _identity(trial: Trial) -> dict[str, Any]:
-    return {"identity": trial.split.identity(trial.job(trained).recipe.get("checkpoint", ""))}
+    identity = {"identity": trial.split.identity(trial.job(trained).recipe.get("checkpoint", ""))}
+    return identity | (trial.removing if trial.study.task.target.is_partial else {})
 
 
 @measurement("errors", 1, cost=0.3, given=_identity, of_model=True)
 def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, Any]) -> dict[str, Any]:
-    split, target = model.split, model.task.target
-    first = split.load(split.test[:1])[0]
+    """`applies` tells the samples that a selective target explains, and `left_out` lists those that have no value."""
+    split, target, scorer = model.split, model.task.target, model.task.scorer
+    first, label = split.load(split.test[:1])
     require_repeatable(lambda: model.predict(first)[0])  # again: noise behind a gate shows only after training
-    guess = target.trivial_guess(split, model.predict(first)[0][0])
+    require_known_scale(model)
+    guess = None if model.task.is_unlabelled(label) else scorer.trivial_guess(split, model.predict(first)[0][0])
 
     def measure(batch: Batch) -> dict[str, Any]:
         result = Outcome.stored("learned", error=batch.error(batch.outputs))
-        result |= target.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
+        if not model.task.is_unlabelled(batch.targets):
+            result |= scorer.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
+        result |= {"applies": target.applies(batch.outputs).cpu().numpy()} if target.is_selective else {}
         for kind, mask in batch.masks.items():
             others = [batch.masks | {kind: control(mask, generator)} for control in (random, permuted)]
             changes = [batch.change(model.predict(batch.inputs, masks)[0]) for masks in others]
@@ -42,19 +53,46 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
     in_tuples = np.array([site.kind for site in model.sites if site.in_tuple], dtype=str)
     relative = {"spread": _spread(model)} if math.isnan(target.margins.unchanged) else {}
     of_model = identity | relative | {"losses": model.losses, "tuple_sites": in_tuples}
-    return of_model | joined(map(measure, model.batches()))
+    arrays: dict[str, Any] = of_model | joined(map(measure, model.batches()))
+    if target.is_partial:
+        arrays |= {"left_out": split.test[~arrays["applies"]]} | nothing_to_explain(target, arrays["applies"])
+    return arrays
+
+
+def nothing_to_explain(target: Target, applies: np.ndarray) -> dict[str, str]:
+    """A note that makes any verdict inconclusive."""
+    reason = f"There is nothing to explain: in all {len(applies):,} samples, {target.why_left_out()}."
+    return {} if applies.any() else {"nothing to explain": reason}
 
 
 def unchanged(model: TrainedModel) -> float:
     """The task's own, and not the study's, so that changing a threshold redoes nothing."""
-    margins = model.task.target.margins
+    margins = model.task.margins
     return (margins.filled(0, _spread(model)) if math.isnan(margins.unchanged) else margins).unchanged
 
 
 def _spread(model: TrainedModel) -> float:
     """The root mean square distance of the outputs from their mean. Where shapes differ, that is one number."""
     batches = model.batches(spread_over(model.split.test, SPREAD_SAMPLES))
+    if model.task.target.is_partial:
+        return _spread_of_scores(model, batches)
     outputs: list[Tensor] = [output.double() for batch in batches for output in batch.outputs]
     alike = len({output.shape for output in outputs}) == 1
     middle = torch.stack(outputs if alike else [output.mean() for output in outputs]).mean(0)
     return math.sqrt(np.mean([float((output - middle).square().sum()) for output in outputs]))
+
+
+def _spread_of_scores(model: TrainedModel, batches: Iterable[Batch]) -> float:
+    """Or how far removing everything moves a score, if that is more: a confidence may hardly vary between samples."""
+    target, scores, changes = model.task.target, list[float](), list[float]()
+    for batch in batches:
+        for cut, intact in zip(model.split.cut(batch.indices, batch.inputs), batch.outputs[:, None], strict=True):
+            if not target.applies(intact):
+                continue
+            scores.append(float(target.scores(intact, intact)))
+            if len(changes) < EMPTIED_SAMPLES:
+                with suppress(NotApplicable):
+                    [emptied] = outputs_without(model, [(cut, [np.arange(cut.count)])])
+                    changes += target.change(emptied, intact).tolist() if emptied.shape == intact.shape else []
+    moved = np.sqrt(np.mean(np.square(np.nan_to_num(changes)))) if changes else 0.0
+    return float(max(np.std(scores) if scores else 0.0, moved))

@@ -1,5 +1,6 @@
 """An explainer's maps, pooled to features: its own, and those that it gives when one of its arguments changes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from faithfulness_tests.features.features import Cut
 from faithfulness_tests.measurements.cascade import Scrambler
 from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.outputs import classes_of, other_classes_of
+from faithfulness_tests.measurements.outputs import classes_of, originals_of, other_classes_of
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.saliency.gradients import hooked
 from faithfulness_tests.statistics.words import ATTRIBUTION
@@ -25,7 +26,7 @@ def own_maps(model: TrainedModel, measured: np.ndarray, originals: Arrays) -> di
     """`range` has their least and greatest value, before pooling."""
     result, extremes = Saliency(), list[float]()
     for indices in model.split.batches(measured, model.max_batch):
-        cuts = model.split.cut(indices, model.split.load(indices)[0])
+        cuts = _cuts(model, indices, originals)
         values = _explained(model, cuts, classes_of(model, originals, indices))
         result.values[ATTRIBUTION] |= _pooled(cuts, values)
         result.axes[ATTRIBUTION] = model.task.features.axis(cuts[0].inputs)
@@ -42,7 +43,7 @@ def control_maps(
     for indices in model.split.batches(measured, model.max_batch):
         classes = classes_of(model, originals, indices)
         classes = other_classes_of(model, originals, indices, first_outputs) if first_outputs else classes
-        result.values[ATTRIBUTION] |= _or_blank(model, model.split.cut(indices, model.split.load(indices)[0]), classes)
+        result.values[ATTRIBUTION] |= _or_blank(model, _cuts(model, indices, originals), classes)
     return result.stored()
 
 
@@ -52,7 +53,7 @@ def scrambled_maps(model: TrainedModel, measured: np.ndarray, originals: Arrays,
     split, scrambler = model.split, Scrambler(model.model, model.generator())
     result, calls_model = Saliency(), False
     for indices in split.batches(measured, model.max_batch):
-        cuts, classes = split.cut(indices, split.load(indices)[0]), classes_of(model, originals, indices)
+        cuts, classes = _cuts(model, indices, originals), classes_of(model, originals, indices)
         calls, is_separable = _habits(model, cuts[-1], classes[-1], saliency)
         calls_model |= calls
         for rows in [slice(row, row + 1) for row in range(len(indices))] if is_separable else [slice(None)]:
@@ -91,7 +92,13 @@ def _or_blank(model: TrainedModel, cuts: list[Cut], classes: list[int]) -> dict[
 
 def _explained(model: TrainedModel, cuts: list[Cut], classes: list[int]) -> Tensor:
     inputs, indices = as_one_batch([cut.inputs for cut in cuts]), np.array([cut.index for cut in cuts])
-    return model.explain(inputs, torch.tensor(classes, device=model.split.device), indices)[ATTRIBUTION].values
+    intact, device = torch.cat([cut.intact for cut in cuts if cut.intact is not None]), model.split.device
+    return model.explain(inputs, torch.tensor(classes, device=device), intact, indices)[ATTRIBUTION].values
+
+
+def _cuts(model: TrainedModel, indices: np.ndarray, originals: Arrays) -> list[Cut]:
+    pairs = zip(model.split.cut(indices, model.split.load(indices)[0]), originals_of(originals, indices), strict=True)
+    return [replace(cut, intact=output[None]) for cut, output in pairs]
 
 
 def _pooled(cuts: list[Cut], values: Tensor) -> dict[int, np.ndarray]:

@@ -10,7 +10,7 @@ from faithfulness_tests.features.features import OVER_A_GRID
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.reliance import rows_read
 from faithfulness_tests.models.trained import Batch, TrainedModel
-from faithfulness_tests.saliency.places import Places, enlarged, on_input, places_of
+from faithfulness_tests.saliency.places import Places, on_features, on_input
 from faithfulness_tests.store.store import Arrays
 
 
@@ -43,8 +43,10 @@ def site_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
                 continue
             result.axes[kind] = axis = OVER_A_GRID if found[0].grid else found[0].axis
             for cut, weights in zip(model.split.cut(batch.indices, batch.inputs, axis), found[1], strict=True):
-                weights = enlarged(weights[None], cut.values.shape[-2:]) if axis == OVER_A_GRID else weights
-                result.values[kind][cut.index] = cut.pooled(weights)
+                if (per_place := on_features(cut, found[0], weights)) is None:
+                    unplaced.add(kind)
+                else:
+                    result.values[kind][cut.index] = cut.pooled(per_place)
     # A gate's channels may match a few samples' length by chance, so a mask has places in all samples or in none.
     result.axes = {kind: axis for kind, axis in result.axes.items() if kind not in unplaced}
     return result.stored()
@@ -52,6 +54,6 @@ def site_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
 
 def placed(model: TrainedModel, batch: Batch, kind: str) -> tuple[Places, Tensor] | None:
     """A mask as it lies on the input, unless its cells are no places in it."""
-    mask, shape = batch.masks[kind].on_one_grid(), batch.values.shape
-    places = places_of(mask, shape, bool(model.explainer) or model.task.weighs_steps(kind, mask.sums_to_one))
-    return (places, on_input(mask, places, rows_read(model, batch, kind), shape)) if places else None
+    mask = batch.masks[kind].on_one_grid()
+    places = model.places_of(kind, mask, batch.inputs)
+    return (places, on_input(mask, places, rows_read(model, batch, kind), batch.values.shape)) if places else None

@@ -31,7 +31,7 @@ def ridge_errors(model: TrainedModel) -> np.ndarray:
     if len({output.shape[1:] for output in taught + outputs}) > 1:
         raise NotApplicable("WP2 needs outputs of one shape, to tell whether the masks give the answer away.")
     errors = []
-    for name, (wanted, decode) in product(known, task.target.regressions(split.targets(train), torch.cat(taught))):
+    for name, (wanted, decode) in product(known, task.scorer.regressions(split.targets(train), torch.cat(taught))):
         ridge = make_pipeline(StandardScaler(), RidgeCV(alphas=np.logspace(-3, 6, 19)))
         guesses = decode(ridge.fit(known[name], wanted).predict(unknown[name]).reshape(len(split.test), -1))
         errors.append(task.errors(guesses, split.targets(split.test)))

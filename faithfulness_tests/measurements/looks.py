@@ -3,17 +3,18 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.deletion_scores import READINGS, deletion_scores, single_removals
-from faithfulness_tests.measurements.errors import errors
+from faithfulness_tests.measurements.errors import errors, nothing_to_explain
 from faithfulness_tests.measurements.explainer_maps import own_maps
 from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.measurement import Measurement
-from faithfulness_tests.measurements.outputs import intact_outputs
+from faithfulness_tests.measurements.outputs import count_of_scores, intact_outputs, originals_of
 from faithfulness_tests.measurements.pieces import Piece, Pieces
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.looks import Depths
@@ -37,28 +38,45 @@ class InLooks(Measurement):
 
     def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
         looks, study = self.function(trial), trial.study
-        inputs |= looks.inputs | {"first": [looks.pieces.saliency(piece) for piece in looks.pieces.of(1)]}
-        inputs |= {"errors": trial.job(errors)} if math.isnan(study.deletion_margin) else {}
+        inputs |= looks.inputs | {"errors": trial.job(errors)}
+        if not study.task.target.is_selective:  # or the pieces aren't known yet
+            inputs["first"] = [looks.pieces.saliency(piece) for piece in looks.pieces.of(1)]
         inputs |= {"alpha": study.alpha, "margin": repr(study.deletion_margin), "models": looks.models}
         inputs |= {"margin is set": study.is_set("deletion_margin"), "identity": trial.split.identity()}
         for part in (intact_outputs, deletion_scores, single_removals, own_maps):
             inputs |= part.recipe
         job = super().__call__(trial, **inputs | trial.removing)
-        return replace(
-            job, compute=lambda _: looks.advance()[1], more=lambda: looks.advance()[0], try_out=looks.try_out
-        )
+
+        def try_out() -> None:
+            untrained = self.function(trial)
+            untrained.pieces = Pieces(trial)
+            untrained.try_out()
+
+        return replace(job, compute=lambda _: looks.advance()[1], more=lambda: looks.advance()[0], try_out=try_out)
 
 
 class Looks:
     """Its result is what `MapScores` reads. A subclass names the controls, and scores them."""
 
     def __init__(self, trial: Trial) -> None:
-        self.trial, self.pieces, self.split, self.task = trial, Pieces(trial), trial.split, trial.study.task
+        self.trial, self.split, self.task = trial, trial.split, trial.study.task
         self.models = len(trial.study.trainings(trial.variant))
-        self.most_looks: int | None = None  # of a control
         self.inputs: dict[str, Any] = {}  # what else its result depends on
         self._results: dict[Job, Any] = {}
         self._depths: dict[str, Depths] = {}
+
+    @cached_property
+    def applies(self) -> np.ndarray | None:
+        return self.results([self.trial.job(errors)])[0]["applies"] if self.task.target.is_selective else None
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces(self.trial, self.applies)
+
+    @property
+    def most_looks(self) -> int:
+        """Of a control."""
+        return len(self.pieces.looks)
 
     def controls(self, axis: int) -> list[str]:
         raise NotImplementedError
@@ -76,11 +94,14 @@ class Looks:
     def measure(self) -> dict[str, Any]:
         """It is left whenever a job's result is missing, and takes up the looks again where it was."""
         first = self.results(map(self.pieces.saliency, self.pieces.of(1)))
+        if self.trial.explainer and self.split.why_uncut:
+            raise NotApplicable(self.split.why_uncut)
         axes, reading = Saliency(*first).axes, self._reading(first)
         for mask, axis in axes.items():
             self._depths.setdefault(mask, Depths(self.controls(axis), len(self.pieces.looks), self.most_looks))
         result = {"looks": len(self.pieces.looks), "reading": reading, "has_other_class": self.has_other_class()}
         result |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
+        result |= {} if self.applies is None else {"share": self.applies.mean()}
         while True:
             arrays = result | self._arrays(axes, reading)
             found = [self.scores(arrays, mask) for mask in axes]
@@ -103,15 +124,15 @@ class Looks:
         study = self.trial.study
         thresholds = study.thresholds
         if math.isnan(study.deletion_margin):
-            thresholds = thresholds.with_margins(
-                margins_of(study.task.target.margins, self.results([self.trial.job(errors)]))
-            )
+            thresholds = thresholds.with_margins(margins_of(self.task.margins, self.results([self.trial.job(errors)])))
         strict = thresholds.shared_by(len(self.pieces.looks) * self.models)
         return MapScores([self.split.identity() | arrays], mask, strict, study.task.words)
 
     def has_other_class(self) -> bool:
         outputs = self.results(self.pieces.first_outputs)
-        return any(output.size > 1 for piece in outputs for output in piece.values())
+        return any(
+            count_of_scores(self.task.target, each) > 1 for piece in outputs for each in originals_of(piece, piece)
+        )
 
     def results(self, jobs: Iterable[Job]) -> list[Any]:
         wanted = list(jobs)
@@ -132,7 +153,8 @@ class Looks:
     def advance(self) -> tuple[list[Job], dict[str, Any]]:
         """The jobs that must run next. If there are none, the result."""
         try:
-            return [], self.measure()
+            nothing = {} if self.applies is None else nothing_to_explain(self.task.target, self.applies)
+            return [], nothing or self.measure()
         except _Waiting as waiting:
             return waiting.jobs, {}
         except NotApplicable as reason:
@@ -169,7 +191,7 @@ class Looks:
         ranked_by = ATTRIBUTION if reading == "signed" or self.task.target.is_probability else reading
         scores, occlusion = self.scored, self.pieces.occlusion
         occluded = {piece: scores(piece, axis, saliency=occlusion(piece, axis), mask=ranked_by) for piece in pieces}
-        blind = self.task.features.along(axis).blind_maps
+        blind = self.task.features.along(axis).blind_maps(self.split.samples)
         return [occluded, *({piece: scores(piece, axis, blind=name) for piece in pieces} for name in blind)]
 
     def _values(self, column: Column, reading: str) -> np.ndarray:

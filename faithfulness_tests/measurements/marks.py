@@ -9,9 +9,10 @@ import torch
 from torch.nn import functional as F
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.features.features import OVER_A_GRID
-from faithfulness_tests.features.patches import PATCHES
+from faithfulness_tests.features.items import Items
+from faithfulness_tests.features.patches import Patches
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
+from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.pieces import Pieces
@@ -26,14 +27,15 @@ MOST_WORDS = 12
 
 def _first_looks(trial: Trial) -> dict[str, Any]:
     """From deletion's first looks. A site's maps come cheap, so it has more, and most where they are of words."""
-    pieces, is_text = Pieces(trial), trial.split.samples.words(trial.split.test[0]) is not None
+    applies = trial.experiment.arrays(trial.job(errors))["applies"] if trial.study.task.target.is_selective else None
+    pieces, is_text = Pieces(trial, applies), trial.split.samples.words(trial.split.test[0]) is not None
     enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
     sizes = np.cumsum([sum(map(len, look)) for look in pieces.looks])
-    first = pieces.of(1 + int(np.abs(sizes - enough).argmin()))
+    first = pieces.of(1 + int(np.abs(sizes - enough).argmin())) if len(sizes) else []
     return {"pieces": [pieces.saliency(piece) for piece in first], "picture": trial.study.task.picture}
 
 
-@measurement("marks", 2, cost=0.2, given=_first_looks)
+@measurement("marks", 3, cost=0.2, given=_first_looks)
 def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
     """`described` is JSON. It names the array that has some patches of each cluster."""
     result, described, known = dict[str, Any](), [], Saliency(*pieces)
@@ -43,12 +45,16 @@ def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
             [_most_salient(values, model.split.draw_seed, index) for index, values in saliency.items()]
         )
         found: dict[str, Any] = {"mask": mask, "samples": len(saliency), "fold": model.fold}
-        if model.split.samples.words(next(iter(saliency))) is not None:
-            words = [word.strip().casefold() for index in saliency for word in model.split.samples.words(index) or ()]
-            described.append(found | {"form": "words", "rows": _commonest(words, chosen)})
+        split = model.split
+        cuts = (split.cut([index], split.load(np.array([index]))[0], axis)[0] for index in saliency)
+        first = next(cuts)
+        if first.features.names(first):
+            names = [name for cut in (first, *cuts) for name in cut.features.names(cut)]
+            described.append(found | {"form": f"{first.features.noun}s", "rows": _commonest(names, chosen)})
             continue
-        over_grid = axis == OVER_A_GRID
-        patches = _patches(model, list(saliency), over_grid)
+        over_grid = isinstance(first.features, Patches) and first.features.axes == 2
+        counts = first.features.counts if isinstance(first.features, Patches) else (1, 1)
+        patches = _patches(model, list(saliency), counts) if over_grid or type(first.features) is Items else None
         if patches is not None and len(patches) == len(chosen) >= CLUSTERS and chosen.any():
             found["exemplars"] = name = f"array {len(result)}"
             rows, result[name] = _clusters(patches, chosen)
@@ -69,15 +75,15 @@ def _commonest(words: list[str], chosen: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def _patches(model: TrainedModel, indices: list[int], over_grid: bool) -> np.ndarray | None:
+def _patches(model: TrainedModel, indices: list[int], counts: tuple[int, ...]) -> np.ndarray | None:
     """A thumbnail of each feature, in the features' order: [features, side, side, 3]."""
     found = []
     for index in indices:
-        pictures = model.task.pictures(model.split, model.split.load(np.array([index]))[0])
+        pictures = model.split.pictures(model.split.load(np.array([index]))[0])
         if pictures is None:
             return None
         frames = torch.from_numpy(pictures).permute(0, 3, 1, 2).float()
-        rows, columns = (min(PATCHES, side) if over_grid else 1 for side in frames.shape[2:])
+        rows, columns = map(min, counts, frames.shape[2:])
         whole = F.interpolate(frames, (rows * THUMBNAIL, columns * THUMBNAIL), mode="area")
         cut = whole.view(-1, 3, rows, THUMBNAIL, columns, THUMBNAIL).permute(0, 2, 4, 3, 5, 1)
         found.append(cut.reshape(-1, THUMBNAIL, THUMBNAIL, 3).round().byte().numpy())

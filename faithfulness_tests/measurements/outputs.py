@@ -11,6 +11,7 @@ from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.saliency.removals import outputs_for
 from faithfulness_tests.store.store import Arrays
+from faithfulness_tests.targets.target import Target
 
 
 @measurement("outputs", 1, cost=0.2, of_model=True)
@@ -34,8 +35,13 @@ def classes_of(model: TrainedModel, originals: Arrays, indices: Iterable[Any]) -
 def other_classes_of(model: TrainedModel, originals: Arrays, indices: np.ndarray, first: list[Arrays]) -> list[int]:
     """`first` has the outputs of the first look's samples."""
     chosen = np.array([each for piece in first for each in classes_of(model, piece, piece)])
-    rows = zip(classes_of(model, originals, indices), originals_of(originals, indices), indices, strict=True)
-    return [other_class(own, output.numel(), chosen, [model.split.draw_seed, index]) for own, output, index in rows]
+    counts = [count_of_scores(model.task.target, output) for output in originals_of(originals, indices)]
+    rows = zip(classes_of(model, originals, indices), counts, indices, strict=True)
+    return [other_class(own, count, chosen, [model.split.draw_seed, index]) for own, count, index in rows]
+
+
+def count_of_scores(target: Target, output: Tensor) -> int:
+    return target.scores(output[None], output[None]).shape[1]
 
 
 def other_class(own: int, count: int, chosen: np.ndarray, seed: list[int]) -> int:

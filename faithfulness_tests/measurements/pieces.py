@@ -20,9 +20,12 @@ Piece = tuple[int, ...]  # its samples
 
 
 class Pieces:
-    def __init__(self, trial: Trial) -> None:
-        self.trial, self.drawn = trial, trial.split.drawn[: trial.study.task.most_deleted]
-        looks = np.split(self.drawn, look_sizes(trial.split.samples.groups[self.drawn])[:-1])
+    def __init__(self, trial: Trial, applies: np.ndarray | None = None) -> None:
+        """`applies` tells the held-out samples that a selective target explains."""
+        drawn = trial.split.drawn
+        drawn = drawn if applies is None else drawn[np.isin(drawn, trial.split.test[applies])]
+        self.trial, self.drawn = trial, drawn[: trial.study.task.most_deleted]
+        looks = np.split(self.drawn, look_sizes(trial.split.samples.groups[self.drawn])[:-1]) if len(drawn) else []
         parts = [np.array_split(look, -(-len(look) // PIECE) if trial.variant.pretrained else 1) for look in looks]
         self.looks: list[list[Piece]] = [[tuple(part.tolist()) for part in look] for look in parts]
         self.is_occlusion = trial.explainer is not None and trial.explainer.method is occlusion

@@ -12,7 +12,7 @@ from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.reliance import NoGradient, Parts, by_feature, reliance_of
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.masks import Mask, permuted
-from faithfulness_tests.saliency.places import Places, places_of
+from faithfulness_tests.saliency.places import Places
 from faithfulness_tests.statistics.discriminants import standardised
 from faithfulness_tests.statistics.ranks import known_mean
 from faithfulness_tests.statistics.records import Placement
@@ -46,11 +46,11 @@ def placed_masks(model: TrainedModel, generator: torch.Generator) -> dict[str, A
         flat, shape = reliance.reshape(len(reliance), -1), batch.values.shape
         result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
-            if not (places := places_of(mask.on_one_grid(), shape, model.task.weighs_steps(kind, mask.sums_to_one))):
+            if not (places := model.places_of(kind, mask, batch.inputs)):
                 unplaced.add(kind)
                 continue
             weights, used = by_feature(mask, places, rows_read[kind], reliance)
-            mistaken = [dict(mistakes(part, words, has_steps=len(shape) > 4)) for part in weights]
+            mistaken = [dict(mistakes(part, words, has_steps=len(shape) > 4 or places.depth > 0)) for part in weights]
             names.update(Placement.stored(kind, mistakes=list(mistaken[0])))
             misplaced = [_correlations([part[name] for part in mistaken], used) for name in mistaken[0]]
             result |= Placement.stored(kind, placement=_correlations(weights, used), misplaced=np.stack(misplaced, 1))

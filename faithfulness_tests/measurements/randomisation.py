@@ -4,7 +4,7 @@ Sites are compared by their ranks. An explainer's map must lead the one that it 
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,23 @@ class _AgainstUnlearned(Looks):
     def __init__(self, trial: Trial, control: str) -> None:
         super().__init__(trial)
         self.control, self.other = control, _on_shuffled_labels(trial) if control == SHUFFLED else {}
-        measured, cap, self.setting = self.task.randomised(trial.split, trial.study)
-        self.allowed = set(self.pieces.drawn[:cap].tolist())
-        self.most_looks = sum(look[0][0] in self.allowed for look in self.pieces.looks)
-        self.ranks = explainer_ranks(trial, measured=measured, limit=self.setting, **self.other)
-        self.inputs = {"cap": cap, "ranks": self.ranks.key} | self.other
+        self.ranked, self.cap, self.setting = self.task.randomised(trial.split, trial.study)
+        self.inputs = {"cap": self.cap, "ranked": self.ranked} | explainer_ranks.recipe | self.other
         self._compared: list[Piece] = []
+
+    @cached_property
+    def allowed(self) -> set[int]:
+        return set(self.pieces.drawn[: self.cap].tolist())
+
+    @property
+    def most_looks(self) -> int:
+        return sum(look[0][0] in self.allowed for look in self.pieces.looks)
+
+    @cached_property
+    def ranks(self) -> Job:
+        test, first = self.split.test, self.pieces.drawn[: len(self.ranked)]
+        measured = self.ranked if self.applies is None else test[np.isin(test, first)]
+        return explainer_ranks(self.trial, measured=measured, limit=self.setting, **self.other)
 
     def measure(self) -> dict[str, Any]:
         """Ranks decide only where the scores can't."""

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.inputs import as_array, resized
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.embeddings import embeddings_changed
 from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.saliency.places import Places, mean_row
+from faithfulness_tests.saliency.places import Places, mean_row, on_input
 
 Parts = list[np.ndarray]  # of a batch: one, or one per sample where padding differs
 
@@ -40,7 +40,9 @@ def reliance_of(model: TrainedModel, batch: Batch, masks: dict[str, Mask]) -> tu
     to_input, *to_masks = (torch.stack(each) for each in zip(*gradients, strict=True))
     # A black pixel under a root has an infinite gradient, and nothing to rely on.
     products = torch.where(leaves[0] == 0, 0, to_input * leaves[0].detach()).double()
-    rows = {kind: (found != 0).any(3).any(0) for kind, found in zip(held, to_masks, strict=True)}
+    if model.task.target.is_partial:
+        products[:, ~model.task.target.applies(batch.outputs)] = 0
+    rows = {kind: (found.nan_to_num() != 0).any(3).any(0) for kind, found in zip(held, to_masks, strict=True)}
     return products.square().sum(0).sqrt(), rows
 
 
@@ -65,6 +67,10 @@ def rows_read(model: TrainedModel, batch: Batch, kind: str) -> Tensor:
 def by_feature(mask: Mask, places: Places, rows_read: Tensor, reliance: Tensor) -> tuple[Parts, Parts]:
     """The mask and the reliance, as [N, steps, h, w] or [N, steps]. Of attention, only rows that are read count."""
     mask = mask.on_one_grid()
+    if places.depth and places.grid:
+        volumes = reliance.reshape(len(reliance), -1, *reliance.shape[-3:]).sum(1, keepdim=True)
+        used = F.adaptive_avg_pool3d(volumes, (places.depth, *places.grid))[:, 0]
+        return [as_array(on_input(mask, places, rows_read, reliance.shape))], [as_array(used)]
     if places.grid:
         by_step = reliance.ndim > 4 and mask.grid and mask.values.shape[1] % reliance.shape[1] == 0
         steps = reliance.shape[1] if by_step else 1  # one map for all frames is about their sum
@@ -72,6 +78,7 @@ def by_feature(mask: Mask, places: Places, rows_read: Tensor, reliance: Tensor) 
         used = F.adaptive_avg_pool2d(maps, places.grid)
     else:
         used = reliance.movedim(places.axis, 1).unsqueeze(-1).flatten(2).sum(2)
+        used = resized(used, [mask.values.shape[2] - places.first])
     if mask.grid:
         return [as_array(mask.over(used.shape[1]).values.unflatten(2, mask.grid))], [as_array(used)]
     weights, seen = (each[:, places.first :] for each in mean_row(mask, rows_read))
@@ -87,7 +94,7 @@ def _differentiable(model: TrainedModel, batch: Batch) -> Iterator[tuple[Any, li
     """The inputs to run, and a list that then holds the leaf: the values that are cut, or else their embeddings."""
     if batch.values.is_floating_point():
         leaf = batch.values.clone().requires_grad_()
-        yield model.task.features.with_values(batch.inputs, leaf), [leaf]
+        yield model.task.features.main.with_values(batch.inputs, leaf), [leaf]
         return
     leaves: list[Tensor] = []
 

@@ -1,6 +1,6 @@
 """The check before training: one small batch explains a wrong site or shape."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -27,7 +27,9 @@ def require_fresh(build: Build) -> None:
         )
 
 
-def checked_sites(module: nn.Module, split: Split, view: partial[TrainedModel]) -> TrainedModel:
+def checked_sites(module: nn.Module, split: Split, view: Callable[..., TrainedModel]) -> TrainedModel:
+    first = _examples(split)[:1]
+    split.task.features.require_fit(split.samples, first[0], split.load(first)[0])
     try:
         model = view(module, split)
         _check_sites(model)
@@ -64,6 +66,8 @@ def _check_sites(model: TrainedModel) -> None:
             f"The model runs on one {sample}, but on {len(indices)} it raises {error!r}. If it takes one at a time, "
             "give its Variant `max_batch=1`."
         ) from error
+    if tensors_in(inputs):
+        model.task.target.require_fit(outputs, model.task.features.main.values(inputs))
     model.task.errors(outputs, targets)
     require_repeatable(lambda: model.predict(inputs)[0])
     rotated = model.predict(split.load(np.roll(indices, 1))[0])[1] if masks else {}
@@ -92,8 +96,7 @@ def _takes_one(model: TrainedModel, indices: np.ndarray) -> bool:
 def check_loss(model: TrainedModel) -> None:
     inputs, targets = model.split.load(_examples(model.split))
     outputs = model.predict(inputs)[0].float().requires_grad_()
-    loss = model.task.training_loss(outputs, targets) if model.task.functions(training=True) else outputs
-    if not loss.requires_grad:
+    if not model.task.training_loss(outputs, targets).requires_grad:
         raise BadInput("The task's `error` or `loss` has no gradient, so nothing can be trained. Give Task(loss=...).")
 
 

@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, of_samples, tensors_in
+from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.saliency import sites as hooks
 from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
-from faithfulness_tests.saliency.places import with_tokens_hidden
+from faithfulness_tests.saliency.places import Places, places_of, with_tokens_hidden
 from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
@@ -39,8 +40,8 @@ class Batch:
 
     @property
     def values(self) -> Tensor:
-        """The input that saliency is about."""
-        return self.split.task.features.values(self.inputs)
+        """The input that a site's mask is about."""
+        return self.split.task.features.main.values(self.inputs)
 
     def error(self, estimates: Tensor) -> np.ndarray:
         return self.split.task.errors(estimates, self.targets)
@@ -92,23 +93,23 @@ class TrainedModel:
             inputs, targets = split.load(batch)
             outputs, masks = self._checked(inputs, {})
             explained = self.task.target.chosen(outputs, None if of_prediction else targets)
-            yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, batch))
+            yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, outputs, batch))
 
     def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
         """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
         inputs = frames if inputs is None else inputs
         outputs, own = self._checked(inputs, masks or {})
-        return outputs, own | self.explain(inputs, self.task.target.chosen(outputs))
+        return outputs, own | self.explain(inputs, self.task.target.chosen(outputs), outputs)
 
     def run(self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None) -> Prediction:
         """As `predict`, but unchecked, with gradients, and without an explainer's map."""
         for kind in masks or ():
             require_known("mask to impose", kind, [site.kind for site in self.sites])
-        outputs, own = [], []
+        outputs, own, features = [], [], self.task.features.main
         for rows, part, count in self._calls(inputs):
             imposed = {kind: mask.of_samples(rows) for kind, mask in (masks or {}).items()}
             with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
-                returned, read = hooks.run(self.model, self.sites, part, count, imposed, self.call, on_site)
+                returned, read = hooks.run(self.model, self.sites, part, count, imposed, self.call, on_site, features)
             outputs.append(self.task.outputs(returned, count))
             own.append(read)
         joined = {kind: Mask.joined([read[kind] for read in own]) for kind in own[0]}
@@ -119,17 +120,20 @@ class TrainedModel:
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
-    def explain(self, inputs: Any, components: Tensor, indices: np.ndarray | None = None) -> dict[str, Mask]:
-        """`indices` are those of the samples, if the inputs are the data's own."""
+    def explain(self, inputs: Any, classes: Tensor, intact: Tensor, indices: Any = None) -> dict[str, Mask]:
+        """`intact` are the outputs that set the target. `indices` are the samples', if they are the data's own."""
         if not self.explainer:
             return {}
+        cuts = self.split.cut(indices, inputs)
+        if self.task.target.reads_intact:
+            cuts = [replace(cut, intact=own) for cut, own in zip(cuts, intact[:, None], strict=True)]
         try:
-            return {ATTRIBUTION: self._map(self.explainer, inputs, components, indices)}
+            return {ATTRIBUTION: self._map(inputs, classes, cuts)}
         except (BadInput, NotApplicable):
             raise
         except Exception as error:
             if indices is not None:
-                error.add_note(f"It was explaining {self._culprits(self.explainer, inputs, components, indices)}.")
+                error.add_note(f"It was explaining {self._culprits(classes, cuts)}.")
             raise
 
     def layer_read(self) -> dict[str, str]:
@@ -138,23 +142,29 @@ class TrainedModel:
         layer = self.explainer and self.explainer.layer_read(self, *self.split.cut(first, self.split.load(first)[0]))
         return {"layer": layer} if layer else {}
 
+    def places_of(self, kind: str, mask: Mask, inputs: Any) -> Places | None:
+        """Where in the inputs a site's cells lie."""
+        features, mask = self.task.features.main, mask.on_one_grid()
+        weighs_steps = self.task.weighs_steps(kind, mask.sums_to_one)
+        return places_of(mask, features.values(inputs).shape, weighs_steps, features.axes)
+
     def generator(self) -> torch.Generator:
         """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
         return torch.Generator().manual_seed(self.split.draw_seed)
 
-    def _map(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray | None) -> Mask:
+    def _map(self, inputs: Any, classes: Tensor, cuts: list[Cut]) -> Mask:
+        assert self.explainer
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
-            return explainer.explain(self, inputs, components, self.split.cut(indices, inputs))
+            return self.explainer.explain(self, inputs, classes, cuts)
 
-    def _culprits(self, explainer: Explainer, inputs: Any, components: Tensor, indices: np.ndarray) -> str:
+    def _culprits(self, classes: Tensor, cuts: list[Cut]) -> str:
         """The first sample of a batch on which the explainer also fails alone, or else the batch."""
-        for row in range(len(indices)) if len(indices) > 1 else ():
-            alone = slice(row, row + 1)
+        for cut, own in zip(cuts, classes[:, None], strict=True) if len(cuts) > 1 else ():
             try:
-                self._map(explainer, of_samples(inputs, alone), components[alone], indices[alone])
+                self._map(cut.inputs, own, [cut])
             except Exception:
-                return self.split.name_of(indices[row])
-        return listing(map(self.split.name_of, indices))
+                return self.split.name_of(cut.index)
+        return listing(self.split.name_of(cut.index) for cut in cuts)
 
     def _calls(self, inputs: Any) -> Iterator[tuple[slice, Any, int]]:
         """The samples of each call that the model can take: which they are, their inputs, and how many."""
@@ -164,10 +174,9 @@ class TrainedModel:
             yield rows, inputs if count <= self.max_batch else of_samples(inputs, rows), rows.stop - start
 
     def _with_tokens_hidden(self, kind: str, mask: Mask, inputs: Any) -> Mask:
-        if mask.grid or not tensors_in(inputs):
+        if mask.grid or mask.layers or not tensors_in(inputs):
             return mask
-        shape, special = self.task.features.values(inputs).shape, self.split.samples.special_places(inputs)
-        return with_tokens_hidden(mask, shape, self.task.weighs_steps(kind, mask.sums_to_one), special)
+        return with_tokens_hidden(mask, self.places_of(kind, mask, inputs), self.split.samples.special_places(inputs))
 
     @torch.no_grad()
     def _checked(self, inputs: Any, masks: Masks) -> Prediction:

@@ -51,7 +51,7 @@ class Study(ColourStudy):
             raise BadInput(f"`digits` is {self.digits!r}. Write digits=Digits().")
         if not isinstance(self.task, ColourConstancy):
             self.refuse_colour_settings()
-        elif explained := [name for name, variant in self.judged.items() if variant.explainers]:
+        elif explained := [name for name, each in self.judged.items() if each.explainers and not self.task.is_aimed]:
             raise BadInput(
                 f"Variant {explained[0]!r} has `explainers`, which explain a class. Name the study's `task`."
             )

@@ -44,6 +44,7 @@ def assemble(
         "findings": findings,
         "errors": errors,
         "losses": losses,
+        "left_out": _left_out(study, measurements) if measurements else [],
         "published_rule": _published_rule(study, errors, findings, measurements) if measurements else None,
         "accepted": accepted,
         "run": run,
@@ -109,6 +110,15 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
                 hits = [own for fold, repeats in correct[variant].items() if each in (None, fold) for own in repeats]
                 errors[-1]["accuracy"] = float(np.concatenate(hits).mean())
     return errors, losses
+
+
+def _left_out(study: Row, measurements: Measurements) -> list[Row]:
+    """By variant, the held-out samples that the target doesn't apply to. Repeats count each time."""
+    found = {
+        name: [a["applies"] for a in measurements.of(name, "errors") if "applies" in a] for name in study["variants"]
+    }
+    applies = {name: np.concatenate(folds) for name, folds in found.items() if folds}
+    return [{"variant": name, "samples": int((~own).sum()), "of": len(own)} for name, own in applies.items()]
 
 
 def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurements: Measurements) -> Row | None:

@@ -143,6 +143,20 @@ def setting(document: Document) -> str:
     )
 
 
+def explained(document: Document) -> str:
+    """The target, the features, and the samples that are left out."""
+    found, noun = document["study"]["explained"], document["study"]["task"]["sample"]
+    if not found:
+        return ""
+    sentences = [f"What is explained: {found['target']}."]
+    sentences += [f"Each {noun} is cut into {found['features']}."] if found["features"] else []
+    if counts := [f"{row['samples']:,} of {row['of']:,} for {row['variant']}" for row in document["left_out"]]:
+        sentences.append(f"Left out are the {noun}s in which {found['why_left_out']}: {listing(counts)}.")
+    elif found["features"]:
+        sentences.append(f"No {noun} is left out.")
+    return " ".join(sentences)
+
+
 def _source(data: Row) -> str:
     copies = {0: "no copies", 1: "1 copy"}.get(data["copies"], f"{data['copies']:,} copies")
     some = f"; {data['measured']:,} measured" if data["measured"] < data["samples"] else ""
@@ -168,6 +182,8 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes += document["data"].get("caveats", {}).items()
     near_chance = [row["reason"] for row in pooled(document) if row["advice"] == ADVICE + Cause.NEAR_CHANCE]
     notes += [("Near chance", reason) for reason in near_chance[:1]]
+    if doubt := (document["study"]["explained"] or {}).get("doubt"):
+        notes.append(("No deletion", doubt))
     notes += [("Left out", f"{note}.") for note in document["study"]["not_applying"]]
     if document["data"] and (leaking := document["data"]["leaking"]):
         text = f"{leaking:,} test sample(s) of the given folds are left out: a copy, or their group, is trained on."

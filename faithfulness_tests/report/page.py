@@ -63,6 +63,7 @@ def render(document: Document, measurements: Measurements, template: str = "page
         headline=introduction.headline(document),
         findings=introduction.findings_in_words(document),
         limits=introduction.limits(document),
+        explained=overview.explained(document),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
         stale=overview.stale_entries(document),

@@ -9,9 +9,9 @@ import numpy as np
 from faithfulness_tests.report.blocks import Context
 from faithfulness_tests.report.findings import Row
 from faithfulness_tests.report.measurements import Arrays, remembered
-from faithfulness_tests.report.pictures import backdrop, encoded, overlaid, overlay, tint
+from faithfulness_tests.report.pictures import backdrop, bands, encoded, overlaid, overlay, polylines, tint
 
-MOST_FRAMES, MOST_BARS = 6, 128
+MOST_FRAMES, MOST_BARS, MOST_COLUMNS = 6, 128, 16
 NO_PICTURES = np.zeros((0, 1, 1, 3), np.uint8)
 MANY_CELLS = 1000  # in so fine a map, a few outliers would leave the rest unseen
 
@@ -51,38 +51,56 @@ def _described(context: Context, name: str, kind: str) -> Iterator[tuple[Row, Ar
 
 
 def _sample(row: Row, arrays: Arrays) -> Row:
-    pictures = arrays.get(row["pictures"], NO_PICTURES)
+    """Its `drawings` are the signals and rows that its maps lie over."""
+    pictures, views = arrays.get(row["pictures"], NO_PICTURES), row["panels"]["own"]["maps"]
+    slices = next((view["slices"] for view in views if "slices" in view), None)
+    numbers, length = (
+        slices if slices and len(slices[0]) == len(pictures) else (range(1, len(pictures) + 1), len(pictures))
+    )
     frames = [
-        {"number": k + 1, "image": encoded(pictures[k]), "backdrop": encoded(backdrop(pictures[k]))}
+        {"number": numbers[k], "image": encoded(pictures[k]), "backdrop": encoded(backdrop(pictures[k]))}
         for k in _spread(len(pictures))
     ]
     plain = {name: row[name] for name in ("index", "name", "credit", "words", "target", "correction")}
+    plain["second"] = next((view["second"] for view in views if "second" in view), len(row["words"] or ()))
+    drawn = {view.get("input"): view for view in views if view["form"] in ("signal", "columns")}
+    plain["drawings"] = [_map(view, arrays, NO_PICTURES, False, is_blank=True) for view in drawn.values()]
     shape = list(pictures[0].shape[:2]) if len(pictures) else [1, 1]
-    return plain | {"frames": frames, "length": len(pictures), "shape": shape, "panels": []}
+    return plain | {"frames": frames, "length": length, "are_slices": bool(slices), "shape": shape, "panels": []}
 
 
 def _panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
-    pictures, maps = arrays.get(row["pictures"], NO_PICTURES), []
-    for kind, (form, name) in panel["maps"].items():
-        values = arrays[name]
-        sizes = np.abs(values)
-        top = float((values[0].size > MANY_CELLS and np.percentile(sizes, 99)) or sizes.max())
-        shares = (values / (top or 1)).clip(-1, 1)
-        found: Row = {"mask": kind, "form": form, "top": f"{top:.2g}", "signed": bool(values.min() < 0)}
-        found["clipped"] = bool(sizes.max() > top)
-        if form == "grid":
-            found["over_frames"] = len(pictures) == len(values)
-            found["images"] = [
-                encoded(overlaid(pictures[k], shares[k]) if whole and found["over_frames"] else overlay(shares[k]))
-                for k in _spread(len(values))
-            ]
-        elif form == "words":
-            found["tints"] = list(map(tint, shares))
-        else:
-            parts = np.array_split(shares, min(len(shares), MOST_BARS))
-            found |= {"bars": [round(float(part[np.abs(part).argmax()]), 2) for part in parts], "count": len(shares)}
-        maps.append(found)
+    maps = [_map(view, arrays, arrays.get(row["pictures"], NO_PICTURES), whole) for view in panel["maps"]]
     return {"title": panel["title"], "maps": maps, "results": panel["results"]}
+
+
+def _map(view: Row, arrays: Arrays, pictures: np.ndarray, whole: bool, is_blank: bool = False) -> Row:
+    form, values, outline = view["form"], arrays[view["values"]] * (not is_blank), arrays.get(view.get("outline", ""))
+    sizes = np.abs(values)
+    top = float((values[0].size > MANY_CELLS and np.percentile(sizes, 99)) or sizes.max())
+    shares = (values / (top or 1)).clip(-1, 1)
+    found: Row = {"mask": view.get("input", view["mask"]), "form": form, "top": f"{top:.2g}"}
+    found |= {"signed": bool(values.min() < 0), "clipped": bool(sizes.max() > top), "outlined": outline is not None}
+    if form == "grid":
+        found["over_frames"] = is_over = len(pictures) == len(values) and not view.get("apart")
+        layers = {k: overlay(shares[k], None if outline is None else outline[k]) for k in _spread(len(values))}
+        found["images"] = [
+            encoded(overlaid(pictures[k], own) if whole and is_over else own) for k, own in layers.items()
+        ]
+    elif form == "words":
+        found["tints"] = list(map(tint, shares))
+    elif form == "signal":
+        found |= {"channels": view["channels"], "steps": view["steps"], "points": len(shares)}
+        found |= {"lines": polylines(arrays[view["lines"]]), "bands": bands(list(map(tint, shares.round(1))))}
+        found["marked"] = [] if outline is None or is_blank else [band for band in bands(outline > 0.5) if band[2]]
+    elif form == "columns":
+        shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_COLUMNS]).tolist()
+        found["rows"] = [[view["names"][k], view["cells"][k], round(float(shares[k]), 2)] for k in shown]
+        found["count"] = len(shares)
+    else:
+        parts = np.array_split(shares, min(len(shares), MOST_BARS))
+        found |= {"bars": [round(float(part[np.abs(part).argmax()]), 2) for part in parts], "count": len(shares)}
+    return found
 
 
 def _marks(context: Context, names: list[str]) -> list[Row]:

@@ -136,14 +136,14 @@ class TrainedModels:
 
     @cached_property
     def margins(self) -> Margins:
-        return margins_of(self.task.target.margins, self.measured)
+        return margins_of(self.task.margins, self.measured)
 
     @cached_property
     def thresholds(self) -> Thresholds:
         return self.settings.with_margins(self.margins)
 
     def why_unlearned(self, who: str = "The model") -> Inconclusive | None:
-        return self.task.target.why_unlearned(self.measured, self.thresholds, self.task.words, who, self.why_dead())
+        return self.task.scorer.why_unlearned(self.measured, self.thresholds, self.task.words, who, self.why_dead())
 
     def idle_masks(self, *, in_tuple: bool) -> list[str]:
         """Those whose replacement changes nothing. An element of a tuple may be only a report of the real weights."""

@@ -1,21 +1,23 @@
 """Saliency that is computed after the model has run. It can be read, but not imposed."""
 
 import inspect
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from operator import itemgetter
+from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from faithfulness_tests.data.inputs import describe, each_tensor
+from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, tensors_in
 from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.discovery import defined_in
 from faithfulness_tests.features.features import Cut
-from faithfulness_tests.problems import BadInput, require_known
+from faithfulness_tests.features.several import Several
+from faithfulness_tests.problems import BadInput, NotApplicable, require_known
+from faithfulness_tests.saliency.classifiers import Bound, as_classifiers
 from faithfulness_tests.saliency.embeddings import OverEmbeddings
 from faithfulness_tests.saliency.feature_maps import layer_used
 from faithfulness_tests.saliency.gradients import borrowed
@@ -56,86 +58,74 @@ class Explainer:
 
     def explain(self, model: Runnable, inputs: Any, classes: Tensor, cuts: list[Cut]) -> Mask:
         """Signed, with a weight per place."""
-        values = model.task.features.values(inputs)
         if self.traits.reads == "inputs":
-            maps = torch.stack(list(map(Cut.spread, cuts, self.method(model, cuts, classes))))
-        elif self.built_in:
-            must_bind = self.traits.from_a_baseline and model.max_batch < sys.maxsize
-            parts = _as_classifiers(model, inputs, cuts, must_bind)
-            maps = torch.cat(
-                [self._built_in(module, values[rows], classes[rows], cuts[rows]) for module, rows in parts]
-            )
+            maps = self._checked(self.method(model, cuts, classes), cuts)
         else:
-            with borrowed(model.model):
-                maps = self.method(model.model, each_tensor(Tensor.clone, inputs), classes.clone())
-        weights = self._per_place(maps, values, cuts[0].ids.shape).to(values.device)
-        visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(values.device)
-        grid = (values.shape[2], values.shape[3]) if values.ndim == 4 else None
+            parts = as_classifiers(model, inputs, cuts, alone=self.built_in)
+            maps = [one for bound, rows in parts for one in self._maps(bound, classes[rows], cuts[rows])]
+        weights = torch.stack([one.flatten().to(classes.device) for one in maps])[:, None]
+        visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
+        grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
         return Mask(weights * visible, visible[:1] if visible.all() else visible, grid)
 
     def layer_read(self, model: Runnable, cut: Cut) -> str:
         """In words. Empty for a method that reads none."""
         if not self.built_in or not _takes(self.method, "layer"):
             return ""
-        return layer_used(next(_as_classifiers(model, cut.inputs, [cut]))[0], cut.values[None], self.layer)
+        return layer_used(Bound(model, cut.inputs, cut), cut.values[None], self.layer, cut)
 
-    def _built_in(self, classifier: nn.Module, values: Tensor, classes: Tensor, cuts: list[Cut]) -> Tensor:
-        options: dict[str, Any] = {name: value for name in ("layer", "steps") if (value := getattr(self, name))}
-        is_embedded = not values.is_floating_point() and self.traits.reads == "embeddings"
-        if is_embedded:
-            blank = cuts[0].samples.blank_tokens(cuts[0].inputs) if self.traits.from_a_baseline else None
-            classifier = OverEmbeddings(classifier, values, blank)
-        given = classifier.own if isinstance(classifier, OverEmbeddings) else values
-        if _takes(self.method, "cut"):
-            by_feature = self.method(classifier, given, classes, cut=cuts[0]).cpu().numpy()
-            return torch.stack(list(map(Cut.spread, cuts, by_feature)))
-        maps = self.method(classifier, given, classes, **options)
-        if is_embedded:
+    def _maps(self, bound: Bound, classes: Tensor, cuts: list[Cut]) -> list[Tensor]:
+        if not self.built_in:
+            with borrowed(bound.unbound):
+                maps = self.method(bound.for_function(), each_tensor(Tensor.clone, bound.inputs), classes.clone())
+            return self._checked(maps, cuts)
+        cut, values = cuts[0], cuts[0].features.values(bound.inputs)
+        given = {"layer": self.layer, "steps": self.steps, "cut": cut}
+        options = {name: value for name, value in given.items() if value and _takes(self.method, name)}
+        if self.traits.reads == "embeddings" and (why := cut.features.why_no_gradient(cut.inputs)):
+            raise NotApplicable(why)
+        if values.is_floating_point() or self.traits.reads != "embeddings":
+            maps = self.method(bound, values, classes, **options)
+            return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
+        embedded = OverEmbeddings(bound, values, cut.features.blank(cut) if self.traits.from_a_baseline else None)
+        maps = self.method(embedded, embedded.own, classes, **options)
+        if maps.shape == embedded.own.shape:
             maps = maps.reshape(*values.shape, -1)
-            return maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1)
-        return maps if self.traits.is_signed else maps.abs()
+            maps = maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1)
+        return self._checked(maps, cuts)
 
-    def _per_place(self, maps: Any, values: Tensor, places: torch.Size) -> Tensor:
-        """[N, 1, places], summed over the rest, such as an image's channels."""
-        count = len(values)
-        plain = (count, *values.shape[2:]) if values.ndim == 4 else values.shape[:2]
-        if not isinstance(maps, Tensor | np.ndarray) or maps.shape not in (values.shape, plain, (count, *places)):
+    def _checked(self, maps: Any, cuts: list[Cut]) -> list[Tensor]:
+        """Each sample's weight per place."""
+        cut, count = cuts[0], len(cuts)
+        given = each_leaf(_as_weights, maps)
+        if isinstance(given, dict | tuple) and (own := cut.features.among(given)) is not None:
+            given = own  # of a map for each input
+        rows = _by_sample(given, count, isinstance(cut.features, Several))
+        found = [each.features.per_place(each, row) for each, row in zip(cuts, rows, strict=False)]
+        if not found or any(weights is None for weights in found):
             raise BadInput(
                 f"The explainer {self.name!r} returns {describe(maps)}. It must return one map per sample: "
-                f"{list(values.shape)}, as the input, or {list(plain)}."
+                f"{[count, *cut.values.shape]}, as the input, or {[count, *cut.ids.squeeze().shape]}. Or it may give "
+                f"each feature a number: {[count, cut.count]}."
             )
-        weights = torch.as_tensor(maps.copy() if isinstance(maps, np.ndarray) else maps.detach()).double()
-        if not weights.isfinite().all():
+        if not all(weights.isfinite().all() for weights in found if weights is not None):
             raise FloatingPointError(f"The map of {self.name!r} holds NaN or infinity.")
-        return (weights.sum_to_size(count, *places) if weights.shape == values.shape else weights).reshape(count, 1, -1)
+        return cast(list[Tensor], found)
 
 
-class Bound(nn.Module):
-    """A model as the built-in methods want it: from one tensor to scores. Its other inputs are those of `cut`."""
-
-    def __init__(self, model: Runnable, cut: Cut) -> None:
-        super().__init__()
-        self.unbound, self.call, self.cut = model.model, model.forward, cut
-
-    def forward(self, values: Tensor) -> Tensor:
-        others = each_tensor(lambda tensor: tensor.expand(len(values), *tensor.shape[1:]), self.cut.inputs)
-        return self.call(self.cut.features.with_values(others, values)).reshape(len(values), -1)
+def _as_weights(leaf: Any) -> Any:
+    leaf = torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf
+    return leaf.detach().double() if isinstance(leaf, Tensor) else leaf
 
 
-def _as_classifiers(
-    model: Runnable, inputs: Any, cuts: list[Cut], must_bind: bool = False
-) -> Iterator[tuple[nn.Module, slice]]:
-    """Each with the samples that it serves. A model that needs no binding is given as it is, which LRP can trace."""
-    if not isinstance(inputs, Tensor) or not inputs.is_floating_point():
-        yield from ((Bound(model, cut), slice(row, row + 1)) for row, cut in enumerate(cuts))
-        return
-    returned: list[Any] = []
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        with model.model.register_forward_hook(lambda _, given, output: returned.append((given, output))):
-            outputs = model.forward(inputs[:1])
-        given, output = returned[-1] if returned else ([], None)
-        is_plain = output is outputs and outputs.ndim == 2 and len(given) == 1 and torch.equal(given[0], inputs[:1])
-    yield model.model if is_plain and not must_bind else Bound(model, cuts[0]), slice(None)
+def _by_sample(maps: Any, count: int, are_several: bool) -> list[Any]:
+    """Nothing, if there isn't a map for each sample. Captum gives a tuple, even for one input."""
+    maps = maps[0] if isinstance(maps, tuple) and len(maps) == 1 else maps
+    if isinstance(maps, list) and len(maps) == count and all(isinstance(own, Tensor) and own.ndim == 1 for own in maps):
+        return maps
+    if (isinstance(maps, Tensor) or are_several) and {each.shape[:1] for each in tensors_in(maps)} == {(count,)}:
+        return [each_tensor(itemgetter(row), maps) for row in range(count)]
+    return []
 
 
 def _takes(method: Callable[..., Any], name: str) -> bool:

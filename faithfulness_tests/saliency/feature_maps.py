@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from faithfulness_tests.data.inputs import tensors_in
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.several import ONE_INPUT, Several
 from faithfulness_tests.problems import BadInput, NotApplicable, require_known
+from faithfulness_tests.saliency.classifiers import Bound
 from faithfulness_tests.saliency.gradients import hooked, prepared
 
 Axes = tuple[int, ...]  # of a map's channels, rows and columns
@@ -36,9 +39,11 @@ class Layout:
         return result
 
 
-def tapped(model: nn.Module, images: Tensor, layer: str | None = None) -> tuple[Callable[[Tensor], Tensor], nn.Module]:
+def tapped(
+    model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None
+) -> tuple[Callable[[Tensor], Tensor], nn.Module]:
     """The model as a function, and a module through which it passes its last feature map, or that of `layer`."""
-    step, layout, _ = _last_map(model, images, layer)
+    step, layout, _ = _last_map(model, images, layer, cut)
     tap = nn.Identity()
 
     def visit(number: int, _: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
@@ -54,9 +59,9 @@ def tapped(model: nn.Module, images: Tensor, layer: str | None = None) -> tuple[
     return forward, tap
 
 
-def layer_used(model: nn.Module, images: Tensor, layer: str | None) -> str:
+def layer_used(model: nn.Module, images: Tensor, layer: str | None, cut: Cut) -> str:
     with prepared(model):
-        return _last_map(model, images, layer)[2]
+        return _last_map(model, images, layer, cut)[2]
 
 
 class _Steps(TorchFunctionMode):
@@ -74,10 +79,13 @@ class _Steps(TorchFunctionMode):
         return self.visit(self.count, getattr(function, "__name__", ""), args, result)
 
 
-def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int, Layout, str]:
+def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None) -> tuple[int, Layout, str]:
     """The last that the logits depend on. After a class token's last attention, the other tokens count for nothing."""
-    if images.ndim != 4:
-        raise NotApplicable("A class activation map needs images [N, C, H, W].")
+    if cut and isinstance(cut.features, Several):
+        raise NotApplicable(f"A class activation map lies over one input, and `features` names several. {ONE_INPUT}")
+    if not (rank := cut.features.axes if cut else 2) or not images.is_floating_point():
+        raise NotApplicable("A class activation map lies over time or space, so it needs Patches as its features.")
+    is_dense = layer is None and isinstance(model, Bound) and model.output_is_a_map(rank)
     names = {module: name.removeprefix("unbound.") for name, module in model.named_modules()}
     if layer is not None:
         require_known("layer", layer, list(filter(None, names.values())))
@@ -92,11 +100,11 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int,
         if not result.requires_grad or result.shape[:1] != images.shape[:1]:
             return result
         places[number], latest[id(result)] = name, (number, result)
-        if result.ndim == 4 and (axes := _axes(name, arguments, result, known, images)):
+        if result.ndim == rank + 2 and (axes := _axes(name, arguments, result, known, images)):
             known[id(result)] = axes
             maps.append((number, result, Layout(axes)))
         elif (
-            result.ndim == 3
+            (result.ndim, rank) == (3, 2)
             and (layer or name in ("layer_norm", "rms_norm"))
             and min(grid := _grid(result, images)) > 1
         ):
@@ -112,6 +120,8 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int,
             logits = model(inputs)
         # A transformer's attention weights have four axes too, but its tokens outlast them.
         candidates = max(maps, tokens, key=lambda found: found[-1][0] if found else 0)
+        if is_dense:
+            candidates = _bottleneck(candidates, [number for number, name in places.items() if name.startswith("conv")])
         if layer is not None:
             candidates = [found for found in maps + tokens if found[0] in returned.get(layer, ())]
         for number, values, layout in reversed(candidates if logits.requires_grad else []):
@@ -123,7 +133,13 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None) -> tuple[int,
                 return number, layout, f"{place} ({'×'.join(map(str, layout.as_map(values).shape[2:]))} cells)"
     if layer is not None:
         raise BadInput(f"The layer {layer!r} gives no map of features, or none that the class's score depends on.")
-    raise NotApplicable("The network has no feature map for a class activation map.")
+    raise NotApplicable(f"The network has no {rank}-D feature map for a class activation map.")
+
+
+def _bottleneck(maps: list[tuple[int, Tensor, Layout]], convolutions: list[int]) -> list[tuple[int, Tensor, Layout]]:
+    """The coarsest maps, last. A segmentation's last maps only repeat its output, as Seg-Grad-CAM's authors found."""
+    inner = [found for found in maps if not convolutions or found[0] < convolutions[-1]]
+    return sorted(inner, key=lambda found: -found[2].as_map(found[1])[0, 0].numel())
 
 
 def _after_a_module(function: str, number: int, returned: dict[str, set[int]]) -> str:
@@ -133,25 +149,30 @@ def _after_a_module(function: str, number: int, returned: dict[str, set[int]]) -
 
 def _axes(name: str, arguments: tuple[Any, ...], result: Tensor, known: dict[int, Axes], images: Tensor) -> Axes:
     """Followed from the last convolution, since a shape alone can't tell channels from rows."""
-    if name == "conv2d":
-        return CHANNELS_FIRST
+    rank = result.ndim - 2
+    if name in (f"conv{rank}d", f"conv_transpose{rank}d"):
+        return tuple(range(1, result.ndim))
     source = next((value for value in arguments if isinstance(value, Tensor) and id(value) in known), None)
     if source is not None:
         axes = known[id(source)]
         ours, theirs = (list(zip(values.shape, values.stride(), strict=True)) for values in (result, source))
         is_view = result.data_ptr() == source.data_ptr() and sorted(ours[1:]) == sorted(theirs[1:])
-        if is_view and len(set(ours[1:])) == 3:  # a permutation, whose axes can be told apart
+        if is_view and len(set(ours[1:])) == rank + 1:  # a permutation, whose axes can be told apart
             return tuple(ours.index(theirs[axis], 1) for axis in axes)
-        if "pool" in name or all(result.shape[axis] == source.shape[axis] for axis in axes[1:]):
+        if (
+            "pool" in name
+            or name == "interpolate"
+            or all(result.shape[axis] == source.shape[axis] for axis in axes[1:])
+        ):
             return axes
-    height, width = images.shape[2:]
-    for axes in (CHANNELS_FIRST, CHANNELS_LAST) if known else ():
+    height, width = images.shape[-2:]
+    for axes in (CHANNELS_FIRST, CHANNELS_LAST) if known and rank == 2 else ():
         if abs(result.shape[axes[1]] * width - result.shape[axes[2]] * height) < max(height, width):
             return axes
     return ()
 
 
 def _grid(tokens: Tensor, images: Tensor) -> tuple[int, int]:
-    height, width = images.shape[2:]
+    height, width = images.shape[-2:]
     rows = math.isqrt(tokens.shape[1] * height // width)
     return rows, rows * width // height

@@ -33,6 +33,7 @@ class Mask:
     grid: tuple[int, int] | None = None
     growing: bool = False  # step k gave only k + 1 weights
     layers: tuple[Layer, ...] = ()  # only if they differ in size; the narrower rows then end in hidden cells
+    sides: tuple[int, ...] = ()  # of the tensor that the site gave, without the batch's, if it gave just one
     in_windows: bool = False  # each row is about its own part of the input
 
     @classmethod

@@ -11,12 +11,14 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import as_array, as_one_batch, each_tensor, tensors_in
 from faithfulness_tests.features.features import Cut
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.gradients import plainly
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
 
+CHANGED_SHAPE = 'The outputs change their shape when parts of an input are removed. For texts, set removal="mask".'
 HELD = 6  # batches of reduced inputs, among which those of one shape can run together
 
 
@@ -47,7 +49,7 @@ def outputs_without(model: Runnable, removals: Sequence[tuple[Cut, Sequence[np.n
                     yield from cut.features.without(cut, places, split.removal)
 
     outputs = (output for held in _in_lots(reduced(), HELD * most) for output in outputs_for(model, held, most))
-    return (torch.stack(list(islice(outputs, len(sets)))) for _, sets in removals)
+    return (_stacked(list(islice(outputs, len(sets)))) for _, sets in removals)
 
 
 def without_each_feature(model: Runnable, cuts: Sequence[Cut], originals: Sequence[Tensor]) -> Iterator[Tensor]:
@@ -58,14 +60,25 @@ def without_each_feature(model: Runnable, cuts: Sequence[Cut], originals: Sequen
         yield next(outputs) if each.count > 1 else original.expand(each.count, *original.shape)
 
 
-def falls(target: Target, outputs: Tensor, original: Tensor, component: int) -> np.ndarray:
-    """In the evidence for one component of a sample's output."""
-    evidence = as_array(target.evidence(torch.cat([original[None].to(outputs), outputs]), component))
+def falls(
+    target: Target, outputs: Tensor, original: Tensor, component: int, intact: Tensor | None = None
+) -> np.ndarray:
+    """In the evidence for one of a sample's scores. `intact` sets the target, if `original` doesn't."""
+    before = original[None].to(outputs)
+    intact = before if intact is None else intact.to(outputs)
+    evidence = as_array(target.evidence(torch.cat([before, outputs]), intact, component))
+    if np.isnan(evidence[1:]).any() and not np.isnan(evidence[0]):
+        raise BadInput(
+            "The target is NaN once parts of an input are removed, though it isn't for the intact input. Choose what "
+            "to explain from the intact outputs alone."
+        )
     return evidence[0] - evidence[1:]
 
 
 def effects(target: Target, outputs: Tensor, original: Tensor) -> np.ndarray:
     """For each removal, the change that it made, and the fall in the explained component."""
+    if outputs.shape[1:] != original.shape:
+        raise BadInput(CHANGED_SHAPE)
     change = target.change(outputs, original.to(outputs).expand_as(outputs))
     return np.column_stack([change, falls(target, outputs, original, int(target.chosen(original[None])))])
 
@@ -85,6 +98,12 @@ def outputs_for(model: Runnable, batches: Sequence[Any], most: int) -> list[Tens
                 raise FloatingPointError("The model returns NaN or infinity when parts of its input are removed.")
             found |= dict(zip(together, outputs.chunk(len(together)), strict=True))
     return [output for number in range(len(batches)) for output in found[number]]
+
+
+def _stacked(outputs: list[Tensor]) -> Tensor:
+    if len({output.shape for output in outputs}) > 1:
+        raise BadInput(CHANGED_SHAPE)
+    return torch.stack(outputs)
 
 
 def _in_lots(items: Iterable[Any], size: int) -> Iterator[list[Any]]:

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward, call, describe, each_tensor, largest
+from faithfulness_tests.features.features import Features
+from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.saliency import layouts
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import plainly, whole_graph
@@ -31,9 +33,10 @@ def run(
     imposed: Masks,
     forward: Forward = call,
     on_site: Callable[[], object] = lambda: None,
+    features: Features = Unstated(),  # noqa: B008
 ) -> tuple[Any, dict[str, Mask]]:
     """What the model returns for `count` samples with `imposed` in place of its masks, and its other masks."""
-    taps = [_Tap(site, count, inputs, imposed.get(site.kind), on_site) for site in sites]
+    taps = [_Tap(site, _form(site.kind, features), count, inputs, imposed.get(site.kind), on_site) for site in sites]
     of_calls = [site for site in sites if site.function]
     watch = Watch(model, {str(site.function) for site in of_calls}, [tap.listen for tap in taps])
     with ExitStack() as hooks:
@@ -41,7 +44,7 @@ def run(
         for tap in taps:
             for module in () if tap.site.function else tap.site.modules:
                 hooks.enter_context(module.register_forward_hook(tap.hook(watch)))
-        if of_calls or any(site.kind != "spatial" and site.kind not in imposed for site in sites):
+        if of_calls or any(tap.form != "spatial" and tap.remaining is None for tap in taps):
             hooks.enter_context(watch.within(module for site in of_calls for module in site.modules))
         returned = forward(model, each_tensor(Tensor.clone, inputs))  # the model may change them in place
     for tap in taps:
@@ -49,14 +52,19 @@ def run(
     return returned, {tap.site.kind: tap.mask() for tap in taps if tap.remaining is None}
 
 
+def _form(kind: str, features: Features) -> str:
+    """The names "spatial" and "temporal" say how a mask lies over frames, which a signal or a volume hasn't."""
+    return kind if features.axes in (0, 2) or (features.axes, kind) == (3, "spatial") else ""
+
+
 class _Tap:
     """One site during one pass. However the site splits its mask among calls, each call takes the next values."""
 
     def __init__(
-        self, site: Site, count: int, inputs: Any, imposed: Mask | None, on_site: Callable[[], object]
+        self, site: Site, form: str, count: int, inputs: Any, imposed: Mask | None, on_site: Callable[[], object]
     ) -> None:
-        self.site, self.count, self.on_site = site, count, on_site
-        self.frames = largest(inputs).shape[1] if site.kind == "temporal" else 0
+        self.site, self.form, self.count, self.on_site = site, form, count, on_site
+        self.frames = largest(inputs).shape[1] if form == "temporal" else 0
         self.calls: list[Weights] = []
         self.remaining = None if imposed is None else layouts.as_stream(imposed)
 
@@ -73,7 +81,7 @@ class _Tap:
         return self._visit
 
     def hook(self, watch: Watch) -> Callable[..., Any]:
-        known = Weights if self.site.kind == "spatial" or self.remaining is not None else watch.behind
+        known = Weights if self.form == "spatial" or self.remaining is not None else watch.behind
         return lambda module, args, output: self._within(output, self.site.indices, known)
 
     def require_all_taken(self) -> None:
@@ -84,7 +92,7 @@ class _Tap:
             )
 
     def mask(self) -> Mask:
-        shapes = layouts.SHAPES.get(self.site.kind, layouts.ANY_OTHER)
+        shapes = layouts.SHAPES.get(self.form, layouts.ANY_OTHER)
         if not self.calls and self.site.function:
             raise self.site.is_wrong("never runs: no such function is called in that module's own `forward`.")
         if not self.calls:
@@ -92,14 +100,14 @@ class _Tap:
                 "never runs. Name a submodule that the model calls, as module(x) and not "
                 f"module.forward(x), and that returns {shapes}."
             )
-        if (mask := layouts.as_mask(self.site.kind, self.calls, self.count, self.frames)) is None:
+        if (mask := layouts.as_mask(self.form, self.calls, self.count, self.frames)) is None:
             found = ", ".join(dict.fromkeys(str(list(call.values.shape)) for call in self.calls))
             frames = f" of T={self.frames} frames" if self.frames else ""
             raise self.site.is_wrong(
                 f"gives shape {found} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
                 f"The shapes allowed: {shapes}."
             )
-        return mask
+        return mask if self.calls[1:] else replace(mask, sides=tuple(self.calls[0].values.shape[1:]))
 
     def _within(self, whole: Any, indices: Sequence[Any], known: Callable[[Tensor], Weights]) -> Any:
         """`whole`, of which the part at `indices` has been visited."""

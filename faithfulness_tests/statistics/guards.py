@@ -4,6 +4,7 @@ import numpy as np
 
 from faithfulness_tests.outcomes import Cause, Inconclusive
 from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.ranks import rank_correlation
 from faithfulness_tests.statistics.records import Outcome
 from faithfulness_tests.statistics.units import Folds, mean
 from faithfulness_tests.statistics.words import Words
@@ -33,6 +34,16 @@ def near_chance(predicted: np.ndarray, targets: np.ndarray, who: str) -> Inconcl
     if accuracy > min(chance + 2 * (chance * (1 - chance) / len(targets)) ** 0.5, SURELY_LEARNED):
         return None
     found = f"{who} is {accuracy:.1%} accurate, and chance is {chance:.1%}."
+    return Inconclusive(f"{found} The labels or the preprocessing may be wrong.", cause=Cause.NEAR_CHANCE)
+
+
+def uncorrelated(scores: np.ndarray, targets: np.ndarray, who: str) -> Inconclusive | None:
+    """Spearman's ρ lies within two standard errors of 0, or below."""
+    known = np.isfinite(scores)
+    correlation = float(np.nan_to_num(rank_correlation(targets[known], scores[known]))) if known.sum() > 2 else 1.0
+    if correlation > min(2 / max(known.sum() - 1, 1) ** 0.5, SURELY_LEARNED):
+        return None
+    found = f"{who}'s outputs have a rank correlation of {correlation:.2f} with the labels."
     return Inconclusive(f"{found} The labels or the preprocessing may be wrong.", cause=Cause.NEAR_CHANCE)
 
 

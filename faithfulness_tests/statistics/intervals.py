@@ -76,7 +76,7 @@ class Interval:
     def _more_data(self, growth: float) -> str:
         samples = sum(len(stratum.values) for stratum in self.strata)
         if self.units.cap:
-            wanted = _round_up(growth * samples / len(set(self.units.folds)))
+            wanted = _round_up(growth * samples / self.units.share / len(set(self.units.folds)))
             where = " in each fold" if len(set(self.units.folds)) > 1 else ""
             return f"`{self.units.cap}={wanted}`, with that many held-out samples{where},"
         count, what = (samples, "samples") if samples == sum(self.groups) else (sum(self.groups), "groups")

@@ -58,6 +58,8 @@ class Units:
     checkpoints: Sequence[str]  # empty for a model that the suite trained
     of_recipe: bool = False  # the claim is about any training, so the trainings are the units
     cap: str = ""  # the setting that limits how many samples are measured
+    share: float = 1.0  # of those, that the target applies to
+    left_out: Sequence[np.ndarray] = ()  # the samples on which it has no value
 
     @classmethod
     def of(cls, folds: Folds, *, of_recipe: bool = False) -> "Units":
@@ -65,7 +67,9 @@ class Units:
         groups = [_groups_of(fold, fold["measured"]) if "measured" in fold else fold["groups"] for fold in folds]
         numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
         samples, cap = [fold.get("measured", fold["samples"]) for fold in folds], str(folds[0].get("limit", ""))
-        return cls(numbers, samples, groups, checkpoints, of_recipe, cap)
+        share = sum(float(fold.get("share", 1.0)) for fold in folds) / len(folds)
+        left_out = [fold["left_out"] for fold in folds if "left_out" in fold]
+        return cls(numbers, samples, groups, checkpoints, of_recipe, cap, share, left_out)
 
     def strata(self, values: Values) -> list[Stratum]:
         """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""
@@ -75,6 +79,7 @@ class Units:
         return [self.stratum(values, trainings) for trainings in members.values()]
 
     def stratum(self, values: Values, trainings: Sequence[int]) -> Stratum:
+        values = self._known(values)
         if len(trainings) == 1 and self._distinct[trainings[0]] and not np.ma.is_masked(values[trainings[0]]):
             return Stratum(np.asarray(values[trainings[0]], dtype=float), self.groups[trainings[0]])
         kept = ~np.concatenate([np.ma.getmaskarray(values[training]) for training in trainings])
@@ -85,6 +90,12 @@ class Units:
         _, first, sample = np.unique(samples, return_index=True, return_inverse=True)
         return Stratum(np.bincount(sample, numbers) / np.bincount(sample), groups[first])
 
+    def _known(self, values: Values) -> Values:
+        if not self.left_out:
+            return values
+        rows = zip(values, self.samples, self.left_out, strict=True)
+        return [np.ma.masked_where(np.isin(samples, left_out), own) for own, samples, left_out in rows]
+
     @cached_property
     def _distinct(self) -> list[bool]:
         return [len(set(samples.tolist())) == len(samples) for samples in self.samples]
@@ -93,7 +104,7 @@ class Units:
         return float(np.mean([stratum.values.mean() for stratum in self.strata(values)]))
 
     def fold_means(self, values: Values) -> list[float]:
-        means = np.array([fold.mean() for fold in values], dtype=float)
+        means = np.array([fold.mean() for fold in self._known(values)], dtype=float)
         return [float(means[np.equal(self.folds, fold)].mean()) for fold in dict.fromkeys(self.folds)]
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from faithfulness_tests.data.texts import read_texts
+from faithfulness_tests.data.labelled import Labeller
+from faithfulness_tests.data.texts import as_texts, read_texts
 from faithfulness_tests.data.tokens import WordTokenizer
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.study import Study
@@ -43,7 +44,7 @@ def text_study(data: Path | None) -> Study:
     if data is None:
         raise BadInput("The text study needs --faithfulness-data=PATH: a CSV, TSV or JSON Lines of `text` and `label`.")
     try:
-        texts = read_texts(data)
+        texts = read_texts(data, Labeller())
     except OSError as error:
         raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
     if len(set(texts.labels)) < 2:
@@ -52,7 +53,7 @@ def text_study(data: Path | None) -> Study:
     single_words = partial(network, recurrent=False)
     return Study(
         name="text",
-        task=TextClassification(WordTokenizer(texts.sources)),
+        task=TextClassification(WordTokenizer(text for given in texts.sources for text in as_texts(given))),
         data=data,
         variants=[
             Variant("bilstm", partial(network, recurrent=True), sites, twin=single_words),

@@ -1,6 +1,7 @@
 """The probability of the class that the intact input gets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,102 +9,122 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array, describe
-from faithfulness_tests.data.labelled import UNLABELLED
+from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.labelled import UNLABELLED, class_indices
 from faithfulness_tests.data.samples import Fold, Samples
-from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.settings import Margins
-from faithfulness_tests.statistics.guards import near_chance
-from faithfulness_tests.statistics.units import Folds
-from faithfulness_tests.targets.target import Regression, Target
-
-CERTAIN = 30.0  # a logit that leaves the other classes no probability
+from faithfulness_tests.targets.logits import CERTAIN, OfLogits, log_probabilities
+from faithfulness_tests.targets.target import Regression
 
 
-class PredictedClass(Target):
-    """The model may give logits or probabilities."""
+class PredictedClass(OfLogits):
+    """The model may give logits, probabilities, or one logit, which is high for class 1 and low for class 0."""
 
-    margins = Margins(0.02, 0.05, 0.05)
     revisions: Mapping[str, int] = {"probabilities": 1}  # how they are told from logits
-    is_probability = True
+    wording: Mapping[str, Any] = {"error": "one minus the true class's probability", "decimals": 3}
+    no_label = UNLABELLED
+
+    def described(self, of_explainers: bool) -> str:
+        return "the probability of the class that the model predicts"
 
     def read(self, outputs: Tensor) -> Tensor:
-        if outputs.ndim != 2 or outputs.shape[1] < 2:
-            count = len(outputs)
-            raise BadInput(
-                f"For {count} sample(s), the classifier returns {describe(outputs)}, not [{count}, classes]."
-            )
-        if outputs.min() < 0 or (outputs.double().sum(1) - 1).abs().max() >= _rounding(outputs):
-            return outputs
-        return outputs.to(torch.promote_types(outputs.dtype, torch.float32)).clamp_min(1e-30).log()  # probabilities
+        return outputs if _is_one(outputs) else self.logits(outputs)
 
-    def evidence(self, outputs: Tensor, component: int) -> Tensor:
+    def logits(self, outputs: Tensor) -> Tensor:
+        if _is_one(outputs):
+            half = self.before_sigmoid(outputs).reshape(-1) / 2
+            return torch.stack([-half, half], 1)
+        if outputs.ndim != 2:
+            raise self.misfit(outputs, "[N, classes]")
+        return log_probabilities(outputs)
+
+    def may_be_sigmoids(self, outputs: Tensor) -> bool:
+        return _is_one(outputs) and super().may_be_sigmoids(outputs)
+
+    def suits_functions(self, outputs: Callable[[], Tensor]) -> bool:
+        return not _is_one(outputs())
+
+    def scores(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return self.logits(outputs)
+
+    def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
         """The log-odds, which go on changing where the probability has reached 1."""
-        logits = outputs.double()
+        logits = self.logits(outputs).double()
         others = torch.cat([logits[:, :component], logits[:, component + 1 :]], 1)
         return logits[:, component] - others.logsumexp(1)
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        fall = intact.double().softmax(1) - outputs.double().softmax(1)
+        fall = self.logits(intact).double().softmax(1) - self.logits(outputs).double().softmax(1)
         return as_array(fall.gather(1, self.chosen(intact)[:, None])[:, 0])
 
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        return outputs.float().gather(1, self.chosen(intact)[:, None])
+        return self.logits(outputs).float().gather(1, self.chosen(intact)[:, None])
 
-    def distance(self, outputs: Tensor, others: Tensor) -> Tensor:
+    def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
         """Total variation."""
-        return (outputs.softmax(1) - others.softmax(1)).abs().sum(1) / 2
+        return (self.logits(outputs).softmax(1) - self.logits(intact).softmax(1)).abs().sum(1) / 2
+
+    def label(self, given: Any, classes: Sequence[str]) -> Any:
+        if isinstance(given, str) and classes:
+            return class_indices([given], ["it"], classes)[0][0]
+        is_one = isinstance(given, Tensor | np.ndarray) and given.reshape(-1).shape == (1,)
+        number = given.item() if is_one else given
+        if not (isinstance(number, Integral) and int(number) >= 0) and not (type(number) is float and number in (0, 1)):
+            raise BadInput(
+                f"its target is {given!r}, not the index of a class. For names, give the task `classes`. For several "
+                "labels or a number, give it `target=Label(...)` or `target=Score()`"
+            )
+        return int(number)
+
+    def parsed(self, cells: Sequence[str], origins: Sequence[str], classes: Sequence[str]) -> tuple[list, Any]:
+        return class_indices(cells, origins, classes)
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
-        if labels.max() >= outputs.shape[1]:
-            raise BadInput(f"The data has the class {labels.max()}, but the model only 0 to {outputs.shape[1] - 1}.")
-        errors = 1 - outputs.double().softmax(1).gather(1, labels.clamp_min(0)[:, None])[:, 0]
-        return as_array(errors.masked_fill(labels == UNLABELLED, torch.nan))
+        logits = self.logits(outputs)
+        if labels.max() >= logits.shape[1]:
+            raise BadInput(f"The data has the class {labels.max()}, but the model only 0 to {logits.shape[1] - 1}.")
+        return as_array(1 - logits.double().softmax(1).gather(1, labels[:, None])[:, 0])
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
-        return F.cross_entropy(outputs, labels)
+        return F.cross_entropy(self.logits(outputs), labels)
+
+    def trains_alike(self, samples: Samples) -> Any:
+        return self.probabilities
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         """The class frequencies."""
-        if (labels := split.samples.targets(split.known)).min() == UNLABELLED:
+        classes, labels = max(output.numel(), 2), split.samples.targets(split.known)
+        if labels.min() == UNLABELLED:
             return None
-        return labels.bincount(minlength=len(output))[: len(output)].double().clamp_min(1e-30).log().to(output.device)
+        counts = labels.bincount(minlength=classes)[:classes]
+        return self._like(counts.double().clamp_min(1e-30).log()[None], output[None])[0].to(output.device)
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
-        if labels.min() == UNLABELLED:
-            return {}
-        predicted = outputs.argmax(1)
+        predicted = self.logits(outputs).argmax(1)
         of_pretrained = {} if len(split.train) else {"predicted": predicted, "targets": labels}
         return {"correct": predicted == labels} | of_pretrained
 
-    def why_unlearned(self, folds: Folds, thresholds: Any, words: Any, who: str, cause: Any) -> Inconclusive | None:
-        """A pretrained model is judged by its accuracy: its probabilities may be timid, and it can't train on."""
-        if not all("predicted" in fold for fold in folds):
-            return super().why_unlearned(folds, thresholds, words, who, cause)
-        return near_chance(folds[0]["predicted"], folds[0]["targets"], who)
-
     def regressions(self, labels: Any, outputs: Tensor) -> list[Regression]:
         """A ridge's scores are timid, so its best class counts as certain."""
-        classes = outputs.shape[1]
+        classes = self.logits(outputs).shape[1]
 
         def decided(scores: np.ndarray) -> Tensor:
-            return CERTAIN * F.one_hot(torch.from_numpy(scores.argmax(1)), classes).to(outputs)
+            return self._like(CERTAIN * F.one_hot(torch.from_numpy(scores.argmax(1)), classes).to(outputs), outputs)
 
         return [(as_array(F.one_hot(labels, classes)), decided)]
 
-    def output_in_words(self, samples: Samples, output: Tensor) -> str:
-        return f"{self.label_in_words(samples, output.argmax())} ({output.double().softmax(0).max():.0%})"
+    def output_in_words(self, samples: Samples, output: Tensor, intact: Tensor) -> str:
+        probabilities = self.logits(output[None])[0].double().softmax(0)
+        return f"{self.label_in_words(samples, probabilities.argmax())} ({probabilities.max():.0%})"
 
     def label_in_words(self, samples: Samples, label: Any) -> str:
-        if (number := int(label)) == UNLABELLED:
-            return ""
+        number = int(label)
         return samples.classes[number].partition(",")[0] if number < len(samples.classes) else f"class {number}"
 
+    def _like(self, logits: Tensor, outputs: Tensor) -> Tensor:
+        """The reverse of `logits`."""
+        return self.as_outputs(logits[:, 1] - logits[:, 0]).view(-1, *outputs.shape[1:]) if _is_one(outputs) else logits
 
-def _rounding(probabilities: Tensor) -> float:
-    """How far their sum may lie from 1. Their values tell their precision, even after a cast to float32."""
-    for dtype in (torch.bfloat16, torch.float16):
-        if probabilities.to(dtype).eq(probabilities).all():
-            return torch.finfo(dtype).eps
-    return 1e-5
+
+def _is_one(outputs: Tensor) -> bool:
+    return outputs.shape[1:] in ((), (1,))

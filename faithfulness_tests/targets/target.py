@@ -1,21 +1,23 @@
 """What is explained in a model's outputs, and how two outputs are compared."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, tensors_in
+from faithfulness_tests.data.inputs import as_array, describe, tensors_in
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.outcomes import Inconclusive
+from faithfulness_tests.problems import RECIPES, BadInput
 from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.guards import unlearned
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import Words
 
+NO_LABEL = "(no label)"
 MOST_COMPONENTS = 16  # of an output that are differentiated one by one
 Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predict, and from a prediction to outputs
 
@@ -25,21 +27,64 @@ class Target:
 
     margins = Margins(math.nan, math.nan, math.nan)  # unknown until the outputs are
     revisions: Mapping[str, int] = {}  # raising one retrains nothing
+    wording: Mapping[str, Any] = {}  # what the task's words become, if it has no error of its own
     is_probability = False  # if so, deletion scores its fall, whatever a map's signs
+    reads_intact = False  # whether a sample's scores depend on its intact outputs
+    is_selective = False  # whether it `applies` only to some samples. No map of another is scored
+    is_partial = False  # whether it has no value for those others, so that every criterion leaves them out
+    defers_error = False  # to a built-in task's own
+    no_label: Any = NO_LABEL  # stands for None, which no batch can hold
+    column = "label"  # of a table
+
+    def among(self, classes: Sequence[str]) -> Self:
+        """For a model whose outputs have those names."""
+        return self
+
+    def described(self, of_explainers: bool) -> str:
+        return "the largest number in each output, since no `target` is named" if of_explainers else "the whole output"
+
+    def why_left_out(self) -> str:
+        return ""
 
     def read(self, outputs: Tensor) -> Tensor:
-        """The model's outputs, in the form that the other methods take."""
+        """The outputs as a measurement sees them."""
         return outputs
 
-    # What is explained
+    def require_fit(self, outputs: Tensor, values: Tensor) -> None:
+        """Before any work. `values` are the inputs that gave these outputs."""
+        self.scores(outputs, outputs)
+
+    def misfit(self, outputs: Tensor, wanted: str) -> BadInput:
+        function = "target=Score(lambda outputs, intact: outputs.flatten(1)[:, 0])"
+        if outputs.ndim > 2:
+            lines = f"target=Region(1) for a segmentation, or a function of your own, as in {function}"
+        elif outputs.numel() == len(outputs):
+            lines = "target=Score() for a number, or target=PredictedClass() for one logit"
+        else:
+            lines = f"target=PredictedClass() for one class, target=Label(0) for one of several labels, or {function}"
+        found = f"For {len(outputs)} sample(s), the model returns {describe(outputs)}"
+        return BadInput(f"{found}, and {type(self).__name__} needs {wanted}. Write {lines}. See {RECIPES}.")
+
+    def suits_functions(self, outputs: Callable[[], Tensor]) -> bool:
+        """Whether a user's explainer gets the model as it is. If not, it gets one that returns the `scores`."""
+        return not self.reads_intact and not self.is_selective
+
+    # What is explained. `intact` are the outputs for the intact inputs.
+
+    def scores(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        """[N, K]: what explainers differentiate, such as the logits."""
+        return outputs.reshape(len(outputs), -1)
 
     def chosen(self, intact: Tensor, labels: Any = None) -> Tensor:
-        """[N]: the component of each sample's output, given the outputs for the intact inputs."""
-        return intact.reshape(len(intact), -1).argmax(1)
+        """[N]: which of the scores is explained."""
+        return self.scores(intact, intact).argmax(1)
 
-    def evidence(self, outputs: Tensor, component: int) -> Tensor:
-        """[N]: how strongly each output speaks for one of its components."""
-        return outputs.reshape(len(outputs), -1)[:, component].double()
+    def applies(self, intact: Tensor) -> Tensor:
+        return torch.ones(len(intact), dtype=torch.bool, device=intact.device)
+
+    def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
+        """[N]: how strongly each output speaks for one of the scores."""
+        return self.scores(outputs, intact)[:, component].double()
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
         """[N]: what a removal did."""
@@ -54,20 +99,34 @@ class Target:
         draws = torch.randn(components.shape[1], MOST_COMPONENTS, generator=torch.Generator().manual_seed(0))
         return components @ draws.to(components)
 
-    def distance(self, outputs: Tensor, others: Tensor) -> Tensor:
+    def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
         """[N], with a gradient."""
-        return torch.linalg.vector_norm((outputs - others).reshape(len(outputs), -1), dim=1)
+        return torch.linalg.vector_norm((outputs - intact).reshape(len(outputs), -1), dim=1)
 
-    def distances(self, outputs: Tensor, others: Tensor) -> np.ndarray:
-        return as_array(self.distance(outputs.double(), others.double()))
+    def distances(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
+        return as_array(self.distance(outputs.double(), intact.double()))
 
     # Outputs against labels
+
+    def label(self, given: Any, classes: Sequence[str]) -> Any:
+        """A sample's, in the form that the other methods take."""
+        return given
+
+    def parsed(self, cells: Sequence[str], origins: Sequence[str], classes: Sequence[str]) -> tuple[list, Any]:
+        """The labels that a table or the folders' names give, and the classes' names."""
+        raise BadInput(
+            f"{origins[0]} has a label, which {type(self).__name__} can't use. Give a Dataset, or no labels."
+        )
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
         return self.distances(outputs, labels)
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
         return self.distance(outputs, labels).mean()
+
+    def trains_alike(self, samples: Samples) -> Any:
+        """Targets of one class for which this is equal have the same loss."""
+        return self
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         """One like `output` that knows only the training labels."""
@@ -97,12 +156,16 @@ class Target:
 
     # The report
 
-    def output_in_words(self, samples: Samples, output: Tensor) -> str:
+    def output_in_words(self, samples: Samples, output: Tensor, intact: Tensor) -> str:
         return self.label_in_words(samples, output)
 
     def label_in_words(self, samples: Samples, label: Any) -> str:
         numbers = [number for tensor in tensors_in(label) for number in tensor.flatten()[:5].tolist()]
         return ", ".join(f"{number:.3g}" for number in numbers[:4]) + (", …" if len(numbers) > 4 else "")
+
+    def outline(self, intact: Tensor) -> Tensor | None:
+        """Bool [N, ...]: the part of a picture that is explained."""
+        return None
 
     def correction(self, output: Tensor) -> list[float] | None:
         """The gains of red, green and blue with which a picture can show an output."""

@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from torch import Tensor
-
 from faithfulness_tests.data.datasets import Reader, open_dataset
-from faithfulness_tests.data.labelled import UNLABELLED, Labelled, class_indices
+from faithfulness_tests.data.labelled import Labelled, Labeller
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.problems import BadInput, require_list
 from faithfulness_tests.statistics.words import Words
@@ -25,14 +21,21 @@ class Classification(Task):
     target: Target = PredictedClass()
     revision: str | None = "classification"
 
-    def __init__(self, groups: Sequence[Any] | None = None, classes: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        groups: Sequence[Any] | None = None,
+        classes: Sequence[str] = (),
+        target: Target | None = None,
+        features: Any = None,
+    ) -> None:
         self.groups, self.collate, self.classes = groups, None, list(map(str, require_list("classes", classes)))
         self._files: dict[Path, Labelled] = {}
+        self._aim(target, features)
 
     def refresh(self) -> None:
         self._files = {}
 
-    def read(self, path: Path) -> Labelled:
+    def read(self, path: Path, labeller: Labeller) -> Labelled:
         raise NotImplementedError
 
     def dataset(self, data: Any) -> Any:
@@ -42,40 +45,23 @@ class Classification(Task):
         try:
             if path not in self._files:
                 path.stat()  # so that a missing path gets the message below
-                self._files = {path: self.read(path)}
+                self._files = {path: self.read(path, Labeller(self.classes, self.scorer.parsed, self.scorer.column))}
         except OSError as error:
             raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
         return self._files[path]
 
     def has_targets(self, data: Any) -> bool:
         data = self.dataset(data)
-        if isinstance(data, Labelled):
-            return data.labels[0] != UNLABELLED
-        return not (
-            isinstance(data, list | tuple) and data and isinstance(data[0], tuple | list) and data[0][-1] is None
-        )
+        return bool(data.labels) if isinstance(data, Labelled) else super().has_targets(data)
 
     def open(self, source: Source) -> Samples:
         data = self.dataset(source.data)
-        if source.is_trained_on and not self.has_targets(source.data):
-            raise BadInput("The data has no labels, so nothing can be trained. Give it a `label` column.")
         if not isinstance(data, Labelled):
-            return replace(open_dataset(Reader(data, self.prepare), self.groups, None, source), classes=self.classes)
+            return super().open(source)
         groups = data.groups if self.groups is None else self.groups
         found = open_dataset(Reader(data, self.prepare, data.origins), groups, None, source)
         known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels")}
         return replace(found, **known)
-
-    def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
-        if target is None:
-            return inputs, UNLABELLED
-        if isinstance(target, str) and self.classes:
-            return inputs, class_indices([target], ["it"], self.classes)[0][0]
-        is_one = isinstance(target, Tensor | np.ndarray) and target.reshape(-1).shape == (1,)
-        number = target.item() if is_one else target
-        if not isinstance(number, Integral) or int(number) < 0:
-            raise BadInput(f"its target is {target!r}, not the index of a class. For names, give the task `classes`")
-        return inputs, int(number)
 
 
 class ImageClassification(Classification):
@@ -95,16 +81,18 @@ class ImageClassification(Classification):
         *,
         groups: Sequence[Any] | None = None,
         classes: Sequence[str] = (),
+        target: Target | None = None,
+        features: Any = None,
     ) -> None:
-        super().__init__(groups, classes)
+        super().__init__(groups, classes, target, features)
         if transform is not None and not callable(transform):
             raise BadInput(f"The task's `transform` is {transform!r}. It must be a function.")
         self.transform = transform
 
-    def read(self, path: Path) -> Labelled:
+    def read(self, path: Path, labeller: Labeller) -> Labelled:
         from faithfulness_tests.data.image_files import read_images  # Pillow is slow to import
 
-        return read_images(path, self.classes)
+        return read_images(path, labeller)
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         image = self.transform(inputs) if self.transform else inputs

@@ -1,11 +1,19 @@
 """One fold, with the task that its samples belong to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
+from faithfulness_tests.data.pictures import channel_ranges
 from faithfulness_tests.data.samples import Fold
 from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.unstated import Unstated, doubt_about
 from faithfulness_tests.tasks.task import Task
+
+LOOKED_AT = 20  # samples
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,3 +28,28 @@ class Split(Fold):
         """Each sample of a batch: under a mask along that axis, or else under an explainer's map."""
         features = self.task.features
         return features.along(features.axis(inputs) if axis is None else axis).cut(self.samples, indices, inputs)
+
+    def pictures(self, inputs: Any) -> np.ndarray | None:
+        """Of one sample, given as a batch."""
+        return self.task.pictures(inputs, lambda: self._channel_ranges)
+
+    @cached_property
+    def _channel_ranges(self) -> tuple[Tensor, Tensor]:
+        images = [self.task.features.image(self.load(index)[0]) for index in self.drawn[:16, None]]
+        return channel_ranges([image for image in images if image is not None])
+
+    @cached_property
+    def why_uncut(self) -> str | None:
+        """Why no explainer's map can be scored: the features are left to a doubtful guess, or there is just one."""
+        if "features" not in vars(self.task) and not self.task.doubts_its_features:
+            return None
+        if isinstance(self.task.features, Unstated):
+            _, first, counts = np.unique(self.samples.sizes[self.test], return_index=True, return_counts=True)
+            return doubt_about(self._cuts(self.test[first]), counts)
+        cuts, noun = self._cuts(self.drawn[:LOOKED_AT]), self.task.features.noun
+        if (single := sum(cut.count < 2 for cut in cuts)) <= len(cuts) / 2:
+            return None
+        return f"{single} of the first {len(cuts)} samples are a single {noun}, so none can be removed. Name finer `features`."
+
+    def _cuts(self, indices: np.ndarray) -> list[Cut]:
+        return [self.cut(index, self.load(index)[0])[0] for index in indices[:, None]]

@@ -10,26 +10,28 @@ from torch import Tensor
 
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.inputs import as_array, describe, each_tensor, how_to_call
-from faithfulness_tests.data.pictures import as_pictures, is_image, users_picture
+from faithfulness_tests.data.labelled import UNLABELLED
+from faithfulness_tests.data.pictures import as_pictures, users_picture
 from faithfulness_tests.data.samples import Fold, Samples, Source
 from faithfulness_tests.features.features import Features
+from faithfulness_tests.features.several import as_features
 from faithfulness_tests.features.unstated import Unstated
-from faithfulness_tests.problems import BadInput
-from faithfulness_tests.settings import Effort
+from faithfulness_tests.problems import RECIPES, BadInput, require_list
+from faithfulness_tests.settings import Effort, Margins
 from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.recipes import Recipe
-from faithfulness_tests.targets.target import Target
+from faithfulness_tests.targets.target import NO_LABEL, Target
 
 FLOOR_NOISE = 0.01
 
 
 class Task:
-    """`error(outputs, targets)` gives one number per sample, lower being better. docs/tasks.md has the other keywords.
+    """`target` is what is explained, and `features` how an input is cut. docs/tasks.md has the other keywords.
 
     The methods are the judge's own business. The built-in tasks override those that they have better answers to.
     """
 
-    target = Target()
+    target: Target = Target()
     features: Features = Unstated()
     words = Words()
     revision: str | None = "bare task"
@@ -43,11 +45,16 @@ class Task:
     loss: Callable[[Tensor, Any], Tensor] | None = None
     remove: Callable[[Any, Tensor], Any] | None = None
     picture: Callable[[Any], Any] | None = None
+    collate: Callable[[list[Any]], Any] | None = None
+    classes: Sequence[str] = ()
 
     def __init__(
         self,
-        error: Callable[[Tensor, Any], Any],
+        error: Callable[[Tensor, Any], Any] | None = None,
         *,
+        target: Target | None = None,
+        features: Any = None,
+        classes: Sequence[str] = (),
         loss: Callable[[Tensor, Any], Tensor] | None = None,
         unit: str = "",
         groups: Sequence[Any] | None = None,
@@ -55,13 +62,46 @@ class Task:
         remove: Callable[[Any, Tensor], Any] | None = None,
         picture: Callable[[Any], Any] | None = None,
     ) -> None:
-        optional = {"loss": loss, "collate": collate, "remove": remove, "picture": picture}
-        for name, function in ({"error": error} | {n: f for n, f in optional.items() if f is not None}).items():
-            if not callable(function):
+        if error is None and target is None:
+            raise BadInput(f"A Task needs a `target`, such as Score(), or an `error`. See {RECIPES}.")
+        functions = {"error": error, "loss": loss, "collate": collate, "remove": remove, "picture": picture}
+        for name, function in functions.items():
+            if function is not None and not callable(function):
                 raise BadInput(f"The task's `{name}` is {function!r}. It must be a function.")
         self.remove, self.picture = remove, picture
         self.error, self.loss, self.groups, self.collate = error, loss, groups, collate
+        if require_list("classes", classes):
+            self.classes = list(map(str, classes))
+        self._aim(target, features)
         self.words = replace(self.words, unit=f" {unit}" if unit[:1].isalpha() else unit) if unit else self.words
+
+    def _aim(self, target: Target | None, features: Any) -> None:
+        """What isn't given sets no attribute, so that stored keys hold."""
+        if target is not None:
+            if not isinstance(target, Target):
+                raise BadInput(f"The task's `target` is {target!r}. Write one such as target=Score(). See {RECIPES}.")
+            self.target = target.among(self.classes)
+            if self.scorer is self.target:
+                self.words = replace(self.words, **target.wording)
+        if features is not None:
+            self.features = as_features(features)
+            self.words = replace(self.words, feature=self.features.noun)
+
+    @property
+    def is_aimed(self) -> bool:
+        """Whether the user has named its target."""
+        return "target" in vars(self)
+
+    @property
+    def margins(self) -> Margins:
+        """The one for accuracy is in the error's unit."""
+        return replace(self.target.margins, accuracy_margin=self.scorer.margins.accuracy_margin)
+
+    @property
+    def scorer(self) -> Target:
+        """The target that reads the labels. Under an `error` of the user's they may have any form."""
+        preset = type(self).target
+        return preset if self.error or (self.target.defers_error and type(preset) is not Target) else self.target
 
     # The study and its data
 
@@ -69,18 +109,31 @@ class Task:
         """As a run begins: forget what was read, since it may have changed."""
 
     def open(self, source: Source) -> Samples:
-        return open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
+        samples = open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
+        return replace(samples, classes=self.classes)
 
     def has_targets(self, data: Any) -> bool:
-        return True
+        """By its first sample. If that can't be read, opening the data will say why."""
+        try:
+            return data[0][1] is not None
+        except Exception:
+            return True
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
-        return inputs, target
+        if target is None:
+            return inputs, None if self.collate and self.error else self.scorer.no_label
+        return inputs, self.scorer.label(target, self.classes)
+
+    def is_unlabelled(self, targets: Any) -> bool:
+        """Of a batch."""
+        if self.scorer.no_label == UNLABELLED:
+            return bool(targets.min() == UNLABELLED)
+        return isinstance(targets, tuple | list) and any(isinstance(each, str) and each == NO_LABEL for each in targets)
 
     def functions(self, training: bool) -> dict[str, Any]:
         """The user's code that a training, or else a measurement, depends on."""
         used = {"loss": self.loss or self.error} if training else {"error": self.error}
-        return used | {"collate": self.collate} if self.error else {}
+        return used | {"collate": self.collate} if self.error or self.loss or self.collate else {}
 
     def training_recipe(self, recipe: Recipe, samples: Samples) -> Recipe:
         return recipe
@@ -95,13 +148,16 @@ class Task:
                 f"For {count} sample(s), the model returns {describe(outputs)}, not a tensor [{count}, ...]. "
                 f"{how_to_call(outputs)}"
             )
-        return self.target.read(outputs if outputs.shape[:1] == (count,) else outputs[None])
+        outputs = outputs if outputs.shape[:1] == (count,) else outputs[None]
+        return outputs if self.error or self.loss else self.target.read(outputs)
 
     def errors(self, outputs: Tensor, targets: Any) -> np.ndarray:
-        return as_array(self._per_sample(outputs, targets)) if self.error else self.target.errors(outputs, targets)
+        if self.is_unlabelled(targets):
+            return np.full(len(outputs), np.nan)
+        return as_array(self._per_sample(outputs, targets)) if self.error else self.scorer.errors(outputs, targets)
 
     def training_loss(self, outputs: Tensor, targets: Any) -> Tensor:
-        return (self.loss or (self._per_sample if self.error else self.target.loss))(outputs, targets).mean()
+        return (self.loss or (self._per_sample if self.error else self.scorer.loss))(outputs, targets).mean()
 
     # Saliency
 
@@ -121,19 +177,23 @@ class Task:
         cap = effort.randomised_samples if effort.is_set(most) else None
         return split.test[np.sort(drawn[: effort.randomised_samples])], cap, most
 
+    @property
+    def doubts_its_features(self) -> bool:
+        """A built-in task knows its inputs, and so does a user who has written `remove`."""
+        return self.revision == Task.revision and not self.remove
+
     def weighs_steps(self, name: str, sums_to_one: bool) -> bool:
         """Whether a mask as long as the input's first axis is about that axis, and not by chance."""
         return True
 
-    def pictures(self, split: Fold, inputs: Any) -> np.ndarray | None:
-        """For the report: of one sample, given as a batch."""
-        sample = self.features.values(inputs)[0]
+    def pictures(self, inputs: Any, ranges: Callable[[], tuple[Tensor, Tensor]]) -> np.ndarray | None:
+        """For the report: of one sample, given as a batch. `ranges` gives those of the data's channels."""
         if self.picture:
             return users_picture(self.picture(each_tensor(lambda tensor: tensor[0].cpu(), inputs)))
-        if not is_image(sample):
+        if (image := self.features.image(inputs)) is None:
             return None
-        low, high = split.channel_ranges
-        return as_pictures((sample.cpu() - low) / (high - low).clamp_min(1e-12))
+        low, high = ranges()
+        return as_pictures((image.cpu() - low) / (high - low).clamp_min(1e-12))
 
     def _per_sample(self, outputs: Tensor, targets: Any) -> Tensor:
         assert self.error

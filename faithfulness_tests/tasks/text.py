@@ -8,21 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.data.inputs import describe
-from faithfulness_tests.data.labelled import Labelled
+from faithfulness_tests.data.labelled import Labelled, Labeller
 from faithfulness_tests.data.samples import Samples, Source
-from faithfulness_tests.data.texts import TextSamples, read_texts
+from faithfulness_tests.data.texts import TextSamples, as_texts, read_texts
 from faithfulness_tests.data.tokens import Tokenizer, WordTokenizer
-from faithfulness_tests.features.words import Words
+from faithfulness_tests.features.features import Features
+from faithfulness_tests.features.words import Words, of_texts
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.recipes import key_of
+from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.classification import Classification
 
 REMEMBERED = 2**14  # texts whose tokens are kept between epochs
 
 
 class TextClassification(Classification):
-    """`tokenizer` is one of transformers'. The model is given what it returns, by name."""
+    """`tokenizer` is one of transformers'. The model is given what it returns, by name. A sample may be a pair."""
 
     words = replace(
         Classification.words,
@@ -32,10 +33,18 @@ class TextClassification(Classification):
         feature="word",
         about="Each model names the class of a text. Its error is one minus the probability it gives the true class.",
     )
-    features = Words()
+    features: Features = Words()
 
-    def __init__(self, tokenizer: Any, *, groups: Sequence[Any] | None = None, classes: Sequence[str] = ()) -> None:
-        super().__init__(groups, classes)
+    def __init__(
+        self,
+        tokenizer: Any,
+        *,
+        groups: Sequence[Any] | None = None,
+        classes: Sequence[str] = (),
+        target: Target | None = None,
+        features: Any = None,
+    ) -> None:
+        super().__init__(groups, classes, target, None if features is None else of_texts(features))
         self.tokenizer = tokenizer if isinstance(tokenizer, WordTokenizer) else Tokenizer(tokenizer)
         self.encode = lru_cache(REMEMBERED)(self.tokenizer)
 
@@ -45,8 +54,8 @@ class TextClassification(Classification):
             self.tokenizer = Tokenizer(self.tokenizer.given)
         self.encode = lru_cache(REMEMBERED)(self.tokenizer)
 
-    def read(self, path: Path) -> Labelled:
-        return read_texts(path, self.classes)
+    def read(self, path: Path, labeller: Labeller) -> Labelled:
+        return read_texts(path, labeller)
 
     def open(self, source: Source) -> Samples:
         found: dict[str, Any] = vars(super().open(source)) | {"special_tokens": self.tokenizer.special}
@@ -65,8 +74,7 @@ class TextClassification(Classification):
         return samples
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
-        if not isinstance(inputs, str):
-            raise BadInput(f"its input is {describe(inputs)}, not a text")
-        if not (encoded := self.encode(inputs)).words:
-            raise BadInput(f"its text {inputs!r} has no words")
+        encoded = self.encode(*as_texts(inputs))
+        if empty := [text for side, text in enumerate(encoded.texts) if side not in dict(encoded.starts)]:
+            raise BadInput(f"its text {empty[0]!r} has no words")
         return super().prepare(encoded.inputs, target)

@@ -182,4 +182,4 @@ def test_rollout_does_not_apply_to_windows_of_several_sizes():
         return F.scaled_dot_product_attention(x, x, x)[:, 0, 0]
 
     with pytest.raises(NotApplicable, match="same tokens"):
-        rollout(Calling(forward), X, torch.zeros(3, dtype=torch.long))
+        rollout(Calling(forward), X, torch.zeros(3, dtype=torch.long), None)

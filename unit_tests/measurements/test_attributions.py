@@ -19,13 +19,15 @@ def over_pixels(method):
     """One that weighs features, with each weight laid over its patch."""
 
     def mapped(model, images, labels):
-        cut = Patches().cut(None, None, images)[0]
+        cut = Patches(7, 7).cut(None, None, images)[0]
         return method(model, images, labels, cut)[:, cut.ids]
 
     return mapped
 
 
-METHODS = {name: method for name, method in explainers.built_in().items() if method.traits.reads == "embeddings"}
+METHODS = {
+    name: method for name, method in explainers.built_in().items() if name not in ("attention", "rollout", "occlusion")
+}
 METHODS |= {name: over_pixels(METHODS[name]) for name in ("shap", "lime")}
 IMAGES = torch.rand(2, 1, 28, 28, generator=torch.Generator().manual_seed(0))
 LABELS = torch.tensor([3, 8])

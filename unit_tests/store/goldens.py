@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import tcc_models
-from faithfulness_tests import Digits, ImageClassification, Study, Task, Variant
+from faithfulness_tests import Digits, ImageClassification, Label, Region, Score, Study, Task, Variant
 from faithfulness_tests.criteria import measurements
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements import (
@@ -56,7 +56,7 @@ REVISIONS = (
     revisions.REVISIONS
     | {each.what: each.revision for each in (*measurements().values(), own.as_measurement(lambda model, batch: 0))}
     | {name: method.traits.revision for name, method in explainers.built_in().items()}
-    | dict(PredictedClass.revisions)
+    | {name: number for kind in (PredictedClass, Label, Region, Score) for name, number in kind.revisions.items()}
 )
 
 
@@ -241,12 +241,28 @@ def _explainers(folder):
     found = {}
     for name, method in explainers.built_in().items():
         seed_everything(0)
-        model = Attending() if method.traits.reads == "tokens" else build_classifier("resnet")
+        model = build_classifier("resnet") if method.traits.takes_a_class else Attending()
         data = [(image, 0) for image in torch.rand(2, 1, 28, 28)]
         variant = Variant("m", model, explainers=[name], pretrained=True)
         experiment = make_experiment(folder, task=ImageClassification(), data=data, variants=[variant])
         batch = next(result(experiment, errors.trained, f"m/{name}").batches())
         found[name] = {"maps": summary(100 * batch.masks["attribution"].values)}
+    return found
+
+
+def _targets():
+    seed_everything(0)
+    cases = {
+        "label": (Label(1), torch.randn(2, 4, 3), torch.rand(4, 3).round()),
+        "region": (Region(1), torch.randn(2, 4, 3, 5, 5), torch.randint(3, (4, 5, 5))),
+        "score": (Score(lambda outputs, intact: (outputs * intact).sum(1)), torch.randn(2, 4, 3), torch.randn(4)),
+    }
+    found = {}
+    for name, (target, (outputs, intact), labels) in cases.items():
+        methods = ("scores", "change", "distance", "differentiated")
+        found[name] = {method: summary(getattr(target, method)(outputs, intact)) for method in methods}
+        found[name] |= {"evidence": summary(target.evidence(outputs, intact, 0))}
+        found[name] |= {method: summary(getattr(target, method)(outputs, labels)) for method in ("errors", "loss")}
     return found
 
 
@@ -263,6 +279,7 @@ def present_outputs(folder):
         _jobs(folder)
         | _tasks(folder)
         | _explainers(folder)
+        | _targets()
         | {
             "quick networks": _networks("quick", DESIGNS),
             "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),

@@ -12,7 +12,18 @@ from torch import nn
 from torch.utils.data import default_collate
 from transformers import PreTrainedTokenizerFast
 
-from faithfulness_tests import ColourConstancy, ImageClassification, Task, TextClassification, Variant
+from faithfulness_tests import (
+    ColourConstancy,
+    ImageClassification,
+    Items,
+    Label,
+    Patches,
+    Score,
+    Sentences,
+    Task,
+    TextClassification,
+    Variant,
+)
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.deletion import deleted_input
 from faithfulness_tests.measurements.errors import errors
@@ -87,6 +98,10 @@ STUDIES = {
 }
 CHANGES = [
     (Task, "error", absolute),
+    *((kind, "target", Score(lambda outputs, intact: outputs[:, 0] ** 3)) for kind in STUDIES),
+    *((kind, "features", Patches(3, 3)) for kind in (Task, ImageClassification)),
+    (TextClassification, "features", Sentences()),
+    (ColourConstancy, "features", Items()),
     (Task, "loss", absolute),
     (Task, "unit", "mm"),
     (Task, "groups", GROUPS),
@@ -125,7 +140,12 @@ def require_no_stale_result(folder, before, after):
 
 def test_every_argument_of_every_task_is_changed():
     arguments = {(kind, name) for kind in STUDIES for name in inspect.signature(kind).parameters}
-    assert arguments == {(kind, name) for kind, name, _ in CHANGES}
+    assert arguments == {(kind, name) for kind, name, _ in CHANGES} | {(Task, "classes")}  # which has the next test
+
+
+def test_the_order_of_a_bare_tasks_classes(tmp_path):
+    before, after = (Task(squared, target=Label("a"), classes=list(names)) for names in ("ab", "ba"))
+    require_no_stale_result(tmp_path, partial(measured, task=before), partial(measured, task=after))
 
 
 @pytest.mark.parametrize(("kind", "name", "value"), CHANGES, ids=[f"{k.__name__}-{n}" for k, n, _ in CHANGES])

@@ -35,7 +35,7 @@ TRUTHS = {"images": shortcuts.true_patch, "text": WORD}
 WRONG = {
     "images": wrong_maps(shortcuts.true_patch, shortcuts.white_patches)
     | {"blind": lambda model, images, targets: edges(images)}
-    | {"other blind": lambda model, images, targets: centre(images)},
+    | {"other blind": lambda model, images, targets: centre(images).expand_as(images)},
     "text": wrong_maps(WORD, shortcuts.tokens_of(shortcuts.DECOY))
     | {"blind": lambda model, inputs, targets: inputs["input_ids"].float()}
     | {"other blind": shortcuts.tokens_of("##believ", "##ably", "##tography")},

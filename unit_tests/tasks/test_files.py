@@ -11,7 +11,7 @@ from PIL import Image
 
 from faithfulness_tests import ImageClassification, Variant
 from faithfulness_tests.data.image_files import open_image, read_images
-from faithfulness_tests.data.labelled import class_indices
+from faithfulness_tests.data.labelled import Labeller, class_indices
 from faithfulness_tests.data.texts import read_texts
 from faithfulness_tests.problems import BadInput
 from unit_tests.experiments import make_experiment
@@ -74,7 +74,7 @@ def test_a_folder_per_class_and_a_table_agree(photos):
     )
     (photos / "credits.csv").write_text("path,author,licence\ncat/b.png,Someone,CC0\n")
     for path in (photos, photos / "t.csv"):
-        data = read_images(path, ["dog", "cat", "Café"])
+        data = read_images(path, Labeller(["dog", "cat", "Café"]))
         assert (data.labels, data.names) == ([2, 1, 1], ["Café/a.PNG", "cat/b.png", "cat/deep/c.png"])
         assert data.credits == {1: "Someone, CC0"}
 
@@ -103,7 +103,7 @@ def test_pretrained_models_alone_read_only_the_images_that_they_are_measured_on(
 def test_a_bad_table_of_images(photos, rows, message):
     (photos / "t.csv").write_text(rows)
     with pytest.raises(BadInput, match=message):
-        read_images(photos / "t.csv", ["dog", "cat", "bird"])
+        read_images(photos / "t.csv", Labeller(["dog", "cat", "bird"]))
 
 
 def test_labels_by_index_or_by_any_of_a_classs_names():
@@ -144,7 +144,7 @@ def as_table(delimiter, **options):
 )
 def test_texts_as_people_save_them(tmp_path, content):
     (tmp_path / "t").write_bytes(content.encode())
-    data = read_texts(tmp_path / "t")
+    data = read_texts(tmp_path / "t", Labeller())
     assert (data.sources, data.labels, data.classes) == (TEXTS, [0, 1, 1, 0, 1, 0], ["bad", "good"])
 
 
@@ -153,7 +153,7 @@ def test_texts_as_people_save_them(tmp_path, content):
 )
 def test_a_file_that_quotes_nothing(tmp_path, content):
     (tmp_path / "t").write_text(content)
-    assert read_texts(tmp_path / "t").sources == ['"Half, a quote', 'and; its end" here']
+    assert read_texts(tmp_path / "t", Labeller()).sources == ['"Half, a quote', 'and; its end" here']
 
 
 @pytest.mark.parametrize(
@@ -169,4 +169,4 @@ def test_a_file_that_quotes_nothing(tmp_path, content):
 def test_a_bad_table_of_texts(tmp_path, content, message):
     (tmp_path / "t").write_bytes(content)
     with pytest.raises(BadInput, match=message):
-        read_texts(tmp_path / "t")
+        read_texts(tmp_path / "t", Labeller())

@@ -29,17 +29,20 @@ def angular_error(estimates: ArrayLike, illuminants: ArrayLike) -> np.ndarray:
 class Illuminant(Target):
     margins = Margins(0.5, 0.5, math.nan)
 
+    def described(self, of_explainers: bool) -> str:
+        return "the estimated colour of the light"
+
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
         return F.normalize(outputs.float(), dim=1, eps=1e-30)
 
-    def distance(self, outputs: Tensor, others: Tensor) -> Tensor:
+    def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
         """In degrees, with a finite gradient where the colours agree."""
-        estimates, lights = outputs.float() + 1e-12, others.float()
+        estimates, lights = outputs.float() + 1e-12, intact.float()
         sine = torch.linalg.vector_norm(torch.linalg.cross(estimates, lights), dim=1)
         return torch.rad2deg(torch.atan2(sine, (estimates * lights).sum(1)))
 
-    def distances(self, outputs: Tensor, others: Tensor) -> np.ndarray:
-        return angular_error(as_array(outputs), as_array(others))
+    def distances(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
+        return angular_error(as_array(outputs), as_array(intact))
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         return torch.from_numpy(as_array(split.samples.targets(split.known)).mean(0))

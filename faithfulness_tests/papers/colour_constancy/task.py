@@ -11,7 +11,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, describe, how_to_call
 from faithfulness_tests.data.pictures import as_pictures
-from faithfulness_tests.data.samples import Fold, Samples, Source
+from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.papers.colour_constancy.context import context_shift
 from faithfulness_tests.papers.colour_constancy.illuminant import Illuminant
@@ -20,6 +20,7 @@ from faithfulness_tests.papers.colour_constancy.samples import SequenceSamples, 
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.recipes import Recipe
+from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.task import FLOOR_NOISE, Task
 from tcc_models.data.curves import srgb_encoded
 
@@ -32,18 +33,18 @@ class ColourConstancy(Task):
         about="Each model sees a short sequence of frames and estimates the colour of the light, called the "
         "illuminant, so that a camera can undo its tint. The error is the angle between that and the true colour.",
     )  # fmt: skip
-    target = Illuminant()
+    target: Target = Illuminant()
     revision = None  # the measurements' own stand for it
     chapters = "faithfulness_tests.papers.colour_constancy.chapters"
     offers = ("warm and cool light",)
     twin_masks = ("spatial", "temporal")
     context_shift = staticmethod(context_shift)
 
-    def __init__(self) -> None:
-        pass
+    def __init__(self, *, target: Target | None = None, features: Any = None) -> None:
+        self._aim(target, features)
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self)
+        return type(other) is type(self) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
         return hash(type(self))
@@ -51,6 +52,9 @@ class ColourConstancy(Task):
     def open(self, source: Source) -> Samples:
         is_path = isinstance(source.data, str | PathLike | None)
         return open_path(source) if is_path else open_sequence_dataset(source)
+
+    def has_targets(self, data: Any) -> bool:
+        return True
 
     def training_recipe(self, recipe: Recipe, samples: Samples) -> Recipe:
         augmented = isinstance(samples, SequenceSamples) and samples.augmented
@@ -73,7 +77,7 @@ class ColourConstancy(Task):
         """A gate may have as many channels as there are frames."""
         return name == "temporal" or sums_to_one
 
-    def pictures(self, split: Fold, inputs: Any) -> np.ndarray | None:
+    def pictures(self, inputs: Any, ranges: Any) -> np.ndarray | None:
         """Brightened, and encoded for a screen."""
         frames = as_array(inputs[0])
         return as_pictures(torch.from_numpy(srgb_encoded((frames / (np.percentile(frames, 99.5) or 1)).clip(0, 1))))

@@ -25,6 +25,7 @@ from faithfulness_tests.store.recipes import Recipe
 from faithfulness_tests.store.revisions import revisions
 from faithfulness_tests.store.store import Store
 from faithfulness_tests.targets.predicted_class import PredictedClass
+from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.classification import ImageClassification
 
 BATCH = 80
@@ -68,7 +69,7 @@ class DigitClassification(ImageClassification):
     words = replace(ImageClassification.words, task="digit classification", sample="digit")
     part = "digit"
     explainer_criteria = ("lda_digits",)
-    target = TrueClass()
+    target: Target = TrueClass()
     most_deleted = 200
     offers = ("pairs of digits",)
     chapters = "faithfulness_tests.papers.digits.chapters"

@@ -9,18 +9,18 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Traits:
-    """What a method needs. It takes `(model, values, classes)`, and `layer` or `cut` if it names them.
+    """What a method needs. It takes `(model, values, classes)`, and `layer`, `steps` or `cut` if it names them.
 
-    It returns a signed map for each sample, or if it takes a `cut`, a number for each feature.
+    The model maps the values to scores [N, K]. The method returns a signed map, or a number for each feature.
     """
 
     name: str = ""
     revision: int = 0  # raise it whenever its maps change
-    # Tokens have no gradient, so most methods get their embeddings. "inputs" is for one that takes the trained model,
-    # the samples' cuts and the classes, and removes features as the task does.
-    reads: Literal["embeddings", "tokens", "inputs"] = "embeddings"
+    # Tokens have no gradient, so most methods get their "embeddings", and others the "values" as they are. One that
+    # reads "inputs" takes the trained model, the samples' cuts and the classes, and removes features as the task does.
+    reads: Literal["embeddings", "values", "inputs"] = "embeddings"
     takes_a_class: bool = True
-    from_a_baseline: bool = False  # it goes from zero to the input, in batches of its own
+    from_a_baseline: bool = False  # it goes from zero, or from the mask token, to the input
     is_signed: bool = True  # or only its size counts
     cost: float = 1.0
 

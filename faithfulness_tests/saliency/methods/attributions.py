@@ -1,12 +1,17 @@
 """The attribution methods. Each leaves the model as it found it. Captum loads only when a method runs."""
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from faithfulness_tests.data.inputs import resized
 from faithfulness_tests.features.features import Cut
-from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.problems import BadInput, NotApplicable
+from faithfulness_tests.saliency.classifiers import scores_of
 from faithfulness_tests.saliency.feature_maps import tapped
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.methods import explainer
@@ -20,28 +25,37 @@ FORWARD_BATCH, FORWARD_VALUES, BACKWARD_VALUES = 160, 2**21, 2**19  # the most i
 DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 
 
-@explainer("grad-cam", 1)
-def grad_cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None) -> Tensor:
+@explainer("grad-cam", 2, reads="values")
+def grad_cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
     from captum.attr import LayerGradCam
 
     with prepared(model):
-        maps = LayerGradCam(*tapped(model, images, layer)).attribute(_watched(images), labels, relu_attributions=True)
-    return _enlarged(maps, images)
+        method = LayerGradCam(*tapped(model, images, layer, cut))
+        return _enlarged(method.attribute(_watched(images), labels, relu_attributions=True), images)
 
 
-@explainer("cam", 1)
-def cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None) -> Tensor:
+@explainer("cam", 1, reads="values")
+def cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
     """Rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
     from captum.attr import LayerActivation
 
     with prepared(model):
-        maps = LayerActivation(*tapped(model, images, layer)).attribute(_watched(images)).detach()
-        logits, pooled = model(images), maps.mean((2, 3))
-        for head in model.modules():
-            fits = isinstance(head, nn.Linear) and head.weight.shape == (logits.shape[1], pooled.shape[1])
-            if fits and isinstance(head, nn.Linear) and torch.allclose(head(pooled), logits, rtol=1e-3, atol=1e-4):
-                return _enlarged(F.relu((head.weight[labels, :, None, None] * maps).sum(1, keepdim=True)), images)
-    raise NotApplicable("CAM needs global average pooling and then one linear layer, which this network lacks.")
+        maps = LayerActivation(*tapped(model, images, layer, cut)).attribute(_watched(images)).detach()
+        scores = model(images)
+        for head in (module for module in model.modules() if isinstance(module, nn.Linear)):
+            if head.in_features == maps.shape[1] and (weights := _class_weights(model, head, maps, scores, labels)):
+                return _enlarged(F.relu(torch.einsum("nc,nc...->n...", weights[0], maps))[:, None], images)
+    raise NotApplicable("CAM needs a network that ends in global average pooling and then one linear layer.")
+
+
+def _class_weights(model: nn.Module, head: nn.Linear, maps: Tensor, scores: Tensor, labels: Tensor) -> list[Tensor]:
+    """Those of each channel, if `head` gives the scores from the pooled maps."""
+    pooled = maps.flatten(2).mean(2).requires_grad_()
+    with torch.enable_grad(), suppress(BadInput):  # as when the target can't read another layer's outputs
+        found = scores_of(model)(head(pooled))
+        if found.shape == scores.shape and torch.allclose(found, scores, rtol=1e-3, atol=1e-4):
+            return list(torch.autograd.grad(found.gather(1, labels[:, None]).sum(), pooled))
+    return []
 
 
 @explainer("gradients", 1, is_signed=False)
@@ -110,7 +124,7 @@ def _watched(images: Tensor) -> Tensor:
 
 
 def _enlarged(maps: Tensor, images: Tensor) -> Tensor:
-    return F.interpolate(maps, images.shape[2:], mode="bilinear")
+    return resized(maps, images.shape[2 - maps.ndim :], smoothly=True)
 
 
 def _forward_batch(images: Tensor, values: int = FORWARD_VALUES) -> int:
@@ -126,6 +140,6 @@ def _keeping(kept: Tensor, images: Tensor, cut: Cut) -> Tensor:
 @explainer("occlusion", 1, reads="inputs", cost=4)
 def occlusion(model: Runnable, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """How far the evidence for each sample's class falls without each feature."""
-    intact = outputs_for(model, [cut.inputs for cut in cuts], len(cuts))
-    rows = zip(without_each_feature(model, cuts, intact), intact, classes.tolist(), strict=True)
-    return [falls(model.task.target, *row) for row in rows]
+    before = outputs_for(model, [cut.inputs for cut in cuts], len(cuts))
+    rows = zip(without_each_feature(model, cuts, before), before, classes.tolist(), strict=True)
+    return [falls(model.task.target, *row, cut.intact) for row, cut in zip(rows, cuts, strict=True)]

@@ -14,18 +14,23 @@ from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
 from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.saliency.classifiers import Bound, scores_of
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.methods import explainer
 
 EPSILON = 1e-9
-LINEAR_MODULES = (nn.Conv2d, nn.Linear, nn.BatchNorm1d, nn.BatchNorm2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.Upsample)
-LINEAR_CALLS = {F.avg_pool2d, F.adaptive_avg_pool2d, F.interpolate, torch.mean, "mean"}
+LINEAR_KINDS = ("Conv", "ConvTranspose", "BatchNorm", "AvgPool", "AdaptiveAvgPool")
+LINEAR_MODULES = (nn.Linear, nn.Upsample, *(getattr(nn, f"{kind}{axes}d") for kind in LINEAR_KINDS for axes in "123"))
+LINEAR_CALLS = {F.interpolate, torch.mean, torch.sum, "mean", "sum"}
+LINEAR_CALLS |= {getattr(F, f"{kind}_pool{axes}d") for kind in ("avg", "adaptive_avg") for axes in "123"}
 SUMS = {operator.add, operator.iadd, torch.add}
 # Under these the gradient already routes relevance as LRP does.
-ROUTING_MODULES = (nn.ReLU, nn.MaxPool2d, nn.AdaptiveMaxPool2d, nn.Flatten, nn.Identity, nn.Dropout, nn.Dropout2d)
+ROUTING_KINDS = ("MaxPool", "AdaptiveMaxPool", "Dropout")
+ROUTING_MODULES = (nn.ReLU, nn.Flatten, nn.Identity, nn.Dropout)
+ROUTING_MODULES += tuple(getattr(nn, f"{kind}{axes}d") for kind in ROUTING_KINDS for axes in "123")
 ROUTING_CALLS = {
-    F.relu, torch.relu, F.max_pool2d, F.dropout, torch.flatten, torch.cat, operator.getitem, getattr,
-    "relu", "flatten", "view", "reshape", "size", "contiguous", "squeeze", "unsqueeze",
+    F.relu, torch.relu, F.max_pool1d, F.max_pool2d, F.max_pool3d, F.dropout, torch.flatten, torch.cat, getattr,
+    operator.getitem, "relu", "flatten", "view", "reshape", "size", "contiguous", "squeeze", "unsqueeze",
 }  # fmt: skip
 
 
@@ -38,16 +43,25 @@ class _Step(nn.Module):
         return self.function(x)
 
 
-@explainer("lrp", 1)
+@explainer("lrp", 1, reads="values")
 def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """The share of each image's logit that falls on each pixel."""
     from zennit.attribution import Gradient
     from zennit.composites import LayerMapComposite
     from zennit.rules import Epsilon
 
+    if not images.is_floating_point():
+        raise NotApplicable("LRP has no rule here for tokens.")
+    if (network := model.network if isinstance(model, Bound) else model) is None:
+        raise NotApplicable("LRP needs a network that takes just the tensor that is cut, and returns just its logits.")
+
+    def relevance(outputs: Tensor) -> Tensor:
+        watched = outputs.detach().requires_grad_()
+        return outputs * torch.autograd.grad(scores_of(model)(watched).gather(1, labels[:, None]).sum(), watched)[0]
+
     rules = LayerMapComposite([((*LINEAR_MODULES, _Step), Epsilon(EPSILON))])
-    with prepared(model), Gradient(_rewritten(model).requires_grad_(False), rules) as attributor:
-        return attributor(images.clone(), lambda logits: logits * F.one_hot(labels, logits.shape[1]))[1]
+    with prepared(model), Gradient(_rewritten(network).requires_grad_(False), rules) as attributor:
+        return attributor(images.clone(), relevance)[1]
 
 
 def _rewritten(model: nn.Module) -> fx.GraphModule:

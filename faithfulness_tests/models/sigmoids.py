@@ -1,0 +1,54 @@
+"""Whether a model gives logits, or what a sigmoid makes of them. Numbers between 0 and 1 could be either."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.calls import Watch, Weights
+from faithfulness_tests.saliency.gradients import plainly
+from faithfulness_tests.targets.logits import OfLogits
+from faithfulness_tests.tasks.task import Task
+
+FEWEST, MOST = 10, 50  # samples whose outputs must all lie between 0 and 1, before the user is asked
+
+
+def fitted_task(open_model: Callable[[], TrainedModel]) -> Task | None:
+    """For a model that is seen to return a sigmoid's result."""
+    seen: list[Tensor] = []
+
+    def keep(weights: Weights) -> Tensor:
+        seen[:] = [weights.values]
+        return weights.values
+
+    try:
+        model = open_model()
+        inputs, target = model.split.load(model.split.test[:1])[0], model.task.target
+        watch = Watch(model.model, ["sigmoid"], [lambda call: keep if call.function == "sigmoid" else None])
+        with torch.no_grad(), plainly(), watch:
+            outputs = model.forward(inputs)
+    except (Exception, SystemExit):  # the model's own check or training reports it
+        return None
+    if not seen or not isinstance(target, OfLogits) or not target.may_be_sigmoids(outputs):
+        return None
+    if not torch.equal(seen[0].flatten().sort().values.to(outputs), outputs.flatten().sort().values):
+        return None
+    task = copy.copy(model.task)
+    task.target = target.of_sigmoids()
+    return task
+
+
+@torch.no_grad()
+def require_known_scale(model: TrainedModel) -> None:
+    target, split = model.task.target, model.split
+    if not isinstance(target, OfLogits) or len(split.test) < FEWEST:
+        return
+    if all(target.may_be_sigmoids(model.forward(split.load(index)[0])) for index in split.drawn[:MOST, None]):
+        written = f"{type(target).__name__}({f'{target.which!r}, ' if hasattr(target, 'which') else ''}"
+        raise BadInput(
+            f"The model's outputs lie between 0 and 1 on all {min(len(split.test), MOST)} samples that were tried, so "
+            f"they may be probabilities. Write target={written}probabilities=True), or False if they are logits."
+        )

@@ -1,0 +1,90 @@
+"""A trained model as explainers want it: one that returns the target's scores [N, K]."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.saliency.gradients import hooked
+from faithfulness_tests.saliency.removals import Runnable
+
+
+class Bound(nn.Module):
+    """From the tensor that is cut to the scores. Its other inputs, and its intact outputs, are those of `cut`."""
+
+    def __init__(self, model: Runnable, inputs: Any, cut: Cut) -> None:
+        super().__init__()
+        self.unbound, self.call, self.target = model.model, model.forward, model.task.target
+        self.inputs, self.cut = inputs, cut
+
+    def forward(self, values: Tensor) -> Tensor:
+        others = each_tensor(lambda tensor: tensor.expand(len(values), *tensor.shape[1:]), self.cut.inputs)
+        return self.scores(self.call(self.cut.features.with_values(others, values)))
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        return self.target.scores(outputs, outputs if self.cut.intact is None else self.cut.intact.to(outputs))
+
+    def for_function(self) -> nn.Module:
+        """What a user's explainer is given."""
+        return self.unbound if self.target.suits_functions(lambda: self._one_pass[0]) else Scoring(self)
+
+    def output_is_a_map(self, axes: int) -> bool:
+        """As a segmentation is."""
+        return self.target.reads_intact and self._one_pass[0].ndim == axes + 2
+
+    @property
+    def network(self) -> nn.Module | None:
+        """The model itself, if it takes just the tensor that is cut, and returns just the outputs."""
+        outputs, given, returned = self._one_pass
+        is_plain = returned is outputs and len(given) == 1 and isinstance(given[0], Tensor)
+        return self.unbound if is_plain and torch.equal(given[0], self.cut.values[None]) else None
+
+    @cached_property
+    def _one_pass(self) -> tuple[Tensor, tuple[Any, ...], Any]:
+        calls: list[Any] = [((), None)]
+        noting = hooked([self.unbound], lambda _, given, returned: calls.append((given, returned)))
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), noting:
+            outputs = self.call(each_tensor(Tensor.clone, self.cut.inputs))
+        return outputs, calls[-1][0], calls[-1][1]
+
+
+class Scoring(nn.Module):
+    """Takes the model's own arguments, and has its attributes."""
+
+    def __init__(self, bound: Bound) -> None:
+        super().__init__()
+        self.unbound, self.call, self.scores = bound.unbound, bound.call, bound.scores
+        self.training = bound.unbound.training
+
+    def forward(self, *given: Any, **named: Any) -> Tensor:
+        inputs = named if not given else given[0] if len(given) == 1 else given
+        if given and named:
+            raise TypeError("Give the model its inputs either in order or by name, as the data has them.")
+        return self.scores(self.call(inputs))
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(super().__getattr__("unbound"), name)
+
+
+def as_classifiers(model: Runnable, inputs: Any, cuts: list[Cut], alone: bool) -> Iterator[tuple[Bound, slice]]:
+    """Each with the samples that it serves. A method may repeat and reorder a batch's rows.
+
+    So a sample goes by itself if its scores depend on its intact outputs, or if the method gets one tensor `alone`
+    and the sample has more to it.
+    """
+    if model.task.target.reads_intact or (alone and not (isinstance(inputs, Tensor) and inputs.is_floating_point())):
+        yield from ((Bound(model, cut.inputs, cut), slice(row, row + 1)) for row, cut in enumerate(cuts))
+    else:
+        yield Bound(model, inputs, cuts[0]), slice(None)
+
+
+def scores_of(model: nn.Module) -> Callable[[Tensor], Tensor]:
+    """From the network's own outputs."""
+    return model.scores if isinstance(model, Bound) else lambda outputs: outputs

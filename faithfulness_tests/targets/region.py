@@ -1,0 +1,163 @@
+"""One class of a segmentation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from faithfulness_tests.data.inputs import as_array, describe, resized
+from faithfulness_tests.data.samples import Fold, Samples
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.targets.logits import OfOneClass, log_probabilities
+
+GUESSED_FROM = 64  # labels
+
+
+class Region(OfOneClass):
+    """The class's mean probability, over the pixels that the intact input gives to it.
+
+    The model gives [N, classes, ...]. One channel is a sigmoid's, and is high for class 1. A sample's label has each
+    pixel's class, or a 0 or 1 for each channel and pixel.
+    """
+
+    revisions: Mapping[str, int] = {"region": 1}
+    reads_intact = True
+    wording: Mapping[str, Any] = {
+        "task": "segmentation",
+        "error": "one minus the soft Dice score",
+        "decimals": 3,
+        "about": "Each model gives every pixel a class. Its error is how little one class overlaps its true region.",
+    }
+
+    def described(self, of_explainers: bool) -> str:
+        return f"the mean probability of {self.name}, over the pixels that the model gives to it"
+
+    def why_left_out(self) -> str:
+        return f"the model gives no pixel to {self.name}"
+
+    def require_fit(self, outputs: Tensor, values: Tensor) -> None:
+        if outputs.ndim > 2 and outputs.shape[1:] == values.shape[2:]:
+            raise BadInput(
+                f"The model gives {describe(outputs)} for inputs of {describe(values)}, and Region needs an axis of "
+                "classes. Write Variant(forward=lambda model, inputs: model(inputs)[:, None])."
+            )
+        if outputs.ndim > 2 and outputs.shape[1] == 1 and self.index != 1:
+            raise BadInput(f"The model gives one channel, {describe(outputs)}, which is class 1. Write Region(1).")
+        super().require_fit(outputs, values)
+
+    def may_be_sigmoids(self, outputs: Tensor) -> bool:
+        is_softmax = outputs.ndim > 2 and outputs.shape[1] > 1 and log_probabilities(outputs) is not outputs
+        return not is_softmax and super().may_be_sigmoids(outputs)
+
+    def scores(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        """Each class's mean logit over the region, as in Seg-Grad-CAM (Vinogradova, Dibrov and Myers, 2020)."""
+        return _mean_over(self._logits(outputs), self._pixels(intact)[:, None])
+
+    def applies(self, intact: Tensor) -> Tensor:
+        return self.outline(intact).flatten(1).any(1)
+
+    def outline(self, intact: Tensor) -> Tensor:
+        logits = self._logits(intact)
+        return logits[:, self.index] > 0 if self._are_apart(intact) else logits.argmax(1) == self.index
+
+    def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
+        """The log-odds of the mean probability."""
+        odds, outside = self._log_odds(outputs.double(), component), ~self._pixels(intact)
+        sides = [F.logsigmoid(side).masked_fill(outside, -torch.inf).flatten(1).logsumexp(1) for side in (odds, -odds)]
+        return sides[0] - sides[1]
+
+    def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
+        fall = self._shares(intact.double()) - self._shares(outputs.double())
+        return as_array(_mean_over(fall[:, None], self._pixels(intact)[:, None])[:, 0])
+
+    def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return self.scores(outputs, intact).float()[:, self.index, None]
+
+    def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        """Relative to the region's size: a mean over all pixels would hide a small one's loss."""
+        ours, theirs = self._shares(outputs).flatten(1), self._shares(intact).flatten(1)
+        return (ours - theirs).abs().sum(1) / torch.maximum(ours, theirs).sum(1).clamp_min(1)
+
+    def label(self, given: Any, classes: Any) -> Any:
+        return np.array(given) if hasattr(given, "getbands") else given
+
+    def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
+        truth = self._truth(outputs, labels)[:, self.index].double()
+        shares, truth = resized(self._shares(outputs.double()), truth.shape[1:]).flatten(1), truth.flatten(1)
+        return as_array(1 - (2 * (shares * truth).sum(1) + 1) / (shares.sum(1) + truth.sum(1) + 1))
+
+    def loss(self, outputs: Tensor, labels: Any) -> Tensor:
+        truth = self._truth(outputs, labels)
+        logits = resized(self._logits(outputs), truth.shape[2:])
+        loss = F.binary_cross_entropy_with_logits if self._are_apart(outputs) else F.cross_entropy
+        return loss(logits, truth.to(logits))
+
+    def trains_alike(self, samples: Samples) -> Any:
+        return self.probabilities
+
+    def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
+        """How often each pixel has each class."""
+        truths = [self._truth(output[None], split.load(index)[1]) for index in split.known[:GUESSED_FROM, None]]
+        shares = torch.cat([resized(each, output.shape[1:]) for each in truths]).mean(0).double()
+        if len(output) > 1 and not self.probabilities:
+            return shares.clamp_min(1e-30).log()
+        return self.as_outputs(shares[-len(output) :].logit(1e-12))
+
+    def output_in_words(self, samples: Samples, output: Tensor, intact: Tensor) -> str:
+        if not self.applies(intact[None]):
+            return f"no {self.name}"
+        share = float(self.evidence(output[None], intact[None], self.index).sigmoid())
+        return f"{self.name} within the outline: {share:.0%}"
+
+    def label_in_words(self, samples: Samples, label: Any) -> str:
+        return ""
+
+    def _are_apart(self, outputs: Tensor) -> bool:
+        """Whether each channel has a sigmoid of its own."""
+        return outputs.shape[1] == 1 or bool(self.probabilities and log_probabilities(outputs) is outputs)
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        if outputs.ndim < 3 or max(outputs.shape[1], 2) <= self.index:
+            raise self.misfit(outputs, f"[N, classes, ...], with at least {self.index + 1} classes")
+        if not self._are_apart(outputs):
+            return log_probabilities(outputs)
+        logits = self.before_sigmoid(outputs)
+        return torch.cat([-logits, logits], 1) if outputs.shape[1] == 1 else logits
+
+    def _log_odds(self, outputs: Tensor, component: int) -> Tensor:
+        logits = self._logits(outputs)
+        if self._are_apart(outputs):
+            return logits[:, component]
+        return logits[:, component] - torch.cat([logits[:, :component], logits[:, component + 1 :]], 1).logsumexp(1)
+
+    def _shares(self, outputs: Tensor) -> Tensor:
+        return self._log_odds(outputs, self.index).sigmoid()
+
+    def _pixels(self, intact: Tensor) -> Tensor:
+        """All, in a sample that has no such region."""
+        region = self.outline(intact)
+        return region | ~self.applies(intact).view(-1, *[1] * (region.ndim - 1))
+
+    def _truth(self, outputs: Tensor, labels: Any) -> Tensor:
+        """[N, classes, ...], of 0 and 1."""
+        classes, problem = max(outputs.shape[1], 2), describe(labels)
+        if isinstance(labels, Tensor) and labels.ndim == outputs.ndim and labels.shape[1] == 1:
+            labels = labels[:, 0]
+        if isinstance(labels, Tensor) and labels.shape[:2] == outputs.shape[:2] and labels.ndim == outputs.ndim:
+            if labels.min() >= 0 and labels.max() <= 1:
+                return labels.float()
+        elif isinstance(labels, Tensor) and labels.ndim == outputs.ndim - 1:
+            if labels.min() >= 0 and labels.max() < classes and (labels.long() == labels).all():
+                return F.one_hot(labels.long(), classes).movedim(-1, 1).float()
+            problem += f", and values from {labels.min().item():g} to {labels.max().item():g}"
+        raise BadInput(
+            f"The model gives {describe(outputs)}, but the labels have {problem}. Give each pixel its class, from 0 to "
+            f"{classes - 1}. Or give None for every label."
+        )
+
+
+def _mean_over(values: Tensor, region: Tensor) -> Tensor:
+    return (values * region).flatten(2).sum(2) / region.flatten(2).sum(2)
