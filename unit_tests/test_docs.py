@@ -14,7 +14,9 @@ from unit_tests.project import ROOT, Project
 
 PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 EXAMPLES = dict(
-    example for text in PAGES.values() for example in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', text, re.S)
+    example
+    for text in PAGES.values()
+    for example in re.findall(r'```\w+ title="(?!recipe:)(.+?)"\n(.*?)```', text, re.S)
 )
 
 

@@ -1,6 +1,5 @@
 """Each recipe of the manual runs as it is written, as far as its report."""
 
-import os
 import re
 from functools import partial
 
@@ -8,12 +7,12 @@ import captum.attr
 import pytest
 import torch
 import transformers
+from PIL import Image
 from skimage import data as pictures
 from torch import nn
 
 import faithfulness_tests
-from faithfulness_tests.problems import BadInput
-from faithfulness_tests.studies.hub import model_folder
+from unit_tests.hub import require_on_the_hub
 from unit_tests.project import ROOT
 from unit_tests.tasks.aimed import Both, UNet, convolutional, favouring
 
@@ -33,8 +32,6 @@ def drawn(*shape):
 
 
 def photos():
-    from PIL import Image
-
     found = [Image.fromarray(picture) for picture in (pictures.astronaut(), pictures.chelsea(), pictures.coffee())]
     return [*found, Image.new("RGB", (99, 99), "grey")]
 
@@ -66,15 +63,6 @@ GIVEN = {
     "box": (None, photos, ["`surest_box`", "1 of 4"]),
     "captum": (lambda: favouring(UNet(), 1), drawn(2, 14, 14), ["unet/saliency"]),
 }
-
-
-def require_on_the_hub(name):
-    try:
-        model_folder(name)
-    except BadInput as problem:
-        if os.environ.get("FAITHFULNESS_REQUIRE_HUB"):
-            raise
-        pytest.skip(str(problem))
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

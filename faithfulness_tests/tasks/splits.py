@@ -49,7 +49,8 @@ class Split(Fold):
         cuts, noun = self._cuts(self.drawn[:LOOKED_AT]), self.task.features.noun
         if (single := sum(cut.count < 2 for cut in cuts)) <= len(cuts) / 2:
             return None
-        return f"{single} of the first {len(cuts)} samples are a single {noun}, so none can be removed. Name finer `features`."
+        found = f"{single} of the first {len(cuts)} samples are a single {noun}"
+        return f"{found}, so none can be removed. Name finer `features`."
 
     def _cuts(self, indices: np.ndarray) -> list[Cut]:
         return [self.cut(index, self.load(index)[0])[0] for index in indices[:, None]]

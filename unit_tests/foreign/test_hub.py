@@ -1,7 +1,6 @@
 """--faithfulness-model: published classifiers, from a folder and from the Hub."""
 
 import json
-import os
 import shutil
 import socket
 from dataclasses import replace
@@ -19,6 +18,7 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.studies.hub import model_folder
 from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of
+from unit_tests.hub import require_on_the_hub
 from unit_tests.project import Project
 from unit_tests.tasks import shortcuts
 
@@ -69,6 +69,49 @@ def test_a_model_in_a_folder_gets_its_default_explainers(project, tmp_path, mode
     assert "A picture is missing" not in results.report.read_text("utf-8")
 
 
+def with_head(folder, labels, problem=None):
+    config = shortcuts.small_bert().config
+    config.id2label, config.problem_type = dict(enumerate(labels)), problem
+    model = transformers.BertForSequenceClassification(config)
+    model.classifier.bias.data += 1  # so that it finds every label
+    model.save_pretrained(folder)
+    shortcuts.tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("labels", "problem", "label", "table", "explained"),
+    [
+        (["good"], None, None, "text,label\nso good,1\nso poor,0", "the class that the model predicts"),
+        (["good"], None, None, "text\nso good\nso poor", "the model's one output"),
+        (["stars"], "regression", None, "text,label\nso good,1\nso poor,0", "the model's one output"),
+        (["good"], None, None, "text,text_pair,label\nso,so good,4.5\nso,not so poor,0", "words, of both texts"),
+        (["rude", "spam"], "multi_label_classification", "spam", "text,spam\nso good,1\nso poor,0", "“spam”"),
+        (["rude", "spam"], None, "1", "text,label\nso good,rude|spam\nso poor,none", "“spam”"),
+    ],
+)
+def test_what_is_explained_follows_from_the_head(tmp_path, labels, problem, label, table, explained):
+    (tmp_path / "texts.csv").write_text(table)
+    study = published_study(with_head(tmp_path / "m", labels, problem), ["occlusion"], tmp_path / "texts.csv", label)
+    results = run(study, store=tmp_path / "store", report=tmp_path / "report")
+    assert (results.findings["complete"], explained in repr(results)) == (True, True), results
+    assert results.findings["data"]["measured"] == 2
+
+
+@pytest.mark.parametrize(
+    ("problem", "label", "message"),
+    [
+        ("multi_label_classification", None, "--faithfulness-label=NAME: rude, spam"),
+        ("multi_label_classification", "spem", "spam"),
+        ("regression", None, "Choose one with Score.function.: docs/recipes.md"),
+        ("regression", "spam", "is a regression"),
+    ],
+)
+def test_a_head_of_several_outputs_asks_which(project, tmp_path, problem, label, message):
+    with pytest.raises(BadInput, match=message):
+        published_study(with_head(tmp_path, ["rude", "spam"], problem), (), project.folder / "texts.csv", label)
+
+
 def test_the_key_holds_the_weights_and_not_the_name(project, tmp_path):
     def key(folder):
         study = published_study(str(folder), ["attention"], project.folder / "texts.csv")
@@ -90,7 +133,7 @@ def test_one_explainer_and_fewer_samples_from_the_command_line(project):
     ("model", "data", "message"),
     [
         ("./absent", "texts.csv", "is not a folder"),
-        ("encoder", "texts.csv", "isn't a classifier of images or texts. It is a BertModel"),
+        ("encoder", "texts.csv", "It is a BertModel. A few lines of Python can judge it: see docs/recipes.md"),
         ("bert", "neutral.csv", "row 2: Unknown label 'neutral'"),
     ],
 )
@@ -126,12 +169,7 @@ def test_no_network(project, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="module")
 def hub():
-    try:
-        model_folder("timm/resnet18.a1_in1k")
-    except BadInput as problem:
-        if os.environ.get("FAITHFULNESS_REQUIRE_HUB"):
-            raise
-        pytest.skip(f"the Hub can't be reached: {problem}")
+    require_on_the_hub("timm/resnet18.a1_in1k")
 
 
 def test_an_unknown_model(hub):
@@ -150,3 +188,20 @@ def test_a_published_model_is_accurate_with_its_own_preprocessing_and_classes(hu
     study = replace(published_study(name, (), shared / data), samples=40)
     model = job_of(experiment_of(study, tmp_path), trained, study.name, 0).open(None)
     assert (model.errors() < 0.5).mean() > 0.65
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("cross-encoder/ms-marco-MiniLM-L6-v2", ["1", "0"]),
+        ("cross-encoder/nli-MiniLM2-L6-H768", ["entailment", "contradiction"]),
+    ],
+)
+def test_a_published_model_of_pairs_reads_both_texts(tmp_path, name, labels):
+    require_on_the_hub(name)
+    first = "Is the cook making soup?" if "marco" in name else "The cook is making soup."
+    seconds = ["The cook is making a soup.", "Nobody is in the kitchen, and nothing is cooked."]
+    rows = [f'{first},"{second}",{label}' for second, label in zip(seconds, labels, strict=True)]
+    (tmp_path / "pairs.csv").write_text("\n".join(["text,text_pair,label", *rows]))
+    study = published_study(name, (), tmp_path / "pairs.csv")
+    assert job_of(experiment_of(study, tmp_path), trained, study.name, 0).open(None).errors().max() < 0.5

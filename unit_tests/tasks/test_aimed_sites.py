@@ -27,23 +27,21 @@ class Attending(nn.Module):
 
 
 def flagged(shape, label):
-    """The second channel flags one cell, in which the first has the answer. Elsewhere the first is noise."""
+    """The second channel flags the cell in which the first has the answer. No blind map can see so faint a flag."""
     generator, data = torch.Generator().manual_seed(0), []
     for _ in range(240):
-        cells = torch.randn(2, *(side // 2 for side in shape), generator=generator) * torch.tensor([1, 0.05]).view(
-            2, *[1] * len(shape)
-        )
-        place = int(torch.randint(cells[0].numel(), (), generator=generator))
-        cells.view(2, -1)[1, place] = 3
-        value = cells.view(2, -1)[0, place] = 1.5 * cells.view(2, -1)[0, place].sign()
-        data.append((torch.kron(cells, torch.ones(1, *[2] * len(shape))), label(value)))
+        values = 2 * torch.randn(*(side // 2 for side in shape), generator=generator)
+        flags, place = torch.zeros_like(values), int(torch.randint(values.numel(), (), generator=generator))
+        flags.view(-1)[place] = 1
+        value = values.view(-1)[place] = 1.5 * values.view(-1)[place].sign()
+        data.append((torch.kron(torch.stack([values, flags]), torch.ones(1, *[2] * len(shape))), label(value)))
     return data
 
 
 KINDS = {
     "labels": (Label(1), Patches(4, 4), (8, 8), 2, lambda value: torch.stack([value < 0, value > 0]).float()),
     "signal": (PredictedClass(), Patches(16), (32,), 1, lambda value: int(value > 0)),
-    "volume": (Score(), Patches(3, 3, 3), (6, 6, 6), 1, float),
+    "volume": (Score(), Patches(2, 3, 4), (4, 6, 8), 1, float),
 }
 
 

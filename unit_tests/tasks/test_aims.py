@@ -102,15 +102,13 @@ def test_scrambled_weights_are_asked_about_the_trained_models_region(tmp_path):
     areas = []
 
     def noting(model, images, classes):
-        with model.out.register_forward_hook(lambda _, __, logits: logits.detach().requires_grad_()) as _:
-            kept = []
-            with model.out.register_forward_hook(lambda _, __, logits: kept.append(logits)):
-                score = model(images)[0, classes[0]]
+        kept = []
+        with model.out.register_forward_hook(lambda _, __, logits: kept.append(logits)):
+            score = model(images)[0, classes[0]]
         areas.append((int(images.sum() * 1e4), int(torch.autograd.grad(score, kept)[0].count_nonzero())))
         return images
 
-    case = Case(Task(target=Region(0), features=Patches(4, 4)), partial(UNet, 2), drawn(2, 8, 12))
-    case.build = lambda: centred(UNet(2))
+    case = Case(Task(target=Region(0), features=Patches(4, 4)), lambda: centred(UNet(2)), drawn(2, 8, 12))
     judged(case.experiment(tmp_path, [("noting", noting)]), "m/noting", "model_randomisation")
     assert len(areas) > len(set(areas)) == len(dict(areas)) > 3
     assert len(set(dict(areas).values())) > 2
