@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, judged
+from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, WORLDS, judged
 
 pytestmark = pytest.mark.slow
 
@@ -12,7 +12,7 @@ QUICK = {
     "timid": ["exact", "edges × confidence", "the next class's"],
     "regression": ["exact", "exact, unsigned", "inverted", "edges against the batch"],
     "texts": ["exact", "occlusion", "another model's", "every class's"],
-}
+} | {world: ["exact", "inverted", "displaced"] for world in list(WORLDS)[8:]}  # each target and kind of features
 
 
 @pytest.mark.parametrize("world", QUICK)
