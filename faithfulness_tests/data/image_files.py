@@ -1,74 +1,110 @@
-"""Images in files: a table of `path` and `label`, or a folder per class."""
+"""Images in files: a table of their paths and labels, or a folder per class."""
 
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageOps
-
 from faithfulness_tests.data.folders import child, entries, located
+from faithfulness_tests.data.image_decoding import open_image
 from faithfulness_tests.data.labelled import Labelled, Labeller, groups_of
-from faithfulness_tests.data.tables import read_table
-from faithfulness_tests.problems import BadInput, listing
+from faithfulness_tests.data.tables import Table, not_used, read_table
+from faithfulness_tests.problems import BadInput, NotATable, listing
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic"}
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
-CREDIT_COLUMNS = ("credit", "author", "source", "licence", "license")
+SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm"}
+CREDITS, CREDIT_COLUMNS = "credits.csv", ("credit", "author", "source", "licence", "license")
+METADATA, FILE_NAME = ("metadata.csv", "metadata.jsonl", "metadata.parquet"), "file_name"  # as Hugging Face has them
+SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|holdout)(set)?(?![a-z])")
 
 
 def read_images(path: Path, labeller: Labeller) -> Labelled:
-    return _from_folders(path, labeller) if path.is_dir() else _from_table(path, labeller)
+    if not path.is_dir():
+        return _from_table(path, labeller)
+    for metadata in filter(None, (child(path, name) for name in METADATA)):
+        with suppress(NotATable):
+            if labeller.column_of(table := _table_of_files(metadata)[0]) in table.header:
+                return _from_table(metadata, labeller, whole=path)
+    return _from_folders(path, labeller)
 
 
-def open_image(file: str) -> Image.Image:
-    """Upright 8-bit RGB, as a viewer shows it on a white page."""
-    try:
-        with Image.open(file, formats=FORMATS) as stored:
-            image = ImageOps.exif_transpose(stored)
-    except Exception as error:  # each codec has errors of its own
-        raise BadInput(f"the image {file} is corrupt, or not a JPEG, PNG or WebP ({error})") from error
-    if image.mode.startswith("I"):  # converting 16-bit grey would clip it to white
-        image = Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _from_table(path: Path, labeller: Labeller) -> Labelled:
-    table = read_table(path, ["path"], ["label"])
+def _from_table(path: Path, labeller: Labeller, whole: Path | None = None) -> Labelled:
+    """If the user named the `whole` folder, they may expect all of its files to be used."""
+    table, column = _table_of_files(path)
     labels, classes = labeller.of_table(path, table)
-    files = [str(located(path.parent, row["path"])) for row in table.rows]
+    files = [str(located(path.parent, row[column])) for row in table.rows]
     rows = zip(table.rows, table.origins, files, strict=True)
-    if lost := [f"{row['path']} ({origin})" for row, origin, file in rows if not os.path.isfile(file)]:
+    if lost := [f"{row[column]} ({origin})" for row, origin, file in rows if not os.path.isfile(file)]:
         raise BadInput(f"No such images: {listing(lost, 3)}. Paths are relative to the table's folder.")
     credits = _credits(path.parent, files) | {k: text for k, row in enumerate(table.rows) if (text := _credit(row))}
+    columns = table.unused(column, labeller.column_of(table), *CREDIT_COLUMNS)
+    caveats = not_used(columns, _others(whole, [*files, str(path)]) if whole else [])
+    groups = groups_of(table)
     return Labelled(
-        path.name, files, open_image, labels, classes, table.origins, groups_of(table), _names(files), credits
+        path.name, files, open_image, labels, classes, table.origins, groups, _names(files), credits, caveats
     )
 
 
+def _table_of_files(path: Path) -> tuple[Table, str]:
+    try:
+        return read_table(path, ["path"], ["label"]), "path"
+    except NotATable as problem:
+        try:
+            return read_table(path, [FILE_NAME], ["label"]), FILE_NAME
+        except NotATable:
+            raise problem from None
+
+
 def _from_folders(root: Path, labeller: Labeller) -> Labelled:
-    paths = list(_images_under(root))
+    paths = [path for path in _files_under(root) if path.suffix.lower() in SUFFIXES]
     folders = [path.relative_to(root).parts[0] if path.parent != root else "" for path in paths]
     if not paths:
         raise BadInput(f"{root} holds no images. Give a folder per class, or a CSV of `path` and `label`.")
     if not any(folders) and (tables := [entry for entry in entries(root) if entry.stem.lower() == "labels"]):
         raise BadInput(f"{root} has no folder per class. If its labels are in {tables[0].name}, name that file.")
-    if set(map(str.lower, folders)) <= {"train", "val", "valid", "validation", "test", "images"}:
-        raise BadInput(f"{root} holds {listing(sorted(set(folders)))}, not classes. Name one of those, or a CSV.")
+    _require_classes(root, set(folders))
     files = list(map(str, paths))
     labels, classes = labeller(folders, files)
     title = f"{root.resolve().name} (a folder per class)" if any(folders) else root.resolve().name
-    return Labelled(title, files, open_image, labels, classes, files, None, _names(files), _credits(root, files))
+    found = Labelled(title, files, open_image, labels, classes, files, None, _names(files), _credits(root, files))
+    return replace(
+        found, caveats=not_used(files=_others(root, files)) | _order(dict(zip(folders, labels, strict=False)))
+    )
 
 
-def _images_under(folder: Path) -> Iterator[Path]:
+def _require_classes(root: Path, folders: set[str]) -> None:
+    """One class may be called "train". Several such names are the parts of a split, if they hold folders."""
+    splits = {name for name in folders if SPLIT.search(name.lower()) or name.lower() == "images"}
+    nested = [name for name in splits if any(entry.is_dir() for entry in entries(root / name))]
+    if splits == folders or len(nested) > 1:
+        raise BadInput(
+            f"{root} holds {listing(sorted(splits))}, which look like the parts of a split, not classes. Name one of "
+            "those, or a CSV."
+        )
+
+
+def _order(labels: dict[str, object]) -> dict[str, str]:
+    """Where torchvision's ImageFolder, which sorts as text, would number the folders otherwise."""
+    as_text = {name: index for index, name in enumerate(sorted(labels))}
+    differing = [name for name, label in labels.items() if name.isdecimal() and label == int(name) != as_text[name]]
+    if not differing or len(set(map(len, labels))) == 1:
+        return {}
+    name = differing[-1]
+    ours = f"A folder's number is its class, so {name} is class {int(name)}."
+    return {"Class order": f"{ours} torchvision's ImageFolder sorts them as text, and makes it class {as_text[name]}."}
+
+
+def _others(root: Path, used: list[str]) -> list[str]:
+    known = set(map(os.path.abspath, used))
+    others = [path for path in _files_under(root) if os.path.abspath(path) not in known and path.name != CREDITS]
+    return [path.relative_to(root).as_posix() for path in others]
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
     for entry in entries(folder):
-        if entry.is_dir():
-            yield from _images_under(entry)
-        elif entry.suffix.lower() in SUFFIXES:
-            yield entry
+        yield from _files_under(entry) if entry.is_dir() else [entry]
 
 
 def _names(files: list[str]) -> list[str]:
@@ -78,7 +114,7 @@ def _names(files: list[str]) -> list[str]:
 
 
 def _credits(folder: Path, files: list[str]) -> dict[int, str]:
-    if not (path := child(folder, "credits.csv")):
+    if not (path := child(folder, CREDITS)):
         return {}
     by_file = {str(located(folder, row["path"])): _credit(row) for row in read_table(path, ["path"]).rows}
     return {index: text for index, file in enumerate(files) if (text := by_file.get(os.path.abspath(file)))}

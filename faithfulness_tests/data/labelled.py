@@ -31,6 +31,7 @@ class Labelled:
     groups: Sequence[int] | None = None
     names: Sequence[str] | None = None
     credits: dict[int, str] = field(default_factory=dict)
+    caveats: dict[str, str] = field(default_factory=dict)  # by their headings
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -50,8 +51,11 @@ class Labeller:
     def __call__(self, cells: Sequence[str], origins: Sequence[str]) -> tuple[list[Any], Sequence[str]]:
         return (self.parse or class_indices)(cells, origins, self.classes) if any(cells) else ([], self.classes)
 
+    def column_of(self, table: Table) -> str:
+        return self.column if self.column in table.header else "label"
+
     def of_table(self, path: Path, table: Table) -> tuple[list[Any], Sequence[str]]:
-        column = self.column if self.column in table.header else "label"
+        column = self.column_of(table)
         if not table.rows:
             raise BadInput(f"{path} has a header, but no rows.")
         if column not in table.header and (other := [name for name in table.header if name in OTHER_LABEL_COLUMNS]):

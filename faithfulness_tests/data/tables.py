@@ -1,18 +1,20 @@
-"""Label files as people and spreadsheets save them: CSV, TSV or JSON Lines."""
+"""Label files as people and spreadsheets save them: CSV, TSV, JSON or Parquet."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from faithfulness_tests.data.folders import folded
-from faithfulness_tests.problems import BadInput, NotATable
+from faithfulness_tests.problems import BadInput, NotATable, listing
 
 SEPARATORS = ";\t,"
 GROUP_COLUMNS = ("group", "groups")
+NOT_USED = "Not used"
+AS_JSON = "Write one object per line, or one array of objects."
 LONGEST_CELL = 2**31 - 1
 QUOTED = re.compile(r'"((?:[^"]|"")*)"', re.S)
 Line = tuple[int, list[str]]  # its number in the file, and its cells
@@ -25,11 +27,29 @@ class Table:
     origins: list[str]  # of each row, for messages
     separator: str
 
+    def unused(self, *used: str) -> list[str]:
+        """The columns that hold something, and are none of those."""
+        others = [name for name in dict.fromkeys(self.header) if name and name not in (*used, *GROUP_COLUMNS)]
+        return [name for name in others if any(row.get(name) for row in self.rows)]
+
+
+def not_used(columns: Sequence[str] = (), files: Sequence[str] = ()) -> dict[str, str]:
+    """A caveat on what the data holds, and the run leaves aside."""
+    parts = [f"The column(s) {listing(map(repr, columns))}."] if columns else []
+    parts += [f"{len(files):,} file(s): {listing(files, 4)}."] if files else []
+    return {NOT_USED: " ".join(parts)} if parts else {}
+
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """The header is the first row that has the required names. Every row must fill the first of them."""
-    text = read_text(path)
-    table = _json_lines(path, text, required) if text.lstrip().startswith("{") else _delimited(path, text, required)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        table = _of_records(path, _parquet_rows(path), required)
+    elif re.match(r"\s*\[\s*[{\]]", text := read_text(path)):
+        table = _of_records(path, _json_rows(path, text), required)
+    elif text.lstrip().startswith("{"):
+        table = _of_records(path, _json_lines(path, text), required)
+    else:
+        table = _delimited(path, text, required)
     for name in (*required, *optional, *GROUP_COLUMNS):
         if table.header.count(name) > 1:
             raise BadInput(f"{path} has two columns named {name!r}. Remove one.")
@@ -111,20 +131,48 @@ def _unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"').strip() if quoted else cell
 
 
-def _json_lines(path: Path, text: str, required: Sequence[str]) -> Table:
-    rows, origins = [], []
+def _json_lines(path: Path, text: str) -> Iterator[tuple[str, object]]:
     for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            origins.append(f"{path}, line {number}")
-            try:
-                rows.append({name.strip().lower(): _as_cell(value) for name, value in json.loads(line).items()})
-            except (ValueError, AttributeError) as error:
-                raise BadInput(f"{origins[-1]} is not a JSON object: {error}. Write one object per line.") from error
+        try:
+            yield from [(f"line {number}", json.loads(line))] if line.strip() else []
+        except ValueError as error:
+            raise BadInput(f"{path}, line {number} is not a JSON object: {error}. {AS_JSON}") from error
+
+
+def _json_rows(path: Path, text: str) -> list[tuple[str, object]]:
+    try:
+        return [(f"row {number}", row) for number, row in enumerate(json.loads(text), 1)]
+    except ValueError as error:
+        raise BadInput(f"{path} can't be read as JSON: {error}. {AS_JSON}") from error
+
+
+def _parquet_rows(path: Path) -> list[tuple[str, object]]:
+    import pandas as pd
+
+    try:
+        frame = pd.read_parquet(path, dtype_backend="numpy_nullable").astype(object)
+    except ImportError as error:
+        raise BadInput(f"{path} is a Parquet table. To read it, run `pip install pyarrow`.") from error
+    except ValueError as error:
+        raise BadInput(f"{path} can't be read as Parquet: {error}") from error
+    rows = frame.where(frame.notna(), None).to_dict("records")
+    return [(f"row {number}", row) for number, row in enumerate(rows, 1)]
+
+
+def _of_records(path: Path, records: Iterable[tuple[str, object]], required: Sequence[str]) -> Table:
+    rows, origins = [], []
+    for place, record in records:
+        origins.append(f"{path}, {place}")
+        if not isinstance(record, dict):
+            raise BadInput(f"{origins[-1]} is not a JSON object. {AS_JSON}")
+        rows.append({str(name).strip().lower(): _as_cell(value) for name, value in record.items()})
     header = list(dict.fromkeys(name for row in rows for name in row))
     if not set(required) <= set(header):
-        raise NotATable(f"{path} has the keys {', '.join(header)}, and needs {', '.join(required)}.")
+        raise NotATable(f"{path} has the keys {listing(header, 16)}, and needs {', '.join(required)}.")
     return Table(header, rows, origins, ",")
 
 
 def _as_cell(value: object) -> str:
-    return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+    if value is None or isinstance(value, str):
+        return (value or "").strip()
+    return json.dumps(value, ensure_ascii=False, default=lambda own: own.tolist() if hasattr(own, "tolist") else "…")

@@ -46,6 +46,14 @@ class Tokenizer:
         )
 
     @property
+    def instead_of_a_mask(self) -> str:
+        """What happens to a removed word, if there is no mask token."""
+        if self.mask is None:
+            return "is dropped from the text, and methods with a baseline start from embeddings of zero"
+        token = self.given.convert_ids_to_tokens(self.mask)
+        return "" if self.given.mask_token_id is not None else f"becomes the token {token}"
+
+    @property
     def __fingerprint__(self) -> object:
         """Its tokens are in the data's key. The rest of its state changes as it is called."""
         return self.special, self.mask, self.unknown
@@ -74,6 +82,7 @@ class WordTokenizer:
     SIZE, LONGEST = 10_000, 256
     special: tuple[int, ...] = ()
     mask = unknown = 0
+    instead_of_a_mask = ""
 
     def __init__(self, texts: Iterable[str]) -> None:
         counts = Counter(word for text in texts for word in WORD.findall(text.casefold()))

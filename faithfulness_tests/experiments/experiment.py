@@ -42,6 +42,7 @@ class Experiment:
         self.file_digest = cache(file_digest)
         self.pretrained = PretrainedModels(self.once)
         self.fitted: dict[int, Task | None] = {}  # by the identity of a network's `build`
+        self.layouts: dict[Any, dict[Any, Any]] = {}  # what tracing has found out, by variant and `build`
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property

@@ -47,7 +47,8 @@ class Network:
         self.keywords: dict[str, Any] = {"sites": dict(sites or variant.sites)} | calling
 
     def view(self, module: nn.Module, split: Split, **options: Any) -> TrainedModel:
-        return TrainedModel(module, replace(split, task=self._task()), **self.keywords | options)
+        layouts = self.trial.experiment.layouts.setdefault((self.variant.name, id(self.build)), {})
+        return TrainedModel(module, replace(split, task=self._task()), layouts=layouts, **self.keywords | options)
 
     def untrained(self) -> nn.Module:
         """Or a pretrained model as it is."""

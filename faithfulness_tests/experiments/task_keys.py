@@ -13,11 +13,11 @@ from faithfulness_tests.tasks.task import Task
 ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transform", "classes", "tokenizer", "words"}
 ARGUMENTS |= {"digits", "pairs", "target", "features"}
 CACHES = {"_files", "encode"}
-IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "weighs_steps", "twin", "functions"}
+IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "twin", "functions"}
 RETIRED = {
     "distance", "distances", "trivial_guess", "why_unlearned", "observations", "explained", "differentiated",
     "change_by_deletion", "output_in_words", "target_in_words", "correction", "regressions", "removals", "blind_maps",
-    "without",
+    "without", "weighs_steps",
 }  # fmt: skip
 
 

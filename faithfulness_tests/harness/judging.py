@@ -48,8 +48,8 @@ def judge(
     else:
         alone = rule_of(spec.fails_alone) if spec.fails_alone else None
         found = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
-    layer = models.note("layer")
-    return replace(found, details={**found.details, "layer": layer}) if layer else found
+    notes = {name: note for name in ("layer", "remark") if (note := models.note(name))}
+    return replace(found, details={**found.details, **notes})
 
 
 def judge_as_published(

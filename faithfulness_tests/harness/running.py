@@ -18,11 +18,12 @@ from faithfulness_tests import plugin
 from faithfulness_tests.harness.options import GIVEN_STUDY, PACKAGE, Options
 from faithfulness_tests.harness.provenance import CALL, anonymous
 from faithfulness_tests.harness.results import Results
+from faithfulness_tests.models.pretrained import is_for_inference
 from faithfulness_tests.models.variant import is_model
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.saliency.gradients import borrowed
-from faithfulness_tests.store.seeds import same_draws
+from faithfulness_tests.store.seeds import default_modes, same_draws
 
 ONLY_FOR_PYTEST = ("study", "model", "label", "cluster", "cluster_option", "list_store", "prune")
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
@@ -92,9 +93,9 @@ def _as_it_was(study: Study) -> Iterator[None]:
         restore.callback(torch.set_num_threads, torch.get_num_threads())
         restore.enter_context(threadpool_limits())
         restore.enter_context(same_draws(0, torch.device("cpu")))
-        restore.enter_context(torch.enable_grad())
+        restore.enter_context(default_modes())
         for variant in study.judged.values():
-            if is_model(variant.build):
+            if is_model(variant.build) and not is_for_inference(variant.build):  # type: ignore[arg-type]
                 restore.enter_context(borrowed(variant.build, with_weights=False))  # type: ignore[arg-type]
         os.environ["PYTEST_ADDOPTS"] = shlex.join([*plain, *(f"-pno:{name}" for name in UNWANTED)])
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

@@ -11,6 +11,7 @@ from filelock import Timeout
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.run_state import RunState
 from faithfulness_tests.store.jobs import GIVEN, MODEL, Job, with_needs
+from faithfulness_tests.store.seeds import default_modes
 from faithfulness_tests.store.store import Store
 
 POLL = 0.2  # seconds
@@ -119,7 +120,8 @@ class Scheduler:
 
 def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda share: None) -> None:
     """Compute a job and store its result. The caller holds its lock."""
-    result = job.compute(_Epochs(store, job, on_epoch))
+    with default_modes():
+        result = job.compute(_Epochs(store, job, on_epoch))
     if job.kind == MODEL:
         store.write_state(MODEL, job.key, result, job.record)
         store.path("epoch", job.key).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from faithfulness_tests.measurements.own import OWN_MEASUREMENT
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, Job, with_needs
 from faithfulness_tests.store.recipes import is_built_in
+from faithfulness_tests.store.seeds import default_modes
 
 
 def faults(pending: list[Job], experiment: Experiment, scheduler: Scheduler) -> dict[Job, str]:
@@ -66,7 +67,8 @@ def _needs_any(job: Job, keys: Collection[str]) -> bool:
 
 def _error(job: Job, attempt: Callable[[], object], harmless: tuple[type[Exception], ...] = ()) -> str | None:
     try:
-        attempt()
+        with default_modes():
+            attempt()
     except BadInput as problem:
         raise BadInput(f"{job.label}: {problem}") from problem
     except harmless:

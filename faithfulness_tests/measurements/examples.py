@@ -32,7 +32,7 @@ def _what_is_shown(trial: Trial) -> dict[str, Any]:
     return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
 
-@measurement("examples", 2, cost=0.2, given=_what_is_shown)
+@measurement("examples", 3, cost=0.2, given=_what_is_shown)
 def examples(model: TrainedModel, indices: np.ndarray) -> dict[str, Any]:
     """`described` is JSON, in which a name stands for each array."""
     arrays: dict[str, Any] = {}
@@ -99,7 +99,7 @@ def _views(model: TrainedModel, batch: Batch, kind: str) -> list[View]:
     if not (found := placed(model, batch, kind)):
         return [{"form": "cells", "values": as_array(mask.by_layer()[-1].values[0].mean(0))}]
     places, [weights] = found
-    [cut] = model.split.cut(batch.indices, batch.inputs, OVER_A_GRID if places.grid else places.axis)
+    [cut] = model.split.cut(batch.indices, batch.inputs, OVER_A_GRID if places.grid else places.axes[0])
     if (per_place := on_features(cut, places, weights)) is None:
         return [{"form": "places", "values": as_array(weights.flatten())}]
     views = cut.features.views(cut, per_place, outline)

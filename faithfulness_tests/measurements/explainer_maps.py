@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_one_batch
+from faithfulness_tests.data.inputs import as_array, as_one_batch
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.measurements.cascade import Scrambler
 from faithfulness_tests.measurements.feature_saliency import Saliency
@@ -15,6 +15,7 @@ from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.outputs import classes_of, originals_of, other_classes_of
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.saliency.gradients import hooked
+from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.store import Arrays
 
@@ -23,15 +24,17 @@ of_maps = measurement("explainer maps", 1)
 
 @of_maps
 def own_maps(model: TrainedModel, measured: np.ndarray, originals: Arrays) -> dict[str, Any]:
-    """`range` has their least and greatest value, before pooling."""
-    result, extremes = Saliency(), list[float]()
+    """`range` has their least and greatest value, before pooling. `sums` are those of a method that must add up."""
+    result, extremes, sums = Saliency(), list[float](), list[np.ndarray]()
     for indices in model.split.batches(measured, model.max_batch):
         cuts = _cuts(model, indices, originals)
-        values = _explained(model, cuts, classes_of(model, originals, indices))
-        result.values[ATTRIBUTION] |= _pooled(cuts, values)
+        mask = _explained(model, cuts, classes_of(model, originals, indices), is_control=False)
+        result.values[ATTRIBUTION] |= _pooled(cuts, mask.values)
         result.axes[ATTRIBUTION] = model.task.features.axis(cuts[0].inputs)
-        extremes += [float(values.min()), float(values.max())]
-    return result.stored() | {"range": [min(extremes), max(extremes)]} | model.layer_read()
+        extremes += [float(mask.values.min()), float(mask.values.max())]
+        sums += [] if mask.sums is None else [as_array(mask.sums)]
+    found = {"range": [min(extremes), max(extremes)]} | ({"sums": np.concatenate(sums)} if sums else {})
+    return result.stored() | found | model.layer_read()
 
 
 @of_maps
@@ -83,17 +86,18 @@ def _habits(model: TrainedModel, cut: Cut, chosen: int, saliency: Arrays) -> tup
 def _or_blank(model: TrainedModel, cuts: list[Cut], classes: list[int]) -> dict[int, np.ndarray]:
     """A control's map that holds NaN marks nothing: many methods divide by the largest value of one that is blank."""
     try:
-        return _pooled(cuts, _explained(model, cuts, classes))
+        return _pooled(cuts, _explained(model, cuts, classes, is_control=True).values)
     except FloatingPointError:
         if len(cuts) == 1:
             return {cuts[0].index: np.zeros(cuts[0].count)}
     return {cut.index: _or_blank(model, [cut], [own])[cut.index] for cut, own in zip(cuts, classes, strict=True)}
 
 
-def _explained(model: TrainedModel, cuts: list[Cut], classes: list[int]) -> Tensor:
+def _explained(model: TrainedModel, cuts: list[Cut], classes: list[int], is_control: bool) -> Mask:
     inputs, indices = as_one_batch([cut.inputs for cut in cuts]), np.array([cut.index for cut in cuts])
     intact, device = torch.cat([cut.intact for cut in cuts if cut.intact is not None]), model.split.device
-    return model.explain(inputs, torch.tensor(classes, device=device), intact, indices)[ATTRIBUTION].values
+    chosen = torch.tensor(classes, device=device)
+    return model.explain(inputs, chosen, intact.to(device), indices, is_control=is_control)[ATTRIBUTION]
 
 
 def _cuts(model: TrainedModel, indices: np.ndarray, originals: Arrays) -> list[Cut]:

@@ -33,7 +33,7 @@ class Saliency:
         return values | {f"axis/{mask}": axis for mask, axis in self.axes.items()}
 
 
-@measurement("saliency", 1)
+@measurement("saliency", 2)
 def site_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
     result, unplaced = Saliency(), set()
     for batch in model.batches(measured):
@@ -41,7 +41,7 @@ def site_saliency(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
             if not (found := placed(model, batch, kind)):
                 unplaced.add(kind)
                 continue
-            result.axes[kind] = axis = OVER_A_GRID if found[0].grid else found[0].axis
+            result.axes[kind] = axis = OVER_A_GRID if found[0].grid else found[0].axes[0]
             for cut, weights in zip(model.split.cut(batch.indices, batch.inputs, axis), found[1], strict=True):
                 if (per_place := on_features(cut, found[0], weights)) is None:
                     unplaced.add(kind)

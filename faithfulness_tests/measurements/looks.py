@@ -25,12 +25,23 @@ from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Arrays
 
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
+COMPLETE = 0.05  # of the change in the score: what Integrated Gradients may miss, as Sundararajan et al. advise
 Column = dict[Piece, Job]  # one map's scores
 
 
 class _Waiting(Exception):
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs = jobs
+
+
+def _remark(first: Sequence[Arrays]) -> dict[str, str]:
+    """If a method that must add up doesn't."""
+    found, wanted = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in first]).T
+    if (gap := np.abs(found - wanted).sum()) <= COMPLETE * np.abs(wanted).sum() + 1e-6 * len(found):
+        return {}
+    missed = f"on the first {len(found)} samples they miss {gap / np.abs(wanted).sum():.0%} of the change in the score"
+    causes = "The path may need more steps, or a part of the model may have no gradient."
+    return {"remark": f"Its attributions don't add up: {missed}. {causes}"}
 
 
 class InLooks(Measurement):
@@ -101,6 +112,7 @@ class Looks:
             self._depths.setdefault(mask, Depths(self.controls(axis), len(self.pieces.looks), self.most_looks))
         result = {"looks": len(self.pieces.looks), "reading": reading, "has_other_class": self.has_other_class()}
         result |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
+        result |= _remark(first)
         result |= {} if self.applies is None else {"share": self.applies.mean()}
         while True:
             arrays = result | self._arrays(axes, reading)

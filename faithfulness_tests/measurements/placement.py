@@ -24,7 +24,7 @@ PLAINLY_FOLLOWS = 0.1  # once the mean score lies clearly above it, more moves w
 LEAST_CHANGE = 1e-3  # in reliance, as a share; less is rounding
 
 
-@measurement("placement", 5)
+@measurement("placement", 6)
 def placed_masks(model: TrainedModel, generator: torch.Generator) -> dict[str, Any]:
     """Pearson's r for each mask, for each of its `mistakes`, and for how reliance follows it when it is moved."""
     model.model.requires_grad_(False)

@@ -61,7 +61,7 @@ def explainer_ranks(
 
     def similarity(batch: Batch, before: np.ndarray) -> np.ndarray:
         explained = model.task.target.chosen(batch.outputs, batch.targets)
-        after = (other or model).explain(batch.inputs, explained, batch.outputs, batch.indices)
+        after = (other or model).explain(batch.inputs, explained, batch.outputs, batch.indices, is_control=True)
         return similarity_where_marked(before, magnitudes(after))
 
     stages = [

@@ -1,19 +1,25 @@
 """The check before training: one small batch explains a wrong site or shape."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import tensors_in
+from faithfulness_tests.data.inputs import each_tensor, largest, tensors_in
+from faithfulness_tests.data.texts import TextSamples
 from faithfulness_tests.models.fitting import Build
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.candidates import Candidate, candidates, nearest
+from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.own_outputs import difference
 from faithfulness_tests.saliency.site_names import WrongSite
-from faithfulness_tests.store.seeds import require_repeatable
+from faithfulness_tests.store.seeds import require_repeatable, same_draws
 from faithfulness_tests.tasks.splits import Split
+
+SHORT = 4  # tokens
 
 
 def require_fresh(build: Build) -> None:
@@ -32,6 +38,7 @@ def checked_sites(module: nn.Module, split: Split, view: Callable[..., TrainedMo
     split.task.features.require_fit(split.samples, first[0], split.load(first)[0])
     try:
         model = view(module, split)
+        _require_longest_text_fits(model)
         _check_sites(model)
     except WrongSite as problem:
         raise BadInput(f"{problem}{_nearest_sites(view(module, split, sites={}), problem.site)}") from None
@@ -68,8 +75,11 @@ def _check_sites(model: TrainedModel) -> None:
         ) from error
     if tensors_in(inputs):
         model.task.target.require_fit(outputs, model.task.features.main.values(inputs))
+    _require_labels_fit(model, outputs[:1])
     model.task.errors(outputs, targets)
     require_repeatable(lambda: model.predict(inputs)[0])
+    if masks and model.sites:
+        _require_own_outputs(model, inputs, outputs, masks)
     rotated = model.predict(split.load(np.roll(indices, 1))[0])[1] if masks else {}
     for site in model.sites:
         values = masks[site.kind].values
@@ -83,6 +93,49 @@ def _check_sites(model: TrainedModel) -> None:
                 f"{site} gives a {sample} another mask when the batch is reordered. The mask must be laid out "
                 f"{sample} by {sample}, and must not be random in eval mode."
             )
+
+
+@torch.no_grad()
+def _require_own_outputs(model: TrainedModel, inputs: Any, outputs: Tensor, masks: dict[str, Mask]) -> None:
+    with same_draws(model.split.draw_seed, model.split.device):
+        plain, again = (model.forward(each_tensor(Tensor.clone, inputs)) for _ in range(2))
+    is_random = difference(again, plain, model.model)  # then a pass with hooks may draw in another order
+    passes = {"read": None if is_random else difference(outputs, plain, model.model)}
+    passes["given its own weights back"] = difference(model.predict(inputs, masks)[0], outputs, model.model)
+    for when, how in passes.items():
+        if how:
+            names = " and ".join(repr(site.name) for site in model.sites)
+            raise BadInput(f"The model is another when the site {names} is {when}: {how}. Name another site.")
+
+
+@torch.no_grad()
+def _require_longest_text_fits(model: TrainedModel) -> None:
+    split = model.split
+    if not isinstance(split.samples, TextSamples):
+        return
+    longest = np.array([split.samples.values.argmax()])
+    inputs = split.load(longest)[0]
+    try:
+        model.forward(inputs)
+    except (IndexError, RuntimeError) as error:
+        # The same tokens in a short text show whether it is the length. The last may be one that the model needs.
+        model.forward(each_tensor(lambda tokens: torch.cat([tokens[:, :SHORT], tokens[:, -1:]], 1), inputs))
+        raise BadInput(
+            f"The longest text ({split.name_of(longest[0])}) has {largest(inputs).shape[1]:,} tokens, and the model "
+            f"raises {error!r} on it, but not on its start. Set the tokenizer's `model_max_length` to the most that "
+            "the model takes. Longer texts are then cut, and counted."
+        ) from error
+
+
+def _require_labels_fit(model: TrainedModel, output: Tensor) -> None:
+    """The highest class among a file's labels, so that the error can name its row."""
+    labels = getattr(model.split.samples, "labels", ())
+    if labels and isinstance(labels[0], int):
+        index = int(np.argmax(labels))
+        try:
+            model.task.errors(output, model.split.targets(np.array([index])))
+        except BadInput as problem:
+            raise BadInput(f"{model.split.name_of(index)}: {problem}") from None
 
 
 def _takes_one(model: TrainedModel, indices: np.ndarray) -> bool:

@@ -1,12 +1,15 @@
 """Models that come trained. Each is built once in a process, and all its jobs share it."""
 
+import copy
+
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from faithfulness_tests.models.variant import Variant, is_model
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.recipes import is_suites, key_of
-from faithfulness_tests.store.seeds import seed_everything
+from faithfulness_tests.store.seeds import default_modes, seed_everything
 from faithfulness_tests.store.states import tensor_digest
 from faithfulness_tests.store.users_code import Once
 
@@ -22,7 +25,7 @@ class PretrainedModels:
         return self._built[id(variant.build)]
 
     def _build(self, variant: Variant) -> nn.Module:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with torch.random.fork_rng(devices=[]), default_modes():
             seed_everything(0)
             model = variant.build if is_model(variant.build) else variant.build()
         if not isinstance(model, nn.Module):
@@ -33,7 +36,13 @@ class PretrainedModels:
                 f"Variant {variant.name!r} has other weights in each worker, so they would judge different models. "
                 "Load its weights from a file, or seed what makes them."
             )
-        return model.eval()
+        with default_modes():
+            return (copy.deepcopy(model) if is_for_inference(model) else model).eval()
+
+
+def is_for_inference(model: nn.Module) -> bool:
+    """Whether it was made in torch.inference_mode(). No gradient can pass through such weights, but through a copy."""
+    return any(not is_lazy(tensor) and tensor.is_inference() for tensor in (*model.parameters(), *model.buffers()))
 
 
 def weights_digest(model: nn.Module) -> str:

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, of_samples, tensors_in
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
+from faithfulness_tests.saliency import site_places
 from faithfulness_tests.saliency import sites as hooks
 from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
-from faithfulness_tests.saliency.places import Places, places_of, with_tokens_hidden
+from faithfulness_tests.saliency.places import Places, with_tokens_hidden
 from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
@@ -68,7 +69,9 @@ class TrainedModel:
         explainer: Explainer | None = None,
         forward: Forward = call,
         max_batch: int = sys.maxsize,
+        layouts: dict[Any, Any] | None = None,
     ) -> None:
+        self.layouts = {} if layouts is None else layouts  # what tracing has found out about such a network
         self.model, self.split, self.task, self.losses, self.explainer = model, split, split.task, losses, explainer
         self.fold, self.repeat, self.call, self.max_batch = split.fold, split.repeat, forward, max_batch
         self.sites = [] if explainer else [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
@@ -120,15 +123,17 @@ class TrainedModel:
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
-    def explain(self, inputs: Any, classes: Tensor, intact: Tensor, indices: Any = None) -> dict[str, Mask]:
-        """`intact` are the outputs that set the target. `indices` are the samples', if they are the data's own."""
+    def explain(
+        self, inputs: Any, classes: Tensor, intact: Tensor, indices: Any = None, *, is_control: bool = False
+    ) -> dict[str, Mask]:
+        """`intact` are the outputs that set the target: its own, unless it `is_control`. `indices` are the samples'."""
         if not self.explainer:
             return {}
         cuts = self.split.cut(indices, inputs)
         if self.task.target.reads_intact:
             cuts = [replace(cut, intact=own) for cut, own in zip(cuts, intact[:, None], strict=True)]
         try:
-            return {ATTRIBUTION: self._map(inputs, classes, cuts)}
+            return {ATTRIBUTION: self._map(inputs, classes, cuts, None if is_control else intact)}
         except (BadInput, NotApplicable):
             raise
         except Exception as error:
@@ -145,17 +150,26 @@ class TrainedModel:
     def places_of(self, kind: str, mask: Mask, inputs: Any) -> Places | None:
         """Where in the inputs a site's cells lie."""
         features, mask = self.task.features.main, mask.on_one_grid()
-        weighs_steps = self.task.weighs_steps(kind, mask.sums_to_one)
-        return places_of(mask, features.values(inputs).shape, weighs_steps, features.axes)
+        shape, [site] = features.values(inputs).shape, [site for site in self.sites if site.kind == kind]
+        declared = site_places.as_declared(site, mask, shape, features)
+        if declared or mask.grid or mask.layers or mask.in_windows:
+            return declared
+        cells = mask.values.shape[2]
+        key = site.name, kind, cells, tuple(each.shape[1:] for each in tensors_in(inputs))
+        if key not in self.layouts:
+            with same_draws(self.split.draw_seed, self.split.device):
+                first = next(self._calls(inputs))[1]
+                self.layouts[key] = site_places.as_used(site, cells, self.model, first, self.call, features)
+        return self.layouts[key]
 
     def generator(self) -> torch.Generator:
         """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
         return torch.Generator().manual_seed(self.split.draw_seed)
 
-    def _map(self, inputs: Any, classes: Tensor, cuts: list[Cut]) -> Mask:
+    def _map(self, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None = None) -> Mask:
         assert self.explainer
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
-            return self.explainer.explain(self, inputs, classes, cuts)
+            return self.explainer.explain(self, inputs, classes, cuts, own)
 
     def _culprits(self, classes: Tensor, cuts: list[Cut]) -> str:
         """The first sample of a batch on which the explainer also fails alone, or else the batch."""

@@ -157,6 +157,17 @@ def explained(document: Document) -> str:
     return " ".join(sentences)
 
 
+def without_verdict(document: Document) -> list[str]:
+    """A sentence for each explainer that was asked for, and of which every test was skipped or lost."""
+    sentences = []
+    rows = [row for row in (*document["findings"], *document["missing"]) if row["explainer"]]
+    for name in dict.fromkeys(row["variant"] for row in rows):
+        own = [row for row in rows if row["variant"] == name and not row.get("only_informs")]
+        if own and all(row.get("verdict", "skipped") == "skipped" for row in own):
+            sentences.append(f"No verdict for {name}: {own[0]['reason']}")
+    return sentences
+
+
 def _source(data: Row) -> str:
     copies = {0: "no copies", 1: "1 copy"}.get(data["copies"], f"{data['copies']:,} copies")
     some = f"; {data['measured']:,} measured" if data["measured"] < data["samples"] else ""
@@ -182,6 +193,8 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes += document["data"].get("caveats", {}).items()
     near_chance = [row["reason"] for row in pooled(document) if row["advice"] == ADVICE + Cause.NEAR_CHANCE]
     notes += [("Near chance", reason) for reason in near_chance[:1]]
+    remarks = {row["variant"]: row["details"]["remark"] for row in pooled(document) if "remark" in row["details"]}
+    notes += remarks.items()
     if doubt := (document["study"]["explained"] or {}).get("doubt"):
         notes.append(("No deletion", doubt))
     notes += [("Left out", f"{note}.") for note in document["study"]["not_applying"]]

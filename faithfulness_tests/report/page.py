@@ -64,6 +64,7 @@ def render(document: Document, measurements: Measurements, template: str = "page
         findings=introduction.findings_in_words(document),
         limits=introduction.limits(document),
         explained=overview.explained(document),
+        without_verdict=overview.without_verdict(document),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
         stale=overview.stale_entries(document),

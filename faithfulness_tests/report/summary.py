@@ -17,7 +17,8 @@ MOST_LISTED = 40
 
 def terminal_lines(document: Document, command: Sequence[str], accepted_file: str | None) -> list[str]:
     """`command` and `accepted_file` are as typed. The document's own have lost their folders."""
-    lines = [one_line(text) for text in (overview.setting(document), overview.explained(document)) if text]
+    first = overview.setting(document), *overview.without_verdict(document), overview.explained(document)
+    lines = [one_line(text) for text in first if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
     lines += ["", one_line(overview.conclusion(document))]
@@ -31,8 +32,8 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
 
 
 def markdown_summary(document: Document) -> str:
-    blocks = ["## Saliency faithfulness", markdown(overview.conclusion(document)), markdown(overview.setting(document))]
-    blocks += filter(None, [markdown(overview.explained(document))])
+    first = overview.conclusion(document), *overview.without_verdict(document), overview.setting(document)
+    blocks = ["## Saliency faithfulness", *map(markdown, filter(None, [*first, overview.explained(document)]))]
     blocks += [f"> **{head}:** {markdown(text)}" for head, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)))

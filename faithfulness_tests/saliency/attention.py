@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -26,37 +28,44 @@ def scaled_dot_product(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
+    """In single precision at least, as torch's kernels are: scores overflow in float16."""
     if enable_gqa:
         key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
-    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    exact, shape = torch.promote_types(query.dtype, torch.float32), (query.shape[-2], key.shape[-2])
     if is_causal:
-        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
-    if attn_mask is None:
-        weights, allowed = scores.softmax(-1), torch.ones((), dtype=torch.bool, device=scores.device)
-    elif attn_mask.dtype == torch.bool:
-        weights, allowed = _softmax(scores.masked_fill(~attn_mask, -torch.inf)), attn_mask
-    else:
-        weights = _softmax(scores + attn_mask)
-        allowed = (attn_mask > BLOCKING) | (weights > NO_WEIGHT)
-    return F.dropout(visit(weights, allowed.expand_as(weights)), dropout_p) @ value
+        attn_mask = torch.ones(shape, dtype=torch.bool, device=query.device).tril()
+    elif type(attn_mask).__name__ == "CausalBias":
+        attn_mask = _triangle(attn_mask, *shape).to(query.device)
+    with torch.autocast(query.device.type, enabled=False):
+        scores = (query.to(exact) * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.to(exact).mT
+        if attn_mask is None:
+            weights, allowed = scores.softmax(-1), torch.ones((), dtype=torch.bool, device=scores.device)
+        elif attn_mask.dtype == torch.bool:
+            weights, allowed = _softmax(scores.masked_fill(~attn_mask, -torch.inf)), attn_mask
+        else:
+            weights = _softmax(scores + attn_mask.to(exact))
+            allowed = (attn_mask > BLOCKING) | (weights > NO_WEIGHT)
+        return (F.dropout(visit(weights, allowed.expand_as(weights)), dropout_p) @ value.to(exact)).to(value.dtype)
 
 
 def multi_head(visit: Visit, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor | None]:
+    """Torch's own, with our attention in place of its fused one."""
     bound = _MULTI_HEAD.bind(*args, **kwargs)
     bound.apply_defaults()
-    call = bound.arguments
-    asked: dict[str, Any] = call | {"need_weights": True, "average_attn_weights": False, "dropout_p": 0.0}
-    output, weights = F.multi_head_attention_forward(**asked)
-    assert weights is not None
-    own = weights.view(-1, *weights.shape[-3:])  # an input may lack the batch's axis
-    used = visit(own, _allowed(own, call["attn_mask"], call["key_padding_mask"]))
-    used = F.dropout(used, call["dropout_p"]) if call["training"] and call["dropout_p"] else used
-    if used is not own:
-        heads = (used @ _values(call, len(own))).permute(2, 0, 1, 3).flatten(2)
-        output = F.linear(heads, call["out_proj_weight"], call["out_proj_bias"]).view_as(output)
+    call, used = bound.arguments, list[Tensor]()
+
+    def noting(weights: Tensor, allowed: Tensor) -> Tensor:
+        used.append(visit(weights, allowed))
+        return used[0]
+
+    # With `need_weights`, torch reads the mask and not the hint that it is causal.
+    asked: dict[str, Any] = call | {"need_weights": False, "is_causal": call["is_causal"] and not call["need_weights"]}
+    with patch.object(F, "scaled_dot_product_attention", partial(scaled_dot_product, noting)):
+        output = F.multi_head_attention_forward(**asked)[0]
     if not call["need_weights"]:
         return output, None
-    return output, used.view_as(weights).mean(-3) if call["average_attn_weights"] else used.view_as(weights)
+    weights = (used[0].mean(1) if call["average_attn_weights"] else used[0]).to(output.dtype)
+    return output, weights if call["query"].ndim == 3 else weights[0]
 
 
 FUSED: dict[str, Callable[..., Any]] = {
@@ -71,24 +80,7 @@ def _softmax(scores: Tensor) -> Tensor:
     return scores.masked_fill(blind, 0).softmax(-1) * ~blind if blind.any() else scores.softmax(-1)
 
 
-def _values(call: dict[str, Any], count: int) -> Tensor:
-    """[N, heads, keys, width]."""
-    if call["static_v"] is not None:
-        values = call["static_v"].unflatten(0, (count, -1))
-    else:
-        weight = call["v_proj_weight"] if call["use_separate_proj_weight"] else call["in_proj_weight"].chunk(3)[2]
-        bias = None if call["in_proj_bias"] is None else call["in_proj_bias"].chunk(3)[2]
-        values = F.linear(call["value"], weight, bias).view(len(call["value"]), count, -1)
-        values = values if call["bias_v"] is None else torch.cat([values, call["bias_v"].expand(1, count, -1)])
-        values = values.unflatten(2, (call["num_heads"], -1)).permute(1, 2, 0, 3)
-    return F.pad(values, (0, 0, 0, int(call["add_zero_attn"])))
-
-
-def _allowed(weights: Tensor, attention_mask: Tensor | None, padding: Tensor | None) -> Tensor:
-    allowed = torch.ones_like(weights, dtype=torch.bool)
-    for mask in (attention_mask, None if padding is None else padding.view(len(weights), 1, 1, -1)):
-        if mask is not None:
-            blocked = mask if mask.dtype == torch.bool else mask <= BLOCKING
-            blocked = blocked.unflatten(0, weights.shape[:2]) if blocked.ndim == 3 else blocked
-            allowed[..., : mask.shape[-1]] &= ~blocked
-    return allowed
+def _triangle(bias: Any, queries: int, keys: int) -> Tensor:
+    """Such as `causal_lower_right`'s, which holds no values. Torch tells which keys it allows."""
+    identity = torch.eye(keys)[None, None]
+    return F.scaled_dot_product_attention(torch.zeros(1, 1, queries, keys), identity, identity, bias)[0, 0] > 0

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from faithfulness_tests.data.inputs import Forward, each_tensor, largest
 from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
 from faithfulness_tests.saliency.gradients import hooked, plainly
+from faithfulness_tests.saliency.masks import is_one
 from faithfulness_tests.saliency.site_names import ATTENTION, COMPILED, named_modules
 
 GATES = ("softmax", "sigmoid", "hardsigmoid", "softplus", "gumbel_softmax")
@@ -40,7 +41,7 @@ class Candidate:
 
 
 def candidates(model: nn.Module, inputs: Any, count: int, forward: Forward) -> list[Candidate]:
-    """In the order in which they run, and then the patterns that join several."""
+    """In the order in which they run. Then come a repeated layer's last run, and the patterns that join several."""
     names = {module: name for name, module in named_modules(model).items() if COMPILED not in name}
     seen: dict[str, list[Weights]] = defaultdict(list)
     by_tensor: dict[int, tuple[str, Tensor]] = {}  # holds each tensor, so that no id is used twice
@@ -78,7 +79,9 @@ def candidates(model: nn.Module, inputs: Any, count: int, forward: Forward) -> l
         if sum(call.values.numel() for call in calls) > count
         and all((*call.values.shape, 1)[0] % count == 0 for call in calls)
     ]
-    return found + list(_patterns(found))
+    repeated = [each for each in found if each.kind == ATTENTION and len(each.shapes) > 1]
+    last_runs = [replace(each, name=f"{each.name}@{len(each.shapes)}", shapes=each.shapes[-1:]) for each in repeated]
+    return found + last_runs + list(_patterns(found))
 
 
 def nearest(found: list[Candidate], name: str) -> list[Candidate]:
@@ -98,7 +101,7 @@ def _is_weights(values: Tensor) -> bool:
     """Not every ReLU's output: only what has one channel, or sums to 1."""
     if not values.is_floating_point() or values.ndim < 1 or not values.numel() or values.min() < 0:
         return False
-    return values.ndim < 2 or 1 in values.shape[1:3] or bool(((values.sum(-1) - 1).abs() < 1e-3).all())
+    return values.ndim < 2 or 1 in values.shape[1:3] or is_one(values.float().sum(-1))
 
 
 def _is_map_of_few_channels(values: Tensor) -> bool:

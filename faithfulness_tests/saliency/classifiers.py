@@ -1,29 +1,33 @@
 """A trained model as explainers want it: one that returns the target's scores [N, K]."""
 
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.data.inputs import each_tensor, tensors_in
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.saliency.gradients import hooked
 from faithfulness_tests.saliency.removals import Runnable
+
+Found = TypeVar("Found")
 
 
 class Bound(nn.Module):
     """From the tensor that is cut to the scores. Its other inputs, and its intact outputs, are those of `cut`."""
 
-    def __init__(self, model: Runnable, inputs: Any, cut: Cut) -> None:
+    def __init__(self, model: Runnable, inputs: Any, cut: Cut, own: Tensor | None = None) -> None:
+        """`own` are the model's outputs for `inputs`, unless its weights are a control's."""
         super().__init__()
         self.unbound, self.call, self.target = model.model, model.forward, model.task.target
-        self.inputs, self.cut = inputs, cut
+        self.inputs, self.cut, self.own, self.layouts = inputs, cut, own, model.layouts
 
     def forward(self, values: Tensor) -> Tensor:
         others = each_tensor(lambda tensor: tensor.expand(len(values), *tensor.shape[1:]), self.cut.inputs)
-        return self.scores(self.call(self.cut.features.with_values(others, values)))
+        return self.scores(self.call(each_tensor(Tensor.clone, self.cut.features.with_values(others, values))))
 
     def scores(self, outputs: Tensor) -> Tensor:
         return self.target.scores(outputs, outputs if self.cut.intact is None else self.cut.intact.to(outputs))
@@ -73,18 +77,32 @@ class Scoring(nn.Module):
             return getattr(super().__getattr__("unbound"), name)
 
 
-def as_classifiers(model: Runnable, inputs: Any, cuts: list[Cut], alone: bool) -> Iterator[tuple[Bound, slice]]:
+def as_classifiers(
+    model: Runnable, inputs: Any, cuts: list[Cut], own: Tensor | None, alone: bool
+) -> Iterator[tuple[Bound, slice]]:
     """Each with the samples that it serves. A method may repeat and reorder a batch's rows.
 
     So a sample goes by itself if its scores depend on its intact outputs, or if the method gets one tensor `alone`
     and the sample has more to it.
     """
     if model.task.target.reads_intact or (alone and not (isinstance(inputs, Tensor) and inputs.is_floating_point())):
-        yield from ((Bound(model, cut.inputs, cut), slice(row, row + 1)) for row, cut in enumerate(cuts))
+        for row, cut in enumerate(cuts):
+            yield Bound(model, cut.inputs, cut, None if own is None else own[row : row + 1]), slice(row, row + 1)
     else:
-        yield Bound(model, inputs, cuts[0]), slice(None)
+        yield Bound(model, inputs, cuts[0], own), slice(None)
 
 
 def scores_of(model: nn.Module) -> Callable[[Tensor], Tensor]:
     """From the network's own outputs."""
     return model.scores if isinstance(model, Bound) else lambda outputs: outputs
+
+
+def remembered(model: nn.Module, what: Hashable, find: Callable[[], Found]) -> Found:
+    """What tracing found out about a model, for inputs of these shapes. A control's weights don't answer for it."""
+    if not isinstance(model, Bound):
+        return find()
+    shapes = () if isinstance(what, str) else tuple(each.shape for each in tensors_in(model.cut.inputs))
+    key = what, shapes, weakref.ref(model.unbound), model.own is None
+    if key not in model.layouts:
+        model.layouts[key] = find()
+    return model.layouts[key]

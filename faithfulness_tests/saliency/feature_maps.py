@@ -1,178 +1,209 @@
 """The last map of features in a network, wherever it is made and however it is laid out."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from faithfulness_tests.data.inputs import tensors_in
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import ONE_INPUT, Several
 from faithfulness_tests.problems import BadInput, NotApplicable, require_known
-from faithfulness_tests.saliency.classifiers import Bound
-from faithfulness_tests.saliency.gradients import hooked, prepared
+from faithfulness_tests.saliency.attention import FUSED
+from faithfulness_tests.saliency.classifiers import Bound, remembered
+from faithfulness_tests.saliency.gradients import hooked, why_hidden, why_no_gradient
+from faithfulness_tests.saliency.places import Places, traced_places
+from faithfulness_tests.saliency.tracing.origins import SAMPLE, Origin, merged
+from faithfulness_tests.saliency.tracing.trace import Trace
 
-Axes = tuple[int, ...]  # of a map's channels, rows and columns
-CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 3), (3, 1, 2)
+TRIED_AT_ONCE = 32  # maps, for whether the scores depend on them
+
+
+class Step(NamedTuple):
+    """One call that returns a tensor. A mixture of experts makes other calls for each input, so a count won't do."""
+
+    function: str
+    shape: tuple[int, ...]
+    number: int  # among the calls of that function and shape
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Of a map, by its `axes`; or of tokens [N, others + cells, C], by their `grid`."""
-
-    axes: Axes = ()
-    grid: tuple[int, int] = (0, 0)
+class Located:
+    step: Step
+    axes: tuple[int, int]  # of the batch and the channels
+    places: Places
+    source: str = ""  # in words
+    calls: int = 0  # like its own, in the whole pass
 
     def as_map(self, values: Tensor) -> Tensor:
-        if self.axes:
-            return values.permute(0, *self.axes)
-        return values[:, -math.prod(self.grid) :].mT.unflatten(2, self.grid)
-
-    def through(self, tap: nn.Module, values: Tensor) -> Tensor:
-        """`values`, of which the map has passed through `tap` as [N, C, h, w]."""
-        result = values.clone()
-        self.as_map(result).copy_(tap(self.as_map(values).clone()))
-        return result
+        return self.places.laid_out(values.movedim(self.axes, (0, 1)).flatten(2))
 
 
-def tapped(
-    model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None
-) -> tuple[Callable[[Tensor], Tensor], nn.Module]:
-    """The model as a function, and a module through which it passes its last feature map, or that of `layer`."""
-    step, layout, _ = _last_map(model, images, layer, cut)
-    tap = nn.Identity()
-
-    def visit(number: int, _: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
-        if number != step:
-            return result
-        in_place = bool(arguments) and result is arguments[0]
-        return result.copy_(layout.through(tap, result)) if in_place else layout.through(tap, result)
-
-    def forward(inputs: Tensor) -> Tensor:
-        with _Steps(visit):
-            return model(inputs)
-
-    return forward, tap
+class FeatureMap(NamedTuple):
+    values: Tensor  # [N, channels, *sides]
+    gradient: Tensor  # of each sample's score
+    scores: Tensor
 
 
-def layer_used(model: nn.Module, images: Tensor, layer: str | None, cut: Cut) -> str:
-    with prepared(model):
-        return _last_map(model, images, layer, cut)[2]
+def feature_map(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None, cut: Cut | None) -> FeatureMap:
+    """The last one that the scores depend on, or that of `layer`. The model must be `prepared`."""
+    found = located(model, images, layer, cut)
+    scores, probes, calls = _probed(model, images, [found.step])
+    if calls[found.step[:2]] != found.calls:  # these inputs take another way through the model
+        found = _last_map(model, images, layer, cut)
+        scores, probes, _ = _probed(model, images, [found.step])
+    values, probe = probes[found.step]
+    with torch.enable_grad():
+        [gradient] = torch.autograd.grad(scores.gather(1, labels[:, None]).sum(), probe, materialize_grads=True)
+    return FeatureMap(found.as_map(values), found.as_map(gradient), scores.detach())
+
+
+def located(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None) -> Located:
+    return remembered(model, ("feature map", images.shape, layer), lambda: _last_map(model, images, layer, cut))
 
 
 class _Steps(TorchFunctionMode):
-    """Shows `visit` each call that returns a tensor: modules' hooks would miss a bare F.relu or permute."""
+    """Shows `visit` each step: modules' hooks would miss a bare F.relu or permute."""
 
-    def __init__(self, visit: Callable[[int, str, tuple[Any, ...], Tensor], Tensor]) -> None:
+    def __init__(self, visit: Callable[[Step, tuple[Any, ...], Tensor], Tensor]) -> None:
         super().__init__()
-        self.visit, self.count = visit, 0
+        self.visit, self.calls, self.functions = visit, Counter[Any](), list[str]()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **(kwargs or {}))
-        if not isinstance(result, Tensor):
+        result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
+        self.functions.append(name)
+        if not isinstance(result, Tensor) or not result.is_floating_point() or result.ndim < 3:
             return result
-        self.count += 1
-        return self.visit(self.count, getattr(function, "__name__", ""), args, result)
+        self.calls[kind := (name, tuple(result.shape))] += 1
+        return self.visit(Step(*kind, self.calls[kind]), (*args, *(kwargs or {}).values()), result)
 
 
-def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None) -> tuple[int, Layout, str]:
-    """The last that the logits depend on. After a class token's last attention, the other tokens count for nothing."""
+def _probed(
+    model: nn.Module, images: Tensor, steps: Collection[Step]
+) -> tuple[Tensor, dict[Step, tuple[Tensor, Tensor]], Counter[Any]]:
+    """The scores, with a zero added to each of those steps' results. Each result, and that zero, for its gradient."""
+    probes = {}
+
+    def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+        if step not in steps:
+            return result
+        probe = result.new_zeros(()).expand(result.shape).requires_grad_()
+        probes[step] = result.detach().clone(), probe
+        with torch.enable_grad():  # a frozen backbone may run under no_grad
+            return result.add_(probe) if any(result is each for each in arguments) else result + probe
+
+    with torch.enable_grad(), _Steps(visit) as seen:
+        return model(images.detach().clone()), probes, seen.calls
+
+
+def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None) -> Located:
     if cut and isinstance(cut.features, Several):
         raise NotApplicable(f"A class activation map lies over one input, and `features` names several. {ONE_INPUT}")
     if not (rank := cut.features.axes if cut else 2) or not images.is_floating_point():
         raise NotApplicable("A class activation map lies over time or space, so it needs Patches as its features.")
-    is_dense = layer is None and isinstance(model, Bound) and model.output_is_a_map(rank)
+    maps = _maps(model, images, layer, rank)
+    for end in range(len(maps), 0, -TRIED_AT_ONCE):
+        if reaching := _reaching(model, images, maps[max(end - TRIED_AT_ONCE, 0) : end]):
+            return reaching[-1]
+    if why := why_no_gradient(model, images) if maps else why_hidden(model):
+        raise NotApplicable(why)
+    if layer is not None:
+        raise BadInput(f"The layer {layer!r} gives no map of features, or none that the class's score depends on.")
+    if maps:
+        raise NotApplicable("The scores' gradient is zero at every feature map of the network.")
+    raise NotApplicable(f"The network has no {rank}-D feature map: no layer's cells form a grid over the whole input.")
+
+
+def _maps(model: nn.Module, images: Tensor, layer: str | None, rank: int) -> list[Located]:
+    """The candidates. The one to prefer comes last."""
     names = {module: name.removeprefix("unbound.") for name, module in model.named_modules()}
     if layer is not None:
         require_known("layer", layer, list(filter(None, names.values())))
-    places: dict[int, str] = {}  # where each step's result comes from
-    returned: dict[str, set[int]] = {}  # the steps whose results a module returns
-    latest: dict[int, tuple[int, Tensor]] = {}  # holds each tensor, so that no id is used twice
-    maps: list[tuple[int, Tensor, Layout]] = []
-    tokens: list[tuple[int, Tensor, Layout]] = []
-    known: dict[int, Axes] = {}
+    trace, origins, times = Trace(images), dict[Step, Origin](), dict[Step, int]()
+    made_by = WeakIdKeyDictionary()  # each tensor's step
+    returned: dict[Step, list[str]] = {}  # the modules that return a step's result, from the innermost
 
-    def visit(number: int, name: str, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
-        if not result.requires_grad or result.shape[:1] != images.shape[:1]:
-            return result
-        places[number], latest[id(result)] = name, (number, result)
-        if result.ndim == rank + 2 and (axes := _axes(name, arguments, result, known, images)):
-            known[id(result)] = axes
-            maps.append((number, result, Layout(axes)))
-        elif (
-            (result.ndim, rank) == (3, 2)
-            and (layer or name in ("layer_norm", "rms_norm"))
-            and min(grid := _grid(result, images)) > 1
-        ):
-            tokens.append((number, result, Layout(grid=grid)))
+    def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+        sources = [each for each in tensors_in(arguments) if each is not result]
+        is_learned = bool(times) or "conv" in step.function or any(isinstance(each, nn.Parameter) for each in sources)
+        is_view = any(each.untyped_storage() is result.untyped_storage() for each in sources if not each.is_sparse)
+        if is_learned:
+            times[step], made_by[result] = len(steps.functions), step
+            origins[step] = {} if is_view and layer is None else trace.origin(result) or {}
         return result
 
     def leave(module: nn.Module, _: Any, output: Any) -> None:
-        returned[names[module]] = {latest[id(tensor)][0] for tensor in tensors_in(output) if id(tensor) in latest}
+        for step in (made_by[tensor] for tensor in tensors_in(output) if tensor in made_by):
+            returned.setdefault(step, []).append(names[module])
 
-    with torch.enable_grad(), hooked(names, leave):
-        inputs = images.detach().requires_grad_().clone()
-        with _Steps(visit):
-            logits = model(inputs)
-        # A transformer's attention weights have four axes too, but its tokens outlast them.
-        candidates = max(maps, tokens, key=lambda found: found[-1][0] if found else 0)
-        if is_dense:
-            candidates = _bottleneck(candidates, [number for number, name in places.items() if name.startswith("conv")])
-        if layer is not None:
-            candidates = [found for found in maps + tokens if found[0] in returned.get(layer, ())]
-        for number, values, layout in reversed(candidates if logits.requires_grad else []):
-            gradient = torch.autograd.grad(logits.square().sum(), values, retain_graph=True, allow_unused=True)[0]
-            reaches_logits = gradient is not None and (layout.axes or layout.as_map(gradient).any())
-            if reaches_logits and min(layout.as_map(values).shape[2:]) > 1:
-                source = layer or next((name for name, steps in returned.items() if number in steps), None)
-                place = f"the output of layer {source}" if source else _after_a_module(places[number], number, returned)
-                return number, layout, f"{place} ({'×'.join(map(str, layout.as_map(values).shape[2:]))} cells)"
-    if layer is not None:
-        raise BadInput(f"The layer {layer!r} gives no map of features, or none that the class's score depends on.")
-    raise NotApplicable(f"The network has no {rank}-D feature map for a class activation map.")
+    with torch.no_grad(), hooked(names, leave), trace, _Steps(visit) as steps:
+        model(trace.values)
+    wanted = [step for step in origins if layer is None or layer in returned.get(step, ())]
+    maps = [found for step in wanted if (found := _layout(step, origins[step], images.shape, rank))]
+    if layer is None:
+        attending = _last_time(steps.functions, ("softmax", *FUSED))
+        maps = [found for found in maps if times[found.step] > attending or not _is_projection(found, rank)]
+    if layer is None and isinstance(model, Bound) and model.output_is_a_map(rank):
+        # The coarsest, since a segmentation's last maps only repeat its output, as Seg-Grad-CAM's authors found.
+        head = _last_time(steps.functions, ("conv",)) or len(steps.functions)
+        inner = [found for found in maps if times[found.step] < head]
+        maps = sorted(inner, key=lambda found: -torch.Size(found.places.sides).numel())
 
+    def described(found: Located) -> Located:
+        step = found.step
+        earlier = [own[-1] for each, own in returned.items() if times[each] < times[step]]
+        place = f"the call of {step.function}" + (f" after {earlier[-1]}" if earlier else "")
+        place = f"the output of layer {layer or returned[step][0]}" if step in returned else place
+        source = f"{place} ({'×'.join(map(str, found.places.sides))} cells)"
+        return replace(found, source=source, calls=steps.calls[step[:2]])
 
-def _bottleneck(maps: list[tuple[int, Tensor, Layout]], convolutions: list[int]) -> list[tuple[int, Tensor, Layout]]:
-    """The coarsest maps, last. A segmentation's last maps only repeat its output, as Seg-Grad-CAM's authors found."""
-    inner = [found for found in maps if not convolutions or found[0] < convolutions[-1]]
-    return sorted(inner, key=lambda found: -found[2].as_map(found[1])[0, 0].numel())
+    return list(map(described, maps))
 
 
-def _after_a_module(function: str, number: int, returned: dict[str, set[int]]) -> str:
-    earlier = [(step, name) for name, steps in returned.items() for step in steps if step < number]
-    return f"the call of {function} after {max(earlier)[1]}" if earlier else f"the call of {function}"
+def _layout(step: Step, origin: Origin, shape: torch.Size, rank: int) -> Located | None:
+    """If one axis is the batch's, one has channels, and the others' cells form a grid over the input."""
+    axes, sides = tuple(range(len(shape) - rank, len(shape))), step.shape
+    if not all(axis in origin for axis in axes) or (shape[0] > 1 and SAMPLE not in origin):
+        return None
+    batch = [axis for axis, side in enumerate(origin[SAMPLE].shape if shape[0] > 1 else sides) if side == shape[0]]
+    if not batch or (shape[0] > 1 and origin[SAMPLE].flatten().tolist() != list(range(shape[0]))):
+        return None
+    for channels in (axis for axis in range(len(sides)) if axis != batch[0]):
+        pair = batch[0], channels
+        cells = [1 if axis in pair else side for axis, side in enumerate(sides)]
+        planes = {axis: plane.expand(cells).flatten() for axis, plane in merged(origin, pair, shape).items()}
+        if (places := traced_places(planes, shape)) and places.axes == axes:
+            return Located(step, pair, places)
+    return None
 
 
-def _axes(name: str, arguments: tuple[Any, ...], result: Tensor, known: dict[int, Axes], images: Tensor) -> Axes:
-    """Followed from the last convolution, since a shape alone can't tell channels from rows."""
-    rank = result.ndim - 2
-    if name in (f"conv{rank}d", f"conv_transpose{rank}d"):
-        return tuple(range(1, result.ndim))
-    source = next((value for value in arguments if isinstance(value, Tensor) and id(value) in known), None)
-    if source is not None:
-        axes = known[id(source)]
-        ours, theirs = (list(zip(values.shape, values.stride(), strict=True)) for values in (result, source))
-        is_view = result.data_ptr() == source.data_ptr() and sorted(ours[1:]) == sorted(theirs[1:])
-        if is_view and len(set(ours[1:])) == rank + 1:  # a permutation, whose axes can be told apart
-            return tuple(ours.index(theirs[axis], 1) for axis in axes)
-        if (
-            "pool" in name
-            or name == "interpolate"
-            or all(result.shape[axis] == source.shape[axis] for axis in axes[1:])
-        ):
-            return axes
-    height, width = images.shape[-2:]
-    for axes in (CHANNELS_FIRST, CHANNELS_LAST) if known and rank == 2 else ():
-        if abs(result.shape[axes[1]] * width - result.shape[axes[2]] * height) < max(height, width):
-            return axes
-    return ()
+def _is_projection(found: Located, rank: int) -> bool:
+    """An attention's keys and values, even of one head. They outlast the tokens where only a class token is read."""
+    cells = [side for axis, side in enumerate(found.step.shape) if axis not in found.axes]
+    return found.step.function == "linear" or (1 in cells and rank > 1)
 
 
-def _grid(tokens: Tensor, images: Tensor) -> tuple[int, int]:
-    height, width = images.shape[-2:]
-    rows = math.isqrt(tokens.shape[1] * height // width)
-    return rows, rows * width // height
+def _last_time(functions: list[str], starts: tuple[str, ...]) -> int:
+    return max((time for time, name in enumerate(functions, 1) if name.startswith(starts)), default=0)
+
+
+def _reaching(model: nn.Module, images: Tensor, maps: list[Located]) -> list[Located]:
+    """After a class token's last attention, the other tokens count for nothing."""
+    with torch.enable_grad(), saved_tensors_hooks(Tensor.detach, lambda saved: saved):  # which a probe may add 0 to
+        scores, probes, _ = _probed(model, images, {found.step for found in maps})
+        maps = [found for found in maps if found.step in probes]
+        if not scores.requires_grad or not maps:
+            return []
+        weighed = scores * torch.arange(1, scores.shape[1] + 1, device=scores.device)
+        gradients = torch.autograd.grad(weighed.sum(), [probes[found.step][1] for found in maps], allow_unused=True)
+    return [
+        found
+        for found, gradient in zip(maps, gradients, strict=True)
+        if gradient is not None and (not found.places.cells or found.as_map(gradient).nan_to_num().any())
+    ]

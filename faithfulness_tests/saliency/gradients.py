@@ -8,7 +8,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
 NON_REENTRANT = "_checkpoint_without_reentrant_generator"  # some releases of torch add a suffix
@@ -48,14 +49,42 @@ def whole_graph(model: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def prepared(model: nn.Module) -> Iterator[None]:
-    """For a built-in explainer: in eval mode, and with no in-place module to overwrite what a hook has seen."""
+    """For a built-in explainer: in eval mode, and with no gradient for the weights."""
     with borrowed(model, with_weights=False), whole_graph(model.eval()):
-        for module in model.modules():
-            if hasattr(module, "inplace"):
-                module.inplace = False  # type: ignore[assignment]
         for parameter in model.parameters():
             parameter.requires_grad = False  # or every layer would keep its input
         yield
+
+
+def why_hidden(model: nn.Module) -> str | None:
+    if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
+        return "The network runs as TorchScript, which hides its layers. Give the model as it was before scripting."
+    return None
+
+
+def why_no_gradient(model: nn.Module, values: Tensor) -> str | None:
+    """If none leads from the model's scores back to `values`."""
+    watched = values.detach().requires_grad_(values.is_floating_point())
+    with prepared(model), torch.enable_grad():
+        with _Stops() as stops:
+            scores = model(watched.clone())
+        try:
+            if scores.requires_grad and torch.autograd.grad(scores.sum(), watched, allow_unused=True)[0] is not None:
+                return None
+        except RuntimeError as error:
+            return f"Torch can't differentiate the model: {error}" if "not implemented" in str(error) else None
+    if stops.without_gradients:
+        return "A part of the model's `forward` runs under torch.no_grad(), so no gradient passes. Take that out."
+    return "No gradient leads from the model's output back to its input: it detaches, rounds or leaves torch between."
+
+
+class _Stops(TorchFunctionMode):
+    without_gradients = False
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not torch.is_grad_enabled():
+            self.without_gradients |= any(isinstance(each, Tensor) and each.ndim > 1 for each in args)
+        return function(*args, **(kwargs or {}))
 
 
 def _just_call(function: Callable[..., Any], _: bool, *arguments: Any) -> Any:

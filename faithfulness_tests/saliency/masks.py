@@ -35,6 +35,7 @@ class Mask:
     layers: tuple[Layer, ...] = ()  # only if they differ in size; the narrower rows then end in hidden cells
     sides: tuple[int, ...] = ()  # of the tensor that the site gave, without the batch's, if it gave just one
     in_windows: bool = False  # each row is about its own part of the input
+    sums: Tensor | None = None  # [N, 2], of an explainer that must add up: what it does add up to, and what it should
 
     @classmethod
     def of(cls, values: Tensor, grid: tuple[int, int] | None = None) -> "Mask":
@@ -68,10 +69,6 @@ class Mask:
     def movable(self) -> Tensor:
         """The weights of the visible cells, and 0 elsewhere."""
         return self.values * self.visible
-
-    @property
-    def sums_to_one(self) -> bool:
-        return bool(((self.values.sum(2) - 1).abs() < 1e-3).all())
 
     def by_layer(self) -> list["Mask"]:
         """Parts whose rows are alike in size."""
@@ -128,11 +125,16 @@ class Mask:
 Control = Callable[[Mask, torch.Generator], Mask]
 
 
+def is_one(sums: Tensor) -> bool:
+    """To within the rounding of weights in bfloat16."""
+    return bool(((sums - 1).abs() < 1e-2).all())
+
+
 def random(mask: Mask, generator: torch.Generator) -> Mask:
     """Uniform on [0, 1), and summing to 1 wherever the learned mask does."""
     values = torch.rand(mask.values.shape, generator=generator).to(mask.values) * mask.visible
     for dimensions in ((2,), (1, 2)):
-        if ((mask.values.sum(dimensions) - 1).abs() < 1e-3).all():
+        if is_one(mask.values.sum(dimensions)):
             left = (1 - (mask.values * ~mask.visible).sum(dimensions, keepdim=True)).clamp_min(0)
             return mask.changed_to(values / values.sum(dimensions, keepdim=True).clamp_min(1e-30) * left)
     return mask.changed_to(values)

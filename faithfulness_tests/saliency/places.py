@@ -1,8 +1,8 @@
-"""Where in the input a mask's cells lie, as far as the shapes tell, and the mask as it lies there."""
+"""Where in the input a mask's cells lie, and the mask as it lies there."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -11,67 +11,79 @@ from torch.nn import functional as F
 from faithfulness_tests.data.inputs import resized
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.tracing.origins import SAMPLE, Origin
 
-CLASS_TOKENS = (0, 1, 2, 5)  # before an image's patches: none, one, one more for distillation, or four registers more
+NO_CELL = -1
+DRIFT = 0.1  # of a side: how far a cell may lie from where an even spacing would put it, if that is over one cell
 
 
 @dataclass(frozen=True)
 class Places:
-    grid: tuple[int, int] | None = None  # over the input's last two axes
-    axis: int = 1  # of the input, without a grid
-    first: int = 0  # the cells before it are class tokens
-    depth: int = 0  # of a grid over a volume
+    axes: tuple[int, ...]  # of the input, with the batch's as 0
+    sides: tuple[int, ...]  # places along each
+    cells: tuple[int, ...] = ()  # at each place, in the input's order, if that isn't all of them in their own
+
+    @property
+    def grid(self) -> tuple[int, int] | None:
+        """Over the input's last two axes."""
+        return (self.sides[-2], self.sides[-1]) if len(self.axes) > 1 else None
+
+    @property
+    def depth(self) -> int:
+        """Of a grid over a volume."""
+        return self.sides[0] if len(self.axes) == 3 and self.axes[0] + 1 == self.axes[1] else 0
+
+    @property
+    def has_frames(self) -> bool:
+        return len(self.axes) == 3 and not self.depth
+
+    def laid_out(self, values: Tensor) -> Tensor:
+        """From [..., cells] to [..., *sides]. A place without a cell gets 0, and a class token is left out."""
+        if self.cells:
+            values = F.pad(values, (0, 1))[..., list(self.cells)]
+        return values.unflatten(-1, self.sides)
+
+    def in_own_order(self) -> "Places":
+        """As someone who draws the mask would read it."""
+        rising = iter(sorted(cell for cell in self.cells if cell != NO_CELL))
+        return replace(self, cells=tuple(cell if cell == NO_CELL else next(rising) for cell in self.cells))
 
 
-def places_of(mask: Mask, shape: Sequence[int], weighs_steps: bool, axes: int = 0) -> Places | None:
-    """For an input of that shape, whose last so many `axes` are known to be those of time or space.
-
-    None for a channel gate: only weights that sum to 1 are matched by size alone.
-    """
-    cells = mask.values.shape[2]
-    if axes == 3:
-        is_volume = len(mask.sides) >= 3 and min(mask.sides[-3:]) > 1 and not mask.layers
-        return Places((mask.sides[-2], mask.sides[-1]), depth=mask.sides[-3]) if is_volume else None
-    if axes == 1:
-        return _along_time(mask, shape)
-    if mask.grid:
-        return Places(mask.grid) if len(shape) > 2 else None
-    if len(shape) < 2 or mask.layers or mask.in_windows:
+def traced_places(origin: Origin, shape: Sequence[int]) -> Places | None:
+    """From planes [cells], for an input of that shape. The cells must cover a line or a grid, each place once."""
+    lines = {axis: origin[axis] for axis in sorted(origin) if axis > SAMPLE and len(_levels(origin[axis])) > 1}
+    axes, rank = tuple(lines), len(shape)
+    if len(axes) != 1 and axes not in (*(tuple(range(rank - k, rank)) for k in (2, 3)), (1, rank - 2, rank - 1)):
         return None
-    if cells == shape[1] and weighs_steps:
-        return Places()
-    if not mask.sums_to_one:
+    planes = torch.stack(list(lines.values()))
+    located = planes.isfinite().all(0).nonzero()[:, 0]
+    levels, ranks = zip(*(plane[located].unique(return_inverse=True) for plane in planes), strict=True)
+    sides, numbers = tuple(map(len, levels)), torch.zeros_like(located)
+    for side, own in zip(sides, ranks, strict=True):
+        numbers = numbers * side + own
+    if not len(located) or not len(located) == len(numbers.unique()) == math.prod(sides):
         return None
-    after_a_token = Places(first=1) if cells == shape[1] + 1 and weighs_steps else None
-    if len(shape) == 4 or (len(shape) == 5 and not after_a_token):
-        for first in CLASS_TOKENS:
-            height = round(math.sqrt(max(cells - first, 0) * shape[-2] / shape[-1]))
-            if height > 1 and height * round(height * shape[-1] / shape[-2]) == cells - first:
-                return Places((height, (cells - first) // height), first=first)
-    return after_a_token or (Places(axis=2) if len(shape) == 3 and cells == shape[2] else None)
-
-
-def _along_time(mask: Mask, shape: Sequence[int]) -> Places | None:
-    """A cell may stand for a stretch. A gate over channels has them before its last axis, or has no other."""
-    cells, steps = mask.values.shape[2], shape[-1]
-    if mask.layers or mask.in_windows or cells > steps + 1 or (cells != steps and cells in shape[1:-1]):
+    cells, count = located[numbers.argsort()].tolist(), planes.shape[1]
+    if len(axes) == 1 and not levels[0][0] % 1 and levels[0].diff().eq(1).all():  # steps, though perhaps not all
+        first, side = int(levels[0][0]), shape[axes[0]]
+        is_padded = count == side and cells == list(range(first, first + len(cells)))
+        sides, cells = (side,), [*range(side)] if is_padded else ([NO_CELL] * first + cells + [NO_CELL] * side)[:side]
+    elif not all(_cover(own, shape[axis]) for axis, own in zip(axes, levels, strict=True)):
         return None
-    if cells != steps and not mask.sums_to_one and not (len(mask.sides) > 1 and mask.sides[-1] == cells):
-        return None
-    is_self_attention = mask.values.shape[1] % cells == 0
-    has_token = cells > steps or (is_self_attention and steps % cells > 0 and steps % (cells - 1) == 0)
-    return Places(axis=len(shape) - 1, first=int(has_token))
+    return Places(axes, sides, () if cells == list(range(count)) else tuple(cells))
 
 
 def with_tokens_hidden(mask: Mask, places: Places | None, special: Tensor | None) -> Mask:
-    """Class tokens, and the places that are `special` [N, L], then keep their weights under any control."""
+    """Cells that are no place, and the places that are `special` [N, L], then keep their weights under any control."""
     if mask.grid or not places:
         return mask
-    cells = torch.arange(mask.values.shape[2], device=mask.values.device)[None]
-    hidden = cells < places.first
-    if special is not None and not places.grid and special.shape[1] == cells.shape[1] - places.first:
-        hidden = hidden | F.pad(special, (places.first, 0))
-    return mask.hiding(hidden)
+    count, device = mask.values.shape[2], mask.values.device
+    kept = torch.zeros(1, math.prod(places.sides), dtype=torch.bool, device=device)
+    if special is not None and places.axes == (1,) and special.shape[1] == places.sides[0]:
+        kept = special
+    hidden = torch.ones(len(kept), count + 1, dtype=torch.bool, device=device)  # NO_CELL writes to the last
+    hidden[:, list(places.cells or range(count))] = kept
+    return mask.hiding(hidden[:, :count])
 
 
 def mean_row(mask: Mask, rows_read: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,26 +96,37 @@ def mean_row(mask: Mask, rows_read: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def on_input(mask: Mask, places: Places, rows_read: Tensor, shape: Sequence[int]) -> Tensor:
-    """The mask as [N, steps or depth, h, w] over an input of that shape, or as [N, cells] along one of its axes."""
-    if places.depth and places.grid:
-        return mask.values.reshape(len(mask.values), -1, places.depth, *places.grid).mean(1)
+    """The mask as [N, frames or depth, h, w] over an input of that shape, or as [N, places] along one of its axes."""
+    frames = shape[1] if len(shape) > 4 else 1
+    if mask.grid and places.depth:
+        return mask.values.reshape(len(mask.values), -1, *places.sides).mean(1)
     if mask.grid:
-        return mask.over(shape[1] if len(shape) > 4 else 1).values.unflatten(2, mask.grid)
-    weights = mean_row(mask, rows_read)[0][:, places.first :]
-    if not places.grid:
-        return weights
-    return weights.view(-1, 1, *places.grid).expand(-1, shape[1] if len(shape) > 4 else 1, -1, -1)
+        return mask.over(frames).values.unflatten(2, mask.grid)
+    weights = places.laid_out(mean_row(mask, rows_read)[0])
+    if places.has_frames:
+        return resized(weights.movedim(1, -1), [frames]).movedim(-1, 1)
+    return weights[:, None].expand(-1, frames, -1, -1) if len(places.axes) == 2 else weights
 
 
 def on_features(cut: Cut, places: Places, weights: Tensor) -> Tensor | None:
     """From one sample's `on_input` to a weight per place. None if it lies along other axes than the features do."""
-    shape = cut.values.shape
+    shape, axis = cut.values.shape, places.axes[0]
     if places.depth:
         weights = resized(weights, shape[-3:])
     elif places.grid:
         leading = (len(weights), *[1] * (len(shape) - 3))[: len(shape) - 2]
         weights = resized(weights, shape[-2:]).reshape(*leading, *shape[-2:])
     else:
-        weights = resized(weights, shape[places.axis - 1 :][:1]).reshape(-1, *[1] * (len(shape) - places.axis))
-    sides = zip(reversed(weights.shape), reversed(cut.ids.shape), strict=False)
-    return cut.gathered(weights) if any(min(pair) > 1 for pair in sides) or cut.count < 2 else None
+        weights = resized(weights, [shape[axis - 1]]).reshape(-1, *[1] * (len(shape) - axis))
+    is_along = any(cut.ids.shape[each - 1] > 1 for each in places.axes)
+    return cut.gathered(weights) if is_along or cut.count < 2 else None
+
+
+def _levels(plane: Tensor) -> Tensor:
+    return plane[plane.isfinite()].unique()
+
+
+def _cover(levels: Tensor, side: int) -> bool:
+    """A map is stretched over the whole input, which would misplace that of a crop."""
+    even = (torch.arange(len(levels)) + 0.5) * side / len(levels) - 0.5
+    return bool((levels - even).abs().max() <= side * max(1 / len(levels), DRIFT))

@@ -29,6 +29,7 @@ class Runnable(Protocol):
     split: Split
     task: Task
     max_batch: int
+    layouts: dict[Any, Any]  # what tracing has found out about it
 
     def forward(self, inputs: Any) -> Tensor: ...
 

@@ -10,7 +10,9 @@ from torch import nn
 
 from faithfulness_tests.problems import BadInput, require_known
 
-NAME = re.compile(r"(?P<path>.*?)(:(?P<function>\w+)(#(?P<number>[1-9]\d*))?)?(?P<indices>(\[[^][]*\])*)", re.S)
+NUMBER = r"[1-9]\d*"
+FUNCTION = rf":(?P<function>\w+)(#(?P<number>{NUMBER}))?(@(?P<run>{NUMBER}))?"
+NAME = re.compile(rf"(?P<path>.*?)({FUNCTION})?(?P<indices>(\[[^][]*\])*)", re.S)
 ATTENTION = "attention"
 COMPILED = "_orig_mod"  # the child in which torch.compile keeps a module
 
@@ -31,6 +33,7 @@ class Site:
     function: str | None = None  # called in one of them; without one, the mask is their output
     number: int | None = None  # of the call within one forward, from 1
     indices: tuple[Any, ...] = ()  # elements and slices, applied in turn
+    run: int | None = None  # among the times that it runs in one pass, from 1
 
     @classmethod
     def find(cls, model: nn.Module, kind: str, name: str) -> "Site":
@@ -49,7 +52,8 @@ class Site:
             )
         if not function and all(type(module).forward is nn.MultiheadAttention.forward for module in matches):
             function, indices = ATTENTION, ()  # the weights that it returns are only a report
-        return cls(kind, name, frozenset(matches), function, int(number) if number else None, indices)
+        run = int(parts["run"]) if parts["run"] and name not in modules else None
+        return cls(kind, name, frozenset(matches), function, int(number) if number else None, indices, run)
 
     @property
     def in_tuple(self) -> bool:

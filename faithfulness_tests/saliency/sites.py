@@ -19,6 +19,7 @@ from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.site_names import ATTENTION, Site
 
 Masks = Mapping[str, Mask]
+OnRead = Callable[[Weights], Tensor]  # gives the values to go on with
 
 
 class NotImposed(RuntimeError):
@@ -34,9 +35,13 @@ def run(
     forward: Forward = call,
     on_site: Callable[[], object] = lambda: None,
     features: Features = Unstated(),  # noqa: B008
+    on_read: OnRead = lambda weights: weights.values,
 ) -> tuple[Any, dict[str, Mask]]:
     """What the model returns for `count` samples with `imposed` in place of its masks, and its other masks."""
-    taps = [_Tap(site, _form(site.kind, features), count, inputs, imposed.get(site.kind), on_site) for site in sites]
+    taps = [
+        _Tap(site, form_of(site.kind, features), count, inputs, imposed.get(site.kind), on_site, on_read)
+        for site in sites
+    ]
     of_calls = [site for site in sites if site.function]
     watch = Watch(model, {str(site.function) for site in of_calls}, [tap.listen for tap in taps])
     with ExitStack() as hooks:
@@ -52,7 +57,7 @@ def run(
     return returned, {tap.site.kind: tap.mask() for tap in taps if tap.remaining is None}
 
 
-def _form(kind: str, features: Features) -> str:
+def form_of(kind: str, features: Features) -> str:
     """The names "spatial" and "temporal" say how a mask lies over frames, which a signal or a volume hasn't."""
     return kind if features.axes in (0, 2) or (features.axes, kind) == (3, "spatial") else ""
 
@@ -61,11 +66,18 @@ class _Tap:
     """One site during one pass. However the site splits its mask among calls, each call takes the next values."""
 
     def __init__(
-        self, site: Site, form: str, count: int, inputs: Any, imposed: Mask | None, on_site: Callable[[], object]
+        self,
+        site: Site,
+        form: str,
+        count: int,
+        inputs: Any,
+        imposed: Mask | None,
+        on_site: Callable[[], object],
+        on_read: OnRead,
     ) -> None:
         self.site, self.form, self.count, self.on_site = site, form, count, on_site
         self.frames = largest(inputs).shape[1] if form == "temporal" else 0
-        self.calls: list[Weights] = []
+        self.on_read, self.runs, self.calls = on_read, 0, list[Weights]()
         self.remaining = None if imposed is None else layouts.as_stream(imposed)
 
     def listen(self, call: Call) -> Visit | None:
@@ -75,6 +87,9 @@ class _Tap:
         else:
             is_ours = call.function == site.function and call.running[-1] in site.modules
         if not is_ours or site.number not in (None, call.number):
+            return None
+        self.runs += 1
+        if site.run not in (None, self.runs):
             return None
         if site.indices:
             return lambda weights: self._within(weights.values, site.indices, Weights)
@@ -140,7 +155,7 @@ class _Tap:
         own = weights.values
         if self.remaining is None:
             self.calls.append(replace(weights, values=own.clone()))  # the model may go on to change it in place
-            return own
+            return self.on_read(weights)
         self.calls.append(Weights(own.new_empty(0)))
         width = own.numel() // self.count
         if width > self.remaining.shape[1]:

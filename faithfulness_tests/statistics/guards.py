@@ -10,6 +10,10 @@ from faithfulness_tests.statistics.units import Folds, mean
 from faithfulness_tests.statistics.words import Words
 
 SURELY_LEARNED = 0.75  # an accuracy: on data of mostly one class, chance is as high as any model
+AS_TEXT = (
+    "if its classes are sorted as text (0, 1, 10, 11, 2, …), as torchvision's ImageFolder sorts them. Give the task "
+    "`classes` in that order."
+)
 
 
 def unlearned(folds: Folds, thresholds: Thresholds, words: Words, who: str, cause: str | None) -> Inconclusive | None:
@@ -30,6 +34,11 @@ def unlearned(folds: Folds, thresholds: Thresholds, words: Words, who: str, caus
 def near_chance(predicted: np.ndarray, targets: np.ndarray, who: str) -> Inconclusive | None:
     """Within two standard errors of what the same answers would score in another order, or below."""
     accuracy = np.mean(predicted == targets)
+    as_text = np.argsort(np.argsort(np.arange(int(targets.max()) + 1).astype(str)))[targets.astype(int)]
+    gained, lost = (np.sum((predicted == one) & (targets != as_text)) for one in (as_text, targets))
+    if gained - lost > 3 * (gained + lost) ** 0.5:
+        found = f"{who} is {accuracy:.1%} accurate, but {np.mean(predicted == as_text):.1%}"
+        return Inconclusive(f"{found} {AS_TEXT}", cause=Cause.NEAR_CHANCE)
     chance = sum(np.mean(predicted == label) * np.mean(targets == label) for label in np.unique(targets))
     if accuracy > min(chance + 2 * (chance * (1 - chance) / len(targets)) ** 0.5, SURELY_LEARNED):
         return None

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -38,6 +38,15 @@ def same_draws(seed: int, device: torch.device) -> Iterator[None]:
         finally:
             random.setstate(python)
             np.random.set_state(numpy)
+
+
+@contextmanager
+def default_modes() -> Iterator[None]:
+    """Whatever the caller has switched off or on, since no key holds that."""
+    with torch.inference_mode(False), torch.enable_grad(), ExitStack() as modes:
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            modes.enter_context(torch.autocast(device, enabled=False))
+        yield
 
 
 def require_repeatable(run: Callable[[], Tensor]) -> None:

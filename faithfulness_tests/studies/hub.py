@@ -13,6 +13,11 @@ def model_folder(name: str) -> Path:
         if name.startswith((".", "/", "~")) or folder.exists():
             raise BadInput(f"The model {name} is not a folder. Name the folder that holds its config.json.")
         folder = _downloaded(name)
+    if (folder / "adapter_config.json").is_file() and not (folder / "model.safetensors").is_file():
+        raise BadInput(
+            f"The model {name} is a PEFT adapter, which holds only a part of the weights. Merge it into its base, as "
+            "with `model.merge_and_unload().save_pretrained(folder)`, and name that folder."
+        )
     if not (folder / "config.json").is_file():
         raise BadInput(f"The model {name} has no config.json, so it is not one of timm's or transformers'.")
     if not any(folder.glob("*.safetensors")):
@@ -24,11 +29,22 @@ def _downloaded(name: str) -> Path:
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
+    repository, _, revision = name.partition("@")
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=FILES, ignore_patterns=["*/*"]))
+            files = snapshot_download(
+                repository, revision=revision or None, allow_patterns=FILES, ignore_patterns=["*/*"]
+            )
+        return Path(files)
     except Exception as error:  # its errors of the network are those of whichever HTTP library it uses
         causes = (error, error.__cause__)
+        if any(isinstance(each, errors.GatedRepoError) for each in causes):
+            raise BadInput(
+                f"The model {repository} is gated. Accept its terms on its page of the Hugging Face Hub, and log in "
+                "with `hf auth login`."
+            ) from error
+        if any(isinstance(each, errors.RevisionNotFoundError) for each in causes):
+            raise BadInput(f"The model {repository} has no branch, tag or commit {revision!r}.") from error
         refused = [getattr(getattr(each, "response", None), "status_code", 0) in (401, 403, 404) for each in causes]
         if any(refused) or isinstance(error, errors.HFValidationError):
             raise BadInput(

@@ -60,7 +60,7 @@ class Classification(Task):
             return super().open(source)
         groups = data.groups if self.groups is None else self.groups
         found = open_dataset(Reader(data, self.prepare, data.origins), groups, None, source)
-        known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels")}
+        known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels", "caveats")}
         return replace(found, **known)
 
 
@@ -101,6 +101,3 @@ class ImageClassification(Classification):
 
             image = to_tensor(image)
         return super().prepare(image, target)
-
-    def weighs_steps(self, name: str, sums_to_one: bool) -> bool:
-        return False

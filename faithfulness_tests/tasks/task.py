@@ -182,10 +182,6 @@ class Task:
         """A built-in task knows its inputs, and so does a user who has written `remove`."""
         return self.revision == Task.revision and not self.remove
 
-    def weighs_steps(self, name: str, sums_to_one: bool) -> bool:
-        """Whether a mask as long as the input's first axis is about that axis, and not by chance."""
-        return True
-
     def pictures(self, inputs: Any, ranges: Callable[[], tuple[Tensor, Tensor]]) -> np.ndarray | None:
         """For the report: of one sample, given as a batch. `ranges` gives those of the data's channels."""
         if self.picture:

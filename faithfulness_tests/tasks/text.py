@@ -68,9 +68,14 @@ class TextClassification(Classification):
             "special_tokens": repr((self.tokenizer.mask, self.tokenizer.unknown, self.tokenizer.special)),
             "words": key_of({"words": [[each.words, each.word_of_token] for each in encoded]}),
         }
+        notes = {}
         if cut := sum(each.was_cut for each in encoded):
-            note = f"{cut:,} of {len(read):,} texts are longer than the model takes, and are cut at the end."
-            samples.notes, samples.caveats = [note], {"Long texts": note}
+            notes["Long texts"] = (
+                f"{cut:,} of {len(read):,} texts are longer than the model takes, and are cut at the end."
+            )
+        if (instead := self.tokenizer.instead_of_a_mask) and getattr(source.settings, "removal", None) != "drop":
+            notes["No mask token"] = f"The tokenizer has none, so a removed word {instead}."
+        samples.notes, samples.caveats = list(notes.values()), {**samples.caveats, **notes}
         return samples
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:

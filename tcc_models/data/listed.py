@@ -4,15 +4,18 @@ import os
 from pathlib import Path
 
 from faithfulness_tests.data.folders import located
+from faithfulness_tests.data.tables import not_used, read_table
 from faithfulness_tests.problems import BadInput, listing
 from tcc_models.data import images, video
 from tcc_models.data.encoding import Encoding
 from tcc_models.data.labels import read_labels
 from tcc_models.data.sequences import Catalogue, Clip, Frames
 
+COLUMNS = ("path", "r", "g", "b")
+
 
 def read_listed(table: Path, encoding: Encoding) -> Catalogue:
-    labels = read_labels(table, "path", ("r", "g", "b"))
+    labels = read_labels(table, COLUMNS[0], COLUMNS[1:])
     paths = [located(table.parent, label.key) for label in labels]
     if lost := [
         f"{label.key} ({label.origin})" for label, path in zip(labels, paths, strict=True) if not path.exists()
@@ -28,7 +31,9 @@ def read_listed(table: Path, encoding: Encoding) -> Catalogue:
         group = f"group {label.group}" if label.group else name
         clips.append(Clip(name, label.illuminant, group, label.origin, *frames, photo, label.stated_groups))
         files += sources
-    return Catalogue(table.name, clips, [encoding.describe()], files, encoding=encoding)
+    unused = not_used(read_table(table, COLUMNS).unused(*COLUMNS))
+    notes = [encoding.describe(), *(f"{heading}: {text}" for heading, text in unused.items())]
+    return Catalogue(table.name, clips, notes, files, encoding=encoding)
 
 
 def _frames(path: Path, files: list[Path], origin: str, encoding: Encoding) -> tuple[Frames, bool]:

@@ -11,6 +11,7 @@ from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.folds import cut_folds
 from faithfulness_tests.data.inputs import as_array, describe
 from faithfulness_tests.data.samples import Samples, Source
+from faithfulness_tests.data.tables import NOT_USED
 from faithfulness_tests.papers.colour_constancy import data
 from faithfulness_tests.papers.colour_constancy.settings import ColourStudy
 from faithfulness_tests.problems import BadInput
@@ -57,6 +58,7 @@ def open_path(source: Source) -> SequenceSamples:
     return SequenceSamples(
         **{name: getattr(found, name) for name in shared},
         sizes=found.lengths,
+        caveats={NOT_USED: note.partition(": ")[2] for note in found.notes if note.startswith(NOT_USED)},
         varies=study.augment,
         sequences=found,
         augmented=study.augment,

@@ -73,10 +73,6 @@ class ColourConstancy(Task):
     def with_noise(self, inputs: Any, generator: torch.Generator) -> Any:
         return (inputs * (1 + FLOOR_NOISE * torch.randn(inputs.shape, generator=generator).to(inputs))).clamp(0, 1)
 
-    def weighs_steps(self, name: str, sums_to_one: bool) -> bool:
-        """A gate may have as many channels as there are frames."""
-        return name == "temporal" or sums_to_one
-
     def pictures(self, inputs: Any, ranges: Any) -> np.ndarray | None:
         """Brightened, and encoded for a screen."""
         frames = as_array(inputs[0])

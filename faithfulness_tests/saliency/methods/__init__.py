@@ -21,6 +21,7 @@ class Traits:
     reads: Literal["embeddings", "values", "inputs"] = "embeddings"
     takes_a_class: bool = True
     from_a_baseline: bool = False  # it goes from zero, or from the mask token, to the input
+    adds_up: bool = False  # to the change in the score from there
     is_signed: bool = True  # or only its size counts
     cost: float = 1.0
 

@@ -1,5 +1,6 @@
 """A transformer's attention as an explainer: the last layer's, or rolled out through all (Abnar and Zuidema, 2020)."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import torch
@@ -8,63 +9,124 @@ from torch import Tensor, nn
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import ONE_INPUT, Several
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.calls import Call, Visit, Watch, Weights
-from faithfulness_tests.saliency.gradients import prepared
+from faithfulness_tests.saliency.calls import Watch
+from faithfulness_tests.saliency.classifiers import remembered
+from faithfulness_tests.saliency.gradients import prepared, why_hidden, why_no_gradient
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.methods import explainer
-from faithfulness_tests.saliency.places import on_features, on_input, places_of
+from faithfulness_tests.saliency.places import Places, on_features, on_input, traced_places
+from faithfulness_tests.saliency.tracing.trace import Trace, last_axis
+
+NO_ATTENTION = (
+    "The network has no attention that the suite can read: it calls no scaled_dot_product_attention, no "
+    "nn.MultiheadAttention, and no softmax over the last of four axes."
+)
+IN_WINDOWS = "The last attention has a matrix for each part of a sample, such as a window, and none over all of it."
+NO_PLACES = "The last attention's keys don't stand for places all over the input: they are channels, or lie in windows."
 
 
-@explainer("attention", 1, reads="values", takes_a_class=False)
+@explainer("attention", 2, reads="values", takes_a_class=False)
 def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
-    layers, rows = _layers(model, inputs, labels)
-    return _over(cut, layers[-1], rows)
+    with prepared(model):
+        places = keys_of(model, inputs, cut)[-1]
+        layers, rows = _layers(model, inputs, labels)
+    return _over(cut, places, layers[-1], rows)
 
 
-@explainer("rollout", 1, reads="values", takes_a_class=False)
+@explainer("rollout", 2, reads="values", takes_a_class=False)
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """Each layer is averaged with the identity, which stands for its residual connection."""
-    layers, rows = _layers(model, inputs, labels)
-    if len({layer.shape for layer in layers} | {layers[0].mT.shape}) > 1:
-        raise NotApplicable("Rollout needs self-attention over the same tokens in every layer.")
+    with prepared(model):
+        places = _keys_of_one_stack(model, inputs, cut)
+        layers, rows = _layers(model, inputs, labels)
     identity = torch.eye(layers[0].shape[1], device=inputs.device)
-    return _over(cut, reduce(lambda below, layer: layer @ below, [(each + identity) / 2 for each in layers]), rows)
+    product = reduce(lambda below, layer: layer @ below, [(each + identity) / 2 for each in layers])
+    return _over(cut, places, product, rows)
+
+
+def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
+    """Where each attention's keys lie. The last one's are places."""
+    if cut and isinstance(cut.features, Several):
+        raise NotApplicable(f"Attention lies over one input, and `features` names several. {ONE_INPUT}")
+
+    def traced() -> list[Places | None]:
+        trace, counts = Trace(inputs), list[int]()
+
+        def mark(weights: Tensor) -> Tensor:
+            counts.append(len(weights))
+            return trace.marked(weights, last_axis(weights), weights.shape[-1])
+
+        with torch.no_grad(), trace:
+            _watched(model, trace.values, mark)
+        if not counts or counts[-1] != len(inputs):
+            raise NotApplicable(IN_WINDOWS if counts else why_hidden(model) or NO_ATTENTION)
+        found = [traced_places(trace.weighed([number]), inputs.shape) for number in range(len(counts))]
+        if not found[-1]:
+            raise NotApplicable(NO_PLACES)
+        return [places if count == len(inputs) else None for places, count in zip(found, counts, strict=True)]
+
+    return remembered(model, ("keys", inputs.shape), traced)
+
+
+def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Places | None:
+    def is_one_stack() -> bool:
+        given, used = list[Tensor](), list[Tensor]()
+
+        def keep(weights: Tensor) -> Tensor:
+            given.append(weights)
+            used.append(weights.detach().requires_grad_())
+            return used[-1].clone()
+
+        with torch.enable_grad():
+            if not _watched(model, inputs[:1], keep).requires_grad:
+                return True  # reading the layers will say why
+            are_square = all(weights.shape[-1] == weights.shape[-2] for weights in given)
+            return are_square and all(map(_depends, given[1:], used))
+
+    if len(set(keys := keys_of(model, inputs, cut))) > 1 or not remembered(model, "one stack", is_one_stack):
+        raise NotApplicable(
+            "Rollout needs one stack of self-attention over the same tokens. Here the layers differ in their tokens, "
+            "or form several stacks, as an encoder and a decoder do."
+        )
+    return keys[-1]
+
+
+def _depends(above: Tensor, below: Tensor) -> bool:
+    gradients = torch.autograd.grad(above.sum(), below, None, True, allow_unused=True) if above.requires_grad else ()
+    return any(gradient is not None for gradient in gradients)
+
+
+def _watched(model: nn.Module, inputs: Tensor, visit: Callable[[Tensor], Tensor]) -> Tensor:
+    with Watch(model, (), [lambda call: (lambda weights: visit(weights.values)) if call.is_attention else None]):
+        return model(inputs)
 
 
 def _layers(model: nn.Module, inputs: Tensor, labels: Tensor) -> tuple[list[Tensor], Tensor]:
     """Each layer's mean head [N, queries, keys], and the last one's rows that the class's score depends on."""
     layers: list[Tensor] = []
 
-    def keep(weights: Weights) -> Tensor:
-        layers.append(weights.values.detach().requires_grad_())
+    def keep(weights: Tensor) -> Tensor:
+        layers.append(weights.detach().requires_grad_())
         return layers[-1].clone()
 
-    def listen(call: Call) -> Visit | None:
-        return keep if call.is_attention else None
-
-    with prepared(model), torch.enable_grad():
-        with Watch(model, (), [listen]):
-            scores = model(inputs).gather(1, labels[:, None])
-        if not layers or len(layers[-1]) != len(inputs) or not scores.requires_grad:
-            raise NotApplicable("The network has no attention over the whole input.")
+    with torch.enable_grad():
+        scores = _watched(model, inputs, keep).gather(1, labels[:, None])
+        if not scores.requires_grad:
+            raise NotApplicable(why_no_gradient(model, inputs) or "The scores don't depend on any attention.")
         gradient = torch.autograd.grad(scores.sum(), layers[-1], materialize_grads=True)[0]
 
     def heads(values: Tensor) -> Tensor:
-        return values.detach().reshape(len(values), -1, *values.shape[-2:])
+        return values.detach().float().reshape(len(values), -1, *values.shape[-2:])
 
     return [heads(layer).mean(1) for layer in layers], (heads(gradient) != 0).any(3).any(1)
 
 
-def _over(cut: Cut, weights: Tensor, rows: Tensor) -> Tensor:
-    if isinstance(cut.features, Several):
-        raise NotApplicable(f"Attention lies over one input, and `features` names several. {ONE_INPUT}")
-    mask, shape = Mask.of(weights), (len(weights), *cut.values.shape)
-    places = places_of(mask, shape, len(shape) != 4, cut.features.axes)
-    is_over_features = places and (places.grid is None or cut.features.axes == 2)
-    maps = [on_features(cut, places, own) for own in on_input(mask, places, rows, shape)] if places else []
-    if not is_over_features or maps[0] is None:
+def _over(cut: Cut, places: Places | None, weights: Tensor, rows: Tensor) -> Tensor:
+    assert places
+    laid_out = on_input(Mask.of(weights), places, rows, (len(weights), *cut.values.shape))
+    maps = [found for own in laid_out if (found := on_features(cut, places, own)) is not None]
+    if not maps:
         raise NotApplicable(
-            f"The suite can't tell which features the last attention's {weights.shape[-1]} keys stand for, in an input "
-            f"of shape {list(cut.values.shape)}."
+            f"The last attention's keys lie along other axes of the input, {list(cut.values.shape)}, than its features."
         )
-    return torch.stack([own for own in maps if own is not None])
+    return torch.stack(maps)

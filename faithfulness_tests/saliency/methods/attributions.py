@@ -12,9 +12,10 @@ from faithfulness_tests.data.inputs import resized
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, NotApplicable
 from faithfulness_tests.saliency.classifiers import scores_of
-from faithfulness_tests.saliency.feature_maps import tapped
+from faithfulness_tests.saliency.feature_maps import feature_map
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.methods import explainer
+from faithfulness_tests.saliency.own_outputs import difference
 from faithfulness_tests.saliency.removals import Runnable, falls, outputs_for, without_each_feature
 from faithfulness_tests.store.seeds import same_draws
 
@@ -25,23 +26,19 @@ FORWARD_BATCH, FORWARD_VALUES, BACKWARD_VALUES = 160, 2**21, 2**19  # the most i
 DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 
 
-@explainer("grad-cam", 2, reads="values")
+@explainer("grad-cam", 3, reads="values")
 def grad_cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
-    from captum.attr import LayerGradCam
-
     with prepared(model):
-        method = LayerGradCam(*tapped(model, images, layer, cut))
-        return _enlarged(method.attribute(_watched(images), labels, relu_attributions=True), images)
+        maps, gradient, _ = feature_map(model, images, labels, layer, cut)
+    weights = gradient.float().mean(list(range(2, maps.ndim)), keepdim=True)
+    return _enlarged(F.relu((weights * maps).sum(1, keepdim=True)), images)
 
 
-@explainer("cam", 1, reads="values")
+@explainer("cam", 2, reads="values")
 def cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
     """Rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
-    from captum.attr import LayerActivation
-
     with prepared(model):
-        maps = LayerActivation(*tapped(model, images, layer, cut)).attribute(_watched(images)).detach()
-        scores = model(images)
+        maps, _, scores = feature_map(model, images, labels, layer, cut)
         for head in (module for module in model.modules() if isinstance(module, nn.Linear)):
             if head.in_features == maps.shape[1] and (weights := _class_weights(model, head, maps, scores, labels)):
                 return _enlarged(F.relu(torch.einsum("nc,nc...->n...", weights[0], maps))[:, None], images)
@@ -53,12 +50,12 @@ def _class_weights(model: nn.Module, head: nn.Linear, maps: Tensor, scores: Tens
     pooled = maps.flatten(2).mean(2).requires_grad_()
     with torch.enable_grad(), suppress(BadInput):  # as when the target can't read another layer's outputs
         found = scores_of(model)(head(pooled))
-        if found.shape == scores.shape and torch.allclose(found, scores, rtol=1e-3, atol=1e-4):
+        if found.shape == scores.shape and not difference(found, scores, head):
             return list(torch.autograd.grad(found.gather(1, labels[:, None]).sum(), pooled))
     return []
 
 
-@explainer("gradients", 1, is_signed=False)
+@explainer("gradients", 2, is_signed=False)
 def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from captum.attr import Saliency
 
@@ -66,12 +63,12 @@ def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         return Saliency(model).attribute(_watched(images), labels, abs=False)
 
 
-@explainer("gradient-x-input", 1)
+@explainer("gradient-x-input", 2)
 def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     return gradients(model, images, labels) * images
 
 
-@explainer("integrated-gradients", 1, from_a_baseline=True)
+@explainer("integrated-gradients", 2, from_a_baseline=True, adds_up=True)
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
     """From a black image."""
     from captum.attr import IntegratedGradients
@@ -81,7 +78,7 @@ def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps
         return IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
 
 
-@explainer("shap", 1, from_a_baseline=True, cost=4)
+@explainer("shap", 2, from_a_baseline=True, cost=4)
 def shap(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """Shapley values of the features against black, from sampled orders that all images share."""
     from captum.attr import ShapleyValueSampling
@@ -96,7 +93,7 @@ def shap(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
         )
 
 
-@explainer("lime", 1, from_a_baseline=True, cost=4)
+@explainer("lime", 2, from_a_baseline=True, cost=4)
 @torch.no_grad()
 def lime(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """A ridge regression over random sets of features, weighted towards sets that keep more of the image.

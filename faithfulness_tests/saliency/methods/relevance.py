@@ -17,6 +17,7 @@ from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.classifiers import Bound, scores_of
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.saliency.methods import explainer
+from faithfulness_tests.saliency.own_outputs import difference
 
 EPSILON = 1e-9
 LINEAR_KINDS = ("Conv", "ConvTranspose", "BatchNorm", "AvgPool", "AdaptiveAvgPool")
@@ -43,7 +44,7 @@ class _Step(nn.Module):
         return self.function(x)
 
 
-@explainer("lrp", 1, reads="values")
+@explainer("lrp", 2, reads="values")
 def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """The share of each image's logit that falls on each pixel."""
     from zennit.attribution import Gradient
@@ -60,8 +61,14 @@ def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         return outputs * torch.autograd.grad(scores_of(model)(watched).gather(1, labels[:, None]).sum(), watched)[0]
 
     rules = LayerMapComposite([((*LINEAR_MODULES, _Step), Epsilon(EPSILON))])
-    with prepared(model), Gradient(_rewritten(network).requires_grad_(False), rules) as attributor:
-        return attributor(images.clone(), relevance)[1]
+    with prepared(model):
+        with torch.no_grad():
+            own = network(images.clone())
+        with Gradient(_rewritten(network).requires_grad_(False), rules) as attributor:
+            outputs, maps = attributor(images.clone(), relevance)
+    if how := difference(outputs, own, network):
+        raise NotApplicable(f"LRP needs steps that aren't in place, and without them this network is another: {how}.")
+    return maps
 
 
 def _rewritten(model: nn.Module) -> fx.GraphModule:
@@ -76,6 +83,8 @@ def _rewritten(model: nn.Module) -> fx.GraphModule:
                 _replace(traced, node, _copied(module), node.args[0])
             elif not isinstance(module, ROUTING_MODULES):
                 raise NotApplicable(f"LRP has no rule here for {type(module).__name__}.")
+            elif hasattr(module, "inplace"):
+                module.inplace = False
         elif node.op in ("call_function", "call_method"):
             _rewrite_call(traced, node)
     traced.delete_all_unused_submodules()

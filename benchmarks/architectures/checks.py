@@ -1,0 +1,172 @@
+"""Each explainer's map of one network, against what the network itself shows."""
+
+import tempfile
+import traceback
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from benchmarks.architectures.families import FAMILIES, WORDS, as_if_trained, tokenizer
+from faithfulness_tests import ImageClassification, Study, TextClassification, Variant
+from faithfulness_tests.data.inputs import call, resized
+from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.saliency.candidates import candidates
+from faithfulness_tests.saliency.classifiers import Bound
+from faithfulness_tests.saliency.feature_maps import feature_map
+from faithfulness_tests.saliency.gradients import prepared
+from faithfulness_tests.store.store import Store
+
+WORKS, SKIPPED, INCOMPLETE, MISREAD, RAISED = "works", "skipped", "says that it doesn't add up", "MISREAD", "RAISED"
+SIZES = {"square": [(128, 128), (224, 224), (256, 256)], "odd": [(100, 148), (96, 160), (224, 448), (256, 512)]}
+LENGTHS = {"square": 6, "odd": 11}  # words
+TEXTS = 6  # since a changed word also changes the query that reads all others
+Outcome = tuple[str, str]
+
+
+def swept(family: str, size: str) -> list[dict[str, str]]:
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
+    torch.manual_seed(0)
+    is_text = family.startswith("text/")
+    if is_text:
+        network, task, data = as_if_trained(FAMILIES[family]()), TextClassification(tokenizer()), _texts(LENGTHS[size])
+    elif found := _at_a_size_that_it_takes(family, size):
+        network, task, data = found[0], ImageClassification(), _images(found[1])
+    else:
+        return []
+    checks = {name: check for name, check in CHECKS.items() if not is_text or name != "grad-cam"}
+    variant = Variant("m", network, explainers=[name for name in checks if name != "site"], pretrained=True)
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder))
+        store.create()
+        study = Study(task=task, data=[(each, None) for each in data], variants=[variant])
+        experiment = Experiment(study, store, torch.device("cpu"))
+        for name, check in checks.items():
+            model = job_of(experiment, trained, "m" if name == "site" else f"m/{name}", 0).open(None)
+            outcome, detail = _attempt(check, model)
+            rows.append({"family": family, "size": size, "check": name, "outcome": outcome, "detail": detail})
+    return rows
+
+
+def _at_a_size_that_it_takes(family: str, size: str) -> tuple[nn.Module, tuple[int, int]] | None:
+    for sides in SIZES[size]:
+        try:
+            network = as_if_trained(FAMILIES[family](sides), torch.randn(4, 3, *sides))
+            with torch.no_grad():
+                network(torch.randn(1, 3, *sides))
+        except Exception:  # the network's own refusal, without the suite
+            continue
+        return network, sides
+    return None
+
+
+def _quarters(height: int, width: int) -> list[tuple[slice, ...]]:
+    halves = [[slice(side // 2), slice(side // 2, None)] for side in (height, width)]
+    return [(..., rows, columns) for rows in halves[0] for columns in halves[1]]  # type: ignore[misc]
+
+
+def _images(sides: tuple[int, int]) -> list[Tensor]:
+    """One of noise, and four that differ from it in one quarter each."""
+    images = torch.randn(3, *sides).repeat(5, 1, 1, 1)
+    for image, quarter in zip(images[1:], _quarters(*sides), strict=True):
+        image[quarter] = image[quarter] + 0.2 * torch.randn_like(image[quarter])
+    return list(images)
+
+
+def _texts(length: int) -> list[str]:
+    """Several, each followed by four that differ from it in their second, third, fourth or fifth word."""
+    texts = []
+    for start in range(TEXTS):
+        words = (WORDS[start:-1] + WORDS)[:length]
+        texts += [words, *([*words[:k], WORDS[-1], *words[k + 1 :]] for k in range(1, 5))]
+    return list(map(" ".join, texts))
+
+
+def _attempt(check: Callable[[TrainedModel], Outcome], model: TrainedModel) -> Outcome:
+    try:
+        return check(model)
+    except NotApplicable as reason:
+        return (MISREAD if "would change the model" in str(reason) else SKIPPED), str(reason)
+    except Exception:
+        return RAISED, traceback.format_exc(-4)
+
+
+def _plain(model: TrainedModel, inputs: object) -> Tensor:
+    """Without the suite."""
+    with torch.no_grad():
+        outputs = call(model.model, inputs)
+    return getattr(outputs, "logits", outputs)
+
+
+def _explained(model: TrainedModel, count: int | None = None) -> tuple[Tensor, object]:
+    indices = model.split.test[:count]
+    inputs = model.split.load(indices)[0]
+    mask = model.explain(inputs, torch.zeros(len(indices)).long(), _plain(model, inputs), indices)["attribution"]
+    return mask, inputs
+
+
+def _follows(maps: Tensor) -> Outcome:
+    """[samples, channels, *places]. Each place must respond most to the change that was planted in it."""
+    sets = maps.unflatten(0, (-1, 5))
+    change = (sets[:, 1:] - sets[:, :1]).abs().sum((0, 2))
+    if maps.ndim == 3:
+        responses = change[:, 2:6]  # after the class token and the first word
+    else:
+        change = resized(change, [2 * side for side in change.shape[1:]])
+        responses = torch.stack([change[quarter].mean((1, 2)) for quarter in _quarters(*change.shape[1:])], 1)
+    shares = responses / responses.sum(1, keepdim=True)
+    return (
+        (WORKS, "") if shares.argmax(0).tolist() == [0, 1, 2, 3] else (MISREAD, str(shares.numpy().round(2).tolist()))
+    )
+
+
+def _grad_cam(model: TrainedModel) -> Outcome:
+    _, inputs = _explained(model)
+    cut = model.split.cut(model.split.test, inputs)[0]
+    with prepared(bound := Bound(model, inputs, cut, own=torch.zeros(0))):
+        maps, _, scores = feature_map(bound, inputs, torch.zeros(5, dtype=torch.long), None, cut)
+    if not torch.allclose(scores, _plain(model, inputs), rtol=1e-3, atol=1e-4):
+        return MISREAD, "other outputs"
+    outcome, detail = _follows(maps)
+    return outcome, f"{model.layer_read()['layer']} {detail}".strip()
+
+
+def _attention(model: TrainedModel) -> Outcome:
+    mask, _ = _explained(model)
+    return _follows(mask.values.unflatten(2, mask.grid) if mask.grid else mask.values)
+
+
+def _site(model: TrainedModel) -> Outcome:
+    """All attention is read, and given back."""
+    inputs = model.split.load(model.split.test[:2])[0]
+    if not any(each.kind == "attention" for each in candidates(model.model, inputs, 2, call)):
+        return SKIPPED, "It has no attention."
+    sited = TrainedModel(model.model, model.split, {"attention": "*:attention"})
+    outputs, masks = sited.predict(inputs)
+    own, passes = _plain(model, inputs), (outputs, sited.predict(inputs, masks)[0])
+    are_own = all((each - own).abs().max() <= 1e-3 * own.abs().max() for each in passes)
+    return (WORKS, "") if are_own else (MISREAD, "other outputs")
+
+
+def _integrated_gradients(model: TrainedModel) -> Outcome:
+    mask, inputs = _explained(model, 1)
+    blank = inputs * 0 if isinstance(inputs, Tensor) else inputs | {"input_ids": inputs["input_ids"].clamp(max=4)}
+    total, change = float(mask.values.sum()), float((_plain(model, inputs) - _plain(model, blank))[0, 0])
+    if not torch.allclose(mask.sums[0], torch.tensor([total, change]).double(), rtol=1e-2, atol=1e-4):
+        return MISREAD, f"it notes {mask.sums[0].tolist()}, for a sum of {total:.4g} and a change of {change:.4g}"
+    gap = abs(total - change) / abs(change)
+    return (WORKS, "") if gap <= 0.05 else (INCOMPLETE, f"{gap:.0%}")
+
+
+CHECKS = {"grad-cam": _grad_cam, "attention": _attention, "rollout": _attention, "site": _site}
+CHECKS |= {"integrated-gradients": _integrated_gradients}

@@ -1,0 +1,71 @@
+"""An origin gives each number of a tensor a coordinate along each axis of the input, or NaN if it has none."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+# By the input's axis. Each plane is on the CPU, has as many axes as the tensor, and broadcasts to it.
+Origin = dict[int, Tensor]
+SAMPLE = 0  # the batch's axis. Keys below it number a mask's cells
+
+
+def of_input(shape: Sequence[int]) -> Origin:
+    return {axis: along(torch.arange(float(side)), axis, len(shape)) for axis, side in enumerate(shape) if side > 1}
+
+
+def along(line: Tensor, axis: int, axes: int) -> Tensor:
+    return line.view([-1 if each == axis % axes else 1 for each in range(axes)])
+
+
+def compact(plane: Tensor) -> Tensor:
+    """With one entry along each axis on which it is constant."""
+    bits = plane.view(torch.int32)  # or NaN would differ from itself
+    for axis in reversed(range(bits.ndim)):
+        if bits.shape[axis] > 1 and torch.equal(first := bits.narrow(axis, 0, 1), bits.narrow(axis, 1, 1)):
+            bits = first if torch.equal(first.expand_as(bits), bits) else bits
+    return bits.clone(memory_format=torch.contiguous_format).view(torch.float32)
+
+
+def known(origin: Origin) -> Origin:
+    return {axis: plane for axis, plane in origin.items() if not plane.isnan().all()}
+
+
+def middle(low: Tensor, high: Tensor, side: int) -> Tensor:
+    """Of a range of coordinates. What draws on half of an axis or more has no place along it."""
+    return ((low + high) / 2).where((low <= high) & (high - low < side / 2), torch.nan)
+
+
+def merged(origin: Origin, axes: Iterable[int], sides: Sequence[int]) -> Origin:
+    """Of what is summed over those axes, which keep a length of one. `sides` are the input's."""
+    result, axes = {}, list(axes)
+    for key, plane in origin.items():
+        if varying := [axis for axis in axes if plane.shape[axis] > 1]:
+            low = plane.nan_to_num(torch.inf).amin(varying, keepdim=True)
+            high = plane.nan_to_num(-torch.inf).amax(varying, keepdim=True)
+            plane = compact(middle(low, high, sides[key] if key >= SAMPLE else 1))
+        result[key] = plane
+    return known(result)
+
+
+def resampled(plane: Tensor, axis: int, size: int) -> Tensor:
+    """As so many cells that lie evenly over the same places. Padding at either end is left out."""
+    if plane.shape[axis] == 1:
+        return plane
+    line = plane.movedim(axis, 0).reshape(plane.shape[axis], -1).nan_to_num(-torch.inf).amax(1)
+    lowest, highest = line == line[line.isfinite()].min(), line == line.max()
+    first, last = sorted([int(lowest.nonzero()[0]), int(highest.nonzero()[-1])])
+    plane, count = plane.narrow(axis, first, last - first + 1), last - first + 1
+    if count in (1, size):
+        return plane
+    centres = (torch.arange(size) + 0.5) * count / size - 0.5
+    below = centres.floor().clamp(0, count - 2).long()
+    low, high = plane.index_select(axis, below), plane.index_select(axis, below + 1)
+    return compact(low + along(centres - below, axis, plane.ndim) * (high - low))
+
+
+def count_of_places(origin: Origin) -> int:
+    """How many it tells apart."""
+    planes = [plane.double() * (axis + 0.5) ** 0.5 for axis, plane in origin.items() if axis > SAMPLE]
+    codes = torch.stack(torch.broadcast_tensors(*planes)).sum(0) if planes else torch.zeros(0)
+    return len(codes[codes.isfinite()].unique())

@@ -1,0 +1,134 @@
+"""A published classifier as timm or transformers loads it, with the preprocessing and classes that it brings."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from faithfulness_tests.data.inputs import Forward
+from faithfulness_tests.problems import RECIPES, BadInput, listing
+from faithfulness_tests.tasks.classification import Classification, ImageClassification
+from faithfulness_tests.tasks.text import TextClassification
+
+ELSE = f"A few lines of Python can judge it: see {RECIPES}."
+MakeTask = Callable[..., Classification]  # from its `classes` and `target`
+
+
+class Loaded(NamedTuple):
+    model: nn.Module
+    make_task: MakeTask
+    classes: list[str]
+    forward: Forward | None = None
+
+
+def from_timm(name: str, folder: Path, config: dict[str, Any]) -> Loaded:
+    import timm
+
+    model: Any = timm.create_model(f"local-dir:{folder}")  # left to load the weights, it might choose a pickle
+    weights = min(folder.glob("*.safetensors"), key=lambda file: (file.name != "model.safetensors", file.name))
+    model.load_state_dict(load_file(weights))
+    if model.num_classes < 1:
+        raise BadInput(f"The model {name} isn't a classifier: it has no head, and only gives features. {ELSE}")
+    settings = timm.data.resolve_model_data_config(model)
+    transform = partial(_in_channels, settings["input_size"][0], timm.data.create_transform(**settings))
+    names = config.get("label_names") or _imagenet_classes(model)
+    named = {int(index): own for index, own in names.items()} if isinstance(names, dict) else dict(enumerate(names))
+    classes = [str(named.get(index, f"class {index}")) for index in range(model.num_classes)]
+    return Loaded(model, partial(ImageClassification, transform), classes)
+
+
+def _in_channels(channels: int, transform: Callable[[Image.Image], Tensor], image: Image.Image) -> Tensor:
+    return transform(image.convert("L") if channels == 1 else image)
+
+
+def _imagenet_classes(model: nn.Module) -> list[str]:
+    """Each with its WordNet id, by which ImageNet's own folders are named."""
+    import timm
+
+    if not (subset := timm.data.infer_imagenet_subset(model)):
+        return []
+    info = timm.data.ImageNetInfo(subset)
+    return [f"{info.label_name_to_description(synset)}, {synset}" for synset in info.label_names()]
+
+
+def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    heads = stated.get("architectures") or []
+    if stated.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise BadInput(
+            f"The model {name} is of a type that transformers doesn't know, and its own code is never run. {ELSE}"
+        )
+    is_text = any(head.endswith("ForSequenceClassification") for head in heads)
+    if not is_text and not any("ForImageClassification" in head for head in heads):
+        raise BadInput(f"The model {name} isn't a classifier of images or texts. It is a {listing(heads)}. {ELSE}")
+    auto = transformers.AutoModelForSequenceClassification if is_text else transformers.AutoModelForImageClassification
+    safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+    model, loading = auto.from_pretrained(
+        folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
+    )
+    if lacking := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
+        raise BadInput(f"The model {name} isn't a trained classifier: it has no weights for {listing(lacking, 3)}.")
+    classes = [model.config.id2label[index] for index in range(model.config.num_labels)]
+    if not is_text:
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, **safely)
+        return _of_images(model, processor, _with_synsets(classes))
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **safely)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise BadInput(f"The model {name} has no tokenizer files. Save its tokenizer beside it.")
+    if (places := getattr(model.config, "max_position_embeddings", 0)) > 0:
+        # Where the positions' table has an entry for padding, as RoBERTa's does, they are counted from after that.
+        tables = [each for name, each in model.named_modules() if name.endswith("position_embeddings")]
+        reserved = max(
+            [each.padding_idx + 1 for each in tables if getattr(each, "padding_idx", None) is not None] or [0]
+        )
+        tokenizer.model_max_length = min(tokenizer.model_max_length, places - reserved)
+    if model.config.pad_token_id is None:  # or a decoder refuses a batch, though none here is padded
+        model.config.pad_token_id = -1
+    return Loaded(model, partial(TextClassification, tokenizer), classes)
+
+
+def _of_images(model: Any, processor: Any, classes: list[str]) -> Loaded:
+    if "spatial_shapes" in processor.model_input_names:
+        task = partial(ImageClassification, partial(_from_patches, processor))
+        return Loaded(model, task, classes, partial(_in_patches, processor.patch_size))
+    channels = getattr(model.config, "num_channels", 3)
+    if timms := getattr(processor, "data_config", None):
+        channels = timms["input_size"][0]
+    transform = partial(_in_channels, channels, partial(_pixel_values, processor))
+    return Loaded(model, partial(ImageClassification, transform), classes)
+
+
+def _pixel_values(processor: Callable[..., Any], image: Image.Image) -> Any:
+    return processor(image, return_tensors="pt")["pixel_values"][0]
+
+
+def _from_patches(processor: Any, image: Image.Image) -> Tensor:
+    """SigLIP 2's processor gives a padded list of patches. The suite needs the image, to cut it and to show it."""
+    found, side = processor(image, return_tensors="pt"), processor.patch_size
+    rows, columns = found["spatial_shapes"][0].tolist()
+    patches = found["pixel_values"][0, : rows * columns].view(rows, columns, side, side, -1)
+    return patches.permute(4, 0, 2, 1, 3).reshape(-1, rows * side, columns * side)
+
+
+def _in_patches(side: int, model: nn.Module, images: Tensor) -> Any:
+    grid = images.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 4, 5, 1)
+    patches, shapes = grid.flatten(3).flatten(1, 2), torch.tensor([grid.shape[1:3]] * len(images), device=images.device)
+    return model(
+        pixel_values=patches, pixel_attention_mask=torch.ones_like(patches[..., 0]).long(), spatial_shapes=shapes
+    )
+
+
+def _with_synsets(classes: list[str]) -> list[str]:
+    if len(classes) != 1000 or not classes[0].startswith("tench"):
+        return classes
+    import timm
+
+    return [f"{name}, {synset}" for name, synset in zip(classes, timm.data.ImageNetInfo().label_names(), strict=True)]
