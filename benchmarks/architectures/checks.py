@@ -20,7 +20,7 @@ from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.candidates import candidates
 from faithfulness_tests.saliency.classifiers import Bound
-from faithfulness_tests.saliency.feature_maps import feature_map
+from faithfulness_tests.saliency.feature_maps import feature_map, located
 from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.store.store import Store
 
@@ -134,11 +134,14 @@ def _grad_cam(model: TrainedModel) -> Outcome:
     _, inputs = _explained(model)
     cut = model.split.cut(model.split.test, inputs)[0]
     with prepared(bound := Bound(model, inputs, cut, own=torch.zeros(0))):
+        source = located(bound, inputs, None, cut).source
         maps, _, scores = feature_map(bound, inputs, torch.zeros(5, dtype=torch.long), None, cut)
     if not torch.allclose(scores, _plain(model, inputs), rtol=1e-3, atol=1e-4):
         return MISREAD, "other outputs"
+    if source != model.layer_read()["layer"]:
+        return MISREAD, f"it reads {source} in a batch, and {model.layer_read()['layer']} for one sample"
     outcome, detail = _follows(maps)
-    return outcome, f"{model.layer_read()['layer']} {detail}".strip()
+    return outcome, f"{source} {detail}".strip()
 
 
 def _attention(model: TrainedModel) -> Outcome:

@@ -23,6 +23,7 @@ from faithfulness_tests.saliency.tracing.origins import SAMPLE, Origin, merged
 from faithfulness_tests.saliency.tracing.trace import Trace
 
 TRIED_AT_ONCE = 32  # maps, for whether the scores depend on them
+ONE_BLOCK = 16  # steps with weights: at most so many follow the tokens that a class token reads last
 
 
 class Step(NamedTuple):
@@ -40,6 +41,7 @@ class Located:
     places: Places
     source: str = ""  # in words
     calls: int = 0  # like its own, in the whole pass
+    is_early: bool = False  # most of the network comes after it
 
     def as_map(self, values: Tensor) -> Tensor:
         return self.places.laid_out(values.movedim(self.axes, (0, 1)).flatten(2))
@@ -110,6 +112,11 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | No
     maps = _maps(model, images, layer, rank)
     for end in range(len(maps), 0, -TRIED_AT_ONCE):
         if reaching := _reaching(model, images, maps[max(end - TRIED_AT_ONCE, 0) : end]):
+            if reaching[-1].is_early:
+                raise NotApplicable(
+                    f"The last feature map that the suite can place in the input is {reaching[-1].source}, and most "
+                    'of the network comes after it. To read it anyway, name the layer, as in "grad-cam:layer3".'
+                )
             return reaching[-1]
     if why := why_no_gradient(model, images) if maps else why_hidden(model):
         raise NotApplicable(why)
@@ -126,14 +133,16 @@ def _maps(model: nn.Module, images: Tensor, layer: str | None, rank: int) -> lis
     if layer is not None:
         require_known("layer", layer, list(filter(None, names.values())))
     trace, origins, times = Trace(images), dict[Step, Origin](), dict[Step, int]()
+    learned: list[int] = []  # the times of the steps that have weights
     made_by = WeakIdKeyDictionary()  # each tensor's step
     returned: dict[Step, list[str]] = {}  # the modules that return a step's result, from the innermost
 
     def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
         sources = [each for each in tensors_in(arguments) if each is not result]
-        is_learned = bool(times) or "conv" in step.function or any(isinstance(each, nn.Parameter) for each in sources)
+        if "conv" in step.function or any(isinstance(each, nn.Parameter) for each in sources):
+            learned.append(len(steps.functions))
         is_view = any(each.untyped_storage() is result.untyped_storage() for each in sources if not each.is_sparse)
-        if is_learned:
+        if learned:
             times[step], made_by[result] = len(steps.functions), step
             origins[step] = {} if is_view and layer is None else trace.origin(result) or {}
         return result
@@ -149,7 +158,7 @@ def _maps(model: nn.Module, images: Tensor, layer: str | None, rank: int) -> lis
     if layer is None:
         attending = _last_time(steps.functions, ("softmax", *FUSED))
         maps = [found for found in maps if times[found.step] > attending or not _is_projection(found, rank)]
-    if layer is None and isinstance(model, Bound) and model.output_is_a_map(rank):
+    if is_dense := layer is None and isinstance(model, Bound) and model.output_is_a_map(rank):
         # The coarsest, since a segmentation's last maps only repeat its output, as Seg-Grad-CAM's authors found.
         head = _last_time(steps.functions, ("conv",)) or len(steps.functions)
         inner = [found for found in maps if times[found.step] < head]
@@ -161,7 +170,9 @@ def _maps(model: nn.Module, images: Tensor, layer: str | None, rank: int) -> lis
         place = f"the call of {step.function}" + (f" after {earlier[-1]}" if earlier else "")
         place = f"the output of layer {layer or returned[step][0]}" if step in returned else place
         source = f"{place} ({'×'.join(map(str, found.places.sides))} cells)"
-        return replace(found, source=source, calls=steps.calls[step[:2]])
+        later = sum(time > times[step] for time in learned)
+        is_early = layer is None and not is_dense and later > max(len(learned) / 2, ONE_BLOCK)
+        return replace(found, source=source, calls=steps.calls[step[:2]], is_early=is_early)
 
     return list(map(described, maps))
 
@@ -169,10 +180,9 @@ def _maps(model: nn.Module, images: Tensor, layer: str | None, rank: int) -> lis
 def _layout(step: Step, origin: Origin, shape: torch.Size, rank: int) -> Located | None:
     """If one axis is the batch's, one has channels, and the others' cells form a grid over the input."""
     axes, sides = tuple(range(len(shape) - rank, len(shape))), step.shape
-    if not all(axis in origin for axis in axes) or (shape[0] > 1 and SAMPLE not in origin):
+    if not all(axis in origin for axis in axes):
         return None
-    batch = [axis for axis, side in enumerate(origin[SAMPLE].shape if shape[0] > 1 else sides) if side == shape[0]]
-    if not batch or (shape[0] > 1 and origin[SAMPLE].flatten().tolist() != list(range(shape[0]))):
+    if not (batch := [axis for axis, side in enumerate(sides) if side == shape[0] and _is_batch(origin, axis, shape)]):
         return None
     for channels in (axis for axis in range(len(sides)) if axis != batch[0]):
         pair = batch[0], channels
@@ -181,6 +191,14 @@ def _layout(step: Step, origin: Origin, shape: torch.Size, rank: int) -> Located
         if (places := traced_places(planes, shape)) and places.axes == axes:
             return Located(step, pair, places)
     return None
+
+
+def _is_batch(origin: Origin, axis: int, shape: torch.Size) -> bool:
+    if shape[0] == 1 or SAMPLE not in origin:
+        return shape[0] == 1
+    others = [each for each in range(origin[SAMPLE].ndim) if each != axis]
+    samples = merged({SAMPLE: origin[SAMPLE]}, others, shape)
+    return bool(samples) and samples[SAMPLE].flatten().tolist() == list(range(shape[0]))
 
 
 def _is_projection(found: Located, rank: int) -> bool:

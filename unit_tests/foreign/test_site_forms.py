@@ -181,5 +181,5 @@ def test_rollout_does_not_apply_to_windows_of_several_sizes():
         x = F.scaled_dot_product_attention(windows, windows, windows).view(-1, 1, 5, 8)
         return F.scaled_dot_product_attention(x, x, x)[:, 0, 0]
 
-    with pytest.raises(NotApplicable, match="same tokens|don't stand for places"):
+    with pytest.raises(NotApplicable, match="same tokens"):
         rollout(Calling(forward), X, torch.zeros(3, dtype=torch.long), None)

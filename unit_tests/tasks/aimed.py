@@ -141,7 +141,7 @@ CASES = {
         Task(target=Score(), features={"image": Patches(4, 4), "row": Columns()}),
         Both,
         lambda: [{"site": torch.rand(1), "image": torch.randn(2, 8, 8), "row": torch.randn(5)} for _ in range(12)],
-        NO_ATTENTION | dict.fromkeys(("grad-cam", "cam"), "names several") | {"lrp": "just the tensor"},
+        dict.fromkeys(("attention", "rollout", "grad-cam", "cam"), "names several") | {"lrp": "just the tensor"},
     ),
     "one of three inputs": Case(
         Task(target=Score(), features=(None, Columns())),
