@@ -12,19 +12,23 @@ CLASSES = 5
 WORDS = ["the", "kettle", "boils", "fast", "but", "its", "lid", "broke", "after", "one", "week", "and", "so", "i"]
 TOKENS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
 
-TIMM = """resnet10t resnext26ts seresnet18 res2net50_26w_4s resnest14d regnety_002 densenet121 dla34 efficientnet_lite0
-tf_efficientnetv2_b0 mobilenetv4_conv_small ghostnet_050 repvgg_a0 nf_regnet_b0 legacy_xception inception_v3 hrnet_w18_small
-convnextv2_atto convmixer_768_32 focalnet_tiny_srf poolformer_s12 inception_next_atto mambaout_femto fastvit_t8 edgenext_xx_small
-efficientvit_b0 mobilevit_xxs vit_tiny_patch16_224 vit_wee_patch16_reg1_gap_256 vit_small_patch14_reg4_dinov2
-deit_tiny_distilled_patch16_224 beit_base_patch16_224 eva02_tiny_patch14_224 cait_xxs24_224 xcit_nano_12_p16_224 pit_ti_224
-convit_tiny crossvit_tiny_240 coat_lite_tiny pvt_v2_b0 twins_pcpvt_small swin_tiny_patch4_window7_224 davit_tiny
-maxvit_pico_rw_256 levit_128s tiny_vit_5m_224 mvitv2_tiny hiera_tiny_224 resmlp_12_224 mixer_s32_224 gmlp_ti16_224
-resnet50_clip"""
+TIMM = """
+resnet10t resnext26ts seresnet18 res2net50_26w_4s resnest14d regnety_002 densenet121 dla34 efficientnet_lite0
+tf_efficientnetv2_b0 mobilenetv4_conv_small ghostnet_050 repvgg_a0 nf_regnet_b0 legacy_xception inception_v3
+hrnet_w18_small convnextv2_atto convmixer_768_32 focalnet_tiny_srf poolformer_s12 inception_next_atto mambaout_femto
+fastvit_t8 edgenext_xx_small efficientvit_b0 mobilevit_xxs vit_tiny_patch16_224 vit_wee_patch16_reg1_gap_256
+vit_small_patch14_reg4_dinov2 deit_tiny_distilled_patch16_224 beit_base_patch16_224 eva02_tiny_patch14_224
+cait_xxs24_224 xcit_nano_12_p16_224 pit_ti_224 convit_tiny crossvit_tiny_240 coat_lite_tiny pvt_v2_b0
+twins_pcpvt_small swin_tiny_patch4_window7_224 davit_tiny maxvit_pico_rw_256 levit_128s tiny_vit_5m_224 mvitv2_tiny
+hiera_tiny_224 resmlp_12_224 mixer_s32_224 gmlp_ti16_224 resnet50_clip
+"""
 TORCHVISION = (
     "alexnet vgg11 squeezenet1_1 googlenet shufflenet_v2_x0_5 mnasnet0_5 mobilenet_v3_small convnext_tiny swin_v2_t"
 )
-TEXT = """bert roberta distilbert albert electra deberta-v2 mpnet mobilebert squeezebert convbert roformer modernbert fnet
-longformer big_bird funnel xlnet gpt2 opt bloom gpt_neox llama qwen3 gemma2 mixtral gpt_oss bart mbart t5"""
+TEXT = """
+bert roberta distilbert albert electra deberta-v2 mpnet mobilebert squeezebert convbert roformer modernbert fnet
+longformer big_bird funnel xlnet gpt2 opt bloom gpt_neox llama qwen3 gemma2 mixtral gpt_oss bart mbart t5
+"""
 VISION = "vit dinov2_with_registers beit siglip swin convnext segformer"
 SHALLOW = {"beit_base_patch16_224": {"depth": 2}, "vit_small_patch14_reg4_dinov2": {"depth": 3}}
 SHALLOW |= {"convmixer_768_32": {"depth": 4}, "cait_xxs24_224": {"depth": 4}, "gmlp_ti16_224": {"depth": 4}}

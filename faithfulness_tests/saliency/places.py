@@ -129,4 +129,5 @@ def _levels(plane: Tensor) -> Tensor:
 def _cover(levels: Tensor, side: int) -> bool:
     """A map is stretched over the whole input, which would misplace that of a crop."""
     even = (torch.arange(len(levels)) + 0.5) * side / len(levels) - 0.5
-    return bool((levels - even).abs().max() <= side * max(1 / len(levels), DRIFT))
+    gaps = [(levels - even).abs().max(), levels[0], side - 1 - levels[-1]]
+    return bool(max(gaps) <= side * max(1 / len(levels), DRIFT))

@@ -4,7 +4,9 @@ import json
 import shutil
 import socket
 from dataclasses import replace
+from unittest.mock import Mock
 
+import huggingface_hub
 import pytest
 import timm
 import torch
@@ -24,6 +26,9 @@ from unit_tests.tasks import shortcuts
 
 pytestmark = pytest.mark.slow
 
+SMALL = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+TEST_RESNET = timm.get_pretrained_cfg("test_resnet").to_dict()
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
@@ -35,8 +40,7 @@ def project(tmp_path_factory):
     bert.save_pretrained(folder / "bert")
     shortcuts.tokenizer().save_pretrained(folder / "bert")
     bert.bert.save_pretrained(folder / "encoder")
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
-    config = transformers.ViTConfig(image_size=28, patch_size=4, **sizes)
+    config = transformers.ViTConfig(image_size=28, patch_size=4, **SMALL)
     transformers.ViTForImageClassification(config).save_pretrained(folder / "vit")
     transformers.ViTImageProcessor(size=28).save_pretrained(folder / "vit")
     timm.models.save_for_hf(timm.create_model("test_resnet", num_classes=2), folder / "resnet", safe_serialization=True)
@@ -205,3 +209,83 @@ def test_a_published_model_of_pairs_reads_both_texts(tmp_path, name, labels):
     (tmp_path / "pairs.csv").write_text("\n".join(["text,text_pair,label", *rows]))
     study = published_study(name, (), tmp_path / "pairs.csv")
     assert job_of(experiment_of(study, tmp_path), trained, study.name, 0).open(None).errors().max() < 0.5
+
+
+def wrapped(folder):
+    config = transformers.TimmWrapperConfig(architecture="test_resnet", num_labels=2, pretrained_cfg=TEST_RESNET)
+    transformers.TimmWrapperForImageClassification(config).save_pretrained(folder)
+
+
+def grey_of_timm(folder):
+    model = timm.create_model("test_resnet", num_classes=2, in_chans=1)
+    model.pretrained_cfg |= {"input_size": (1, 64, 64), "mean": (0.5,), "std": (0.5,)}
+    timm.models.save_for_hf(model, folder, model_args={"in_chans": 1}, safe_serialization=True)
+
+
+def grey_of_transformers(folder):
+    config = transformers.ViTConfig(image_size=28, patch_size=4, num_channels=1, **SMALL)
+    transformers.ViTForImageClassification(config).save_pretrained(folder)
+    transformers.ViTImageProcessor(size=28, image_mean=[0.5], image_std=[0.5]).save_pretrained(folder)
+
+
+def siglip2(folder):
+    config = transformers.Siglip2Config(vision_config=SMALL | {"num_patches": 16, "patch_size": 4})
+    transformers.Siglip2ForImageClassification(config).save_pretrained(folder)
+    transformers.Siglip2ImageProcessor(patch_size=4, max_num_patches=60).save_pretrained(folder)
+
+
+def named_by_a_dict(folder):
+    timm.models.save_for_hf(timm.create_model("test_resnet", num_classes=2), folder, safe_serialization=True)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"label_names": {"1": "dog", "0": "cat"}}))
+
+
+@pytest.mark.parametrize("save", [wrapped, grey_of_timm, grey_of_transformers, siglip2, named_by_a_dict])
+def test_a_checkpoint_of_another_form_gets_a_verdict(project, tmp_path, save):
+    save(tmp_path / "m")
+    study = published_study(str(tmp_path / "m"), ["grad-cam"], project.folder / "photos")
+    results = run(study, criterion="deletion", store=tmp_path / "store", report=tmp_path / "report")
+    assert results.verdicts.verdict.tolist() == ["inconclusive"], results  # its weights are random
+    assert save is not named_by_a_dict or study.task.classes == ["cat", "dog"]
+
+
+def test_siglip2_gives_the_outputs_of_its_own_processor(project, tmp_path):
+    siglip2(tmp_path)
+    study, image = published_study(str(tmp_path), (), project.folder / "photos"), to_pil_image(torch.rand(3, 20, 45))
+    [variant], processor = study.variants, transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    found = variant.forward(variant.build(), study.task.transform(image)[None]).logits
+    torch.testing.assert_close(found, variant.build()(**processor(image, return_tensors="pt")).logits)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "mpnet", "bert"])
+def test_a_long_text_is_cut_to_the_models_positions(tmp_path, kind):
+    config = transformers.AutoConfig.for_model(kind, max_position_embeddings=34, vocab_size=40, **SMALL)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(tmp_path)
+    shortcuts.tokenizer(10**9).save_pretrained(tmp_path)
+    (tmp_path / "t.csv").write_text("text\n" + "so good " * 40)
+    study = published_study(str(tmp_path), ["gradients"], tmp_path / "t.csv")
+    batch = next(job_of(experiment_of(study, tmp_path), trained, study.name, 0).open(None).batches())
+    assert batch.values.shape[1] == (34 if kind == "bert" else 32)
+
+
+def test_an_adapter_is_told_to_be_merged(tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    with pytest.raises(BadInput, match=r"a PEFT adapter.*merge_and_unload"):
+        model_folder(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("error", "message"), [("GatedRepoError", "is gated"), ("RevisionNotFoundError", "no branch, tag or commit 'v2'")]
+)
+def test_what_the_hub_refuses_has_its_cause(monkeypatch, error, message):
+    def refusing(name, revision, **options):
+        assert (name, revision) == ("owner/model", "v2")
+        raise getattr(huggingface_hub.errors, error)("refused", response=Mock(headers={}))
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refusing)
+    with pytest.raises(BadInput, match=message):
+        model_folder("owner/model@v2")
+
+
+def test_a_revision(hub):
+    assert model_folder("timm/resnet18.a1_in1k@main") == model_folder("timm/resnet18.a1_in1k")

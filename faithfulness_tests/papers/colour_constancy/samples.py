@@ -58,7 +58,7 @@ def open_path(source: Source) -> SequenceSamples:
     return SequenceSamples(
         **{name: getattr(found, name) for name in shared},
         sizes=found.lengths,
-        caveats={NOT_USED: note.partition(": ")[2] for note in found.notes if note.startswith(NOT_USED)},
+        caveats=dict(note.split(": ", 1) for note in found.notes if note.startswith(NOT_USED)),
         varies=study.augment,
         sequences=found,
         augmented=study.augment,

@@ -1,0 +1,92 @@
+"""Each kind of task runs on a stand-in for a GPU, as far as its report."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+
+from faithfulness_tests import QUICK, Digits, ImageClassification, Study, Task, TextClassification, Variant, run
+from faithfulness_tests.saliency.explainers import built_in
+from faithfulness_tests.studies.text import text_study
+from unit_tests.second_device import DEVICE, SecondDevice
+from unit_tests.tasks import aimed, planted, shortcuts
+
+BRIEF = {"epochs": 1, "folds": 2, "search_steps": 2, "samples": 6}
+
+
+@pytest.mark.parametrize(
+    "mixing",
+    [
+        lambda there: there + torch.ones(2),
+        lambda there: torch.cat([torch.ones(2), there[:1]]),
+        lambda there: torch.ones(2)[there.long()],
+        lambda there: (there * 2).numpy(),
+        lambda there: nn.Linear(2, 1)(there),
+        lambda there: nn.Linear(2, 1).to(there.device)(there.cpu()),
+        lambda there: torch.rand(2, generator=torch.Generator(), device=there.device),
+    ],
+)
+def test_the_stand_in_refuses_what_a_gpu_does(mixing):
+    with SecondDevice(), pytest.raises((RuntimeError, TypeError), match="cpu:1"):
+        mixing(torch.ones(2).to(DEVICE))
+
+
+def test_the_stand_in_allows_what_a_gpu_does():
+    with SecondDevice():
+        there = nn.Linear(2, 2).to(DEVICE)(torch.ones(2, device=DEVICE)) * torch.tensor(2.0)
+        assert (there[torch.tensor([0])].device, torch.ones(2).to(there).device) == (DEVICE, DEVICE)
+        assert there.detach().cpu().numpy().shape == (2,)
+
+
+def of_case(name, folder):
+    case = aimed.CASES[name]
+    variant = Variant("m", case.build().eval(), explainers=list(built_in()), pretrained=True)
+    return Study(task=case.task, data=[(each, None) for each in case.inputs()[:4]], variants=[variant])
+
+
+def of_texts(folder):
+    rows = [f"{text},{label}" for text, label in shortcuts.sentences(24)]
+    (folder / "texts.csv").write_text("\n".join(["text,label", *rows]))
+    return replace(text_study(folder / "texts.csv"), **BRIEF)
+
+
+def of_bert(folder):
+    sites, explainers = {"attention": "*.self:attention"}, ["attention", "integrated-gradients"]
+    variant = Variant("m", shortcuts.small_bert(), sites, explainers=explainers, pretrained=True)
+    return Study(task=TextClassification(shortcuts.tokenizer()), data=shortcuts.sentences(6), variants=[variant])
+
+
+def of_images(folder):
+    variant = Variant("m", planted.Gated, {"spatial": "gate"}, explainers=["grad-cam"], twin=planted.Gated)
+    return Study(task=ImageClassification(), data=planted.images(24), variants=[variant], **BRIEF)
+
+
+def of_bags(folder):
+    variant = Variant("m", planted.Pooling, {"items": "site"}, explainers=["gradients"])
+    task = Task(lambda outputs, targets: (outputs - targets).abs())
+    return Study(task=task, data=planted.bags(24), variants=[variant], **BRIEF)
+
+
+def of_colour_constancy(folder):
+    sequences = [(torch.rand(3, 3, 32, 32), torch.rand(3) + 0.5) for _ in range(16)]
+    digits = Digits(networks=["resnet"], methods=["grad-cam"], pairs=[(1, 7)], per_class=2, epochs=1)
+    return replace(QUICK, data=sequences, variants=["B", "CA-ST"], digits=digits, **BRIEF)
+
+
+STUDIES = {name: partial(of_case, name) for name in aimed.CASES}
+STUDIES |= {"texts": of_texts, "bert": of_bert, "images": of_images, "bags": of_bags, "colour": of_colour_constancy}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_task_on_a_second_device(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("faithfulness_tests.harness.loading.choose_device", lambda *_: DEVICE)
+    torch.manual_seed(0)
+    study = STUDIES[name](tmp_path)
+    with SecondDevice():
+        results = run(study, criterion="all", store=tmp_path / "store", report=tmp_path / "report")
+    assert results.findings["complete"], [row["reason"] for row in results.findings["missing"]]
+    assert not [reason for reason in results.verdicts.reason if "cpu:1" in reason]
+    assert "A picture is missing" not in results.report.read_text("utf-8"), results
