@@ -52,7 +52,7 @@ GIVEN = {
     "pair": (
         None,
         lambda: [(f"Who makes the {dish}?", f"It rains. The cook makes the {dish}.") for dish in DISHES],
-        ["its first text stays", "words that both texts share", '?</p>\n<p class="text"'],
+        ["second text, while its first text stays", "words that both texts share", '?</p>\n<p class="text"'],
     ),
     "entity": (
         None,

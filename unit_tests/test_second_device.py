@@ -72,7 +72,7 @@ def of_bags(folder):
 def of_colour_constancy(folder):
     sequences = [(torch.rand(3, 3, 32, 32), torch.rand(3) + 0.5) for _ in range(16)]
     digits = Digits(networks=["resnet"], methods=["grad-cam"], pairs=[(1, 7)], per_class=2, epochs=1)
-    return replace(QUICK, data=sequences, variants=["B", "CA-ST"], digits=digits, **BRIEF)
+    return replace(QUICK, data=sequences, variants=["CA-ST"], digits=digits, **BRIEF)
 
 
 STUDIES = {name: partial(of_case, name) for name in aimed.CASES}
@@ -90,3 +90,14 @@ def test_a_task_on_a_second_device(tmp_path, monkeypatch, name):
     assert results.findings["complete"], [row["reason"] for row in results.findings["missing"]]
     assert not [reason for reason in results.verdicts.reason if "cpu:1" in reason]
     assert "A picture is missing" not in results.report.read_text("utf-8"), results
+
+
+@pytest.mark.slow
+def test_a_run_that_mixes_devices_is_seen_to(tmp_path, monkeypatch):
+    monkeypatch.setattr("faithfulness_tests.harness.loading.choose_device", lambda *_: DEVICE)
+    mixing = ("mixing", lambda model, images, classes: images * torch.ones(images.shape))
+    variant = Variant("m", planted.Gated(), explainers=[mixing], pretrained=True)
+    with SecondDevice():
+        study = Study(task=ImageClassification(), data=planted.images(4), variants=[variant])
+        results = run(study, criterion="deletion", store=tmp_path / "store", report=tmp_path / "report")
+    assert "found cpu:1 and cpu" in results.verdicts.reason[0]

@@ -33,8 +33,9 @@ class Words(Items):
         units = self.units[: len(_encoded(cut).texts)]
         if len(set(units)) == 1:
             return f"{units[0]}s{', of both texts' if units[1:] else ''}"
-        named = zip(("first", "second"), units, strict=True)
-        return ", and ".join(f"the {unit}s of its {k} text" if unit else f"its {k} text stays" for k, unit in named)
+        named = list(zip(("first", "second"), units, strict=True))
+        parts = " and ".join(f"the {unit}s of its {which} text" for which, unit in named if unit)
+        return parts + "".join(f", while its {which} text stays" for which, unit in named if not unit)
 
     def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
         if not isinstance(samples, TextSamples):

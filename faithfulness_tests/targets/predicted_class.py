@@ -21,7 +21,11 @@ class PredictedClass(OfLogits):
     """The model may give logits, probabilities, or one logit, which is high for class 1 and low for class 0."""
 
     revisions: Mapping[str, int] = {"probabilities": 1}  # how they are told from logits
-    wording: Mapping[str, Any] = {"error": "one minus the true class's probability", "decimals": 3}
+    wording: Mapping[str, Any] = {
+        "error": "one minus the true class's probability",
+        "decimals": 3,
+        "about": "Each model names a class. Its error is one minus the probability that it gives the true class.",
+    }
     no_label = UNLABELLED
 
     def described(self, of_explainers: bool) -> str:
