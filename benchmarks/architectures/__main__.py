@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.architectures.checks import MISREAD, RAISED, SIZES, SKIPPED, swept
+from benchmarks.architectures.checks import MISREAD, RAISED, SIZES, SKIPPED, UNCLEAR, swept
 from benchmarks.architectures.families import FAMILIES
 from benchmarks.timing import show
 
@@ -18,7 +18,7 @@ def summary(rows: pd.DataFrame, families: list[str]) -> int:
     print(pd.crosstab(rows.check, rows.outcome).to_string(), end="\n\n")
     for (check, reason), group in rows[rows.outcome == SKIPPED].groupby(["check", "detail"]):
         print(f"{check}: {reason}\n  {', '.join(group.family.unique())}\n")
-    for row in rows[rows.outcome.isin([MISREAD, RAISED])].itertuples():
+    for row in rows[rows.outcome.isin([MISREAD, RAISED, UNCLEAR])].itertuples():
         print(f"{row.outcome}: {row.family}, {row.size}, {row.check}: {row.detail}\n")
     sizes = rows.groupby("family")["size"].nunique()
     print(f"{len(sizes)} families. These take no odd size: {', '.join(sizes.index[sizes < 2]) or 'none'}.\n")

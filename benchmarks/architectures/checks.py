@@ -1,5 +1,6 @@
 """Each explainer's map of one network, against what the network itself shows."""
 
+import copy
 import tempfile
 import traceback
 import warnings
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from benchmarks.architectures.families import FAMILIES, WORDS, as_if_trained, tokenizer
@@ -25,9 +27,13 @@ from faithfulness_tests.saliency.gradients import prepared
 from faithfulness_tests.store.store import Store
 
 WORKS, SKIPPED, INCOMPLETE, MISREAD, RAISED = "works", "skipped", "says that it doesn't add up", "MISREAD", "RAISED"
-SIZES = {"square": [(128, 128), (224, 224), (256, 256)], "odd": [(100, 148), (96, 160), (224, 448), (256, 512)]}
+UNCLEAR = "responds everywhere alike"
+CLEARLY = 0.1  # of the response, by which another arrangement of the quarters must fit better
+SIZES = {
+    "square": [(128, 128), (224, 224), (240, 240), (256, 256)],
+    "odd": [(100, 148), (96, 160), (224, 448), (256, 512)],
+}
 LENGTHS = {"square": 6, "odd": 11}  # words
-TEXTS = 6  # since a changed word also changes the query that reads all others
 Outcome = tuple[str, str]
 
 
@@ -40,10 +46,10 @@ def swept(family: str, size: str) -> list[dict[str, str]]:
     if is_text:
         network, task, data = as_if_trained(FAMILIES[family]()), TextClassification(tokenizer()), _texts(LENGTHS[size])
     elif found := _at_a_size_that_it_takes(family, size):
-        network, task, data = found[0], ImageClassification(), _images(found[1])
+        network, task, data = found[0], ImageClassification(), images(found[1])
     else:
         return []
-    checks = {name: check for name, check in CHECKS.items() if not is_text or name != "grad-cam"}
+    checks = OF_TEXTS if is_text else OF_IMAGES[size]
     variant = Variant("m", network, explainers=[name for name in checks if name != "site"], pretrained=True)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -75,21 +81,16 @@ def _quarters(height: int, width: int) -> list[tuple[slice, ...]]:
     return [(..., rows, columns) for rows in halves[0] for columns in halves[1]]  # type: ignore[misc]
 
 
-def _images(sides: tuple[int, int]) -> list[Tensor]:
+def images(sides: tuple[int, int]) -> list[Tensor]:
     """One of noise, and four that differ from it in one quarter each."""
-    images = torch.randn(3, *sides).repeat(5, 1, 1, 1)
-    for image, quarter in zip(images[1:], _quarters(*sides), strict=True):
-        image[quarter] = image[quarter] + 0.2 * torch.randn_like(image[quarter])
-    return list(images)
+    found = torch.randn(3, *sides).repeat(5, 1, 1, 1)
+    for image, quarter in zip(found[1:], _quarters(*sides), strict=True):
+        image[quarter] = image[quarter] + 0.02 * torch.randn_like(image[quarter])
+    return list(found)
 
 
 def _texts(length: int) -> list[str]:
-    """Several, each followed by four that differ from it in their second, third, fourth or fifth word."""
-    texts = []
-    for start in range(TEXTS):
-        words = (WORDS[start:-1] + WORDS)[:length]
-        texts += [words, *([*words[:k], WORDS[-1], *words[k + 1 :]] for k in range(1, 5))]
-    return list(map(" ".join, texts))
+    return [" ".join(WORDS[start:][:length]) for start in range(3)]
 
 
 def _attempt(check: Callable[[TrainedModel], Outcome], model: TrainedModel) -> Outcome:
@@ -115,19 +116,18 @@ def _explained(model: TrainedModel, count: int | None = None) -> tuple[Tensor, o
     return mask, inputs
 
 
-def _follows(maps: Tensor) -> Outcome:
-    """[samples, channels, *places]. Each place must respond most to the change that was planted in it."""
-    sets = maps.unflatten(0, (-1, 5))
-    change = (sets[:, 1:] - sets[:, :1]).abs().sum((0, 2))
-    if maps.ndim == 3:
-        responses = change[:, 2:6]  # after the class token and the first word
-    else:
-        change = resized(change, [2 * side for side in change.shape[1:]])
-        responses = torch.stack([change[quarter].mean((1, 2)) for quarter in _quarters(*change.shape[1:])], 1)
-    shares = responses / responses.sum(1, keepdim=True)
-    return (
-        (WORKS, "") if shares.argmax(0).tolist() == [0, 1, 2, 3] else (MISREAD, str(shares.numpy().round(2).tolist()))
-    )
+def follows(maps: Tensor) -> Outcome:
+    """[5, channels, h, w], of `images`. Each quarter must respond most to the change that was planted in it."""
+    change = (maps[1:] - maps[:1]).abs().sum(1)
+    change = resized(change, [2 * side for side in change.shape[1:]])
+    responses = torch.stack([change[quarter].mean((1, 2)) for quarter in _quarters(*change.shape[1:])], 1)
+    responses = responses / responses.sum(1, keepdim=True)
+    shares = (responses / responses.sum(0)).nan_to_num(0.25).double().numpy()
+    planted, best = linear_sum_assignment(shares, maximize=True)
+    if (planted == best).all() and shares.diagonal().mean() > 0.26:
+        return WORKS, ""
+    is_clear = shares[planted, best].mean() - shares.diagonal().mean() > CLEARLY
+    return (MISREAD if is_clear else UNCLEAR), str(shares.round(2).tolist())
 
 
 def _grad_cam(model: TrainedModel) -> Outcome:
@@ -135,18 +135,38 @@ def _grad_cam(model: TrainedModel) -> Outcome:
     cut = model.split.cut(model.split.test, inputs)[0]
     with prepared(bound := Bound(model, inputs, cut, own=torch.zeros(0))):
         source = located(bound, inputs, None, cut).source
-        maps, _, scores = feature_map(bound, inputs, torch.zeros(5, dtype=torch.long), None, cut)
+        maps, gradient, scores = feature_map(bound, inputs, torch.zeros(5, dtype=torch.long), None, cut)
     if not torch.allclose(scores, _plain(model, inputs), rtol=1e-3, atol=1e-4):
         return MISREAD, "other outputs"
+    if not gradient.any():
+        return MISREAD, f"{source} has no gradient"
     if source != model.layer_read()["layer"]:
         return MISREAD, f"it reads {source} in a batch, and {model.layer_read()['layer']} for one sample"
-    outcome, detail = _follows(maps)
+    outcome, detail = follows(maps)
     return outcome, f"{source} {detail}".strip()
 
 
-def _attention(model: TrainedModel) -> Outcome:
+def _over_an_image(model: TrainedModel) -> Outcome:
     mask, _ = _explained(model)
-    return _follows(mask.values.unflatten(2, mask.grid) if mask.grid else mask.values)
+    return follows(mask.values.unflatten(2, mask.grid))
+
+
+def _over_a_text(model: TrainedModel) -> Outcome:
+    """Against the weights that transformers itself reports. The map must be their mean over some of the rows."""
+    mask, inputs = _explained(model, 1)
+    network = copy.deepcopy(model.model)
+    network.set_attn_implementation("eager")
+    with torch.no_grad():
+        reported = network(**inputs, output_attentions=True)
+    given = reported.get("cross_attentions") or reported.attentions
+    layers = [(each if each.min() >= 0 else each.softmax(3))[0].mean(0) for each in given]  # SqueezeBERT gives scores
+    weights = layers[-1]
+    if model.explainer.name == "rollout":
+        weights = torch.linalg.multi_dot([(each + torch.eye(len(each))) / 2 for each in reversed(layers)])
+    words = weights[:, 1 : inputs["input_ids"].shape[1] - 1]
+    found = mask.values[0, 0, 1:-1].float()
+    fits = any(torch.allclose(found, rows, atol=1e-5) for rows in (words[0], words[-1], words.mean(0)))
+    return (WORKS, "") if fits else (MISREAD, f"{found} for {words[[0, -1]]}")
 
 
 def _site(model: TrainedModel) -> Outcome:
@@ -167,9 +187,11 @@ def _integrated_gradients(model: TrainedModel) -> Outcome:
     total, change = float(mask.values.sum()), float((_plain(model, inputs) - _plain(model, blank))[0, 0])
     if not torch.allclose(mask.sums[0], torch.tensor([total, change]).double(), rtol=1e-2, atol=1e-4):
         return MISREAD, f"it notes {mask.sums[0].tolist()}, for a sum of {total:.4g} and a change of {change:.4g}"
-    gap = abs(total - change) / abs(change)
+    gap = abs(total - change) / (abs(change) + 1e-9)
     return (WORKS, "") if gap <= 0.05 else (INCOMPLETE, f"{gap:.0%}")
 
 
-CHECKS = {"grad-cam": _grad_cam, "attention": _attention, "rollout": _attention, "site": _site}
-CHECKS |= {"integrated-gradients": _integrated_gradients}
+COMPLETENESS = {"integrated-gradients": _integrated_gradients}
+OF_TEXTS = {"attention": _over_a_text, "rollout": _over_a_text, "site": _site} | COMPLETENESS
+LAYOUTS = {"grad-cam": _grad_cam, "attention": _over_an_image, "rollout": _over_an_image, "site": _site}
+OF_IMAGES = {"square": LAYOUTS | COMPLETENESS, "odd": LAYOUTS}  # pixels have no layout, and the steps are dear

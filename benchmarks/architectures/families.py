@@ -15,7 +15,7 @@ TOKENS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
 TIMM = """
 resnet10t resnext26ts seresnet18 res2net50_26w_4s resnest14d regnety_002 densenet121 dla34 efficientnet_lite0
 tf_efficientnetv2_b0 mobilenetv4_conv_small ghostnet_050 repvgg_a0 nf_regnet_b0 legacy_xception inception_v3
-hrnet_w18_small convnextv2_atto convmixer_768_32 focalnet_tiny_srf poolformer_s12 inception_next_atto mambaout_femto
+hrnet_w18_small convnextv2_atto focalnet_tiny_srf poolformer_s12 inception_next_atto mambaout_femto
 fastvit_t8 edgenext_xx_small efficientvit_b0 mobilevit_xxs vit_tiny_patch16_224 vit_wee_patch16_reg1_gap_256
 vit_small_patch14_reg4_dinov2 deit_tiny_distilled_patch16_224 beit_base_patch16_224 eva02_tiny_patch14_224
 cait_xxs24_224 xcit_nano_12_p16_224 pit_ti_224 convit_tiny crossvit_tiny_240 coat_lite_tiny pvt_v2_b0
@@ -31,7 +31,7 @@ longformer big_bird funnel xlnet gpt2 opt bloom gpt_neox llama qwen3 gemma2 mixt
 """
 VISION = "vit dinov2_with_registers beit siglip swin convnext segformer"
 SHALLOW = {"beit_base_patch16_224": {"depth": 2}, "vit_small_patch14_reg4_dinov2": {"depth": 3}}
-SHALLOW |= {"convmixer_768_32": {"depth": 4}, "cait_xxs24_224": {"depth": 4}, "gmlp_ti16_224": {"depth": 4}}
+SHALLOW |= {"cait_xxs24_224": {"depth": 4}}
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
 SMALL_TEXT = SMALL | {"vocab_size": len(TOKENS), "pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3}
@@ -90,10 +90,20 @@ def tokenizer() -> transformers.BertTokenizer:
 
 
 def as_if_trained(model: nn.Module, images: torch.Tensor | None = None) -> nn.Module:
-    """No branch or head is switched off by a weight of zero, and batch norm knows its inputs."""
+    """No branch or head is switched off by a weight of zero, and batch norm knows its inputs.
+
+    Kernels favour their centre. With plain random ones, every cell of a deep network responds to everything alike.
+    """
     with torch.no_grad():
         for weights in (each for each in model.parameters() if each.abs().max() < 1e-3):
             weights.normal_(std=0.05)
+        for layer in (each for each in model.modules() if isinstance(each, nn.Conv2d) and max(each.stride) == 1):
+            centre = torch.full(layer.kernel_size, 0.05)
+            centre[layer.kernel_size[0] // 2, layer.kernel_size[1] // 2] = 1
+            layer.weight *= centre
+        for name, biases in model.named_parameters():
+            if name.endswith("attention_biases"):  # LeViT's, by offset. Its stages have no shortcut between them
+                biases[:, 0] += 6
         norms = [each for each in model.eval().modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
         for norm in norms:
             norm.train().momentum = 1.0

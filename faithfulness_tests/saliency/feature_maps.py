@@ -120,10 +120,10 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | No
             return reaching[-1]
     if why := why_no_gradient(model, images) if maps else why_hidden(model):
         raise NotApplicable(why)
+    if maps and (layer is None or not maps[-1].places.cells):
+        return replace(maps[-1], calls=0)  # these inputs have no gradient, and the next get a new search
     if layer is not None:
         raise BadInput(f"The layer {layer!r} gives no map of features, or none that the class's score depends on.")
-    if maps:
-        raise NotApplicable("The scores' gradient is zero at every feature map of the network.")
     raise NotApplicable(f"The network has no {rank}-D feature map: no layer's cells form a grid over the whole input.")
 
 
@@ -223,5 +223,5 @@ def _reaching(model: nn.Module, images: Tensor, maps: list[Located]) -> list[Loc
     return [
         found
         for found, gradient in zip(maps, gradients, strict=True)
-        if gradient is not None and (not found.places.cells or found.as_map(gradient).nan_to_num().any())
+        if gradient is not None and found.as_map(gradient).nan_to_num().any()
     ]

@@ -9,7 +9,7 @@ import transformers
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks.architectures import families
+from benchmarks.architectures import checks, families
 from faithfulness_tests import ImageClassification, Patches, PredictedClass, Task, TextClassification, Variant
 from faithfulness_tests.data.inputs import call
 from faithfulness_tests.experiments.trials import job_of
@@ -94,6 +94,22 @@ def test_a_map_that_would_mislead_is_not_read(forward, reason):
         grad_cam(Calling(forward, stem=nn.Conv2d(3, 4, 4, 4), deep=deep), IMAGES, LABELS)
 
 
+def test_a_map_that_only_unread_tokens_draw_on_is_passed_over():
+    def forward(self, x):
+        maps = self.stem(x)
+        tokens = torch.cat([maps.mean((2, 3))[..., None], self.unread(maps).flatten(2)], 2)
+        return tokens[..., 0]
+
+    model = Calling(forward, stem=nn.Conv2d(3, 4, 4, 4), unread=nn.Conv2d(4, 4, 1)).requires_grad_(False)
+    assert located(model, IMAGES, None, None).source == "the output of layer stem (3×5 cells)"
+
+
+def test_inputs_without_a_gradient_get_a_blank_map_and_leave_the_next_alone(tmp_path):
+    network = Calling(lambda self, x: self.stem(x).mean((2, 3)) * (x.mean() > -1), stem=nn.Conv2d(3, 4, 4, 4))
+    model = opened(tmp_path, network, "grad-cam", task=ImageClassification(), data=IMAGES - 2)
+    assert [bool(model.predict(images)[1]["attribution"].values.any()) for images in (IMAGES - 2, IMAGES)] == [0, 1]
+
+
 def test_a_network_that_takes_another_way_for_other_inputs(tmp_path):
     def forward(self, x):
         maps = self.block(self.stem(x))
@@ -132,6 +148,24 @@ def test_attention_over_channels_is_no_place_in_the_input(tmp_path):
     assert _last_attention(network, ImageClassification(), call) is None
     model = opened(tmp_path, network, None, {"attention": "stages.3.*.xca:attention"}, ImageClassification(), images)
     assert model.places_of("attention", model.predict(images)[1]["attention"], images) is None
+
+
+def test_a_band_around_each_token_is_no_place_even_in_a_short_text():
+    network = Calling(lambda self, tokens: self.net(tokens).logits, net=families.of_texts("longformer")).eval()
+    with pytest.raises(NotApplicable, match="lie in windows"):
+        keys_of(network, torch.arange(5, 13)[None], None)
+
+
+@pytest.mark.parametrize(
+    ("read", "outcome"),
+    [
+        (lambda maps: maps, checks.WORKS),
+        (lambda maps: maps.mT, checks.MISREAD),
+        (lambda maps: maps.flip(3), checks.MISREAD),
+    ],
+)
+def test_the_sweep_sees_a_misplaced_map(read, outcome):
+    assert checks.follows(read(torch.stack(checks.images((8, 8)))))[0] == outcome
 
 
 def test_a_sink_that_comes_last_keeps_its_weight(tmp_path):

@@ -86,7 +86,7 @@ def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Pla
     if len(set(keys := keys_of(model, inputs, cut))) > 1 or not remembered(model, "one stack", is_one_stack):
         raise NotApplicable(
             "Rollout needs one stack of self-attention over the same tokens. Here the layers differ in their tokens, "
-            "or form several stacks, as an encoder and a decoder do."
+            "have other keys than queries, or form several stacks, as an encoder and a decoder do."
         )
     return keys[-1]
 

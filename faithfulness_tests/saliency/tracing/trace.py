@@ -104,7 +104,9 @@ class Trace(TorchDispatchMode):
                 numbers = cells[both].round().long().clamp(0, count - 1)  # a mask may have been enlarged
                 low.scatter_reduce_(0, numbers, plane[both], "amin")
                 high.scatter_reduce_(0, numbers, plane[both], "amax")
-            found[axis] = middle(low, high, self.sides[axis])
+            centres = middle(low, high, self.sides[axis])
+            # In a band around each query, only the outermost cells would seem to have a place.
+            found |= {} if (centres.isnan() & (low <= high)).any() else {axis: centres}
         return known(found)
 
 
