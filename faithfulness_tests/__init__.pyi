@@ -20,6 +20,7 @@ from .papers.colour_constancy.task import ColourConstancy as ColourConstancy
 from .papers.digits.settings import Digits as Digits
 from .papers.study import Study as Study
 from .rules.trained_models import TrainedModels as TrainedModels
+from .saliency.given_maps import GivenMaps as GivenMaps
 from .statistics.judgements import Comparison as Comparison
 from .statistics.records import Scores as Scores
 from .statistics.verdict import Verdict as Verdict

@@ -34,6 +34,10 @@ Computed = Need(
     "an explainer, since a mask is the same for every class. Name the variant's `explainers`",
     lambda found: bool(found.explainer),
 )
+OfTheModel = Need(
+    "maps that can be made again from the model, and given ones can't. Give the explainer as a function",
+    lambda found: not found.explainer or found.explainer.traits.asks_the_model,
+)
 Trainable = Need(
     "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
 )

@@ -185,8 +185,9 @@ def _integrated_gradients(model: TrainedModel) -> Outcome:
     mask, inputs = _explained(model, 1)
     blank = inputs * 0 if isinstance(inputs, Tensor) else inputs | {"input_ids": inputs["input_ids"].clamp(max=4)}
     total, change = float(mask.values.sum()), float((_plain(model, inputs) - _plain(model, blank))[0, 0])
-    if not torch.allclose(mask.sums[0], torch.tensor([total, change]).double(), rtol=1e-2, atol=1e-4):
-        return MISREAD, f"it notes {mask.sums[0].tolist()}, for a sum of {total:.4g} and a change of {change:.4g}"
+    [noted] = mask.accounts.sums
+    if not torch.allclose(torch.tensor(noted), torch.tensor([total, change]), rtol=1e-2, atol=1e-4):
+        return MISREAD, f"it notes {noted}, for a sum of {total:.4g} and a change of {change:.4g}"
     gap = abs(total - change) / (abs(change) + 1e-9)
     return (WORKS, "") if gap <= 0.05 else (INCOMPLETE, f"{gap:.0%}")
 

@@ -18,6 +18,8 @@ from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report import findings as documents
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.report.ranking import ranking, sample_scores
+from faithfulness_tests.report.score_changes import falls, score_changes
 from faithfulness_tests.report.summary import terminal_lines
 from faithfulness_tests.report.superseding import replace_file
 from faithfulness_tests.report.writing import write_findings, write_unfinished
@@ -104,7 +106,7 @@ class Controller:
         self.document = document = self._document(measurements, troubles)
         named = self.manifest["accepted_file"]
         self.lines = terminal_lines(document, typed_command(self.config), named and _nearby(Path(named)))
-        succeeded = document["complete"] and self.judged
+        succeeded = document["complete"] and self.judged and not falls(document)
         try:
             write_findings(self.options.report, document)
             self._write_accepted(document)
@@ -146,7 +148,13 @@ class Controller:
         document = documents.assemble(
             self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier
         )
-        return document | {"judged": self.judged, "called": overview.called(document)}
+        document |= {"judged": self.judged, "called": overview.called(document)}
+        document["ranking"] = ranking(document, measurements) if measurements else []
+        document["sample_scores"] = sample_scores(document, measurements) if measurements else []
+        if self.earlier:
+            max_drop = None if self.options.max_drop is None else float(self.options.max_drop)
+            document["changes"] |= {"max_drop": max_drop, "scores": score_changes(self.earlier, document, max_drop)}
+        return document
 
     def _write_page(self, document: dict[str, Any], measurements: Measurements) -> None:
         from faithfulness_tests.report.page import render  # slow to import, and the run's start needn't wait

@@ -15,6 +15,7 @@ from faithfulness_tests.harness.judging import Body, judge, judge_as_published
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import lacks
 from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.measurements.ranking import ranked
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.needs import Baseline
 from faithfulness_tests.problems import BadInput
@@ -43,6 +44,18 @@ class Evidence:
     def all_jobs(self, spec: Criterion, case: Case) -> list[Job]:
         family = [job for name in self._family(spec) for job in self.own_jobs(spec, Case(name, None))]
         return self.own_jobs(spec, case) + family
+
+    def ranking_jobs(self, tests: list[tuple[Criterion, Case]]) -> list[Job]:
+        """Of the explainers of each model that has several in a pooled `deletion` test."""
+        chosen = [
+            self.study.explanations[case.variant]
+            for spec, case in tests
+            if spec.name == "deletion" and case.fold is None
+        ]
+        chosen = [found for found in chosen if found.explainer and found.study is self.study]
+        names = [found.name for found in chosen if sum(other.variant is found.variant for other in chosen) > 1]
+        main = self.experiments[0]
+        return [job_of(main, ranked, name, *training) for name in names for training in main.trainings(name, None)]
 
     def trained_model(self, case: Case) -> TrainedModel:
         self.scheduler.require([job := self.training(case)])

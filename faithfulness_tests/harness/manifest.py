@@ -38,6 +38,10 @@ def describe_run(
         is_main = experiments.of(case.variant).study is study  # another's network may be named as a variant is
         for job in evidence.own_jobs(spec, case):
             measurements[job.variant if is_main else case.variant, job.fold, job.repeat, job.what, job.key] = 0
+    measurements |= {
+        (job.variant, job.fold, job.repeat, job.what, job.key): 0 for job in evidence.ranking_jobs(criteria)
+    }
+    explainers = {name: found.explainer for name, found in study.explanations.items() if found.explainer}
     return {
         "study": _part(study, study)
         | {
@@ -52,6 +56,7 @@ def describe_run(
             "not_applying": [note for notes in selection.not_applying().values() for note in notes],
             "variants": {name: _variant(study, variant) for name, variant in study.judged.items()},
             "explained": _explained(experiments[0]) if experiments[0] in used else None,
+            "by_removal": [name for name, explainer in explainers.items() if explainer.traits.by_removal],
             "beside": others,
             "digit_variants": others["explanations"],
             "baseline": study.baseline_variant.name if study.baseline_variant else None,

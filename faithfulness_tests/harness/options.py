@@ -1,5 +1,6 @@
 """The command-line options, nearly all of which are also ini settings."""
 
+import re
 from argparse import Namespace
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ class Options:
     study: str = _option("STUDY", "quick, paper, text, or MODULE:NAME found from the working folder", "quick")
     model: str | None = _option("NAME", "judge this timm or transformers classifier, from the Hub or a folder")
     label: str | None = _option("NAME", "for that model, if it gives several labels: the one to explain")
-    explainer: tuple[str, ...] = _option("NAME", "only this explainer; repeatable", ())
+    explainer: tuple[str, ...] = _option("NAME", "only this explainer, or 'all'; repeatable", ())
     data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")
     variant: tuple[str, ...] = _option("NAME", "only this variant; repeatable", ())
     criterion: tuple[str, ...] = _option("NAME", "this criterion, or 'all', instead of the study's; repeatable", ())
@@ -34,6 +35,7 @@ class Options:
     store: Path = _option("DIR", "trained models and measurements", Path(".faithfulness"))
     report: Path = _option("DIR", "gets index.html, findings.json and summary.md", Path("reports/latest"))
     compare: Path | None = _option("FILE", "an earlier findings.json, for the report to compare with")
+    max_drop: str | None = _option("X", "with those: block if a deletion score has clearly fallen by more than X")
     accepted: Path | None = _option("FILE", "known verdicts that don't block (default: the study's)")
     write_accepted: Path | None = _option("FILE", "write this run's non-passes as an accepted file")
     device: str | None = _option("NAME", "a torch device (default: a GPU if there is one)")
@@ -73,6 +75,10 @@ def read(config: pytest.Config) -> Options:
                 f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."
             )
     found = Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
+    if found.max_drop is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", found.max_drop):
+        raise BadInput(f"--faithfulness-max-drop is {found.max_drop!r}. Give a number such as 0.1.")
+    if found.max_drop is not None and not found.compare:
+        raise BadInput("--faithfulness-max-drop needs --faithfulness-compare=FILE: the findings.json to fall from.")
     overrides_ini = config.option.faithfulness_model and not config.option.faithfulness_study
     return replace(found, study=Options.study) if overrides_ini else found
 

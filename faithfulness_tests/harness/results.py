@@ -10,11 +10,26 @@ from faithfulness_tests.harness.controller import Controller
 from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
 from faithfulness_tests.report.findings import pooled
 from faithfulness_tests.report.next_steps import blocking
+from faithfulness_tests.report.ranking import SAMPLE_COLUMNS, sample_rows
+from faithfulness_tests.report.score_changes import falls, in_words
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("variant", "model", "explainer", "criterion", "verdict", "reason", "blocks", "accepted")
+RANKING = (
+    "model",
+    "explainer",
+    "rank",
+    "score",
+    "low",
+    "high",
+    "share_of_reference",
+    "passes",
+    "no_better_than_random",
+    "by_removal",
+    "called",
+)
 
 
 class Results:
@@ -36,11 +51,27 @@ class Results:
         lost = [row | {"verdict": "error", "blocks": True} for row in self.findings["missing"] if row["fold"] is None]
         return pd.DataFrame([*pooled(self.findings), *lost], columns=COLUMNS)
 
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """Each model's explainers by their deletion scores. A model with only one has no ranking."""
+        import pandas as pd
+
+        return pd.DataFrame(self.findings.get("ranking", []), columns=RANKING)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """The deletion score of each map, on each sample that was measured."""
+        import pandas as pd
+
+        return pd.DataFrame(sample_rows(self.findings), columns=SAMPLE_COLUMNS)
+
     def require_pass(self) -> None:
         """Raise unless the gate is green."""
         if self._status == 0 and self.report:
             return
         rows = list(blocking(self.findings).values()) if self.findings.get("complete") else []
+        if not rows and (fallen := falls(self.findings)):
+            raise Unfaithful("\n".join(f"A deletion score has fallen. {in_words(row)}." for row in fallen))
         if not rows:
             raise RuntimeError("\n".join(["The run is incomplete, or judged nothing.", *self._lines]))
         failed = [row["criterion"] for row in rows if row["verdict"] == "fail"]

@@ -57,7 +57,7 @@ class Selection:
         for name in options.variant:
             require_known("variant", name, sorted(groups))
         chosen = [found for name in options.variant or groups for found in groups[name]]
-        if options.explainer and not options.model:
+        if options.explainer and not options.model and "all" not in options.explainer:
             for name in options.explainer:
                 require_known("explainer", name, {found.explainer.name for found in chosen if found.explainer})
             chosen = [found for found in chosen if found.names["explainer"] in options.explainer]

@@ -165,6 +165,7 @@ class Worker:
                 self.progress.say(note)
         tests = [_criterion_and_case(item) for item in items if spec_of(item)]
         roots = [job for spec, case in tests for job in self.evidence.all_jobs(spec, case)]
+        roots += self.evidence.ranking_jobs(tests)
         models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
         roots += [self.evidence.training(case) for case in models if case]
         jobs, raised = plan(roots, self.experiments, self.options, self.scheduler)

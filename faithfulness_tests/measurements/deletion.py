@@ -5,7 +5,7 @@ from typing import Any
 from faithfulness_tests.measurements.explainer_maps import control_maps
 from faithfulness_tests.measurements.looks import InLooks, Looks
 from faithfulness_tests.measurements.pieces import Piece
-from faithfulness_tests.needs import Computed
+from faithfulness_tests.needs import Computed, OfTheModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.map_scores import OTHER_CLASS, MapScores
 from faithfulness_tests.store.jobs import Job
@@ -54,4 +54,4 @@ class _AgainstAnotherClass(Looks):
 
 
 deleted_input = InLooks(_AgainstBlindMaps, "deletion", 5, cost=2)
-other_classes = InLooks(_AgainstAnotherClass, "other classes", 1, cost=2, needs=[Computed])
+other_classes = InLooks(_AgainstAnotherClass, "other classes", 1, cost=2, needs=[Computed, OfTheModel])

@@ -108,7 +108,7 @@ def _new_removals(
     return found
 
 
-@of_removals("single removals", 1, cost=4)
+@of_removals("single removals", 2, cost=4)
 def single_removals(
     model: TrainedModel, measured: np.ndarray, originals: Arrays, axis: int, first_outputs: list[Arrays]
 ) -> dict[str, Any]:
@@ -126,4 +126,5 @@ def single_removals(
                 result.values[mask][cut.index] = values
             table |= {cut.key_without(np.array([feature])): effect for feature, effect in enumerate(found)}
     values = np.array([fall for _, fall in table.values()])
-    return result.stored() | as_stored(table) | {"range": [values.min(initial=0), values.max(initial=0)]}
+    notes = {"range": [values.min(initial=0), values.max(initial=0)], "passes": len(table) + len(measured)}
+    return result.stored() | as_stored(table) | notes

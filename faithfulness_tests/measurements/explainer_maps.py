@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, as_one_batch
+from faithfulness_tests.data.inputs import as_one_batch
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.measurements.cascade import Scrambler
 from faithfulness_tests.measurements.feature_saliency import Saliency
@@ -19,21 +19,22 @@ from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.store import Arrays
 
-of_maps = measurement("explainer maps", 1)
+of_maps = measurement("explainer maps", 2)
 
 
 @of_maps
 def own_maps(model: TrainedModel, measured: np.ndarray, originals: Arrays) -> dict[str, Any]:
     """`range` has their least and greatest value, before pooling. `sums` are those of a method that must add up."""
-    result, extremes, sums = Saliency(), list[float](), list[np.ndarray]()
+    result, extremes, sums, passes = Saliency(), list[float](), list[list[float]](), 0.0
     for indices in model.split.batches(measured, model.max_batch):
         cuts = _cuts(model, indices, originals)
         mask = _explained(model, cuts, classes_of(model, originals, indices), is_control=False)
         result.values[ATTRIBUTION] |= _pooled(cuts, mask.values)
         result.axes[ATTRIBUTION] = model.task.features.axis(cuts[0].inputs)
         extremes += [float(mask.values.min()), float(mask.values.max())]
-        sums += [] if mask.sums is None else [as_array(mask.sums)]
-    found = {"range": [min(extremes), max(extremes)]} | ({"sums": np.concatenate(sums)} if sums else {})
+        assert mask.accounts
+        sums, passes = sums + mask.accounts.sums, passes + mask.accounts.passes
+    found = {"range": [min(extremes), max(extremes)], "passes": passes} | ({"sums": sums} if sums else {})
     return result.stored() | found | model.layer_read()
 
 

@@ -104,10 +104,8 @@ class Looks:
 
     def measure(self) -> dict[str, Any]:
         """It is left whenever a job's result is missing, and takes up the looks again where it was."""
+        axes, reading = self.first_look()
         first = self.results(map(self.pieces.saliency, self.pieces.of(1)))
-        if self.trial.explainer and self.split.why_uncut:
-            raise NotApplicable(self.split.why_uncut)
-        axes, reading = Saliency(*first).axes, self._reading(first)
         for mask, axis in axes.items():
             self._depths.setdefault(mask, Depths(self.controls(axis), len(self.pieces.looks), self.most_looks))
         result = {"looks": len(self.pieces.looks), "reading": reading, "has_other_class": self.has_other_class()}
@@ -119,6 +117,13 @@ class Looks:
             found = [self.scores(arrays, mask) for mask in axes]
             if any(map(self.is_over, found)) or not sum(self._depths[each.mask].deepen(each) for each in found):
                 return arrays
+
+    def first_look(self) -> tuple[dict[str, int], str]:
+        """How each mask cuts the input, and how the maps are read."""
+        first = self.results(map(self.pieces.saliency, self.pieces.of(1)))
+        if self.trial.explainer and self.split.why_uncut:
+            raise NotApplicable(self.split.why_uncut)
+        return Saliency(*first).axes, self._reading(first)
 
     def try_out(self) -> None:
         piece = self.pieces.of(1)[0]
@@ -184,7 +189,7 @@ class Looks:
         self.results(job for own in columns.values() for kind in own for column in kind for job in column.values())
         result: dict[str, Any] = {}
         for mask, kinds in columns.items():
-            [own], controls, candidates = ([self._values(column, reading) for column in kind] for kind in kinds)
+            [own], controls, candidates = ([self.values(column, reading) for column in kind] for kind in kinds)
             result |= Deletion.stored(
                 mask, deletion=own, controls=self.controls(axes[mask]), control_scores=np.column_stack(controls)
             )
@@ -196,9 +201,9 @@ class Looks:
         pieces = {name: self.pieces.of(depth) for name, depth in self._depths[mask].items()}
         own = {piece: self.own_scores(piece, mask, axis) for piece in pieces[RANDOM]}
         controls = [self.control_scores(name, pieces[name], mask, axis) for name in self.controls(axis)]
-        return [own], controls, self._candidates(pieces[REFERENCE], axis, reading) if pieces[REFERENCE] else []
+        return [own], controls, self.candidates(pieces[REFERENCE], axis, reading) if pieces[REFERENCE] else []
 
-    def _candidates(self, pieces: list[Piece], axis: int, reading: str) -> list[Column]:
+    def candidates(self, pieces: list[Piece], axis: int, reading: str) -> list[Column]:
         """Occlusion, ranked by what this reading scores, and the task's own blind maps."""
         ranked_by = ATTRIBUTION if reading == "signed" or self.task.target.is_probability else reading
         scores, occlusion = self.scored, self.pieces.occlusion
@@ -206,6 +211,6 @@ class Looks:
         blind = self.task.features.along(axis).blind_maps(self.split.samples)
         return [occluded, *({piece: scores(piece, axis, blind=name) for piece in pieces} for name in blind)]
 
-    def _values(self, column: Column, reading: str) -> np.ndarray:
+    def values(self, column: Column, reading: str) -> np.ndarray:
         scores = [arrays["scores"][:, READINGS.index(reading)] for arrays in self.results(column.values())]
         return self.by_sample(dict(zip(np.concatenate(list(column)).tolist(), np.concatenate(scores), strict=True)))

@@ -11,6 +11,8 @@ from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.trained import joined
 from faithfulness_tests.needs import Need
 from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.given_maps import GivenMaps
 from faithfulness_tests.store.jobs import MEASUREMENT, Job
 from faithfulness_tests.store.packages import frameworks
 from faithfulness_tests.store.recipes import Recipe
@@ -73,9 +75,7 @@ class Measurement:
         keyed = {"function": self.function, "seeds": split.entropy} | inputs
         keyed |= {} if split.held_out is None else {"limited to": split.test}
         if explainer:
-            keyed |= {"method": explainer.method, "layer": explainer.layer, "integration steps": explainer.steps}
-            keyed |= {f"revision {explainer.traits.name}": explainer.traits.revision} if explainer.built_in else {}
-            keyed |= trial.removing if explainer.traits.reads == "inputs" else {}
+            keyed |= _of_explainer(trial, explainer)
         recipe = frameworks(*LIBRARIES) | trial.task_recipe(training=False) | trial.recipe(self.what, keyed)
         return Job(
             trial.name, trial.fold, self.what, MEASUREMENT, recipe | self.recipe, jobs_among(inputs),
@@ -84,6 +84,17 @@ class Measurement:
             cost=self.cost * (explainer.traits.cost if explainer else 1),
             repeat=trial.repeat,
         )  # fmt: skip
+
+
+def _of_explainer(trial: Trial, explainer: Explainer) -> dict[str, Any]:
+    """For a key."""
+    method, traits = explainer.method, explainer.traits
+    if isinstance(method, GivenMaps):
+        once, name = trial.experiment.once, repr(("maps", trial.name, trial.fold))
+        method = method.source if callable(method.source) else once(name, partial(method.digest, trial.split))
+    keyed = {"method": method, "layer": explainer.layer, "integration steps": explainer.steps}
+    keyed |= {} if explainer.is_users_function else {f"revision {traits.name}": traits.revision}
+    return keyed | (trial.removing if traits.reads == "inputs" else {})
 
 
 def measurement(what: str, revision: int, **options: Any) -> Callable[[Callable[..., Any]], Measurement]:

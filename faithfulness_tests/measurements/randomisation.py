@@ -20,6 +20,7 @@ from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.measurements.pieces import Piece
 from faithfulness_tests.measurements.rank_similarities import explainer_ranks, ranks_by_layers, ranks_in_other
 from faithfulness_tests.models.own_loop import plain_dataset
+from faithfulness_tests.needs import OfTheModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.map_scores import RANDOM, SCRAMBLED, SHUFFLED, MapScores
 from faithfulness_tests.statistics.randomisation import are_mostly_the_same, sameness
@@ -110,7 +111,7 @@ class _AgainstUnlearned(Looks):
 
 def _in_looks(sites: Measurement, control: str) -> Measurement:
     looks = InLooks(lambda trial: _AgainstUnlearned(trial, control), sites.what, sites.revision, cost=2)
-    return replace(sites, for_explainers=looks)
+    return replace(sites, for_explainers=looks, needs=[OfTheModel])
 
 
 randomised_layers = _in_looks(Measurement(ranks_by_layers, "randomised layers", 5), SCRAMBLED)

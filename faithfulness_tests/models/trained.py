@@ -44,6 +44,11 @@ class Batch:
         """The input that a site's mask is about."""
         return self.split.task.features.main.values(self.inputs)
 
+    @property
+    def names(self) -> list[str]:
+        """Of the samples, such as their files'. `indices` are their places in the data."""
+        return list(map(self.split.name_of, self.indices))
+
     def error(self, estimates: Tensor) -> np.ndarray:
         return self.split.task.errors(estimates, self.targets)
 

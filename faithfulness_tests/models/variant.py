@@ -24,7 +24,7 @@ class Variant(Settings):
     sites: Mapping[str, str] = field(default_factory=dict)
     twin: Callable[[], Any] | None = None
     weights: str | Path | Callable[[int], str | Path] | None = None
-    explainers: Sequence[str | tuple[str, Callable[..., Any]]] = field(default=(), kw_only=True)
+    explainers: Sequence[str | tuple[str, Any]] = field(default=(), kw_only=True)
     forward: Callable[[Any, Any], Any] | None = field(default=None, kw_only=True)
     max_batch: int | None = field(default=None, kw_only=True)
     train: Callable[[Any, Any], object] | None = field(default=None, kw_only=True)

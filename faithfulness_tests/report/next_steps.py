@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, pooled
+from faithfulness_tests.report.score_changes import falls
 
 NEW_FILE = "accepted.toml"
 WRITE = "--faithfulness-write-accepted"
@@ -30,6 +31,10 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
     elif not document["judged"]:
         steps.append(
             ("Read why each test was skipped, with -rs. Or select a criterion that decides, as `wp1` does.", None)
+        )
+    if falls(document):
+        steps.append(
+            ("Find what lowered the score. If that is meant, raise --faithfulness-max-drop for this change.", None)
         )
     pairs = blocking(document)
     if fresh := [" ".join(pair) for pair in pairs if _newly_judged(document, *pair)]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from faithfulness_tests.outcomes import ADVICE, Cause
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.findings import Document, Row, part_of, pooled, sources
+from faithfulness_tests.report.score_changes import in_words
 from faithfulness_tests.rules.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
@@ -215,7 +216,18 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes.append(("Accepted", f"{count} known non-pass(es) don't block the gate. They are still not passes."))
     if document["changes"]:
         notes += [("Comparison", warning) for warning in document["changes"]["warnings"]]
+        notes += _drops(document["changes"])
     return notes
+
+
+def _drops(changes: Row) -> list[tuple[str, str]]:
+    if (limit := changes.get("max_drop")) is None:
+        return []
+    rows, fell = changes["scores"], f"It has clearly fallen by more than {limit:g}, which blocks the gate."
+    notes = [("A score fell", f"{in_words(row)}. {fell}") for row in rows if row["blocks"]]
+    if unknown := [row["variant"] for row in rows if row["low"] is None or row["low"] <= limit < row["fall"]]:
+        notes.append(("Unclear fall", f"The suite can't tell whether {listing(unknown)} fell by more than {limit:g}."))
+    return notes or ([] if rows else [("No fall was checked", "This run has no deletion score.")])
 
 
 def stale_entries(document: Document) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from faithfulness_tests.report import introduction, overview
+from faithfulness_tests.report import introduction, overview, ranking
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
@@ -18,6 +18,7 @@ from faithfulness_tests.report.figures import FIGURES, gain_figures
 from faithfulness_tests.report.findings import FOLDERS, Document, Row, part_of, pooled, sources
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.references import references
+from faithfulness_tests.report.score_changes import in_words
 from faithfulness_tests.report.viewer import viewer
 from faithfulness_tests.statistics.words import shown
 
@@ -65,6 +66,13 @@ def render(document: Document, measurements: Measurements, template: str = "page
         limits=introduction.limits(document),
         explained=overview.explained(document),
         without_verdict=overview.without_verdict(document),
+        rankings=[
+            Table(f"ranking-{number}", sentences, list(map(str.capitalize, ranking.COLUMNS)), rows)
+            for number, (sentences, rows) in enumerate(ranking.tables(document), 1)
+        ],
+        sample_scores=Table(
+            "sample-scores", "", ranking.SAMPLE_COLUMNS, [list(row.values()) for row in ranking.sample_rows(document)]
+        ),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
         stale=overview.stale_entries(document),
@@ -105,6 +113,7 @@ def _criterion(context: Context, name: str, cells: dict[tuple[str, str], overvie
                 "variant": variant,
                 "explainer": next((f["explainer"] for f in own), None),
                 "model": next((f["model"] for f in own), None),
+                "by_removal": variant in context.document["study"]["by_removal"],
                 "cell": cells[variant, name],
                 "comparisons": next((f["comparisons"] for f in own if f["fold"] is None), []),
                 "layer": next((f["details"]["layer"] for f in own if "layer" in f["details"]), None),
@@ -179,6 +188,7 @@ def _change_blocks(document: Document) -> Iterator[Block]:
         yield Table("changed-verdicts", "Changed verdicts", ["Variant", "Criterion", "Before", "Now"], rows)
     if rows := [[r["variant"], r["unit"], r["before"], r["now"], r["now"] - r["before"]] for r in changes["errors"]]:
         yield Table("changed-errors", "Mean errors", ["Model", "Unit", "Before", "Now", "Change"], rows)
+    yield from (Text(f"The deletion score of {in_words(row)}.") for row in changes.get("scores", ()))
     keys = ("variant", "criterion", "control", "mask", "before", "now")
     if rows := [[*(row[key] for key in keys), row["now"] - row["before"]] for row in changes["gains"]]:
         yield Table("changed-gains", "Changed gains", [*map(str.capitalize, keys), "Change"], rows, folded=True)

@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report import overview
+from faithfulness_tests.report import overview, ranking
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
 from faithfulness_tests.report.findings import Document
 from faithfulness_tests.report.model_errors import model_errors, overall
 from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.report.overview import Cell, Grid
+from faithfulness_tests.report.score_changes import in_words
 from faithfulness_tests.statistics.words import Words
 
 MOST_LISTED = 40
@@ -21,6 +22,8 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     lines = [one_line(text) for text in first if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
+    for sentences, rows in ranking.tables(document):
+        lines += ["", one_line(sentences), *aligned([list(ranking.COLUMNS), *([*map(one_line, row)] for row in rows)])]
     lines += ["", one_line(overview.conclusion(document))]
     lines += [
         one_line(f"{head}{' (*)' if head == 'Accepted' else ''}: {text}") for head, text in overview.caveats(document)
@@ -36,7 +39,9 @@ def markdown_summary(document: Document) -> str:
     blocks = ["## Saliency faithfulness", *map(markdown, filter(None, [*first, overview.explained(document)]))]
     blocks += [f"> **{head}:** {markdown(text)}" for head, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)))
+        blocks.append(_markdown_table(header, rows))
+    for sentences, rows in ranking.tables(document):
+        blocks += [markdown(sentences), _markdown_table(ranking.COLUMNS, [list(map(markdown, row)) for row in rows])]
     reasons = [
         f"{' '.join(pair)}: " + ("" if row["fold"] is None else f"Fold {row['fold']}: ") + row["reason"]
         for pair, row in blocking(document).items()
@@ -51,6 +56,10 @@ def markdown_summary(document: Document) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def _markdown_table(header: Sequence[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
 def _starred(cell: Cell) -> str:
     return str(cell).replace(" (accepted)", "*").replace(", accepted)", ")*")
 
@@ -60,7 +69,9 @@ def _changes(document: Document) -> dict[str, list[str]]:
         f"{row['variant']} {row['criterion']}: {row['before'] or 'not run'} → {row['now'] or 'not run'}"
         for row in (document["changes"]["verdicts"] if document["changes"] else [])
     ]
-    return ({"Changed verdicts": changed} if changed else {}) | overview.stale_entries(document)
+    scores = list(map(in_words, (document["changes"] or {}).get("scores", ())))
+    found = {"Changed verdicts": changed, "Deletion scores": scores}
+    return {heading: entries for heading, entries in found.items() if entries} | overview.stale_entries(document)
 
 
 def _tables(document: Document, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[list[str]]]:

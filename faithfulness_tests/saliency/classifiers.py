@@ -24,8 +24,10 @@ class Bound(nn.Module):
         super().__init__()
         self.unbound, self.call, self.target = model.model, model.forward, model.task.target
         self.inputs, self.cut, self.own, self.layouts = inputs, cut, own, model.layouts
+        self.passes = [0]  # one for each sample that it runs. In a list, which `borrowed` doesn't put back
 
     def forward(self, values: Tensor) -> Tensor:
+        self.passes[0] += len(values)
         others = each_tensor(lambda tensor: tensor.expand(len(values), *tensor.shape[1:]), self.cut.inputs)
         return self.scores(self.call(each_tensor(Tensor.clone, self.cut.features.with_values(others, values))))
 
@@ -70,6 +72,9 @@ class Scoring(nn.Module):
             raise TypeError("Give the model its inputs either in order or by name, as the data has them.")
         return self.scores(self.call(inputs))
 
+    def __getitem__(self, index: Any) -> Any:
+        return self.unbound[index]  # type: ignore[index]
+
     def __getattr__(self, name: str) -> Any:
         try:
             return super().__getattr__(name)
@@ -104,5 +109,7 @@ def remembered(model: nn.Module, what: Hashable, find: Callable[[], Found]) -> F
     shapes = () if isinstance(what, str) else tuple(each.shape for each in tensors_in(model.cut.inputs))
     key = what, shapes, weakref.ref(model.unbound), model.own is None
     if key not in model.layouts:
+        before = model.passes[0]
         model.layouts[key] = find()
+        model.passes[0] = before  # they are the suite's own
     return model.layouts[key]

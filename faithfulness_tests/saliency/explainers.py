@@ -1,9 +1,10 @@
 """Saliency that is computed after the model has run. It can be read, but not imposed."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
 from typing import Any, cast
@@ -22,8 +23,10 @@ from faithfulness_tests.problems import BadInput, NotApplicable, require_known
 from faithfulness_tests.saliency.classifiers import Bound, as_classifiers
 from faithfulness_tests.saliency.embeddings import OverEmbeddings
 from faithfulness_tests.saliency.feature_maps import located
-from faithfulness_tests.saliency.gradients import borrowed, prepared, why_no_gradient
-from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.given_maps import GivenMaps
+from faithfulness_tests.saliency.gradients import borrowed, hooked, prepared, why_no_gradient
+from faithfulness_tests.saliency.libraries import as_method, is_of_a_library, require_unbound
+from faithfulness_tests.saliency.masks import Accounts, Mask
 from faithfulness_tests.saliency.methods import Traits
 from faithfulness_tests.saliency.own_outputs import unchanged
 from faithfulness_tests.saliency.removals import Runnable
@@ -51,40 +54,58 @@ class Explainer:
             known = [name for name, method in built_in().items() if not colon or _takes(method, "layer")]
             require_known("explainer that takes a layer" if colon else "explainer", name, known)
             return cls(entry, built_in()[name], True, layer if colon else None)
-        if not (isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str) and callable(entry[1])):
-            raise BadInput(f"{entry!r} is no explainer. Give a built-in name, or (name, function).")
+        is_named = isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str)
+        require_unbound(*(entry if is_named else ("mine", entry)))
+        if not is_named or not callable(entry[1]):
+            raise BadInput(f"{entry!r} is no explainer. Give a built-in name, (name, function) or (name, class).")
+        if is_of_a_library(entry[1]):
+            as_method(*entry)  # it may need an option that only the user can choose
         return cls(*entry)
 
     @property
+    def function(self) -> Any:
+        return as_method(self.name, self.method) if is_of_a_library(self.method) else self.method
+
+    @property
+    def is_users_function(self) -> bool:
+        """It takes the model and the inputs as they are. All others have traits."""
+        return not (self.built_in or is_of_a_library(self.method) or isinstance(self.method, GivenMaps))
+
+    @property
     def traits(self) -> Traits:
-        return self.method.traits if self.built_in else Traits()
+        return Traits() if self.is_users_function else self.function.traits
 
     def explain(self, model: Runnable, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
         """Signed, with a weight per place. `own` are the model's outputs, unless its weights are a control's."""
-        sums: list[Tensor] = []
+        accounts = Accounts()
         if self.traits.reads == "inputs":
             maps = self._checked(self.method(model, cuts, classes), cuts)
         else:
-            parts = as_classifiers(model, inputs, cuts, own, alone=self.built_in)
-            maps = [one for bound, rows in parts for one in self._maps(bound, classes[rows], cuts[rows], sums)]
+            parts = as_classifiers(model, inputs, cuts, own, alone=not self.is_users_function)
+            maps = [one for bound, rows in parts for one in self._maps(bound, classes[rows], cuts[rows], accounts)]
         weights = torch.stack([one.flatten().to(classes.device) for one in maps])[:, None]
         visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
         grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
-        mask = Mask(weights * visible, visible[:1] if visible.all() else visible, grid)
-        return replace(mask, sums=torch.cat(sums)) if sums else mask
+        return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
 
     def layer_read(self, model: Runnable, cut: Cut) -> str:
         """In words. Empty for a method that reads none."""
-        if not self.built_in or not _takes(self.method, "layer"):
+        if self.is_users_function or not _takes(self.function, "layer"):
             return ""
         bound = Bound(model, cut.inputs, cut, own=torch.zeros(0))
         with prepared(bound):
             return located(bound, cut.values[None], self.layer, cut).source
 
-    def _maps(self, bound: Bound, classes: Tensor, cuts: list[Cut], sums: list[Tensor]) -> list[Tensor]:
-        if not self.built_in:
-            with borrowed(bound.unbound):
-                maps = self.method(bound.for_function(), each_tensor(Tensor.clone, bound.inputs), classes.clone())
+    def _maps(self, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
+        if self.is_users_function:
+            given, rows = bound.for_function(), list[int]()
+
+            def count(_: nn.Module, arguments: Any, named: Any, __: Any) -> None:
+                rows.extend(len(each) for each in tensors_in([arguments, named])[:1] if each.ndim)
+
+            with borrowed(bound.unbound), hooked([bound.unbound], count, with_kwargs=True):
+                maps = self.method(given, each_tensor(Tensor.clone, bound.inputs), classes.clone())
+            accounts.passes += sum(rows) or math.nan  # it may have called only the model's parts
             return self._checked(maps, cuts)
         cut, intact = cuts[0], cuts[0].features.values(bound.inputs)
         if self.traits.reads == "embeddings" and (why := cut.features.why_no_gradient(cut.inputs)):
@@ -95,22 +116,24 @@ class Explainer:
             network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
             values = network.own
         with unchanged(network, values, None if bound.own is None else bound.scores(bound.own), lambda: bound(intact)):
+            before = bound.passes[0]
             maps = self._computed(network, values, classes, cut)
+            accounts.passes += max(bound.passes[0] - before, len(cuts))  # LRP runs a rewritten model
             if self.traits.adds_up and bound.own is not None:
-                sums.append(_sums(network, values, classes, maps))
+                accounts.sums += _sums(network, values, classes, maps).tolist()
         if network is not bound and maps.shape == values.shape:
             return self._checked(maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1), cuts)
         return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
 
     def _computed(self, network: nn.Module, values: Tensor, classes: Tensor, cut: Cut) -> Tensor:
         given = {"layer": self.layer, "steps": self.steps, "cut": cut}
-        options = {name: value for name, value in given.items() if value and _takes(self.method, name)}
+        options = {name: value for name, value in given.items() if value and _takes(self.function, name)}
         try:
-            return self.method(network, values, classes, **options)
+            return self.function(network, values, classes, **options)
         except RuntimeError as error:
             if "inplace operation" in str(error):  # the model overwrites what its gradient needs
                 with saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
-                    return self.method(network, values, classes, **options)
+                    return self.function(network, values, classes, **options)
             if re.search("grad|graph|derivative", str(error)) and (why := why_no_gradient(network, values)):
                 raise NotApplicable(why) from error
             raise

@@ -70,6 +70,32 @@ def located(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None
     return remembered(model, ("feature map", images.shape, layer), lambda: _last_map(model, images, layer, cut))
 
 
+class Tapped(nn.Module):
+    """For another library's method: the model, whose feature map passes through `tap` as [N, channels, *sides]."""
+
+    def __init__(self, model: nn.Module, layer: str | None, cut: Cut) -> None:
+        super().__init__()
+        self.unbound, self.tap, self.layer, self.cut = model, nn.Identity(), layer, cut
+
+    def forward(self, images: Tensor) -> Tensor:
+        found = located(self.unbound, images.detach(), self.layer, self.cut)
+
+        def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+            if step != found.step:
+                return result
+            where = found.as_map(torch.arange(result.numel(), device=result.device).view(result.shape))
+            maps = result.flatten()[where]
+            maps = self.tap(maps if maps.requires_grad else maps.requires_grad_())
+            changed = result.flatten().index_put((where,), maps).view(result.shape)
+            return result.copy_(changed) if any(result is each for each in arguments) else changed
+
+        with _Steps(visit) as seen:
+            scores = self.unbound(images)
+        if found.calls not in (0, seen.calls[found.step[:2]]):
+            raise NotApplicable("The network runs other layers for each input, so no one layer is its last.")
+        return scores
+
+
 class _Steps(TorchFunctionMode):
     """Shows `visit` each step: modules' hooks would miss a bare F.relu or permute."""
 

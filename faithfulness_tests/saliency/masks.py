@@ -1,7 +1,7 @@
 """One form for every mask, and the controls that stand in for a learned one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -17,6 +17,14 @@ class Layer:
     rows: int
     cells: int
     grid: tuple[int, int] | None
+
+
+@dataclass
+class Accounts:
+    """Of making a batch's maps."""
+
+    passes: float = 0  # forward, one for each input that the model ran
+    sums: list[list[float]] = field(default_factory=list)  # what each map adds up to, and what it should
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Mask:
     layers: tuple[Layer, ...] = ()  # only if they differ in size; the narrower rows then end in hidden cells
     sides: tuple[int, ...] = ()  # of the tensor that the site gave, without the batch's, if it gave just one
     in_windows: bool = False  # each row is about its own part of the input
-    sums: Tensor | None = None  # [N, 2], of an explainer that must add up: what it does add up to, and what it should
+    accounts: Accounts | None = None  # of an explainer
 
     @classmethod
     def of(cls, values: Tensor, grid: tuple[int, int] | None = None) -> "Mask":

@@ -15,7 +15,7 @@ from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import RECIPES, BadInput, listing
 from faithfulness_tests.saliency.candidates import candidates
-from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.explainers import Explainer, built_in
 from faithfulness_tests.saliency.methods.attributions import integrated_gradients
 from faithfulness_tests.saliency.site_names import ATTENTION, Site
 from faithfulness_tests.saliency.site_places import as_used
@@ -48,6 +48,7 @@ class Published:
 def published_study(name: str, explainers: Sequence[str], data: Path | None, label: str | None = None) -> Study:
     if data is None:
         raise BadInput("--faithfulness-model needs --faithfulness-data=PATH: images or texts to judge it on.")
+    wants_all, explainers = "all" in explainers, [name for name in explainers if name != "all"]
     of_attention = [each for each in map(Explainer.of, explainers) if not each.traits.takes_a_class]
     try:
         folder = model_folder(name)
@@ -70,10 +71,12 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
     )
     site = _last_attention(model, task, forward or call)
     chosen = explainers or (("attention", "integrated-gradients") if site else ("grad-cam", "gradients"))
+    if wants_all:
+        chosen = [*explainers, *_those_that_apply(task, has_attention=bool(site))]
     variant = Variant(
         Path(name).resolve().name if Path(name).is_dir() else name.rpartition("/")[2],
         build,
-        {ATTENTION: site} if site and (of_attention or not explainers) else {},
+        {ATTENTION: site} if site and (of_attention or wants_all or not explainers) else {},
         explainers=[_explainer(each) for each in dict.fromkeys(chosen)],
         pretrained=True,
         forward=forward,
@@ -104,6 +107,13 @@ def _aimed(name: str, make: MakeTask, classes: list[str], problem: str | None, l
     labels = set(as_number.dataset(data).labels)
     is_logit = problem != "regression" and labels and labels <= {0, 1}
     return make(target=PredictedClass(probabilities=False)) if is_logit else as_number
+
+
+def _those_that_apply(task: Classification, has_attention: bool) -> list[str]:
+    """As far as that is plain beforehand. Any other is skipped, with its reason."""
+    left_out = ("cam", "lrp") if has_attention else ("attention", "rollout", "gradient-rollout")
+    of_images = ("grad-cam", "cam", "lrp") if isinstance(task, TextClassification) else ()
+    return [name for name in built_in() if name not in (*left_out, *of_images)]
 
 
 def _explainer(name: str) -> Any:

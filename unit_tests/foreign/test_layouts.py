@@ -30,10 +30,13 @@ TEXTS = ["the kettle boils fast", "its lid broke after"]
 
 
 def opened(folder, network, explainer=None, sites=None, task=None, data=TEXTS):
-    variant = Variant("m", network.eval(), sites or {}, explainers=[explainer] if explainer else [], pretrained=True)
+    """`network` may be a whole variant."""
+    explainers = [explainer] if explainer else []
+    is_given = isinstance(network, Variant)
+    variant = network if is_given else Variant("m", network, sites or {}, explainers=explainers, pretrained=True)
     task = task or TextClassification(families.tokenizer())
     experiment = make_experiment(folder, task=task, data=[(each, None) for each in data], variants=[variant])
-    job = job_of(experiment, trained, f"m/{explainer}" if explainer else "m", 0)
+    job = job_of(experiment, trained, [*experiment.study.explanations][-1], 0)
     job.check()
     return job.open(None)
 

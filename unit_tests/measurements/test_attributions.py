@@ -26,7 +26,9 @@ def over_pixels(method):
 
 
 METHODS = {
-    name: method for name, method in explainers.built_in().items() if name not in ("attention", "rollout", "occlusion")
+    name: method
+    for name, method in explainers.built_in().items()
+    if name not in ("attention", "rollout", "gradient-rollout", "occlusion")
 }
 METHODS |= {name: over_pixels(METHODS[name]) for name in ("shap", "lime")}
 IMAGES = torch.rand(2, 1, 28, 28, generator=torch.Generator().manual_seed(0))

@@ -92,7 +92,8 @@ class Case:
         return make_experiment(folder, task=self.task, data=data, variants=[variant], **settings)
 
 
-NO_ATTENTION = dict.fromkeys(("attention", "rollout"), "has no attention")
+OF_ATTENTION = ("attention", "rollout", "gradient-rollout")
+NO_ATTENTION = dict.fromkeys(OF_ATTENTION, "has no attention")
 NO_CAMS = dict.fromkeys(("grad-cam", "cam"), "needs Patches")
 CASES = {
     "one logit, on a signal": Case(
@@ -141,7 +142,7 @@ CASES = {
         Task(target=Score(), features={"image": Patches(4, 4), "row": Columns()}),
         Both,
         lambda: [{"site": torch.rand(1), "image": torch.randn(2, 8, 8), "row": torch.randn(5)} for _ in range(12)],
-        dict.fromkeys(("attention", "rollout", "grad-cam", "cam"), "names several") | {"lrp": "just the tensor"},
+        dict.fromkeys((*OF_ATTENTION, "grad-cam", "cam"), "names several") | {"lrp": "just the tensor"},
     ),
     "one of three inputs": Case(
         Task(target=Score(), features=(None, Columns())),

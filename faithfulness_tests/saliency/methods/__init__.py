@@ -23,6 +23,8 @@ class Traits:
     from_a_baseline: bool = False  # it goes from zero, or from the mask token, to the input
     adds_up: bool = False  # to the change in the score from there
     is_signed: bool = True  # or only its size counts
+    by_removal: bool = False  # so the deletion score favours it
+    asks_the_model: bool = True  # or its maps are the same for any weights and any class
     cost: float = 1.0
 
 

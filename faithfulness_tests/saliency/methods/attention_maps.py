@@ -1,4 +1,4 @@
-"""A transformer's attention as an explainer: the last layer's, or rolled out through all (Abnar and Zuidema, 2020)."""
+"""A transformer's attention as an explainer: the last layer's, or rolled out through all."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -28,20 +28,33 @@ NO_PLACES = "The last attention's keys don't stand for places all over the input
 @explainer("attention", 2, reads="values", takes_a_class=False)
 def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     with prepared(model):
-        places = keys_of(model, inputs, cut)[-1]
-        layers, rows = _layers(model, inputs, labels)
-    return _over(cut, places, layers[-1], rows)
+        keys = keys_of(model, inputs, cut)
+        layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1)
+    return _over(cut, keys[-1], layers[-1].mean(1), gradients[-1])
 
 
 @explainer("rollout", 2, reads="values", takes_a_class=False)
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
-    """Each layer is averaged with the identity, which stands for its residual connection."""
+    """After Abnar and Zuidema (2020). Each layer is averaged with the identity, for its residual connection."""
     with prepared(model):
         places = _keys_of_one_stack(model, inputs, cut)
-        layers, rows = _layers(model, inputs, labels)
-    identity = torch.eye(layers[0].shape[1], device=inputs.device)
-    product = reduce(lambda below, layer: layer @ below, [(each + identity) / 2 for each in layers])
-    return _over(cut, places, product, rows)
+        layers, gradients = _layers(model, inputs, labels, first=len(keys_of(model, inputs, cut)) - 1)
+    identity = torch.eye(layers[0].shape[-1], device=inputs.device)
+    product = reduce(lambda below, layer: layer @ below, [(each.mean(1) + identity) / 2 for each in layers])
+    return _over(cut, places, product, gradients[-1])
+
+
+@explainer("gradient-rollout", 1, reads="values")
+def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
+    """After Chefer, Gur and Wolf (2021). Each layer adds the positive part of its attention × that one's gradient."""
+    with prepared(model):
+        places = _keys_of_one_stack(model, inputs, cut)
+        layers, gradients = _layers(model, inputs, labels, first=0)
+    added = torch.zeros_like(layers[0][:, 0])  # their matrix less the identity, which would mark a read token itself
+    for layer, gradient in zip(layers, gradients, strict=True):
+        relevance = (layer * gradient).clamp_min(0).mean(1)
+        added = added + relevance + relevance @ added
+    return _over(cut, places, added, gradients[-1])
 
 
 def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
@@ -101,28 +114,31 @@ def _watched(model: nn.Module, inputs: Tensor, visit: Callable[[Tensor], Tensor]
         return model(inputs)
 
 
-def _layers(model: nn.Module, inputs: Tensor, labels: Tensor) -> tuple[list[Tensor], Tensor]:
-    """Each layer's mean head [N, queries, keys], and the last one's rows that the class's score depends on."""
+def _layers(model: nn.Module, inputs: Tensor, labels: Tensor, first: int) -> tuple[list[Tensor], list[Tensor]]:
+    """Each layer's weights [N, heads, queries, keys], and the score's gradient in those from the `first` on."""
     layers: list[Tensor] = []
 
     def keep(weights: Tensor) -> Tensor:
-        layers.append(weights.detach().requires_grad_())
+        starts = len(layers) >= first and not weights.requires_grad
+        layers.append(weights.detach().requires_grad_() if starts else weights)
         return layers[-1].clone()
 
     with torch.enable_grad():
         scores = _watched(model, inputs, keep).gather(1, labels[:, None])
         if not scores.requires_grad:
             raise NotApplicable(why_no_gradient(model, inputs) or "The scores don't depend on any attention.")
-        gradient = torch.autograd.grad(scores.sum(), layers[-1], materialize_grads=True)[0]
+        gradients = torch.autograd.grad(scores.sum(), layers[first:], materialize_grads=True)
 
     def heads(values: Tensor) -> Tensor:
         return values.detach().float().reshape(len(values), -1, *values.shape[-2:])
 
-    return [heads(layer).mean(1) for layer in layers], (heads(gradient) != 0).any(3).any(1)
+    return list(map(heads, layers)), list(map(heads, gradients))
 
 
-def _over(cut: Cut, places: Places | None, weights: Tensor, rows: Tensor) -> Tensor:
+def _over(cut: Cut, places: Places | None, weights: Tensor, gradient: Tensor) -> Tensor:
+    """The rows count that the last attention's `gradient` reaches."""
     assert places
+    rows = (gradient != 0).any(3).any(1)
     laid_out = on_input(Mask.of(weights), places, rows, (len(weights), *cut.values.shape))
     maps = [found for own in laid_out if (found := on_features(cut, places, own)) is not None]
     if not maps:

@@ -78,7 +78,7 @@ def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps
         return IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
 
 
-@explainer("shap", 2, from_a_baseline=True, cost=4)
+@explainer("shap", 2, by_removal=True, from_a_baseline=True, cost=4)
 def shap(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """Shapley values of the features against black, from sampled orders that all images share."""
     from captum.attr import ShapleyValueSampling
@@ -93,7 +93,7 @@ def shap(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
         )
 
 
-@explainer("lime", 2, from_a_baseline=True, cost=4)
+@explainer("lime", 2, by_removal=True, from_a_baseline=True, cost=4)
 @torch.no_grad()
 def lime(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """A ridge regression over random sets of features, weighted towards sets that keep more of the image.
@@ -134,7 +134,7 @@ def _keeping(kept: Tensor, images: Tensor, cut: Cut) -> Tensor:
     return images * switches.view(*switches.shape, *[1] * (images.ndim - switches.ndim))
 
 
-@explainer("occlusion", 1, reads="inputs", cost=4)
+@explainer("occlusion", 1, reads="inputs", by_removal=True, cost=4)
 def occlusion(model: Runnable, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """How far the evidence for each sample's class falls without each feature."""
     before = outputs_for(model, [cut.inputs for cut in cuts], len(cuts))

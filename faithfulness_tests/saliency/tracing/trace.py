@@ -96,7 +96,7 @@ class Trace(TorchDispatchMode):
         return is_used
 
     def _by_cell(self, uses: list[tuple[Tensor, Origin]], count: int) -> Origin:
-        found = {}
+        found: Origin = {}
         for axis in {axis for _, origin in uses for axis in origin if axis > SAMPLE}:
             low, high = torch.full((count,), torch.inf), torch.full((count,), -torch.inf)
             for cells, plane in (torch.broadcast_tensors(cells, own[axis]) for cells, own in uses if axis in own):

@@ -1,0 +1,36 @@
+"""An explainer's deletion scores on the samples that all of a model's explainers share, with the reference's."""
+
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.measurements.looks import InLooks, Looks
+from faithfulness_tests.statistics.words import ATTRIBUTION
+
+RANKED_LOOKS = 2  # about 50 samples for each trained model, unless the study sets `samples`
+
+
+class _OnSharedSamples(Looks):
+    """It never stops early, since a rank must not depend on when a comparison ended."""
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial)
+        self.inputs = {"ranked looks": None if trial.study.samples else RANKED_LOOKS}
+
+    def try_out(self) -> None:
+        """Nothing: deletion tries the same."""
+
+    def measure(self) -> dict[str, Any]:
+        axes, reading = self.first_look()
+        pieces, axis = self.pieces.of(self.inputs["ranked looks"] or len(self.pieces.looks)), axes[ATTRIBUTION]
+        own = {piece: self.own_scores(piece, ATTRIBUTION, axis) for piece in pieces}
+        candidates = self.candidates(pieces, axis, reading)
+        self.results(job for column in (own, *candidates) for job in column.values())
+        reference = max((self.values(column, reading) for column in candidates), key=np.nanmean)
+        passes = sum(float(maps["passes"]) for maps in self.results(map(self.pieces.saliency, pieces)))
+        found = {"ranked": self.values(own, reading), "reference": reference, "reading": reading}
+        return found | {"passes": passes / sum(map(len, pieces))}
+
+
+ranked = InLooks(_OnSharedSamples, "ranking", 1, cost=2)

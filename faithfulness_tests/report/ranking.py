@@ -1,0 +1,151 @@
+"""Which explainer to use: each model's explainers by their deletion scores, and every sample's score."""
+
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.report.findings import Document, Row, pooled
+from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.statistics.intervals import Interval
+from faithfulness_tests.statistics.ranking import ranks
+from faithfulness_tests.statistics.records import Deletion, listed
+from faithfulness_tests.statistics.units import Folds, Units
+from faithfulness_tests.statistics.words import shown
+
+COLUMNS = ("rank", "explainer", "score", "interval", "of the reference", "no better than random", "passes", "called")
+SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score")
+BY_REMOVAL = "† works by removal, which this score favours."
+READINGS = {"signed": " with signed maps", "size": " with maps that have no sign", "change": ""}
+
+
+def ranking(document: Document, measurements: Measurements) -> list[Row]:
+    """Only explainers of one model, whose maps are read in one way, are ranked together."""
+    groups: dict[tuple[str, str], dict[str, Folds]] = {}
+    findings = {row["variant"]: row for row in pooled(document, "deletion") if "scores" in row["details"]}
+    for name, finding in findings.items():
+        folds = _folds(measurements, finding, "ranking")
+        is_whole = len(folds) == len(_folds(measurements, finding, "deletion")) and all("ranked" in f for f in folds)
+        if folds and is_whole and len({str(fold["reading"]) for fold in folds}) == 1:
+            groups.setdefault((finding["model"], str(folds[0]["reading"])), {})[name] = folds
+    alpha, rows = document["study"]["settings"]["alpha"], []
+    for (model, reading), group in groups.items():
+        units = Units.of(next(iter(group.values())))
+        scores = {name: _known(folds, "ranked") for name, folds in group.items()}
+        found = []
+        for name, rank in ranks(scores, units, alpha).items():
+            interval, reference = Interval(scores[name], alpha, units), units.mean(_known(group[name], "reference"))
+            delta, passes = findings[name]["comparisons"][0]["delta"], np.mean([f["passes"] for f in group[name]])
+            found.append({
+                "variant": name, "model": model, "explainer": findings[name]["explainer"], "reading": reading,
+                "rank": rank, "score": interval.gain,
+                "low": interval.low if interval.exists else None, "high": interval.high if interval.exists else None,
+                "share_of_reference": interval.gain / reference if reference > 0 else None,
+                "no_better_than_random": units.mean([(own < delta).astype(float) for own in scores[name]]),
+                "passes": None if np.isnan(passes) else float(passes),
+                "by_removal": name in document["study"]["by_removal"],
+                "samples": sum(len(stratum.values) for stratum in interval.strata),
+                "called": document["called"][name],
+            })  # fmt: skip
+        rows += sorted(found, key=lambda row: (row["rank"], -row["score"]))
+    return rows
+
+
+def sample_scores(document: Document, measurements: Measurements) -> list[Row]:
+    """For each map, the samples that `deletion` or the ranking measured. Repeats are averaged."""
+    found = []
+    for finding in (row for row in pooled(document, "deletion") if "scores" in row["details"]):
+        folds, more = (_folds(measurements, finding, what) for what in ("deletion", "ranking"))
+        for mask in listed(folds, "deletion") if folds else ():
+            by_training = {
+                _training(f): (f, own) for f, own in zip(folds, Deletion(folds, mask).deletion, strict=False)
+            }
+            for fold in (each for each in more if "ranked" in each and _training(each) in by_training):
+                own = by_training[_training(fold)][1]
+                by_training[_training(fold)] = fold, np.where(np.isnan(own), fold["ranked"], own)
+            scores: dict[tuple[int, int], list[float]] = {}
+            for fold, own in by_training.values():
+                for index, group, score in zip(fold["samples"].tolist(), fold["groups"].tolist(), own, strict=True):
+                    scores.setdefault((index, group), []).extend([] if np.isnan(score) else [score])
+            known = sorted((*key, float(np.mean(own))) for key, own in scores.items() if own)
+            names = {key: finding[key] for key in ("variant", "model", "explainer")} | {"mask": mask}
+            found.append(
+                names | dict(zip(("indices", "groups", "scores"), map(list, zip(*known, strict=True)), strict=False))
+            )
+    return found
+
+
+def sample_rows(document: Document) -> list[Row]:
+    """One for each sample and map."""
+    names = {
+        k: name
+        for fold in document.get("folds") or ()
+        for k, name in zip(fold["indices"], fold.get("names", ()), strict=False)
+    }
+    return [
+        {
+            "model": row["model"],
+            "explainer": row["explainer"] or row["mask"],
+            "sample": names.get(k, k),
+            "index": k,
+            "score": score,
+        }
+        for row in document.get("sample_scores", ())
+        for k, score in zip(row.get("indices", ()), row.get("scores", ()), strict=True)
+    ]
+
+
+def tables(document: Document) -> list[tuple[str, list[list[str]]]]:
+    """For each ranking, its sentences and its rows."""
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in document["ranking"]:
+        groups.setdefault((row["model"], row["reading"]), []).append(row)
+    return [
+        (_sentences(rows, document["study"]["task"]["sample"]), list(map(_cells, rows))) for rows in groups.values()
+    ]
+
+
+def recommended(rows: list[Row]) -> Row | None:
+    """The cheapest faithful one, of the best rank that has any."""
+    faithful = [row for row in rows if row["called"] == "faithful"]
+    return min(faithful, key=lambda row: (row["rank"], row["passes"] or np.inf, -row["score"]), default=None)
+
+
+def _sentences(rows: list[Row], noun: str) -> str:
+    whose, best = rows[0]["model"] + READINGS[rows[0]["reading"]], recommended(rows)
+    advice = f"For {whose}, no explainer is shown to be faithful, so none is recommended."
+    if best:
+        advice = f"For {whose}, use {best['explainer']}: it is the cheapest faithful explainer of rank {best['rank']}"
+        advice += "." if best["rank"] == 1 else ", and no better rank has one."
+    about = (
+        f"The ranking has the deletion scores on the same {rows[0]['samples']:,} {noun}s. Explainers that can't be "
+        f"told apart share a rank. Passes are the model's forward passes for one {noun}."
+    )
+    return " ".join([advice, about, *([BY_REMOVAL] if any(row["by_removal"] for row in rows) else [])])
+
+
+def _cells(row: Row) -> list[str]:
+    return [
+        str(row["rank"]),
+        row["explainer"] + (" †" if row["by_removal"] else ""),
+        shown(row["score"]),
+        "" if row["low"] is None else f"{shown(row['low'])} to {shown(row['high'])}",
+        "" if row["share_of_reference"] is None else f"{row['share_of_reference']:.0%}",
+        f"{row['no_better_than_random']:.0%}",
+        "unknown" if row["passes"] is None else f"{row['passes']:,.0f}",
+        row["called"],
+    ]
+
+
+def _folds(measurements: Measurements, finding: Row, what: str) -> Folds:
+    """Each training's arrays, with those that say whose they are."""
+    known = {(fold, repeat): own for fold, repeat, name, own in measurements.each(finding["model"]) if name == "errors"}
+    each = measurements.each(finding["variant"])
+    return [{**known[fold, k], **own} for fold, k, name, own in each if name == what and (fold, k) in known]
+
+
+def _known(folds: Folds, name: str) -> list[Any]:
+    return [np.ma.masked_invalid(fold[name]) for fold in folds]
+
+
+def _training(fold: Any) -> tuple[int, int]:
+    return int(fold["fold"]), int(fold["repeat"])
