@@ -21,6 +21,11 @@ def task_with(offer: str, lacking: str) -> Need:
     return Need(lacking, lambda found: offer in found.study.task.offers, of_task=True)
 
 
+def _has_baseline(found: Explanation) -> bool:
+    baseline = found.study.baseline_variant
+    return baseline is not None and baseline.pretrained == found.variant.pretrained
+
+
 def _has_twin(found: Explanation) -> bool:
     return bool(found.variant.twin) or set(found.variant.sites) <= set(found.study.task.twin_masks)
 
@@ -42,5 +47,7 @@ Trainable = Need(
     "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
 )
 Labelled = Need("labels. Give the data a `label` column", lambda found: found.study.task.has_targets(found.study.data))
-Baseline = Need("a model to compare with. Name the study's `baseline`", lambda found: bool(found.study.baseline))
+Baseline = Need(
+    "a model to compare with. Name the study's `baseline`, which is `pretrained` if the variant is", _has_baseline
+)
 Twin = Need("a twin: the same model without context, and with the same sites. Name the variant's `twin`", _has_twin)

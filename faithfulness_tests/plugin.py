@@ -41,7 +41,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         if config.option.faithfulness_sites:
             from faithfulness_tests.harness.site_listing import site_lines
 
-            lines = site_lines(options.read(config), config.stash.get(options.GIVEN_STUDY, None))
+            lines = site_lines(options.read(config), options.given_study(config))
         elif config.args_source == config.ArgsSource.ARGS:
             raise BadInput("Listing or pruning the store runs no tests. Name none, and run them in another command.")
         else:

@@ -45,11 +45,14 @@ class Explanation:
 
     @property
     def default_criteria(self) -> Sequence[str]:
+        baseline = self.study.baseline_variant
+        is_compared = bool(baseline and baseline.pretrained == self.variant.pretrained)
         if self.explainer:
-            return self.study.task.explainer_criteria
-        if self.variant.pretrained:
-            return [name for name in SITE_CRITERIA if name != "wp2"]
-        return ("accuracy", *SITE_CRITERIA) if self.study.baseline else SITE_CRITERIA
+            speaks_for_the_model = not self.variant.sites and self.explainer is self.variant.parsed_explainers[0]
+            first = ["accuracy"] if is_compared and self.variant.pretrained and speaks_for_the_model else []
+            return [*first, *self.study.task.explainer_criteria]
+        names = [name for name in SITE_CRITERIA if name != "wp2" or not self.variant.pretrained]
+        return ["accuracy", *names] if is_compared else names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,8 +150,9 @@ class BaseStudy(Training, Effort, Thresholds):
         require_distinct("variants", names + [name for name, each in self.explanations.items() if each.explainer])
         if not self.task.part and (taken := [name for name in names if name in RESERVED]):
             raise BadInput(f"{taken[0]!r} can't name a variant. Use text other than {', '.join(RESERVED)}.")
-        if self.baseline_variant and self.baseline_variant.pretrained:
-            raise BadInput("The `baseline` is trained on the same folds as the variants, so it can't be `pretrained`.")
+        baseline = self.baseline_variant
+        if baseline and baseline.pretrained and not any(variant.pretrained for variant in self.judged.values()):
+            raise BadInput("A `pretrained` `baseline` is compared only with `pretrained` variants, and there is none.")
 
     def require_saliency(self) -> None:
         """Not asked on making a study, so that its sites can be listed first."""

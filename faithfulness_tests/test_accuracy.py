@@ -1,10 +1,10 @@
 import math
 
-from faithfulness_tests import Baseline, Cause, Inaccurate, Inconclusive, Trainable, TrainedModels, Verdict, criterion
+from faithfulness_tests import Baseline, Cause, Inaccurate, Inconclusive, Labelled, TrainedModels, Verdict, criterion
 
 
 @criterion(
-    needs=[Trainable, Baseline],
+    needs=[Baseline, Labelled],
     source="Rizzo et al.",
     title="Accuracy: as good as without a mask?",
     of_recipe=True,

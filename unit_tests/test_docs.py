@@ -40,6 +40,21 @@ def test_the_example_project_passes_the_gate(project):
 
 
 @pytest.mark.slow
+def test_the_example_of_a_new_checkpoint_against_the_released_one(project):
+    shutil.copy(ROOT / "examples/gate/release.py", project.folder)
+    for name in ("new.pt", "released.pt"):
+        shutil.copy(project.folder / "fold0.pt", project.folder / name)
+    few = "--faithfulness-samples=20"
+    shutil.copy(project.run(few, study="release:study").report / "findings.json", project.folder / "main.json")
+    run = project.run(few, "--faithfulness-compare=main.json", "--faithfulness-max-drop=0.1", study="release:study")
+    [change] = run.document["changes"]["scores"]
+    assert (change["fall"], change["paired"], change["blocks"]) == (0, 20, False)
+    assert [
+        row["gain"] for f in run.document["findings"] if f["criterion"] == "accuracy" for row in f["comparisons"]
+    ] == [0]
+
+
+@pytest.mark.slow
 def test_a_criterion_of_ones_own(project):
     run = project.run(tests=["test_exposure.py", "test_flat.py"])
     assert (run.status, "9 passed" in run.output, run.verdict("mine", "exposure")) == (0, True, "pass"), run.output

@@ -33,6 +33,7 @@ SIZES = {
     "square": [(128, 128), (224, 224), (240, 240), (256, 256)],
     "odd": [(100, 148), (96, 160), (224, 448), (256, 512)],
 }
+LEAST_SIDES = {"timm/levit_128s": 224}  # or it has four keys, of which one gains what the others lose
 LENGTHS = {"square": 6, "odd": 11}  # words
 Outcome = tuple[str, str]
 
@@ -65,7 +66,7 @@ def swept(family: str, size: str) -> list[dict[str, str]]:
 
 
 def _at_a_size_that_it_takes(family: str, size: str) -> tuple[nn.Module, tuple[int, int]] | None:
-    for sides in SIZES[size]:
+    for sides in (each for each in SIZES[size] if min(each) >= LEAST_SIDES.get(family, 0)):
         try:
             network = as_if_trained(FAMILIES[family](sides), torch.randn(4, 3, *sides))
             with torch.no_grad():

@@ -99,7 +99,8 @@ class Evidence:
     def _models(self, spec: Criterion, case: Case) -> TrainedModels:
         study, found = self.experiments.of(case.variant).study, self.study.explanations.get(case.variant)
         explainer, load = found.names["explainer"] if found else None, partial(self._loaded, case.variant)
-        return TrainedModels(case.variant, self._measured(spec, case), study.task, study.thresholds, load, explainer)
+        models = TrainedModels(case.variant, self._measured(spec, case), study.task, study.thresholds, load, explainer)
+        return replace(models, is_pretrained=study.variant_of(case.variant).pretrained)
 
     def _baseline(self, spec: Criterion, case: Case) -> Case | None:
         baseline = self.study.baseline_variant if Baseline in spec.needs else None

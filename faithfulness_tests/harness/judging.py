@@ -43,7 +43,7 @@ def judge(
     rule = rule_of(body or spec.test)
     if spec.of_recipe:
         found = rule(models.measured, models.settings)
-        if pooled and len(models) == 1 and found.verdict == "pass":
+        if pooled and len(models) == 1 and not models.is_pretrained and found.verdict == "pass":
             found = found.overruled("inconclusive", f"{found.reason} {ONE_TRAINING}", Cause.TOO_LITTLE_DATA)
     else:
         alone = rule_of(spec.fails_alone) if spec.fails_alone else None

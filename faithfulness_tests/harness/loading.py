@@ -25,13 +25,13 @@ BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
 
 
 def open_experiments(
-    options: Options, store: Store, worker: int = 0, given: Study | None = None, **hooks: Any
+    options: Options, store: Store, worker: int = 0, given: tuple[Study, str] | None = None, **hooks: Any
 ) -> Experiments:
     """`hooks` are each experiment's `progress` and `once`."""
     if options.label and not options.model:
         raise BadInput("--faithfulness-label is for --faithfulness-model. In a study, write target=Label(...).")
     if given:  # by a script, whose other lines must not be part of a key
-        study, files = _named(given, "study"), [getattr(sys.modules["__main__"], "__file__", "")]
+        study, files = _named(given[0], "study"), [given[1]]
     elif options.model:
         from faithfulness_tests.studies.published import published_study
 

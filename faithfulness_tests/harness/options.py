@@ -1,5 +1,6 @@
 """The command-line options, nearly all of which are also ini settings."""
 
+import pickle
 import re
 from argparse import Namespace
 from dataclasses import dataclass, field, fields, replace
@@ -14,7 +15,8 @@ from faithfulness_tests.problems import BadInput
 CRITERIA = sorted(file.stem.removeprefix("test_") for file in PACKAGE.glob("test_*.py"))
 PATHS = ("FILE", "DIR", "PATH")
 COMMANDS = ("list_store", "prune", "sites")  # these run no tests, so an ini file that set one would turn any gate green
-GIVEN_STUDY = pytest.StashKey[Any]()  # by `run`, in place of the option
+GIVEN_STUDY = pytest.StashKey[Any]()  # by `run`, in place of the option, with the file of the script that calls it
+PICKLED_STUDY = "faithfulness_given_study"  # in a worker's input: the file that `run` has written that to
 
 
 def _option(metavar: str, description: str, default: Any = None) -> Any:
@@ -66,6 +68,15 @@ def declare(parser: pytest.Parser) -> None:
             kind = "linelist" if repeatable else "string"
         if option.name not in COMMANDS:
             parser.addini(name, description, type=kind)
+
+
+def given_study(config: pytest.Config) -> tuple[Any, str] | None:
+    if file := getattr(config, "workerinput", {}).get(PICKLED_STUDY):
+        try:
+            return pickle.loads(Path(file).read_bytes())
+        except Exception as error:
+            raise BadInput(f"A worker can't rebuild the study: {error!r}. Leave out `workers`.") from error
+    return config.stash.get(GIVEN_STUDY, None)
 
 
 def read(config: pytest.Config) -> Options:

@@ -8,6 +8,8 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
@@ -15,7 +17,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from faithfulness_tests import plugin
-from faithfulness_tests.harness.options import GIVEN_STUDY, PACKAGE, Options
+from faithfulness_tests.harness.options import GIVEN_STUDY, PACKAGE, PICKLED_STUDY, Options
 from faithfulness_tests.harness.provenance import CALL, anonymous
 from faithfulness_tests.harness.results import Results
 from faithfulness_tests.models.pretrained import is_for_inference
@@ -29,14 +31,19 @@ ONLY_FOR_PYTEST = ("study", "model", "label", "cluster", "cluster_option", "list
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
 
 
-def run(study: Study, **options: Any) -> Results:
-    """Judge a study in this process. Keywords are the options' names, as in `criterion=["wp1"]` or `store=path`."""
+def run(study: Study, *, workers: int | None = None, **options: Any) -> Results:
+    """Judge a study. Keywords are the options' names, as in `criterion=["wp1"]`. `workers` is pytest's `-n`."""
     if not isinstance(study, Study):
         raise BadInput(f"`run` takes a Study, not a {type(study).__name__}.")
+    if workers is not None and (not isinstance(workers, int) or workers < 0):
+        raise BadInput(f"`workers` is {workers!r}. Give a number of processes, such as 2.")
     arguments = [argument for name, value in options.items() for argument in _as_arguments(name, value)]
     session = _Session(study, options)
-    with _as_it_was(study):
-        status = pytest.main([str(PACKAGE), *arguments], plugins=[plugin, session])
+    with _as_it_was(study), TemporaryDirectory() as folder:
+        if workers and workers > 1 and not options.get("sites"):
+            arguments += ["-pxdist.plugin", f"-n{workers}"]
+            session.pickled = _pickled(session.given, Path(folder))
+        status = pytest.main([str(PACKAGE), f"-p{plugin.__name__}", *arguments], plugins=[session])
     if session.problem:
         raise BadInput(session.problem)
     if status == pytest.ExitCode.INTERRUPTED:
@@ -50,14 +57,15 @@ class _Session:
     """A plugin that hands the study in, and the outcome back."""
 
     def __init__(self, study: Study, options: dict[str, Any]) -> None:
-        self.study, self.options = study, options
+        self.given, self.options = (study, getattr(sys.modules["__main__"], "__file__", "")), options
+        self.pickled = ""
         self.problem: str | None = None
         self.controller: Any = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
         shown = {name: anonymous(str(v)) if isinstance(v, str | PathLike) else v for name, v in self.options.items()}
-        config.stash[GIVEN_STUDY] = self.study
+        config.stash[GIVEN_STUDY] = self.given
         config.stash[CALL] = f"run({', '.join(['study', *(f'{name}={value!r}' for name, value in shown.items())])})"
         try:
             return (yield)
@@ -67,9 +75,25 @@ class _Session:
         finally:
             self.controller = config.pluginmanager.get_plugin(plugin.CONTROLLER)
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[PICKLED_STUDY] = self.pickled
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:  # with no terminal, nobody else would say so
             self.problem = str(report.longrepr)
+
+
+def _pickled(given: object, folder: Path) -> str:
+    """With the classes and functions of a script or a notebook, which no worker could import."""
+    import cloudpickle
+
+    try:
+        (file := folder / "study").write_bytes(cloudpickle.dumps(given))
+    except Exception as error:
+        raise BadInput(f"The study can't be sent to workers: {error!r}. Leave out `workers`.") from error
+    os.environ["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in sys.path)
+    return str(file)
 
 
 def _as_arguments(name: str, value: Any) -> list[str]:

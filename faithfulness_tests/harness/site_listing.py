@@ -11,7 +11,7 @@ from faithfulness_tests.report.escaping import aligned, one_line
 from faithfulness_tests.store.store import Store
 
 
-def site_lines(options: Options, given: Study | None) -> list[str]:
+def site_lines(options: Options, given: tuple[Study, str] | None) -> list[str]:
     store = Store(options.store)
     store.create()
     try:

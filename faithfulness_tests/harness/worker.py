@@ -19,6 +19,7 @@ from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.illustrations import illustrate
 from faithfulness_tests.harness.judging import new_verdict
 from faithfulness_tests.harness.loading import open_experiments
+from faithfulness_tests.harness.long_runs import estimate
 from faithfulness_tests.harness.manifest import describe_run, fold_members
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
@@ -48,7 +49,7 @@ class Worker:
             self.options = options.read(config)
             store = Store(self.options.store, self.run_state.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
-            given, hooks = config.stash.get(options.GIVEN_STUDY, None), {"progress": self.progress.decoding}
+            given, hooks = options.given_study(config), {"progress": self.progress.decoding}
             self.experiments = open_experiments(
                 self.options, store, self.number, given, once=self.run_state.once, **hooks
             )
@@ -175,6 +176,15 @@ class Worker:
                 self.run_state.write("dry-run", dry_run(jobs, self.scheduler, raised))
             return
         self.jobs = jobs
+        if (
+            self.options.model
+            and not self.options.explainer
+            and not raised
+            and not all(map(self.scheduler.stored, roots))
+        ):
+            workers = getattr(self.config, "workerinput", {}).get("workercount", 1)
+            if notice := self.run_state.once("estimate", lambda: estimate(self.experiment, workers)):
+                self.progress.say(notice)
         if intent.writes_report(self.config.option):
             self.illustrated = tests
             self.run_state.write("manifest", describe_run(self.evidence, self.selection, items, self.accepted))

@@ -58,6 +58,7 @@ class TrainedModels:
     load: Callable[[Mapping[str, np.ndarray]], TrainedModel]
     explainer: str | None = None
     baseline: TrainedModels | None = None
+    is_pretrained: bool = False  # so every claim is about the one model, and none about a recipe
 
     def __iter__(self) -> Iterator[TrainedModel]:
         return map(self.load, self.measured)

@@ -15,8 +15,10 @@ from torchvision.transforms.functional import to_pil_image
 
 from faithfulness_tests import run
 from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.harness import long_runs
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.explainers import built_in
 from faithfulness_tests.studies.hub import model_folder
 from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of
@@ -126,6 +128,18 @@ def test_the_key_holds_the_weights_and_not_the_name(project, tmp_path):
     shortcuts.small_bert().save_pretrained(tmp_path / "retrained")
     shutil.copy(tmp_path / "retrained" / "model.safetensors", copy)
     assert key(copy) != key(project.folder / "bert")
+
+
+def test_all_explainers_that_apply_are_ranked(project):
+    found = judge(project, "bert", "texts.csv", "--faithfulness-explainer=all", "-m", "deletion").document
+    assert sorted(row["explainer"] for row in found["ranking"]) == sorted(set(built_in()) - {"grad-cam", "cam", "lrp"})
+
+
+@pytest.mark.parametrize(("long", "is_said"), [(0, True), (600, False)])
+def test_a_long_run_names_a_cheaper_explainer(project, monkeypatch, tmp_path, long, is_said):
+    monkeypatch.setattr(long_runs, "LONG", long)
+    study = published_study(str(project.folder / "bert"), (), project.folder / "texts.csv")
+    assert ("explainer=gradient-rollout" in str(long_runs.estimate(experiment_of(study, tmp_path), 1))) == is_said
 
 
 def test_one_explainer_and_fewer_samples_from_the_command_line(project):

@@ -16,7 +16,12 @@ def test_it_shows_progress_verdicts_and_pictures_and_keys_a_model_by_its_cell(tm
     definitions, judging = notebook.cells[1].source, "run(study, criterion='wp1')"
     edited = definitions.replace(".relu()", ".tanh()") + f"\n{notebook.cells[3].source.rpartition('results')[0]}"
     trained = ".findings['run']['trained']"
-    further = [judging, judging + trained, f"{edited}{judging}{trained}"]
+    further = [
+        "run(study, criterion='wp1', workers=2)" + trained,
+        judging,
+        judging + trained,
+        f"{edited}{judging}{trained}",
+    ]
     notebook.cells += map(nbformat.v4.new_code_cell, further)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
 
@@ -28,6 +33,8 @@ def test_it_shows_progress_verdicts_and_pictures_and_keys_a_model_by_its_cell(tm
     (page,) = shown(3, "text/html")
     assert ("mine/grad-cam" in page, page.count('<img src="data:image/') >= 6) == (True, True)
     assert "erasure" in shown(5, "text/plain")[-1]
-    assert len(shown(6, "text/html")) == 1
-    assert (shown(7, "text/plain")[-1], shown(8, "text/plain")[-1]) == ("0", "2")
+    assert all(name in shown(7, "text/html")[-1] for name in ("share_of_reference", "deeplift", "cam++", "occlusion"))
+    assert shown(8, "text/plain")[-1] == "0"  # the workers key a model as the notebook does
+    assert len(shown(9, "text/html")) == 1
+    assert (shown(10, "text/plain")[-1], shown(11, "text/plain")[-1]) == ("0", "2")
     assert json.loads((tmp_path / "reports/latest/findings.json").read_bytes())["complete"]

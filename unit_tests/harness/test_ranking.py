@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import threading
 
 import numpy as np
 import pandas as pd
@@ -168,3 +169,30 @@ def test_findings_without_each_samples_score_can_be_compared(tmp_path, main):
 def test_a_gate_that_could_not_work_is_refused(tmp_path, options, message):
     with pytest.raises(BadInput, match=message):
         judge(tmp_path, ["occlusion"], **options)
+
+
+@pytest.mark.slow
+def test_workers_give_the_findings_of_one_process(tmp_path):
+    explainers = ["occlusion", ("e", lambda *given: exact(*given))]
+    one, two = (judge(tmp_path / str(n), explainers, workers=n) for n in (1, 2))
+    pd.testing.assert_frame_equal(one.samples, two.samples)
+    assert judge(tmp_path / "2", explainers).findings["run"]["measured"] == 0
+
+
+def test_a_study_that_no_worker_can_be_sent(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(BadInput, match="can't be sent to workers"):
+        judge(tmp_path, [("e", lambda *given: lock and exact(*given))], workers=2)
+
+
+@pytest.mark.parametrize(("scale", "verdict"), [(1.0, "pass"), (0.5, "fail")])
+def test_a_pretrained_model_against_a_pretrained_baseline(tmp_path, scale, verdict):
+    released, new = model().requires_grad_(False), model().requires_grad_(False)
+    new[1].weight *= scale
+    data = [(signal, float(released(signal[None]))) for signal, _ in DATA]
+    variant = Variant("new", new, explainers=["occlusion", "gradient-x-input"], pretrained=True)
+    task, baseline = Task(target=Score(), features=Patches(12)), Variant("released", released, pretrained=True)
+    results = run(
+        Study(task=task, data=data, variants=[variant], baseline=baseline), store=tmp_path / "s", report=tmp_path / "r"
+    )
+    assert results.verdicts.query("criterion == 'accuracy'").verdict.tolist() == [verdict]
