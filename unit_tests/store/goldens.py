@@ -241,7 +241,7 @@ def _explainers(folder):
     found = {}
     for name, method in explainers.built_in().items():
         seed_everything(0)
-        model = build_classifier("resnet") if method.traits.takes_a_class else Attending()
+        model = Attending() if method.__module__.endswith("attention_maps") else build_classifier("resnet")
         data = [(image, 0) for image in torch.rand(2, 1, 28, 28)]
         variant = Variant("m", model, explainers=[name], pretrained=True)
         experiment = make_experiment(folder, task=ImageClassification(), data=data, variants=[variant])
