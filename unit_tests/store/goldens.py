@@ -35,6 +35,7 @@ from faithfulness_tests.measurements import (
 from faithfulness_tests.measurements.deletion_scores import deletion_scores
 from faithfulness_tests.measurements.pieces import Pieces
 from faithfulness_tests.measurements.rank_similarities import explainer_ranks
+from faithfulness_tests.measurements.ranking import ranked
 from faithfulness_tests.papers.colour_constancy import ranked_bins
 from faithfulness_tests.papers.colour_constancy.patch_twin import PatchTwin
 from faithfulness_tests.papers.digits import alignment
@@ -79,7 +80,7 @@ MEASUREMENTS = {
     ),
     "linear/gradients": (
         errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
-        deletion.other_classes, first_scores, ranks,
+        deletion.other_classes, first_scores, ranks, ranked,
     ),
     "linear/occlusion": (first_scores,),
 }  # fmt: skip
