@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.datasets import DatasetSamples
 from faithfulness_tests.data.inputs import each_tensor, largest, tensors_in
 from faithfulness_tests.data.texts import TextSamples
 from faithfulness_tests.models.fitting import Build
@@ -129,7 +130,7 @@ def _require_longest_text_fits(model: TrainedModel) -> None:
 
 def _require_labels_fit(model: TrainedModel, output: Tensor) -> None:
     """The highest class among a file's labels, so that the error can name its row."""
-    labels = getattr(model.split.samples, "labels", ())
+    labels = model.split.samples.labels if isinstance(model.split.samples, DatasetSamples) else ()
     if labels and isinstance(labels[0], int):
         index = int(np.argmax(labels))
         try:
