@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,17 +22,17 @@ SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval
 
 def read_images(path: Path, labeller: Labeller) -> Labelled:
     if not path.is_dir():
-        return _from_table(path, labeller)
+        return _from_table(path, *_table_of_files(path), labeller)
     for metadata in filter(None, (child(path, name) for name in METADATA)):
         with suppress(NotATable):
-            if labeller.column_of(table := _table_of_files(metadata)[0]) in table.header:
-                return _from_table(metadata, labeller, whole=path)
+            table, column = _table_of_files(metadata)
+            if labeller.column_of(table) in table.header:
+                return _from_table(metadata, table, column, labeller, whole=path)
     return _from_folders(path, labeller)
 
 
-def _from_table(path: Path, labeller: Labeller, whole: Path | None = None) -> Labelled:
+def _from_table(path: Path, table: Table, column: str, labeller: Labeller, whole: Path | None = None) -> Labelled:
     """If the user named the `whole` folder, they may expect all of its files to be used."""
-    table, column = _table_of_files(path)
     labels, classes = labeller.of_table(path, table)
     files = [str(located(path.parent, row[column])) for row in table.rows]
     rows = zip(table.rows, table.origins, files, strict=True)
@@ -40,7 +40,7 @@ def _from_table(path: Path, labeller: Labeller, whole: Path | None = None) -> La
         raise BadInput(f"No such images: {listing(lost, 3)}. Paths are relative to the table's folder.")
     credits = _credits(path.parent, files) | {k: text for k, row in enumerate(table.rows) if (text := _credit(row))}
     columns = table.unused(column, labeller.column_of(table), *CREDIT_COLUMNS)
-    caveats = not_used(columns, _others(whole, [*files, str(path)]) if whole else [])
+    caveats = not_used(columns, _others(whole, _files_under(whole), [*files, str(path)]) if whole else [])
     groups = groups_of(table)
     return Labelled(
         path.name, files, open_image, labels, classes, table.origins, groups, _names(files), credits, caveats
@@ -58,7 +58,8 @@ def _table_of_files(path: Path) -> tuple[Table, str]:
 
 
 def _from_folders(root: Path, labeller: Labeller) -> Labelled:
-    paths = [path for path in _files_under(root) if path.suffix.lower() in SUFFIXES]
+    present = list(_files_under(root))
+    paths = [path for path in present if path.suffix.lower() in SUFFIXES]
     folders = [path.relative_to(root).parts[0] if path.parent != root else "" for path in paths]
     if not paths:
         raise BadInput(f"{root} holds no images. Give a folder per class, or a CSV of `path` and `label`.")
@@ -70,7 +71,7 @@ def _from_folders(root: Path, labeller: Labeller) -> Labelled:
     title = f"{root.resolve().name} (a folder per class)" if any(folders) else root.resolve().name
     found = Labelled(title, files, open_image, labels, classes, files, None, _names(files), _credits(root, files))
     return replace(
-        found, caveats=not_used(files=_others(root, files)) | _order(dict(zip(folders, labels, strict=False)))
+        found, caveats=not_used(files=_others(root, present, files)) | _order(dict(zip(folders, labels, strict=False)))
     )
 
 
@@ -96,9 +97,9 @@ def _order(labels: dict[str, object]) -> dict[str, str]:
     return {"Class order": f"{ours} torchvision's ImageFolder sorts them as text, and makes it class {as_text[name]}."}
 
 
-def _others(root: Path, used: list[str]) -> list[str]:
+def _others(root: Path, present: Iterable[Path], used: list[str]) -> list[str]:
     known = set(map(os.path.abspath, used))
-    others = [path for path in _files_under(root) if os.path.abspath(path) not in known and path.name != CREDITS]
+    others = [path for path in present if os.path.abspath(path) not in known and path.name != CREDITS]
     return [path.relative_to(root).as_posix() for path in others]
 
 

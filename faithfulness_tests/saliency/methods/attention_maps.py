@@ -37,24 +37,24 @@ def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Ten
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """After Abnar and Zuidema (2020). Each layer is averaged with the identity, for its residual connection."""
     with prepared(model):
-        places = _keys_of_one_stack(model, inputs, cut)
-        layers, gradients = _layers(model, inputs, labels, first=len(keys_of(model, inputs, cut)) - 1)
+        keys = _keys_of_one_stack(model, inputs, cut)
+        layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1)
     identity = torch.eye(layers[0].shape[-1], device=inputs.device)
     product = reduce(lambda below, layer: layer @ below, [(each.mean(1) + identity) / 2 for each in layers])
-    return _over(cut, places, product, gradients[-1])
+    return _over(cut, keys[-1], product, gradients[-1])
 
 
 @explainer("gradient-rollout", 1, reads="values")
 def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """After Chefer, Gur and Wolf (2021). Each layer adds the positive part of its attention × that one's gradient."""
     with prepared(model):
-        places = _keys_of_one_stack(model, inputs, cut)
+        keys = _keys_of_one_stack(model, inputs, cut)
         layers, gradients = _layers(model, inputs, labels, first=0)
     added = torch.zeros_like(layers[0][:, 0])  # their matrix less the identity, which would mark a read token itself
     for layer, gradient in zip(layers, gradients, strict=True):
         relevance = (layer * gradient).clamp_min(0).mean(1)
         added = added + relevance + relevance @ added
-    return _over(cut, places, added, gradients[-1])
+    return _over(cut, keys[-1], added, gradients[-1])
 
 
 def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
@@ -81,7 +81,7 @@ def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | 
     return remembered(model, ("keys", inputs.shape), traced)
 
 
-def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Places | None:
+def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
     def is_one_stack() -> bool:
         given, used = list[Tensor](), list[Tensor]()
 
@@ -101,7 +101,7 @@ def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Pla
             "Rollout needs one stack of self-attention over the same tokens. Here the layers differ in their tokens, "
             "have other keys than queries, or form several stacks, as an encoder and a decoder do."
         )
-    return keys[-1]
+    return keys
 
 
 def _depends(above: Tensor, below: Tensor) -> bool:
