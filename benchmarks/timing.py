@@ -1,6 +1,7 @@
 """Running pytest as a user would, while watching its time and memory."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -25,20 +26,45 @@ class Timed:
     page_bytes: int
 
 
-def timed_run(store: Path, report: Path, *arguments: str, cwd: Path | None = None) -> Timed:
+def _started(store: Path, report: Path, arguments: tuple[str, ...], cwd: Path | None) -> psutil.Popen:
     folders = [f"--faithfulness-store={store}", f"--faithfulness-report={report}"]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *arguments, *folders]
-    began, resident, private = time.perf_counter(), 0, 0
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # Python's default, or every run compiles the suite
-    process = psutil.Popen(command, cwd=cwd, env=environment, stdout=subprocess.DEVNULL)
+    return psutil.Popen(command, cwd=cwd, env=environment, stdout=subprocess.DEVNULL)
+
+
+def _findings(report: Path) -> dict[str, Any]:
+    document = json.loads((report / "findings.json").read_bytes())
+    if not document["complete"]:
+        raise SystemExit(f"The run is incomplete: see {report}.")
+    return document
+
+
+def cpu_seconds(store: Path, report: Path, *arguments: str, cwd: Path | None = None, most: float = math.inf) -> float:
+    """Of all of a run's processes. It is stopped once they have taken more than `most`."""
+    process, spent = _started(store, report, arguments, cwd), dict[int, float]()
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = process, *process.children()
+            spent |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
+            if sum(spent.values()) > most:
+                for each in family:
+                    each.kill()
+                return sum(spent.values())
+        time.sleep(0.5)
+    _findings(report)
+    return sum(spent.values())
+
+
+def timed_run(store: Path, report: Path, *arguments: str, cwd: Path | None = None) -> Timed:
+    began, resident, private = time.perf_counter(), 0, 0
+    process = _started(store, report, arguments, cwd)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             for memory in (each.memory_info() for each in (process, *process.children())):
                 resident, private = max(resident, memory.rss), max(private, memory.rss - memory.shared)
         time.sleep(0.2)
-    seconds, document = time.perf_counter() - began, json.loads((report / "findings.json").read_bytes())
-    if not document["complete"]:
-        raise SystemExit(f"The run is incomplete: see {report}.")
+    seconds, document = time.perf_counter() - began, _findings(report)
     page = (report / "index.html").stat().st_size
     return Timed(seconds, process.returncode, resident / 1e9, private / 1e9, document, page)
 

@@ -30,9 +30,7 @@ def _first_looks(trial: Trial) -> dict[str, Any]:
     applies = trial.experiment.arrays(trial.job(errors))["applies"] if trial.study.task.target.is_selective else None
     pieces, is_text = Pieces(trial, applies), trial.split.samples.words(trial.split.test[0]) is not None
     enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
-    sizes = np.cumsum([sum(map(len, look)) for look in pieces.looks])
-    first = pieces.of(1 + int(np.abs(sizes - enough).argmin())) if len(sizes) else []
-    return {"pieces": [pieces.saliency(piece) for piece in first], "picture": trial.study.task.picture}
+    return {"pieces": [pieces.saliency(piece) for piece in pieces.nearest(enough)], "picture": trial.study.task.picture}
 
 
 @measurement("marks", 3, cost=0.2, given=_first_looks)

@@ -35,6 +35,11 @@ class Pieces:
         """Those of the first so many looks."""
         return [piece for look in self.looks[:looks] for piece in look]
 
+    def nearest(self, samples: int) -> list[Piece]:
+        """Up to the look that has most nearly so many."""
+        sizes = np.cumsum([sum(map(len, look)) for look in self.looks])
+        return self.of(1 + int(np.abs(sizes - samples).argmin())) if len(sizes) else []
+
     @property
     def first_outputs(self) -> tuple[Job, ...]:
         """Among whose classes a sample's other class is drawn."""

@@ -8,7 +8,7 @@ from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.looks import InLooks, Looks
 from faithfulness_tests.statistics.words import ATTRIBUTION
 
-RANKED_LOOKS = 2  # about 50 samples for each trained model, unless the study sets `samples`
+RANKED = 50  # samples for each trained model, unless the study sets `samples`
 
 
 class _OnSharedSamples(Looks):
@@ -16,14 +16,14 @@ class _OnSharedSamples(Looks):
 
     def __init__(self, trial: Trial) -> None:
         super().__init__(trial)
-        self.inputs = {"ranked looks": None if trial.study.samples else RANKED_LOOKS}
+        self.inputs = {"ranked samples": trial.study.samples or RANKED}
 
     def try_out(self) -> None:
         """Nothing: deletion tries the same."""
 
     def measure(self) -> dict[str, Any]:
         axes, reading = self.first_look()
-        pieces, axis = self.pieces.of(self.inputs["ranked looks"] or len(self.pieces.looks)), axes[ATTRIBUTION]
+        pieces, axis = self.pieces.nearest(self.inputs["ranked samples"]), axes[ATTRIBUTION]
         own = {piece: self.own_scores(piece, ATTRIBUTION, axis) for piece in pieces}
         candidates = self.candidates(pieces, axis, reading)
         self.results(job for column in (own, *candidates) for job in column.values())

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
@@ -23,11 +24,12 @@ class Bound(nn.Module):
         """`own` are the model's outputs for `inputs`, unless its weights are a control's."""
         super().__init__()
         self.unbound, self.call, self.target = model.model, model.forward, model.task.target
-        self.inputs, self.cut, self.own, self.layouts = inputs, cut, own, model.layouts
-        self.passes = [0]  # one for each sample that it runs. In a list, which `borrowed` doesn't put back
+        self.inputs, self.cut, self.own = inputs, cut, own
+        # `borrowed` puts a module's own attributes and dictionaries back, so what must last lies one step away.
+        self.lasting = SimpleNamespace(layouts=model.layouts, passes=0)  # a pass for each sample that it runs
 
     def forward(self, values: Tensor) -> Tensor:
-        self.passes[0] += len(values)
+        self.lasting.passes += len(values)
         others = each_tensor(lambda tensor: tensor.expand(len(values), *tensor.shape[1:]), self.cut.inputs)
         return self.scores(self.call(each_tensor(Tensor.clone, self.cut.features.with_values(others, values))))
 
@@ -108,8 +110,9 @@ def remembered(model: nn.Module, what: Hashable, find: Callable[[], Found]) -> F
         return find()
     shapes = () if isinstance(what, str) else tuple(each.shape for each in tensors_in(model.cut.inputs))
     key = what, shapes, weakref.ref(model.unbound), model.own is None
-    if key not in model.layouts:
-        before = model.passes[0]
-        model.layouts[key] = find()
-        model.passes[0] = before  # they are the suite's own
-    return model.layouts[key]
+    lasting = model.lasting
+    if key not in lasting.layouts:
+        before = lasting.passes
+        lasting.layouts[key] = find()
+        lasting.passes = before  # they are the suite's own
+    return lasting.layouts[key]

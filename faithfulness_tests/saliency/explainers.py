@@ -116,9 +116,9 @@ class Explainer:
             network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
             values = network.own
         with unchanged(network, values, None if bound.own is None else bound.scores(bound.own), lambda: bound(intact)):
-            before = bound.passes[0]
+            before = bound.lasting.passes
             maps = self._computed(network, values, classes, cut)
-            accounts.passes += max(bound.passes[0] - before, len(cuts))  # LRP runs a rewritten model
+            accounts.passes += max(bound.lasting.passes - before, len(cuts))  # LRP runs a rewritten model
             if self.traits.adds_up and bound.own is not None:
                 accounts.sums += _sums(network, values, classes, maps).tolist()
         if network is not bound and maps.shape == values.shape:

@@ -197,3 +197,22 @@ def test_torchvisions_networks_are_explained_too(network):
     assert found.shape == image.shape
     if network in ("resnet", "densenet"):
         torch.testing.assert_close(attributions.cam(model, IMAGES[:1], LABELS[:1]), 49 * found, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("explainer", ["grad-cam", "gradient-rollout"])
+def test_a_model_is_traced_once_however_many_batches_it_explains(explainer, tmp_path, monkeypatch):
+    import timm
+
+    from faithfulness_tests import ImageClassification, Study, Variant
+    from faithfulness_tests.measurements.models import trained
+    from faithfulness_tests.saliency.tracing.trace import Trace
+    from unit_tests.experiments import experiment_of, result
+
+    network = timm.models.VisionTransformer(16, 4, num_classes=3, embed_dim=8, depth=2, num_heads=2)
+    variant = Variant("net", network, explainers=[explainer], pretrained=True, max_batch=2)
+    study = Study(
+        task=ImageClassification(), data=[(torch.rand(3, 16, 16), None) for _ in range(8)], variants=[variant]
+    )
+    model, traces, begin = result(experiment_of(study, tmp_path), trained, f"net/{explainer}"), [], Trace.__init__
+    monkeypatch.setattr(Trace, "__init__", lambda *given, **named: traces.append(begin(*given, **named)))
+    assert (len(list(model.batches())), len(traces)) == (4, 1)
