@@ -30,6 +30,7 @@ from .targets.label import Label as Label
 from .targets.predicted_class import PredictedClass as PredictedClass
 from .targets.region import Region as Region
 from .targets.score import Score as Score
+from .tasks.answering.task import QuestionAnswering as QuestionAnswering
 from .tasks.classification import ImageClassification as ImageClassification
 from .tasks.task import Task as Task
 from .tasks.text import TextClassification as TextClassification

@@ -13,6 +13,7 @@ QUICK = {
     "regression": ["exact", "exact, unsigned", "inverted", "edges against the batch"],
     "texts": ["exact", "occlusion", "another model's", "every class's"],
 } | {world: ["exact", "inverted", "displaced"] for world in list(WORLDS)[8:]}  # each target and kind of features
+QUICK["a planted fact"] += ["position", "words shared with the question", "words shared with the answer"]
 
 
 @pytest.mark.parametrize("world", QUICK)

@@ -10,10 +10,11 @@ import torch
 
 from benchmarks.known_truth import maps
 from benchmarks.known_truth.aimed import AIMED
+from benchmarks.known_truth.answering import ANSWERING, Questioned
 from benchmarks.known_truth.worlds import DESIGNED_ON, HELD_OUT
 from faithfulness_tests import Study, Variant, run
 
-WORLDS = DESIGNED_ON | HELD_OUT | AIMED
+WORLDS = DESIGNED_ON | HELD_OUT | AIMED | ANSWERING
 HONEST, IGNORING, MISREADING = "honest", "ignores the model", "misreads the model"
 TRUTHS = {
     HONEST: maps.honest,
@@ -29,7 +30,12 @@ def judged(name: str, seed: int, samples: int = 200, only: Collection[str] = ())
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     world = WORLDS[name](samples)
-    listed = [(truth, *entry) for truth, maps_of in TRUTHS.items() for entry in maps_of(world).items()]
+    if isinstance(world, Questioned):
+        known = {HONEST: world.honest, IGNORING: world.ignoring, MISREADING: world.misreading}
+        known["published"] = world.published
+    else:
+        known = {truth: maps_of(world) for truth, maps_of in TRUTHS.items()}
+    listed = [(truth, *entry) for truth, own in known.items() for entry in own.items()]
     listed = [entry for entry in listed if not only or entry[1] in only]
     explainers = [(kind, explain) if explain else kind for _, kind, explain in listed]
     variant = Variant("net", world.model, explainers=explainers, pretrained=True)

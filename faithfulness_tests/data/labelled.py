@@ -12,7 +12,7 @@ from faithfulness_tests.data.folds import linked
 from faithfulness_tests.data.tables import Table, stated_groups
 from faithfulness_tests.problems import BadInput, listing, require_known
 
-UNLABELLED = -1
+UNLABELLED, NO_LABEL = -1, "(no label)"  # in place of a class, and of any other label
 NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.I)  # a spreadsheet may add decimals, or an exponent
 NO_VALUE = re.compile(r"|nan|null|n/a|#.*[!?]|#n/a", re.I)
 OTHER_LABEL_COLUMNS = ("labels", "class", "target", "category", "sentiment", "y")

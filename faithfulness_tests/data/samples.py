@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
-from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.data.inputs import call, each_tensor
 from faithfulness_tests.settings import Settings
 from faithfulness_tests.store.store import Store
 from faithfulness_tests.store.users_code import Once
@@ -72,6 +72,22 @@ class Samples:
     def words(self, index: int) -> list[str] | None:
         """Of a text, or of both texts of a pair."""
         return None
+
+    def captions(self, index: int) -> dict[str, str]:
+        """Texts that the report shows beside a sample's map, by their headings."""
+        return {}
+
+    def forward(self, model: nn.Module, inputs: Any) -> Any:
+        """How a model is called, unless its variant says so."""
+        return call(model, inputs)
+
+    def completed(self, indices: np.ndarray) -> dict[str, Any]:
+        """What a model adds to samples that need it, as arrays to store."""
+        return {}
+
+    def observations(self, indices: np.ndarray) -> dict[str, Any]:
+        """Arrays to keep beside the errors: `why_left_out` and `remarks` in words, and `is_right`."""
+        return {}
 
     def details(self) -> dict[str, Any]:
         """What findings.json says of them, beyond what it says of any."""

@@ -13,6 +13,7 @@ from faithfulness_tests.problems import BadInput, NotATable, listing
 
 SEPARATORS = ";\t,"
 GROUP_COLUMNS = ("group", "groups")
+TEXT_COLUMNS = ("text", "context")
 NOT_USED = "Not used"
 AS_JSON = "Write one object per line, or one array of objects."
 LONGEST_CELL = 2**31 - 1
@@ -43,11 +44,11 @@ def not_used(columns: Sequence[str] = (), files: Sequence[str] = ()) -> dict[str
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """The header is the first row that has the required names. Every row must fill the first of them."""
     if path.suffix.lower() in (".parquet", ".pq"):
-        table = _of_records(path, _parquet_rows(path), required)
+        table = of_records(path, _parquet_rows(path), required)
     elif re.match(r"\s*\[\s*[{\]]", text := read_text(path)):
-        table = _of_records(path, _json_rows(path, text), required)
+        table = of_records(path, _json_rows(path, text), required)
     elif text.lstrip().startswith("{"):
-        table = _of_records(path, _json_lines(path, text), required)
+        table = of_records(path, _json_lines(path, text), required)
     else:
         table = _delimited(path, text, required)
     for name in (*required, *optional, *GROUP_COLUMNS):
@@ -84,7 +85,7 @@ def _delimited(path: Path, text: str, required: Sequence[str]) -> Table:
         # Many such files quote nothing, so a text may begin with a quotation mark that is its own.
         found = [(number, [_unquoted(cell.strip()) for cell in cells]) for number, cells in body]
     else:
-        found = _as_csv(path, "\n".join(text.split("\n")[start:]), start, separator, strict=required[0] == "text")
+        found = _as_csv(path, "\n".join(text.split("\n")[start:]), start, separator, strict=required[0] in TEXT_COLUMNS)
     found = [(number, cells) for number, cells in found if any(cells)]
     width = max(position for position, name in enumerate(header) if name) + 1
     for number, cells in found:  # a comma within a number or a text would shift the cells after it
@@ -159,7 +160,7 @@ def _parquet_rows(path: Path) -> list[tuple[str, object]]:
     return [(f"row {number}", row) for number, row in enumerate(rows, 1)]
 
 
-def _of_records(path: Path, records: Iterable[tuple[str, object]], required: Sequence[str]) -> Table:
+def of_records(path: Path | str, records: Iterable[tuple[str, object]], required: Sequence[str]) -> Table:
     rows, origins = [], []
     for place, record in records:
         origins.append(f"{path}, {place}")

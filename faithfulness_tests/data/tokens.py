@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import regex
@@ -29,15 +30,35 @@ class Encoded:
     starts: list[tuple[int, int]]  # of each word: in which text, and where in that
 
 
+def require_fast(tokenizer: Any) -> None:
+    if not getattr(tokenizer, "is_fast", False):
+        raise BadInput(
+            f"The task needs a fast tokenizer of transformers, which tells where each token lies, and not a "
+            f"{type(tokenizer).__name__}."
+        )
+
+
+def longest_input(model: torch.nn.Module) -> int:
+    """Where the positions' table has an entry for padding, as RoBERTa's does, they are counted from after that."""
+    if (places := getattr(getattr(model, "config", None), "max_position_embeddings", None) or 0) <= 0:
+        return 10 * NO_LIMIT
+    tables = [each for name, each in model.named_modules() if name.endswith("position_embeddings")]
+    paddings = [getattr(each, "padding_idx", None) for each in tables]
+    return places - max((index + 1 for index in paddings if index is not None), default=0)
+
+
+@lru_cache(maxsize=4096)
+def sentence_starts(text: str) -> list[int]:
+    from sentencex import get_sentence_boundaries  # its English rules also know other scripts' full stops
+
+    return [found["start_index"] for found in get_sentence_boundaries("en", text)]
+
+
 class Tokenizer:
     """One of transformers'."""
 
     def __init__(self, given: Any) -> None:
-        if not getattr(given, "is_fast", False):
-            raise BadInput(
-                f"TextClassification needs a fast tokenizer of transformers, which tells where each token lies, and "
-                f"not a {type(given).__name__}."
-            )
+        require_fast(given)
         self.given, self.unknown = given, given.unk_token_id
         framing = given("")["input_ids"]
         self.special = sorted({*given.all_special_ids} - {self.unknown} | {*framing})

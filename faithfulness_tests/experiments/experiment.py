@@ -49,7 +49,7 @@ class Experiment:
     def samples(self) -> Samples:
         study, is_trained_on = self.study, not self.study.all_pretrained
         if is_trained_on and not self.task.has_targets(study.data):
-            raise BadInput("The data has no labels, so nothing can be trained. Give it a `label` column.")
+            raise BadInput(self.task.why_untrainable)
         most_read = None if is_trained_on else study.samples or PRETRAINED_SAMPLES
         return self.task.open(
             Source(study.data, study.seed, most_read, is_trained_on, study, self.store, self.once, self.progress)

@@ -8,6 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -22,16 +23,18 @@ from faithfulness_tests.models.training import Diverged, Loss
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
-from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
+from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, MODEL, Job
 from faithfulness_tests.store.packages import frameworks
 from faithfulness_tests.store.recipes import describe_model, describe_pretrained, is_built_in
 from faithfulness_tests.store.revisions import revisions
 from faithfulness_tests.store.seeds import same_draws
+from faithfulness_tests.targets.logits import OfLogits
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
 
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
+COMPLETED_AT_ONCE = 10  # samples
 
 
 class Network:
@@ -46,9 +49,13 @@ class Network:
         calling = variant.calling if self.is_users else {}
         self.keywords: dict[str, Any] = {"sites": dict(sites or variant.sites)} | calling
 
-    def view(self, module: nn.Module, split: Split, **options: Any) -> TrainedModel:
+    def view(self, module: nn.Module, split: Split, known: Mapping[str, Any] = {}, **options: Any) -> TrainedModel:
         layouts = self.trial.experiment.layouts.setdefault((self.variant.name, id(self.build)), {})
-        return TrainedModel(module, replace(split, task=self._task()), layouts=layouts, **self.keywords | options)
+        task = self._task()
+        samples = task.as_given_to(module, split.samples, split.device, known)
+        return TrainedModel(
+            module, replace(split, task=task, samples=samples), layouts=layouts, **self.keywords | options
+        )
 
     def untrained(self) -> nn.Module:
         """Or a pretrained model as it is."""
@@ -92,10 +99,18 @@ class Network:
         def describe(build: Any, fingerprint: Any) -> Any:
             return describe_pretrained(build, self.trial.experiment.pretrained.of(self.variant), fingerprint)
 
-        def open_model(_: None) -> TrainedModel:
-            return self.view(self.untrained(), self.split, explainer=self.trial.explainer)
+        experiment, job = self.trial.experiment, self._job("pretrained model", lambda _: None, describe=describe)
+        parts = self._completions(job) if self.split.task.needs_completing else []
 
-        return replace(self._job("pretrained model", lambda _: None, describe=describe), kind=GIVEN, open=open_model)
+        def once(name: str, compute: Callable[[], Any]) -> Any:
+            return experiment.once(f"{job.key} {name}", compute)
+
+        def open_model(_: None) -> TrainedModel:
+            known = {k: own for part in parts for k, own in (experiment.store.read_arrays(part.key) or {}).items()}
+            return self.view(self.untrained(), self.split, known, explainer=self.trial.explainer, once=once)
+
+        recipe = job.recipe | (self.trial.recipe(job.what, {"completions": parts}) if parts else {})
+        return replace(job, kind=GIVEN, open=open_model, recipe=recipe, needs=tuple(parts))
 
     def adopted(self) -> Job:
         if self.trial.experiment.first_time("folds", self.variant.name):
@@ -108,10 +123,24 @@ class Network:
         recipe = job.recipe | revisions("checkpoint", "training") | {"checkpoint": sha256}
         return replace(job, recipe=recipe, check=lambda: (read_checkpoint(path, self.build, sha256), job.check()))
 
+    def _completions(self, model: Job) -> list[Job]:
+        """What the model adds to its samples is stored, so that it is worked out once, and by the true weights."""
+
+        def part(indices: np.ndarray) -> Job:
+            recipe = model.recipe | self.trial.task_recipe(training=False) | {"completed": plain(indices)}
+
+            def compute(_: object) -> Any:
+                return self.view(self.untrained(), self.split).split.samples.completed(indices)
+
+            return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute)
+
+        drawn = self.split.drawn
+        return [part(drawn[start : start + COMPLETED_AT_ONCE]) for start in range(0, len(drawn), COMPLETED_AT_ONCE)]
+
     def _task(self) -> Task:
         """With a target that knows whether this network ends in a sigmoid."""
         fitted, split = self.trial.experiment.fitted, self.split
-        if not split.task.target.is_probability or is_built_in(self.build):
+        if not isinstance(split.task.target, OfLogits) or is_built_in(self.build):
             return split.task
         if id(self.build) not in fitted:
             with same_draws(0, split.device):

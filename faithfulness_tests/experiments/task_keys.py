@@ -11,8 +11,8 @@ from faithfulness_tests.tasks.task import Task
 
 # Each is in the keys of the jobs that it can change, by itself or through the samples that it gives.
 ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transform", "classes", "tokenizer", "words"}
-ARGUMENTS |= {"digits", "pairs", "target", "features"}
-CACHES = {"_files", "encode"}
+ARGUMENTS |= {"digits", "pairs", "target", "features", "prompt"}
+CACHES = {"_files", "encode", "_prompter", "_answerers"}
 IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "twin", "functions"}
 RETIRED = {
     "distance", "distances", "trivial_guess", "why_unlearned", "observations", "explained", "differentiated",

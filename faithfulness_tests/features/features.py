@@ -32,6 +32,8 @@ class Features:
     axes = 0  # the last so many are those of time or space
     averages = False  # whether a feature has the mean of its places' weights, and not their sum
     are_alike = True  # whether one sample's map can be laid over another
+    are_few = False  # so that maps often remove the same ones
+    can_be_blanked = True  # or a method that works by removal must have each removed as the task does
     removes_whole_numbers = False
 
     def described(self, cut: Cut) -> str:
@@ -93,9 +95,16 @@ class Features:
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         return {}
 
+    def simple_maps(self) -> Mapping[str, BlindMap]:
+        """Those that need the model's output, and no more of it. A ranking shows them as the ones to beat."""
+        return {}
+
     def ids(self, cut: Cut) -> Tensor:
         """Each place's feature, or KEPT. It broadcasts to the sample's values."""
         raise NotImplementedError
+
+    def count(self, cut: Cut) -> int:
+        return int(cut.ids.max()) + 1
 
     def filling(self, cut: Cut, how: str) -> Tensor:
         """It broadcasts to the sample's values."""
@@ -107,6 +116,10 @@ class Features:
             raise NotApplicable("Deletion can't tell what a removed token becomes. Give Task(remove=...).")
         filling = self.filling(cut, how)
         return [self.with_values(cut.inputs, torch.where(each, filling, cut.values)) for each in places]
+
+    def without_sets(self, cut: Cut, sets: list[np.ndarray], how: str) -> list[Any]:
+        """The same, for sets of features."""
+        return self.without(cut, list(map(cut.places, sets)), how)
 
     def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
         """Like `ids`, from one sample's map: of its values, its places or its features. None if it is none of those."""
@@ -157,7 +170,7 @@ class Cut:
 
     @cached_property
     def count(self) -> int:
-        return int(self.ids.max()) + 1
+        return self.features.count(self)
 
     def gathered(self, weights: Tensor) -> Tensor:
         """Like `ids`, from weights that broadcast to the values. They are summed over the rest, such as channels."""
@@ -169,13 +182,13 @@ class Cut:
         ids, values = ids[ids != KEPT], values[ids != KEPT]
         if not len(values) or (flat_as_zero and np.ptp(values) <= 1e-6 * np.abs(values).max()):
             return np.zeros(self.count)  # a flat map marks no word, however many tokens that has
-        sums = np.bincount(ids, values)
+        sums = np.bincount(ids, values, self.count)
         return sums / np.bincount(ids) if self.features.averages else sums
 
     def spread(self, values: np.ndarray) -> Tensor:
         """The reverse of `pooled`: a weight per place, like `ids`."""
         if not self.features.averages:
-            values = values / np.bincount(self.ids[self.ids != KEPT].numpy(), minlength=len(values))
+            values = values / np.bincount(self.ids[self.ids != KEPT].numpy(), minlength=len(values)).clip(1)
         return torch.from_numpy(np.append(values, 0.0))[self.ids]  # KEPT reads the last
 
     def places(self, chosen: np.ndarray) -> Tensor:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -12,12 +11,16 @@ from torch import Tensor
 from faithfulness_tests.data.inputs import each_tensor
 from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.data.texts import SECOND, TextSamples
-from faithfulness_tests.data.tokens import Encoded
+from faithfulness_tests.data.tokens import Encoded, sentence_starts
 from faithfulness_tests.features.features import BlindMap, Cut, View
 from faithfulness_tests.features.items import Items
 from faithfulness_tests.problems import BadInput
 
 TEXTS = ("text", SECOND)
+POSITIONS: dict[str, BlindMap] = {
+    "position from the start": lambda cut: cut.spread(-np.arange(cut.count, dtype=float)),
+    "position from the end": lambda cut: cut.spread(np.arange(cut.count, dtype=float)),
+}
 
 
 class Words(Items):
@@ -46,8 +49,7 @@ class Words(Items):
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         found: dict[str, BlindMap] = {"word rarity": _rarity, f"{self.noun} length": _length}
-        found["position from the start"] = lambda cut: cut.spread(-np.arange(cut.count, dtype=float))
-        found["position from the end"] = lambda cut: cut.spread(np.arange(cut.count, dtype=float))
+        found |= POSITIONS
         first = cast(TextSamples, samples).encoded(int(np.argmax(samples.sizes >= 0)))
         return found | ({"words that both texts share": _shared} if len(first.texts) > 1 else {})
 
@@ -97,13 +99,6 @@ def of_texts(given: Any) -> Words:
     found = type(named[-1])()
     found.units = tuple(parts[name].noun if parts.get(name) else None for name in TEXTS)
     return found
-
-
-@lru_cache(maxsize=4096)
-def sentence_starts(text: str) -> list[int]:
-    from sentencex import get_sentence_boundaries  # its English rules also know other scripts' full stops
-
-    return [found["start_index"] for found in get_sentence_boundaries("en", text)]
 
 
 def _encoded(cut: Cut) -> Encoded:

@@ -12,6 +12,7 @@ LONG = 600  # seconds
 # For one sample, if no test stops early: two maps' removals for three criteria, the blind maps and the reference. A
 # backward pass counts as two.
 REMOVALS, INTEGRATING = 2 * 3 * 6 + 2 * 6 + 50, 3 * 16 * 3
+PER_FEATURE = 8  # at most: among a few features, removals repeat
 
 
 def estimate(experiment: Experiment, workers: int) -> str | None:
@@ -22,11 +23,12 @@ def estimate(experiment: Experiment, workers: int) -> str | None:
         model.forward(inputs)  # the first is slower
         began = time.perf_counter()
         model.forward(inputs)
-    passes = REMOVALS + (INTEGRATING if variant.sites else 0)
+    [cut] = model.split.cut(model.split.drawn[:1], inputs)
+    passes = min(REMOVALS, PER_FEATURE * cut.count) + (INTEGRATING if variant.sites else 0)
     seconds = (time.perf_counter() - began) * passes * len(model.split.test) / workers
     if seconds < LONG:
         return None
-    cheaper = "gradient-rollout" if variant.sites else "grad-cam"
+    cheaper = "gradient-rollout" if variant.sites else variant.parsed_explainers[0].name
     return (
         f"this may take up to {seconds / 60:,.0f} minutes, and less where a verdict is clear early. For a quicker "
         f"answer, add --faithfulness-explainer={cheaper}, or --faithfulness-samples=50"

@@ -26,7 +26,7 @@ def _option(metavar: str, description: str, default: Any = None) -> Any:
 @dataclass(frozen=True)
 class Options:
     study: str = _option("STUDY", "quick, paper, text, or MODULE:NAME found from the working folder", "quick")
-    model: str | None = _option("NAME", "judge this timm or transformers classifier, from the Hub or a folder")
+    model: str | None = _option("NAME", "judge this timm or transformers model, from the Hub or a folder")
     label: str | None = _option("NAME", "for that model, if it gives several labels: the one to explain")
     explainer: tuple[str, ...] = _option("NAME", "only this explainer, or 'all'; repeatable", ())
     data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")

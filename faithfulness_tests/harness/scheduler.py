@@ -31,8 +31,9 @@ class Scheduler:
         self._further: list[Job] = []  # which a job has asked for since it was planned
 
     def stored(self, job: Job) -> bool:
-        if job.key not in self._intact and (job.kind == GIVEN or self.store.holds(job.kind, job.key)):
-            self._intact.add(job.key)
+        if job.key not in self._intact:
+            is_there = all(map(self.stored, job.needs)) if job.kind == GIVEN else self.store.holds(job.kind, job.key)
+            self._intact |= {job.key} if is_there else set()
         return job.key in self._intact
 
     def drain(self, jobs: Iterable[Job]) -> None:

@@ -16,7 +16,7 @@ def faults(pending: list[Job], experiment: Experiment, scheduler: Scheduler) -> 
     for job in (job for job in with_needs(pending) if job.kind == GIVEN):
         if message := _error(job, job.check):  # in every worker, since each has its own copy
             for each in pending:
-                if _needs_any(each, [job.key]):
+                if each in job.needs or _needs_any(each, [job.key]):
                     scheduler.fail(each, message)
 
     def by_first_worker() -> dict[str, str]:
@@ -32,8 +32,9 @@ def faults(pending: list[Job], experiment: Experiment, scheduler: Scheduler) -> 
 
 def _of_models(pending: list[Job]) -> dict[str, str]:
     """A network is checked on one fold, and its fault is that of all."""
-    raised = {(job.variant, job.recipe.get("model")): error for job in pending if (error := _error(job, job.check))}
-    return {job.key: error for job in pending if (error := raised.get((job.variant, job.recipe.get("model"))))}
+    made = [job for job in pending if job.kind != GIVEN]
+    raised = {(job.variant, job.recipe.get("model")): error for job in made if (error := _error(job, job.check))}
+    return {job.key: error for job in made if (error := raised.get((job.variant, job.recipe.get("model"))))}
 
 
 def _of_measurements(pending: list[Job], experiment: Experiment, scheduler: Scheduler) -> dict[str, str]:

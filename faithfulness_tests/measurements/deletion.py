@@ -31,7 +31,7 @@ class _AgainstBlindMaps(Looks):
 class _AgainstAnotherClass(Looks):
     def measure(self) -> dict[str, Any]:
         assert self.trial.explainer
-        self.results(map(self.pieces.saliency, self.pieces.of(1)))  # the explainer may not apply at all
+        self.first_maps()  # the explainer may not apply at all
         if not self.has_other_class():
             raise NotApplicable("The target is one number, so there is no other class.")
         return super().measure() if self.trial.explainer.traits.takes_a_class else {"takes_no_class": True}

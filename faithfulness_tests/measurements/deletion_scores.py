@@ -12,7 +12,7 @@ from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.outputs import originals_of, other_classes_of
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.removals import effects, falls, outputs_without, without_each_feature
+from faithfulness_tests.saliency.removals import effects, falls, shared_outputs_without, without_each_feature
 from faithfulness_tests.statistics.map_scores import OTHER_CLASS
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.store import Arrays
@@ -36,7 +36,7 @@ def deletion_scores(
     of_another: bool = False,
     known: Arrays | None = None,
 ) -> dict[str, Any]:
-    """Of the features' blind map of that name, or else of a mask's `saliency`: each sample's own, or another's.
+    """Of the blind or simple map of that name, or else of a mask's `saliency`: each sample's own, or another's.
 
     `scores` has a column for each reading. No removal runs again that `known` or `saliency` lists.
     """
@@ -47,7 +47,9 @@ def deletion_scores(
 
     def values(sample: Cut) -> np.ndarray:
         if blind:
-            return sample.pooled(sample.features.blind_maps(split.samples)[blind](sample))
+            return sample.pooled(
+                {**sample.features.blind_maps(split.samples), **sample.features.simple_maps()}[blind](sample)
+            )
         found = maps[sources[sample.index]]
         return found[np.arange(sample.count) * len(found) // sample.count]
 
@@ -101,7 +103,7 @@ def _new_removals(
     for sample, own in zip(cuts, terms, strict=True):
         if sets := {key: chosen for chosen, _ in own if (key := sample.key_without(chosen)) not in table}:
             lacking.append((sample, sets))
-    outputs = outputs_without(model, [(sample, list(sets.values())) for sample, sets in lacking])
+    outputs = shared_outputs_without(model, [(sample, list(sets.values())) for sample, sets in lacking])
     found: dict[int, np.ndarray] = {}
     for (sample, sets), reduced in zip(lacking, outputs, strict=True):
         found |= zip(sets, effects(model.task.target, reduced, *originals_of(originals, [sample.index])), strict=True)
@@ -118,7 +120,7 @@ def single_removals(
     for indices in split.batches(measured):
         cuts, before = split.cut(indices, split.load(indices)[0], axis), originals_of(originals, indices)
         others = other_classes_of(model, originals, indices, first_outputs)
-        after = without_each_feature(model, cuts, before)
+        after = without_each_feature(model, cuts, before, shared_outputs_without)
         for cut, original, outputs, other in zip(cuts, before, after, others, strict=True):
             found = effects(target, outputs, original)
             maps = {ATTRIBUTION: found[:, 1], "size": np.abs(found[:, 1]), "change": found[:, 0]}

@@ -1,7 +1,7 @@
 """What every rule needs of a trained model: its held-out errors, the guess to beat, and whether its sites act."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -43,7 +43,9 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
         result = Outcome.stored("learned", error=batch.error(batch.outputs))
         if not model.task.is_unlabelled(batch.targets):
             result |= scorer.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
-        result |= {"applies": target.applies(batch.outputs).cpu().numpy()} if target.is_selective else {}
+        result |= split.samples.observations(batch.indices)
+        if target.is_selective:
+            result["applies"] = target.applies(batch.outputs).cpu().numpy() & (result.get("why_left_out", "") == "")
         for kind, mask in batch.masks.items():
             others = [batch.masks | {kind: control(mask, generator)} for control in (random, permuted)]
             changes = [batch.change(model.predict(batch.inputs, masks)[0]) for masks in others]
@@ -55,14 +57,15 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
     of_model = identity | relative | {"losses": model.losses, "tuple_sites": in_tuples}
     arrays: dict[str, Any] = of_model | joined(map(measure, model.batches()))
     if target.is_partial:
-        arrays |= {"left_out": split.test[~arrays["applies"]]} | nothing_to_explain(target, arrays["applies"])
+        arrays |= {"left_out": split.test[~arrays["applies"]]} | nothing_to_explain(target, arrays)
     return arrays
 
 
-def nothing_to_explain(target: Target, applies: np.ndarray) -> dict[str, str]:
+def nothing_to_explain(target: Target, errors: Mapping[str, Any]) -> dict[str, str]:
     """A note that makes any verdict inconclusive."""
-    reason = f"There is nothing to explain: in all {len(applies):,} samples, {target.why_left_out()}."
-    return {} if applies.any() else {"nothing to explain": reason}
+    whys = " or ".join(dict.fromkeys(filter(None, errors.get("why_left_out", [target.why_left_out()]))))
+    reason = f"There is nothing to explain: in all {len(errors['applies']):,} samples, {whys}."
+    return {} if errors["applies"].any() else {"nothing to explain": reason}
 
 
 def unchanged(model: TrainedModel) -> float:

@@ -104,8 +104,7 @@ class Looks:
 
     def measure(self) -> dict[str, Any]:
         """It is left whenever a job's result is missing, and takes up the looks again where it was."""
-        axes, reading = self.first_look()
-        first = self.results(map(self.pieces.saliency, self.pieces.of(1)))
+        (axes, reading), first = self.first_look(), self.first_maps()
         for mask, axis in axes.items():
             self._depths.setdefault(mask, Depths(self.controls(axis), len(self.pieces.looks), self.most_looks))
         result = {"looks": len(self.pieces.looks), "reading": reading, "has_other_class": self.has_other_class()}
@@ -118,9 +117,12 @@ class Looks:
             if any(map(self.is_over, found)) or not sum(self._depths[each.mask].deepen(each) for each in found):
                 return arrays
 
+    def first_maps(self) -> list[Arrays]:
+        return self.results(map(self.pieces.saliency, self.pieces.of(1)))
+
     def first_look(self) -> tuple[dict[str, int], str]:
         """How each mask cuts the input, and how the maps are read."""
-        first = self.results(map(self.pieces.saliency, self.pieces.of(1)))
+        first = self.first_maps()
         if self.trial.explainer and self.split.why_uncut:
             raise NotApplicable(self.split.why_uncut)
         return Saliency(*first).axes, self._reading(first)
@@ -169,8 +171,9 @@ class Looks:
 
     def advance(self) -> tuple[list[Job], dict[str, Any]]:
         """The jobs that must run next. If there are none, the result."""
+        errors_job = self.trial.job(errors)
         try:
-            nothing = {} if self.applies is None else nothing_to_explain(self.task.target, self.applies)
+            nothing = {} if self.applies is None else nothing_to_explain(self.task.target, *self.results([errors_job]))
             return [], nothing or self.measure()
         except _Waiting as waiting:
             return waiting.jobs, {}

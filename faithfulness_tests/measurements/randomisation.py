@@ -60,7 +60,7 @@ class _AgainstUnlearned(Looks):
 
     def measure(self) -> dict[str, Any]:
         """Ranks decide only where the scores can't."""
-        self.results(map(self.pieces.saliency, self.pieces.of(1)))  # the explainer may not apply at all
+        self.first_maps()  # the explainer may not apply at all
         try:
             arrays = super().measure()
         except NotApplicable:

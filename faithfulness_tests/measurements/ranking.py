@@ -26,10 +26,13 @@ class _OnSharedSamples(Looks):
         pieces, axis = self.pieces.nearest(self.inputs["ranked samples"]), axes[ATTRIBUTION]
         own = {piece: self.own_scores(piece, ATTRIBUTION, axis) for piece in pieces}
         candidates = self.candidates(pieces, axis, reading)
-        self.results(job for column in (own, *candidates) for job in column.values())
+        names = self.task.features.along(axis).simple_maps()
+        simple = {name: {piece: self.scored(piece, axis, blind=name) for piece in pieces} for name in names}
+        self.results(job for column in (own, *candidates, *simple.values()) for job in column.values())
         reference = max((self.values(column, reading) for column in candidates), key=np.nanmean)
         passes = sum(float(maps["passes"]) for maps in self.results(map(self.pieces.saliency, pieces)))
         found = {"ranked": self.values(own, reading), "reference": reference, "reading": reading}
+        found |= {f"simple/{name}": self.values(column, reading) for name, column in simple.items()}
         return found | {"passes": passes / sum(map(len, pieces))}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import Forward, as_array, call, count_of, of_samples, tensors_in
+from faithfulness_tests.data.inputs import Forward, as_array, count_of, of_samples, tensors_in
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.saliency import site_places
@@ -23,6 +23,7 @@ from faithfulness_tests.saliency.site_names import Site
 from faithfulness_tests.saliency.sites import Masks
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.seeds import same_draws
+from faithfulness_tests.store.users_code import Once
 from faithfulness_tests.tasks.splits import Split
 
 Prediction = tuple[Tensor, dict[str, Mask]]
@@ -72,13 +73,16 @@ class TrainedModel:
         sites: Mapping[str, str],
         losses: Sequence[float] = (),
         explainer: Explainer | None = None,
-        forward: Forward = call,
+        forward: Forward | None = None,
         max_batch: int = sys.maxsize,
         layouts: dict[Any, Any] | None = None,
+        once: Once = lambda name, compute: compute(),
     ) -> None:
+        self.once = once  # shares what these weights give among all of a run's jobs
         self.layouts = {} if layouts is None else layouts  # what tracing has found out about such a network
         self.model, self.split, self.task, self.losses, self.explainer = model, split, split.task, losses, explainer
-        self.fold, self.repeat, self.call, self.max_batch = split.fold, split.repeat, forward, max_batch
+        self.fold, self.repeat, self.max_batch = split.fold, split.repeat, max_batch
+        self.call = forward or split.samples.forward
         self.sites = [] if explainer else [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
 
     def errors(self, masks: str | None = None) -> np.ndarray:

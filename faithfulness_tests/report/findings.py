@@ -9,7 +9,7 @@ import numpy as np
 
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.report.changes import changes_since
-from faithfulness_tests.report.measurements import Measurements, remembered
+from faithfulness_tests.report.measurements import Arrays, Measurements, remembered
 from faithfulness_tests.statistics import published
 from faithfulness_tests.statistics.published import error_statistics
 
@@ -33,6 +33,7 @@ def assemble(
 ) -> Document:
     study = manifest["study"]
     errors, losses = _errors_and_losses(study, measurements) if measurements else ([], [])
+    names = names_by_index(manifest["members"])
     document = {
         "format": FORMAT,
         "complete": not missing and not troubles,
@@ -44,7 +45,8 @@ def assemble(
         "findings": findings,
         "errors": errors,
         "losses": losses,
-        "left_out": _left_out(study, measurements) if measurements else [],
+        "left_out": _left_out(study, measurements, names) if measurements else [],
+        "right_answers": _right_answers(study, measurements) if measurements else [],
         "published_rule": _published_rule(study, errors, findings, measurements) if measurements else None,
         "accepted": accepted,
         "run": run,
@@ -112,13 +114,39 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
     return errors, losses
 
 
-def _left_out(study: Row, measurements: Measurements) -> list[Row]:
+def names_by_index(document: Document) -> dict[int, str]:
+    """Of the samples that have any."""
+    folds = document.get("folds") or ()
+    return {k: name for fold in folds for k, name in zip(fold["indices"], fold.get("names", ()), strict=False)}
+
+
+def _left_out(study: Row, measurements: Measurements, names: dict[int, str]) -> list[Row]:
     """By variant, the held-out samples that the target doesn't apply to. Repeats count each time."""
-    found = {
-        name: [a["applies"] for a in measurements.of(name, "errors") if "applies" in a] for name in study["variants"]
-    }
-    applies = {name: np.concatenate(folds) for name, folds in found.items() if folds}
-    return [{"variant": name, "samples": int((~own).sum()), "of": len(own)} for name, own in applies.items()]
+
+    def by_text(folds: list[Arrays], column: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for fold in folds:
+            for index, text in sorted(zip(fold["samples"].tolist(), fold.get(column, ()), strict=False)):
+                if text:
+                    found.setdefault(str(text), []).append(names.get(index, str(index)))
+        return found
+
+    rows = []
+    for name in study["variants"]:
+        if folds := [arrays for arrays in measurements.of(name, "errors") if "applies" in arrays]:
+            applies = np.concatenate([fold["applies"] for fold in folds])
+            named = {"reasons": by_text(folds, "why_left_out"), "remarks": by_text(folds, "remarks")}
+            rows.append({"variant": name, "samples": int((~applies).sum()), "of": len(applies)} | named)
+    return rows
+
+
+def _right_answers(study: Row, measurements: Measurements) -> list[Row]:
+    rows = []
+    for name in study["variants"]:
+        marks = [mark for fold in measurements.of(name, "errors") for mark in fold.get("is_right", ())]
+        if known := [mark for mark in marks if not np.isnan(mark)]:
+            rows.append({"variant": name, "samples": int(sum(known)), "of": len(known)})
+    return rows
 
 
 def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurements: Measurements) -> Row | None:

@@ -151,11 +151,19 @@ def explained(document: Document) -> str:
         return ""
     sentences = [f"What is explained: {found['target']}."]
     sentences += [f"Each {noun} is cut into {found['features']}."] if found["features"] else []
-    if counts := [f"{row['samples']:,} of {row['of']:,} for {row['variant']}" for row in document["left_out"]]:
+    for row in (row for row in document["left_out"] if row["reasons"]):
+        counted = f"{row['samples']:,} of {row['of']:,} {noun}s"
+        sentences.append(f"Left out for {row['variant']} are {counted}: {_by_reason(row['reasons'])}.")
+    unnamed = [row for row in document["left_out"] if found["why_left_out"]]
+    if counts := [f"{row['samples']:,} of {row['of']:,} for {row['variant']}" for row in unnamed]:
         sentences.append(f"Left out are the {noun}s in which {found['why_left_out']}: {listing(counts)}.")
-    elif found["features"]:
+    elif found["features"] and not any(row["samples"] for row in document["left_out"]):
         sentences.append(f"No {noun} is left out.")
     return " ".join(sentences)
+
+
+def _by_reason(reasons: dict[str, list[str]]) -> str:
+    return "; ".join(f"{len(names):,} in which {why} ({listing(names, 3)})" for why, names in reasons.items())
 
 
 def without_verdict(document: Document) -> list[str]:
@@ -202,9 +210,14 @@ def caveats(document: Document) -> list[tuple[str, str]]:
     if document["data"] and (leaking := document["data"]["leaking"]):
         text = f"{leaking:,} test sample(s) of the given folds are left out: a copy, or their group, is trained on."
         notes.append(("Leaks", text))
+    for row in (row for row in document["left_out"] if row["remarks"]):
+        notes.append((row["variant"], f"There are {_by_reason(row['remarks'])}."))
+    for row in document["right_answers"]:
+        text = f"{row['samples']:,} of {row['variant']}'s {row['of']:,} answers hold the right one."
+        notes.append(("Accuracy", f"{text} Right and wrong answers are explained alike."))
     if document["errors"] and not any(row["variant"] == "constant-guess" for row in document["errors"]):
         notes.append(("No trivial guess", "The task has none to beat, so nothing checks that a model has learned."))
-    if document["data"] and not document["data"]["labelled"]:
+    if document["data"] and not document["data"]["labelled"] and not document["right_answers"]:
         notes.append(("No labels", "Nothing checks that the model gets this data right."))
     shown = {row["model"] for row in document["findings"] if row["variant"] in document["study"]["explanations"]}
     if elsewhere := [

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.report.findings import Document, Row, pooled
+from faithfulness_tests.report.findings import Document, Row, names_by_index, pooled
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.statistics.intervals import Interval
+from faithfulness_tests.statistics.map_scores import known, share_under
 from faithfulness_tests.statistics.ranking import ranks
 from faithfulness_tests.statistics.records import Deletion, listed
 from faithfulness_tests.statistics.units import Folds, Units
@@ -15,6 +16,7 @@ from faithfulness_tests.statistics.words import shown
 COLUMNS = ("rank", "explainer", "score", "interval", "of the reference", "no better than random", "passes", "called")
 SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score")
 BY_REMOVAL = "† works by removal, which this score favours."
+SIMPLE, TO_BEAT = "simple/", "no explainer, but the map to beat"
 READINGS = {"signed": " with signed maps", "size": " with maps that have no sign", "change": ""}
 
 
@@ -27,60 +29,57 @@ def ranking(document: Document, measurements: Measurements) -> list[Row]:
         is_whole = len(folds) == len(_folds(measurements, finding, "deletion")) and all("ranked" in f for f in folds)
         if folds and is_whole and len({str(fold["reading"]) for fold in folds}) == 1:
             groups.setdefault((finding["model"], str(folds[0]["reading"])), {})[name] = folds
-    alpha, rows = document["study"]["settings"]["alpha"], []
-    for (model, reading), group in groups.items():
-        units = Units.of(next(iter(group.values())))
-        scores = {name: _known(folds, "ranked") for name, folds in group.items()}
-        found = []
-        for name, rank in ranks(scores, units, alpha).items():
-            interval, reference = Interval(scores[name], alpha, units), units.mean(_known(group[name], "reference"))
-            delta, passes = findings[name]["comparisons"][0]["delta"], np.mean([f["passes"] for f in group[name]])
-            found.append({
-                "variant": name, "model": model, "explainer": findings[name]["explainer"], "reading": reading,
-                "rank": rank, "score": interval.gain,
-                "low": interval.low if interval.exists else None, "high": interval.high if interval.exists else None,
-                "share_of_reference": interval.gain / reference if reference > 0 else None,
-                "no_better_than_random": units.mean([(own < delta).astype(float) for own in scores[name]]),
-                "passes": None if np.isnan(passes) else float(passes),
-                "by_removal": name in document["study"]["by_removal"],
-                "samples": sum(len(stratum.values) for stratum in interval.strata),
-                "called": document["called"][name],
-            })  # fmt: skip
-        rows += sorted(found, key=lambda row: (row["rank"], -row["score"]))
-    return rows
+    return [row for (_, reading), group in groups.items() for row in _ranked(document, findings, reading, group)]
+
+
+def _ranked(document: Document, findings: dict[str, Row], reading: str, group: dict[str, Folds]) -> list[Row]:
+    """The features' simple maps take part, though they get no verdict."""
+    first, shared = next(iter(group.items()))
+    alpha, units, model = document["study"]["settings"]["alpha"], Units.of(shared), findings[first]["model"]
+    simple = {name.removeprefix(SIMPLE): _column(shared, name) for name in shared[0] if name.startswith(SIMPLE)}
+    scores = {name: _column(folds, "ranked") for name, folds in group.items()} | simple
+    reference, rows = units.mean(_column(shared, "reference")), []
+    for name, rank in ranks(scores, units, alpha).items():
+        interval, delta = (
+            Interval(scores[name], alpha, units),
+            findings.get(name, findings[first])["comparisons"][0]["delta"],
+        )
+        passes = np.mean([fold["passes"] for fold in group[name]]) if name in group else 0
+        rows.append({
+            "variant": name, "model": model, "explainer": findings[name]["explainer"] if name in group else name,
+            "reading": reading, "rank": rank, "score": interval.gain,
+            "low": interval.low if interval.exists else None, "high": interval.high if interval.exists else None,
+            "share_of_reference": interval.gain / reference if reference > 0 else None,
+            "no_better_than_random": share_under(delta, scores[name], units),
+            "passes": None if np.isnan(passes) else float(passes),
+            "by_removal": name in document["study"]["by_removal"],
+            "samples": sum(len(stratum.values) for stratum in interval.strata),
+            "called": document["called"][name] if name in group else TO_BEAT,
+        })  # fmt: skip
+    return sorted(rows, key=lambda row: (row["rank"], -row["score"]))
 
 
 def sample_scores(document: Document, measurements: Measurements) -> list[Row]:
     """For each map, the samples that `deletion` or the ranking measured. Repeats are averaged."""
     found = []
     for finding in (row for row in pooled(document, "deletion") if "scores" in row["details"]):
-        folds, more = (_folds(measurements, finding, what) for what in ("deletion", "ranking"))
+        folds = _folds(measurements, finding, "deletion")
+        more = {_training(f): f["ranked"] for f in _folds(measurements, finding, "ranking") if "ranked" in f}
         for mask in listed(folds, "deletion") if folds else ():
-            by_training = {
-                _training(f): (f, own) for f, own in zip(folds, Deletion(folds, mask).deletion, strict=False)
-            }
-            for fold in (each for each in more if "ranked" in each and _training(each) in by_training):
-                own = by_training[_training(fold)][1]
-                by_training[_training(fold)] = fold, np.where(np.isnan(own), fold["ranked"], own)
             scores: dict[tuple[int, int], list[float]] = {}
-            for fold, own in by_training.values():
-                for index, group, score in zip(fold["samples"].tolist(), fold["groups"].tolist(), own, strict=True):
-                    scores.setdefault((index, group), []).extend([] if np.isnan(score) else [score])
-            known = sorted((*key, float(np.mean(own))) for key, own in scores.items() if own)
-            names = {key: finding[key] for key in ("variant", "model", "explainer")} | {"mask": mask}
-            found.append(
-                names | dict(zip(("indices", "groups", "scores"), map(list, zip(*known, strict=True)), strict=False))
-            )
+            for fold, own in zip(folds, Deletion(folds, mask).deletion, strict=False):
+                own = np.where(np.isnan(own), more.get(_training(fold), own), own)
+                for k in np.flatnonzero(~np.isnan(own)):
+                    scores.setdefault((int(fold["samples"][k]), int(fold["groups"][k])), []).append(own[k])
+            rows = sorted((*key, float(np.mean(own))) for key, own in scores.items())
+            columns = dict(zip(("indices", "groups", "scores"), map(list, zip(*rows, strict=True)), strict=False))
+            found.append({key: finding[key] for key in ("variant", "model", "explainer")} | {"mask": mask} | columns)
     return found
 
 
 def sample_rows(document: Document) -> list[Row]:
     """One for each sample and map."""
-    names = {
-        k: name
-        for fold in document.get("folds") or ()
-        for k, name in zip(fold["indices"], fold.get("names", ()), strict=False)
-    }
+    names = names_by_index(document)
     return [
         {
             "model": row["model"],
@@ -143,8 +142,8 @@ def _folds(measurements: Measurements, finding: Row, what: str) -> Folds:
     return [{**known[fold, k], **own} for fold, k, name, own in each if name == what and (fold, k) in known]
 
 
-def _known(folds: Folds, name: str) -> list[Any]:
-    return [np.ma.masked_invalid(fold[name]) for fold in folds]
+def _column(folds: Folds, name: str) -> list[Any]:
+    return known([fold[name] for fold in folds])
 
 
 def _training(fold: Any) -> tuple[int, int]:

@@ -109,8 +109,8 @@ def remembered(model: nn.Module, what: Hashable, find: Callable[[], Found]) -> F
     if not isinstance(model, Bound):
         return find()
     shapes = () if isinstance(what, str) else tuple(each.shape for each in tensors_in(model.cut.inputs))
-    key = what, shapes, weakref.ref(model.unbound), model.own is None
-    lasting = model.lasting
+    lasting, of_trained = model.lasting, (what, shapes, weakref.ref(model.unbound))
+    key = of_trained if model.own is not None or of_trained in lasting.layouts else (*of_trained, "control")
     if key not in lasting.layouts:
         before = lasting.passes
         lasting.layouts[key] = find()

@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
@@ -30,6 +31,7 @@ from faithfulness_tests.saliency.masks import Accounts, Mask
 from faithfulness_tests.saliency.methods import Traits
 from faithfulness_tests.saliency.own_outputs import unchanged
 from faithfulness_tests.saliency.removals import Runnable
+from faithfulness_tests.saliency.switches import OverSwitches
 
 
 @cache
@@ -82,7 +84,9 @@ class Explainer:
             maps = self._checked(self.method(model, cuts, classes), cuts)
         else:
             parts = as_classifiers(model, inputs, cuts, own, alone=not self.is_users_function)
-            maps = [one for bound, rows in parts for one in self._maps(bound, classes[rows], cuts[rows], accounts)]
+            maps = []
+            for bound, rows in parts:
+                maps += self._maps(model, bound, classes[rows], cuts[rows], accounts)
         weights = torch.stack([one.flatten().to(classes.device) for one in maps])[:, None]
         visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
         grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
@@ -96,7 +100,9 @@ class Explainer:
         with prepared(bound):
             return located(bound, cut.values[None], self.layer, cut).source
 
-    def _maps(self, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
+    def _maps(
+        self, model: Runnable, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts
+    ) -> list[Tensor]:
         if self.is_users_function:
             given, rows = bound.for_function(), list[int]()
 
@@ -112,7 +118,10 @@ class Explainer:
             raise NotApplicable(why)
         network: nn.Module = bound
         values = intact
-        if not intact.is_floating_point() and self.traits.reads == "embeddings":
+        if self.traits.reads == "embeddings" and self.traits.by_removal and not cut.features.can_be_blanked:
+            network = switches = OverSwitches(bound, model)
+            values, cut = switches.all_on, switches.cut
+        elif not intact.is_floating_point() and self.traits.reads == "embeddings":
             network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
             values = network.own
         with unchanged(network, values, None if bound.own is None else bound.scores(bound.own), lambda: bound(intact)):
@@ -121,7 +130,7 @@ class Explainer:
             accounts.passes += max(bound.lasting.passes - before, len(cuts))  # LRP runs a rewritten model
             if self.traits.adds_up and bound.own is not None:
                 accounts.sums += _sums(network, values, classes, maps).tolist()
-        if network is not bound and maps.shape == values.shape:
+        if isinstance(network, OverEmbeddings) and maps.shape == values.shape:
             return self._checked(maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1), cuts)
         return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
 
@@ -172,6 +181,9 @@ def _as_weights(leaf: Any) -> Any:
 def _by_sample(maps: Any, count: int, are_several: bool) -> list[Any]:
     """Nothing, if there isn't a map for each sample. Captum gives a tuple, even for one input."""
     maps = maps[0] if isinstance(maps, tuple) and len(maps) == 1 else maps
+    if isinstance(maps, list) and all(isinstance(own, list) and not tensors_in(own) for own in maps):
+        with suppress(TypeError, ValueError):
+            maps = [torch.tensor(own, dtype=torch.double) for own in maps]
     if isinstance(maps, list) and len(maps) == count and all(isinstance(own, Tensor) and own.ndim == 1 for own in maps):
         return maps
     if (isinstance(maps, Tensor) or are_several) and {each.shape[:1] for each in tensors_in(maps)} == {(count,)}:

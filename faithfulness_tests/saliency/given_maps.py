@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from faithfulness_tests.data.inputs import as_one_batch, describe, each_tensor
-from faithfulness_tests.data.texts import TextSamples
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, listing
 from faithfulness_tests.saliency.methods import Traits
@@ -81,7 +80,7 @@ class GivenMaps:
 def _stems(split: Split, index: int) -> list[str]:
     """Only images have names of their own. Other samples go by their index."""
     names = split.samples.names
-    if not names or isinstance(split.samples, TextSamples):
+    if not names or split.samples.words(index) is not None:
         return [str(index)]
     return [names[index].removesuffix(Path(names[index]).suffix), names[index]]
 

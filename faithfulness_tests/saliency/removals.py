@@ -14,12 +14,14 @@ from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.gradients import plainly
 from faithfulness_tests.store.seeds import same_draws
+from faithfulness_tests.store.users_code import Once
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
 
 CHANGED_SHAPE = 'The outputs change their shape when parts of an input are removed. For texts, set removal="mask".'
 HELD = 6  # batches of reduced inputs, among which those of one shape can run together
+Removals = Sequence[tuple[Cut, Sequence[np.ndarray]]]
 
 
 class Runnable(Protocol):
@@ -30,11 +32,12 @@ class Runnable(Protocol):
     task: Task
     max_batch: int
     layouts: dict[Any, Any]  # what tracing has found out about it
+    once: Once
 
     def forward(self, inputs: Any) -> Tensor: ...
 
 
-def outputs_without(model: Runnable, removals: Sequence[tuple[Cut, Sequence[np.ndarray]]]) -> Iterator[Tensor]:
+def outputs_without(model: Runnable, removals: Removals) -> Iterator[Tensor]:
     """For each sample, its outputs without each of those sets of features. Every sample needs at least one."""
     split = model.split
     indices = [each.index for each, _ in removals if each.index is not None]
@@ -43,20 +46,32 @@ def outputs_without(model: Runnable, removals: Sequence[tuple[Cut, Sequence[np.n
     def reduced() -> Iterator[Any]:
         for cut, sets in removals:
             for some in _in_lots(sets, most):
-                places = list(map(cut.places, some))
                 if remove := model.task.remove:
-                    yield from (remove(each_tensor(Tensor.clone, cut.inputs), each) for each in places)
+                    yield from (remove(each_tensor(Tensor.clone, cut.inputs), cut.places(each)) for each in some)
                 else:
-                    yield from cut.features.without(cut, places, split.removal)
+                    yield from cut.features.without_sets(cut, some, split.removal)
 
     outputs = (output for held in _in_lots(reduced(), HELD * most) for output in outputs_for(model, held, most))
     return (_stacked(list(islice(outputs, len(sets)))) for _, sets in removals)
 
 
-def without_each_feature(model: Runnable, cuts: Sequence[Cut], originals: Sequence[Tensor]) -> Iterator[Tensor]:
+def shared_outputs_without(model: Runnable, removals: Removals) -> Iterator[Tensor]:
+    """The same, of the trained weights. Where features are few, no job of a run repeats another's removal."""
+    if not removals or not removals[0][0].features.are_few:
+        return outputs_without(model, removals)
+
+    def output(cut: Cut, chosen: np.ndarray) -> Any:
+        name = f"without {cut.key_without(chosen)}"
+        return model.once(name, lambda: next(outputs_without(model, [(cut, [chosen])]))[0].tolist())
+
+    return (torch.tensor([output(cut, chosen) for chosen in sets]) for cut, sets in removals)
+
+
+def without_each_feature(
+    model: Runnable, cuts: Sequence[Cut], originals: Sequence[Tensor], run: Any = outputs_without
+) -> Iterator[Tensor]:
     """For each sample, its outputs without each feature alone. An only feature stays, as it does in deletion."""
-    several = [(each, list(np.arange(each.count)[:, None])) for each in cuts if each.count > 1]
-    outputs = outputs_without(model, several)
+    outputs = run(model, [(each, list(np.arange(each.count)[:, None])) for each in cuts if each.count > 1])
     for each, original in zip(cuts, originals, strict=True):
         yield next(outputs) if each.count > 1 else original.expand(each.count, *original.shape)
 

@@ -36,7 +36,7 @@ class MapScores:
         self.folds, self.mask, self.thresholds, self._words = folds, mask, thresholds, words
         stored = Deletion(folds, mask)
         self.controls = [RANDOM, *map(str, stored.controls[0])]
-        self._own, self._theirs, self._units = _known(stored.deletion), _known(stored.control_scores), Units.of(folds)
+        self._own, self._theirs, self._units = known(stored.deletion), known(stored.control_scores), Units.of(folds)
         self._referenced = [fold for fold in folds if Deletion([fold], mask).reference]
         self.samples = int(sum(map(np.ma.count, self._own)))
         self._rounding = ROUNDING_SHARE * thresholds.deletion_margin
@@ -78,8 +78,8 @@ class MapScores:
         """Against most of the reference, on the trained models and samples that have one."""
         if not self._referenced:
             return None
-        near = [NEAR * scores for scores in _known(Deletion(self._referenced, self.mask).reference)]
-        own = _alongside(_known(Deletion(self._referenced, self.mask).deletion), near)
+        near = [NEAR * scores for scores in known(Deletion(self._referenced, self.mask).reference)]
+        own = _alongside(known(Deletion(self._referenced, self.mask).deletion), near)
         units, gains = Units.of(self._referenced), list(map(np.ma.subtract, own, near))
         found = replace(against_bound(REFERENCE, own, near, 0, units, self.thresholds), mask=self.mask)
         ours, theirs = map(self.words.amount, (found.candidate_mean, found.control_mean))
@@ -102,7 +102,7 @@ class MapScores:
         return is_behind and (not self._removal_tells or self._delta_may_shrink(found))
 
     def share_no_better_than_random(self) -> float:
-        return self._units.mean([(scores < self.delta).astype(float) for scores in self._own])
+        return share_under(self.delta, self._own, self._units)
 
     def described(self) -> dict[str, Any]:
         """For findings.json."""
@@ -141,7 +141,7 @@ class MapScores:
     def _reference_lead(self) -> Comparison | None:
         if not self._referenced:
             return None
-        scores, units = _known(Deletion(self._referenced, self.mask).reference), Units.of(self._referenced)
+        scores, units = known(Deletion(self._referenced, self.mask).reference), Units.of(self._referenced)
         return lead(RANDOM, scores, [0 * each for each in scores], self._rounding, units, self.thresholds)
 
     @property
@@ -160,7 +160,11 @@ class MapScores:
         return least < self.delta and (found.high is None or found.high >= least)
 
 
-def _known(scores: Sequence[np.ndarray]) -> list[np.ndarray]:
+def share_under(delta: float, scores: Sequence[np.ndarray], units: Units) -> float:
+    return units.mean([(own < delta).astype(float) for own in scores])
+
+
+def known(scores: Sequence[np.ndarray]) -> list[np.ndarray]:
     return list(map(np.ma.masked_invalid, scores))
 
 

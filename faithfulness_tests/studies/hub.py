@@ -4,7 +4,7 @@ from pathlib import Path
 
 from faithfulness_tests.problems import BadInput
 
-FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
+FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 
 
 def model_folder(name: str) -> Path:

@@ -1,5 +1,6 @@
-"""A published classifier as timm or transformers loads it, with the preprocessing and classes that it brings."""
+"""A published model as timm or transformers loads it, with the preprocessing and classes that it brings."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,18 +12,27 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward
+from faithfulness_tests.data.tokens import longest_input
 from faithfulness_tests.problems import RECIPES, BadInput, listing
-from faithfulness_tests.tasks.classification import Classification, ImageClassification
+from faithfulness_tests.tasks.answering.task import QuestionAnswering
+from faithfulness_tests.tasks.classification import ImageClassification
 from faithfulness_tests.tasks.text import TextClassification
 
 ELSE = f"A few lines of Python can judge it: see {RECIPES}."
-MakeTask = Callable[..., Classification]  # from its `classes` and `target`
+KINDS = {  # a pattern for the name of a model's class, and what loads it
+    "ForImageClassification": "AutoModelForImageClassification",
+    "ForSequenceClassification$": "AutoModelForSequenceClassification",
+    "ForQuestionAnswering(Simple)?$": "AutoModelForQuestionAnswering",
+    "(ForCausalLM|LMHeadModel)$": "AutoModelForCausalLM",
+    "ForConditionalGeneration$": "AutoModelForSeq2SeqLM",
+}
+MakeTask = Callable[..., Any]  # a classifier's takes its `classes` and `target`
 
 
 class Loaded(NamedTuple):
     model: nn.Module
     make_task: MakeTask
-    classes: list[str]
+    classes: list[str] | None  # None if it is no classifier
     forward: Forward | None = None
 
 
@@ -66,30 +76,29 @@ def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded
         raise BadInput(
             f"The model {name} is of a type that transformers doesn't know, and its own code is never run. {ELSE}"
         )
-    is_text = any(head.endswith("ForSequenceClassification") for head in heads)
-    if not is_text and not any("ForImageClassification" in head for head in heads):
-        raise BadInput(f"The model {name} isn't a classifier of images or texts. It is a {listing(heads)}. {ELSE}")
-    auto = transformers.AutoModelForSequenceClassification if is_text else transformers.AutoModelForImageClassification
+    kind = next((kind for kind in KINDS if any(re.search(kind, head) for head in heads)), None)
+    if kind is None:
+        raise BadInput(
+            f"The model {name} neither classifies images or texts, nor answers questions. It is a {listing(heads)}. "
+            f"{ELSE}"
+        )
+    auto = getattr(transformers, KINDS[kind])
     safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
     model, loading = auto.from_pretrained(
         folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
     )
     if lacking := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
-        raise BadInput(f"The model {name} isn't a trained classifier: it has no weights for {listing(lacking, 3)}.")
+        raise BadInput(f"The model {name} isn't fully trained: it has no weights for {listing(lacking, 3)}.")
     classes = [model.config.id2label[index] for index in range(model.config.num_labels)]
-    if not is_text:
+    if "Image" in kind:
         processor = transformers.AutoImageProcessor.from_pretrained(folder, **safely)
         return _of_images(model, processor, _with_synsets(classes))
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **safely)
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise BadInput(f"The model {name} has no tokenizer files. Save its tokenizer beside it.")
-    if (places := getattr(model.config, "max_position_embeddings", 0)) > 0:
-        # Where the positions' table has an entry for padding, as RoBERTa's does, they are counted from after that.
-        tables = [each for name, each in model.named_modules() if name.endswith("position_embeddings")]
-        reserved = max(
-            [each.padding_idx + 1 for each in tables if getattr(each, "padding_idx", None) is not None] or [0]
-        )
-        tokenizer.model_max_length = min(tokenizer.model_max_length, places - reserved)
+    tokenizer.model_max_length = min(tokenizer.model_max_length, longest_input(model))
+    if "Classification" not in kind:
+        return Loaded(model, partial(QuestionAnswering, tokenizer), None)
     if model.config.pad_token_id is None:  # or a decoder refuses a batch, though none here is padded
         model.config.pad_token_id = -1
     return Loaded(model, partial(TextClassification, tokenizer), classes)

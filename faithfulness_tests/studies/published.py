@@ -1,4 +1,4 @@
-"""A study of one published classifier, from timm or transformers."""
+"""A study of one published model, from timm or transformers."""
 
 import json
 from collections.abc import Sequence
@@ -27,8 +27,10 @@ from faithfulness_tests.targets.label import Label
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.score import Score
 from faithfulness_tests.tasks.classification import Classification, ImageClassification
+from faithfulness_tests.tasks.task import Task
 from faithfulness_tests.tasks.text import TextClassification
 
+FOR_ANSWERS: tuple[str, ...] = ("gradients", "attention", "occlusion")
 STEPS = 16  # of Integrated Gradients
 IMAGES_AT_ONCE = 4  # a ViT-B keeps about 0.15 GB per image for its gradients
 NAMES = ("_name_or_path", "transformers_version", "pretrained_cfg", "id2label", "label2id", "label_names")
@@ -47,7 +49,9 @@ class Published:
 
 def published_study(name: str, explainers: Sequence[str], data: Path | None, label: str | None = None) -> Study:
     if data is None:
-        raise BadInput("--faithfulness-model needs --faithfulness-data=PATH: images or texts to judge it on.")
+        raise BadInput(
+            "--faithfulness-model needs --faithfulness-data=PATH: images, texts or questions to judge it on."
+        )
     wants_all, explainers = "all" in explainers, [name for name in explainers if name != "all"]
     of_attention = [each for each in map(Explainer.of, explainers) if not each.traits.takes_a_class]
     try:
@@ -64,15 +68,22 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
     except Exception as error:  # each library has errors of its own
         raise BadInput(f"The model {name} can't be loaded: {str(error).strip().splitlines()[0]}") from error
 
-    task = _aimed(name, make_task, classes, config.get("problem_type"), label, data)
     architecture = {key: value for key, value in config.items() if key not in NAMES}
+    architecture |= {"stops": model.generation_config.eos_token_id} if hasattr(model, "generate") else {}  # type: ignore[union-attr]
     build = Published(
         model.eval(), {"model": key_of(architecture | {"weights": weights_digest(model)})} | frameworks(library)
     )
-    site = _last_attention(model, task, forward or call)
-    chosen = explainers or (("attention", "integrated-gradients") if site else ("grad-cam", "gradients"))
+    if classes is None and label is not None:
+        raise BadInput(f"The model {name} answers questions, so it has no labels. Leave out --faithfulness-label.")
+    if classes is None:
+        task, site, defaults = make_task(), None, FOR_ANSWERS
+    else:
+        task = _aimed(name, make_task, classes, config.get("problem_type"), label, data)
+        site = _last_attention(model, task, forward or call)
+        defaults = ("attention", "integrated-gradients") if site else ("grad-cam", "gradients")
+    chosen = explainers or defaults
     if wants_all:
-        chosen = [*explainers, *_those_that_apply(task, has_attention=bool(site))]
+        chosen = [*explainers, *_those_that_apply(task, has_attention="attention" in defaults)]
     variant = Variant(
         Path(name).resolve().name if Path(name).is_dir() else name.rpartition("/")[2],
         build,
@@ -109,10 +120,10 @@ def _aimed(name: str, make: MakeTask, classes: list[str], problem: str | None, l
     return make(target=PredictedClass(probabilities=False)) if is_logit else as_number
 
 
-def _those_that_apply(task: Classification, has_attention: bool) -> list[str]:
+def _those_that_apply(task: Task, has_attention: bool) -> list[str]:
     """As far as that is plain beforehand. Any other is skipped, with its reason."""
     left_out = ("cam", "lrp") if has_attention else ("attention", "rollout", "gradient-rollout")
-    of_images = ("grad-cam", "cam", "lrp") if isinstance(task, TextClassification) else ()
+    of_images = () if isinstance(task, ImageClassification) else ("grad-cam", "cam", "lrp")
     return [name for name in built_in() if name not in (*left_out, *of_images)]
 
 

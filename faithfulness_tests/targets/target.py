@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, describe, tensors_in
+from faithfulness_tests.data.labelled import NO_LABEL
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import RECIPES, BadInput
@@ -17,7 +18,6 @@ from faithfulness_tests.statistics.guards import unlearned
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.words import Words
 
-NO_LABEL = "(no label)"
 MOST_COMPONENTS = 16  # of an output that are differentiated one by one
 Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predict, and from a prediction to outputs
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.inputs import as_array, describe, each_tensor, how_to_call
-from faithfulness_tests.data.labelled import UNLABELLED
+from faithfulness_tests.data.labelled import NO_LABEL, UNLABELLED
 from faithfulness_tests.data.pictures import as_pictures, users_picture
 from faithfulness_tests.data.samples import Fold, Samples, Source
 from faithfulness_tests.features.features import Features
@@ -20,7 +20,7 @@ from faithfulness_tests.problems import RECIPES, BadInput, require_list
 from faithfulness_tests.settings import Effort, Margins
 from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.recipes import Recipe
-from faithfulness_tests.targets.target import NO_LABEL, Target
+from faithfulness_tests.targets.target import Target
 
 FLOOR_NOISE = 0.01
 
@@ -41,6 +41,8 @@ class Task:
     offers: Sequence[str] = ()  # what only some tasks can give a criterion
     most_deleted: int | None = None  # samples per fold
     twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
+    needs_completing = False  # whether a model adds to each sample, as it does an answer
+    why_untrainable = "The data has no labels, so nothing can be trained. Give it a `label` column."  # if it has none
     error: Callable[[Tensor, Any], Any] | None = None  # None leaves it to the target
     loss: Callable[[Tensor, Any], Tensor] | None = None
     remove: Callable[[Any, Tensor], Any] | None = None
@@ -111,6 +113,12 @@ class Task:
     def open(self, source: Source) -> Samples:
         samples = open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
         return replace(samples, classes=self.classes)
+
+    def as_given_to(
+        self, model: nn.Module, samples: Samples, device: torch.device, known: Mapping[str, Any]
+    ) -> Samples:
+        """`known` is what their `completed` has given before."""
+        return samples
 
     def has_targets(self, data: Any) -> bool:
         """By its first sample. If that can't be read, opening the data will say why."""

@@ -4,6 +4,7 @@
 """
 
 import json
+import random
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,18 @@ from torch import nn
 from torch.nn import functional as F
 
 import tcc_models
-from faithfulness_tests import Digits, ImageClassification, Label, Region, Score, Study, Task, Variant
+from benchmarks.known_truth import answering
+from faithfulness_tests import (
+    Digits,
+    ImageClassification,
+    Label,
+    QuestionAnswering,
+    Region,
+    Score,
+    Study,
+    Task,
+    Variant,
+)
 from faithfulness_tests.criteria import measurements
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements import (
@@ -49,6 +61,7 @@ from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.store import file_digest
 from faithfulness_tests.studies.text import TextNetwork
 from faithfulness_tests.targets.predicted_class import PredictedClass
+from faithfulness_tests.targets.response import Response
 from tcc_models.variants import DESIGNS
 from unit_tests.experiments import experiment_of, make_experiment, result
 
@@ -57,7 +70,11 @@ REVISIONS = (
     revisions.REVISIONS
     | {each.what: each.revision for each in (*measurements().values(), own.as_measurement(lambda model, batch: 0))}
     | {name: method.traits.revision for name, method in explainers.built_in().items()}
-    | {name: number for kind in (PredictedClass, Label, Region, Score) for name, number in kind.revisions.items()}
+    | {
+        name: number
+        for kind in (PredictedClass, Label, Region, Score, Response)
+        for name, number in kind.revisions.items()
+    }
 )
 
 
@@ -267,6 +284,24 @@ def _targets():
     return found
 
 
+def _answers(folder):
+    seed_everything(0)
+    rows = [answering.drawn(random.Random(seed), 1) | {"response": "p1 p2"} for seed in range(2)]
+    variant = Variant("lm", answering.Reader(), explainers=["occlusion"], pretrained=True)
+    task = QuestionAnswering(answering.tokenizer())
+    model = result(make_experiment(folder, task=task, data=rows, variants=[variant]), errors.trained, "lm/occlusion")
+    batches = list(model.batches())
+    [cut], (outputs, intact) = model.split.cut([0], batches[0].inputs), (batch.outputs for batch in batches)
+    maps = {**task.features.blind_maps(cut.samples), **task.features.simple_maps()}
+    served = {name: summary(batches[0].inputs[name]) for name in ("input_ids", "sources", "answer_ids")}
+    served |= {name: summary(made(cut)) for name, made in maps.items()} | {"outputs": summary(outputs)}
+    target = {method: summary(getattr(task.target, method)(outputs, intact)) for method in ("change", "distance")}
+    return {
+        "question answering": served,
+        "response": target | {"evidence": summary(task.target.evidence(outputs, 0, 0))},
+    }
+
+
 def _checkpoint(folder):
     seed_everything(0)
     torch.save({"state_dict": {f"module.{k}": v for k, v in linear().state_dict().items()}}, folder / "saved.pt")
@@ -281,6 +316,7 @@ def present_outputs(folder):
         | _tasks(folder)
         | _explainers(folder)
         | _targets()
+        | _answers(folder)
         | {
             "quick networks": _networks("quick", DESIGNS),
             "paper networks": _networks("paper", ["A-ST", "CA-ST", "C-T"]),

@@ -1,0 +1,74 @@
+"""The sentences or passages of a question's context."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+from torch import Tensor
+
+from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.data.questions import Questions
+from faithfulness_tests.data.samples import Samples
+from faithfulness_tests.data.tokens import WORD
+from faithfulness_tests.features.features import BlindMap, Cut, Features, View
+from faithfulness_tests.features.words import POSITIONS
+
+
+class Sources(Features):
+    """A removed one is left out, and the prompt is built again."""
+
+    noun = "sentence"
+    removals = ("drop",)
+    are_alike = False
+    are_few = True
+    can_be_blanked = False
+
+    def described(self, cut: Cut) -> str:
+        kinds = {"passages" if row.has_passages else "sentences" for row in cast(Questions, cut.samples).rows}
+        return f"the {' or '.join(sorted(kinds))} of its context, while the question and the prompt stay"
+
+    def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
+        """Its task has made the inputs."""
+
+    def values(self, inputs: Any) -> Tensor:
+        return inputs["input_ids"]
+
+    def ids(self, cut: Cut) -> Tensor:
+        return cut.inputs["sources"][0].cpu()
+
+    def count(self, cut: Cut) -> int:
+        """A source may have no token."""
+        return len(cut.inputs["context"][0])
+
+    def blank(self, cut: Cut) -> Tensor | None:
+        token = cast(Questions, cut.samples).blank_token
+        return None if token is None else cut.values.masked_fill(cut.places(np.arange(cut.count)), token)
+
+    def without_sets(self, cut: Cut, sets: list[np.ndarray], how: str) -> list[Any]:
+        samples, [index] = cast(Questions, cut.samples), cut.inputs["index"]
+        rebuilt = [samples.inputs(index, np.setdiff1d(np.arange(cut.count), chosen).tolist()) for chosen in sets]
+        return each_tensor(lambda tensor: tensor.to(cut.values.device), rebuilt)
+
+    def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
+        shared = {"words shared with the question": lambda cut: _shared(cut, "question")}
+        return POSITIONS | {"length": _length} | shared
+
+    def simple_maps(self) -> Mapping[str, BlindMap]:
+        return {"words shared with the answer": lambda cut: _shared(cut, "response")}
+
+    def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
+        return [{"form": "words", "values": cut.pooled(weights, flat_as_zero=False)}]
+
+
+def _length(cut: Cut) -> Tensor:
+    return cut.spread(np.array([len(source) for source in cut.inputs["context"][0]], float))
+
+
+def _shared(cut: Cut, other: str) -> Tensor:
+    """By their lengths, so that "the" counts for little."""
+    wanted = _words(cut.inputs[other][0])
+    return cut.spread(np.array([sum(map(len, wanted & _words(each))) for each in cut.inputs["context"][0]], float))
+
+
+def _words(text: str) -> set[str]:
+    return {word for word in WORD.findall(text.casefold()) if word[0].isalnum()}

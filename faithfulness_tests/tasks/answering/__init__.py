@@ -1,0 +1,1 @@
+"""Question answering: prompts, the kinds of model that answer them, and the task."""

@@ -1,0 +1,93 @@
+"""Questions as one model gets them: in its tokens, and with its answers."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.data.questions import Questions
+from faithfulness_tests.data.tokens import WORD
+from faithfulness_tests.targets.response import Response
+from faithfulness_tests.tasks.answering.answerers import TOO_LONG, Answer, Answerer, checked
+
+ONE_SOURCE = "the context is a single sentence or passage"
+KNOWN = f"the answer's probability falls by under {Response.margins.deletion_margin:g} without any context"
+ARTICLES = ("a", "an", "the")
+
+
+@dataclass(eq=False, kw_only=True)
+class Answered(Questions):
+    model: nn.Module
+    answerer: Answerer
+    device: torch.device
+    answers: dict[int, Answer]  # one that is lacking is worked out when it is first asked for
+
+    def answer(self, index: int) -> Answer:
+        if index not in self.answers:
+            with torch.no_grad():
+                self.answers[index] = self._answered(index)
+        return self.answers[index]
+
+    def inputs(self, index: int, kept: Sequence[int]) -> dict[str, Any]:
+        return self._inputs(index, kept, self.answer(index))
+
+    def special_places(self, inputs: Any) -> Tensor | None:
+        return inputs["sources"] < 0
+
+    def forward(self, model: nn.Module, inputs: Any) -> Tensor:
+        return self.answerer.log_probability(model, inputs)
+
+    def completed(self, indices: np.ndarray) -> dict[str, Any]:
+        return {str(index): json.dumps(asdict(self.answer(index))) for index in indices.tolist()}
+
+    def observations(self, indices: np.ndarray) -> dict[str, Any]:
+        answers = [self.answer(index) for index in indices.tolist()]
+        pairs = zip(answers, (self.rows[index].answers for index in indices), strict=True)
+        return {
+            "why_left_out": np.array([answer.why_left_out for answer in answers]),
+            "remarks": np.array(["" if answer.why_left_out else answer.remark for answer in answers]),
+            "is_right": np.array([_is_right(answer, right) for answer, right in pairs]),
+        }
+
+    def captions(self, index: int) -> dict[str, str]:
+        row = self.rows[index]
+        found = {"Question": row.text, "Answer": self.answer(index).text, "Right answer": " or ".join(row.answers)}
+        return {heading: text for heading, text in found.items() if text}
+
+    def _inputs(self, index: int, kept: Sequence[int], answer: Answer) -> dict[str, Any]:
+        """A context that is too long is never run. Its sample is left out, and only the question stands for it."""
+        prompt = self.answerer.prompt(self.rows[index], [] if answer.why_left_out == TOO_LONG else kept)
+        tokens = prompt.inputs | {"attention_mask": [1] * len(prompt.places), "sources": prompt.sources}
+        tensors = {name: torch.tensor([own[: self.answerer.longest]]) for name, own in tokens.items()}
+        tensors["answer_ids"] = torch.tensor([self.answerer.answer_ids(prompt, answer)])
+        return tensors | self.texts(index, kept) | {"response": [answer.text]}
+
+    def _answered(self, index: int) -> Answer:
+        row = self.rows[index]
+        everything = range(len(row.sources))
+        tokens = torch.tensor([self.answerer.prompt(row, everything).inputs["input_ids"]], device=self.device)
+        answer = checked(self.answerer.answer(self.model, row, tokens))
+        if answer.why_left_out or len(row.sources) < 2:
+            return replace(answer, why_left_out=answer.why_left_out or ONE_SOURCE)
+        both = [self._inputs(index, everything, answer), self._inputs(index, [], answer)]
+        both = each_tensor(lambda tensor: tensor.to(self.device), both)
+        intact, without = (float(self.forward(self.model, inputs).exp()) for inputs in both)
+        return replace(answer, why_left_out=KNOWN) if intact - without < Response.margins.deletion_margin else answer
+
+
+def _is_right(answer: Answer, right: Sequence[str]) -> float:
+    """Whether it holds a right answer, whatever its case, punctuation and articles. NaN if there is nothing to tell."""
+
+    def plain(text: str) -> str:
+        words = WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+        return f" {' '.join(word for word in words if word[0].isalnum() and word not in ARTICLES)} "
+
+    if not right or (answer.why_left_out == TOO_LONG and not answer.text):
+        return np.nan
+    return float(any(plain(each) in plain(answer.text) for each in right))
