@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,22 +22,29 @@ from faithfulness_tests.studies.published import published_study
 VIT = "--faithfulness-model=google/vit-base-patch16-224", "--faithfulness-samples=50"
 
 
-def on_resnet(data: Path, folder: Path) -> list[tuple[str, float, float]]:
-    study = published_study("timm/resnet18.a1_in1k", [], data)
+def on_resnet(data: Path, folder: Path, samples: int | None, *runs: tuple[str, ...]) -> list[tuple[float, float]]:
+    """Each run's time, and that of its bare passes. It has the default explainers and some more, in one store."""
+    study = replace(published_study("timm/resnet18.a1_in1k", [], data), samples=samples)
     [variant] = study.variants
     bare = BarePasses(variant.build())
 
-    def timed(*further: str) -> tuple[float, float]:
+    def timed(further: tuple[str, ...]) -> tuple[float, float]:
         judged = replace(study, variants=[replace(variant, explainers=[*variant.explainers, *further])])
         with redirect_stdout(io.StringIO()):
-            return bare.seconds(lambda: run(judged, store=folder / "store", report=folder / "resnet").ranking)
+            return bare.seconds(lambda: run(judged, store=folder / "store", report=folder / "resnet"))
 
-    (cold, needed), (warm, _), (further, its_own) = timed(), timed(), timed("cam")
-    print(f"ResNet-18 takes {cold:.0f} s. Again it takes {warm:.0f} s, and with CAM added {further:.0f} s.")
-    return [
-        ("a whole run on ResNet-18 / its bare passes", cold / needed, 1.15),
-        ("a further explainer / the bare passes that no other has made", (further - warm) / its_own, 1.15),
-    ]
+    return list(map(timed, runs))
+
+
+def whole_run(data: Path, folder: Path) -> list[tuple[str, float, float]]:
+    [(spent, needed)] = on_resnet(data, folder, None, ())
+    print(f"ResNet-18 takes {spent:.0f} s.")
+    return [("a whole run on ResNet-18 / its bare passes", spent / needed, 1.15)]
+
+
+def further_explainer(data: Path, folder: Path) -> list[tuple[str, float, float]]:
+    _, (warm, _), (spent, its_own) = on_resnet(data, folder, 20, (), (), ("gradient-x-input",))
+    return [("a further explainer / the bare passes that no other has made", (spent - warm) / its_own, 1.15)]
 
 
 def on_vit(data: Path, folder: Path, release: Path) -> list[tuple[str, float, float]]:
@@ -51,13 +59,14 @@ def on_vit(data: Path, folder: Path, release: Path) -> list[tuple[str, float, fl
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["whole", "further", "vit"])
     parser.add_argument("data", type=Path, help="photos with ImageNet's classes")
-    parser.add_argument(
-        "--release", type=Path, help="a checkout of release 0.2: then ViT-B is timed, and not ResNet-18"
-    )
+    parser.add_argument("--release", type=Path, help="for ViT-B: a checkout of release 0.2")
     parser.add_argument("--keep", type=Path, help="leave the stores and the reports in this folder")
     given = parser.parse_args()
+    if given.measure == "vit" and not given.release:
+        parser.error("vit needs --release")
+    measures = {"whole": whole_run, "further": further_explainer, "vit": partial(on_vit, release=given.release)}
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
-        places = given.data.absolute(), (given.keep or Path(scratch)).absolute()
-        sys.exit(show(on_vit(*places, given.release) if given.release else on_resnet(*places)))
+        sys.exit(show(measures[given.measure](given.data.absolute(), (given.keep or Path(scratch)).absolute())))

@@ -6,9 +6,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
+
 from faithfulness_tests import QUICK
 from faithfulness_tests.harness.accepted import Accepted, Entry, write_accepted
 from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
+from faithfulness_tests.papers.colour_constancy.chapters import SEEDS
 from faithfulness_tests.report.findings import Document, pooled, read_findings
 from faithfulness_tests.report.overview import verdict_grid
 
@@ -71,12 +74,23 @@ def accepted_pairs(documents: list[Document]) -> Accepted:
     return entries
 
 
+def write_varying(documents: list[Document]) -> None:
+    """The verdicts that differ between seeds, for the report to say so. Those of other criteria stay."""
+    found = pd.DataFrame(row for document in documents for row in pooled(document) if not row["explainer"])
+    found = found.groupby(["variant", "criterion"]).verdict.agg(" ".join).rename("verdicts").reset_index()
+    kept = pd.read_csv(SEEDS)
+    kept = kept[~kept.criterion.isin(found.criterion) | (kept.verdicts.str.count(" ") >= len(documents))]
+    rows = pd.concat([kept, found[[len(set(own.split())) > 1 for own in found.verdicts]]])
+    rows.drop_duplicates(["variant", "criterion"]).sort_values(["variant", "criterion"]).to_csv(SEEDS, index=False)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("folder", type=Path, help="gets one report per seed")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--write-accepted", action="store_true", help="rewrite the built-in accepted file")
     mode.add_argument("--all", action="store_true", help="every criterion, on the rendered scenes alone")
+    parser.add_argument("--write-seeds", action="store_true", help="record the verdicts that vary, for the report")
     arguments, extra = parser.parse_known_args()
     if arguments.all:
         extra += ["--faithfulness-criterion=all", *(f"--faithfulness-variant={name}" for name in QUICK.judged)]
@@ -84,4 +98,6 @@ if __name__ == "__main__":
     print_tables(results)
     if arguments.write_accepted:
         write_accepted(BUILT_IN_ACCEPTED, accepted_pairs(results))
+    if arguments.write_seeds:
+        write_varying(results)
     sys.exit(int(max(map(inconclusive_share, results)) > MOST_INCONCLUSIVE))

@@ -25,19 +25,20 @@ def test_accuracy(trained_models: TrainedModels, verdict: Verdict) -> None:
     found = verdict.require_gain(ours, over=theirs)
     found.delta = -margin
     gain = verdict.interval([base - own for own, base in zip(ours, theirs, strict=True)])
+    subject = "The model" if trained_models.is_pretrained else "Saliency"  # whose baseline may have saliency too
     collapsed, poor_baseline = trained_models.why_unlearned(), baseline.why_unlearned("The baseline")
 
     # Collapsed trainings differ wildly, and their wide interval must not excuse them.
     if gain.high < -margin or (collapsed and not poor_baseline and gain.gain < -margin):
-        cost = f"Saliency costs {words.amount(-gain.gain)} against the baseline, more than {words.margin(margin)}."
+        cost = f"{subject} costs {words.amount(-gain.gain)} against the baseline, more than {words.margin(margin)}."
         raise Inaccurate(found.settle("fail", f"{cost} {collapsed}" if collapsed else cost).reason)
     if doubt := collapsed or poor_baseline:
         found.settle("inconclusive", str(doubt))
         raise doubt
     if gain.low <= -margin:
-        reason = f"Saliency may or may not cost {words.margin(margin)} against the baseline"
+        reason = f"{subject} may or may not cost {words.margin(margin)} against the baseline"
         found.settle("inconclusive", f"{reason}: {gain.remedy_around(-margin)}.")
         raise Inconclusive(found.reason, cause=Cause.TOO_LITTLE_DATA)
     verdict.passes(
-        found.settle("pass", f"Saliency costs less than {words.margin(margin)} against the baseline.").reason
+        found.settle("pass", f"{subject} costs less than {words.margin(margin)} against the baseline.").reason
     )

@@ -16,9 +16,9 @@ CASES = {
 def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The permuted masks differ enough from the learned ones for a small gain to mean that the saliency is unused.
 
-    WP1 can tell if the gain is clear (case i) or the Jensen–Shannon distance reaches its threshold (case ii).
-    Otherwise this is inconclusive (case iii). It checks WP1's power, not the saliency: it never fails, and an ignored
-    mask meets it too.
+    WP1 can tell if the gain is clear, or if the masks' Jensen–Shannon distance reaches its threshold. That distance
+    runs from 0, for equal masks, to 1. Otherwise this is inconclusive. It checks WP1's power, not the saliency: it
+    never fails, and an ignored mask meets it too.
     """
     reasons, undecided, verdict.details["masks"] = [], [], {}
     verdict.least_margin = trained_models.for_wp1()[1]
@@ -30,7 +30,7 @@ def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
         if case == "iii":
             undecided.append(found)
         numbers = f"distance {apart.distance:.2f}, threshold {apart.threshold:.2f}"
-        reasons.append(f"For the {mask} mask, {CASES[case]} (case {case}: {numbers}).")
+        reasons.append(f"For the {mask} mask, {CASES[case]} ({numbers}).")
         verdict.details["masks"][mask] = {"case": case, **vars(apart), "floor": floor}
     if undecided:
         lacks_data = all(found.lacks_data for found in undecided)

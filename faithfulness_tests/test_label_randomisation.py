@@ -1,4 +1,4 @@
-from faithfulness_tests import Readable, Trainable, TrainedModels, Unfaithful, Verdict, criterion
+from faithfulness_tests import Readable, Trainable, TrainedModels, Verdict, criterion
 
 
 @criterion(
@@ -14,13 +14,7 @@ def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     explainer's deletion score must lead that of its map from that model. For sites, and for a map that doesn't lead a
     random one, the rank similarity |ρ| must fall clearly below the halfway mark between 1 and chance.
     """
-    found = trained_models.randomised()
-    if found.scores_decide:
-        found.require_lead(verdict)
-    else:
-        found.require_changed_ranks(verdict)
-    if reason := found.why_the_same():
-        raise Unfaithful(reason)
+    trained_models.randomised().require_change(verdict)
 
 
 test_label_randomisation_digits = test_label_randomisation  # the released ids of the cases from `Digits`

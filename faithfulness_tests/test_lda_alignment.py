@@ -13,7 +13,8 @@ def test_lda_alignment(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The cells that the saliency ranks highest are those that best separate warm light from cool.
 
     It is judged only after WP1 passes. The score is the correlation between the bins' weights and the direction of a
-    linear discriminant. It needs p ≤ `alpha` against 199 shuffles, and must lie `lda_margin` above their mean.
+    linear discriminant. It needs p ≤ `alpha` against 199 shuffles, the null, and must lie `lda_margin` above their
+    mean.
     """
     if undefined := trained_models.note("undefined"):
         raise Inconclusive(undefined)

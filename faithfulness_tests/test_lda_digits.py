@@ -13,7 +13,7 @@ def test_lda_digits(trained_models: TrainedModels, verdict: Verdict) -> None:
     """An explainer marks the pixels that separate two classes of digit, as a linear discriminant's direction does.
 
     The score is the correlation between the two. It needs p ≤ `alpha` against 199 directions fitted to permuted
-    labels, and must lie `lda_margin` above their mean.
+    labels, the null, and must lie `lda_margin` above their mean.
     """
     worst = float(np.mean(trained_models["lda_accuracy"], axis=0).min())
     verdict.details |= trained_models.alignment().against_null() | {

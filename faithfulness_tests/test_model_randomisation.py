@@ -1,4 +1,4 @@
-from faithfulness_tests import Inconclusive, Readable, TrainedModels, Unfaithful, Verdict, criterion
+from faithfulness_tests import Inconclusive, Readable, TrainedModels, Verdict, criterion
 
 
 @criterion(
@@ -18,12 +18,7 @@ def test_model_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     found = trained_models.randomised()
     if not found.has_weights:
         raise Inconclusive("The model has no parameters to scramble. Keep what it learned in `nn.Parameter`s.")
-    if found.scores_decide:
-        found.require_lead(verdict)
-    else:
-        found.require_changed_ranks(verdict)
-    if reason := found.why_the_same():
-        raise Unfaithful(reason)
+    found.require_change(verdict)
 
 
 test_model_randomisation_digits = test_model_randomisation  # the released ids of the cases from `Digits`

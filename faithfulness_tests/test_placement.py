@@ -23,6 +23,7 @@ from faithfulness_tests import (
 def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A mask is high where the model draws on the input, as |gradient × input| shows with the masks held.
 
+    That is the model's reliance. Pearson's r is its correlation with the mask, from −1 to 1.
     The interval of Pearson's r must lie above `placement_margin`. It fails if it lies below; if the mask scores clearly
     higher, by `placement_margin`, when moved, mirrored, reversed or transposed; or if reliance changes when the mask
     is moved, but doesn't follow it. The gain is the mask's r less the control's.

@@ -14,10 +14,11 @@ ROUNDING = 1e-4  # a distance that float32 alone can give, for masks whose floor
 )
 def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A twin, which is a copy of the network that sees each part of the input alone, does better with this model's
-    masks (twin_guided) than with masks that it learns itself (twin_own).
+    masks than with masks that it learns itself.
 
-    It is judged only after WP1 passes. The guided twin must also beat the model with random masks. Each gain's
-    interval must lie above 0, the gain must reach δ, and the masks must not leak the answer.
+    It is judged only after WP1 passes. The twin with the model's masks is called guided. It must also beat the model
+    with random masks. Each gain's interval must lie above 0, the gain must reach δ, and the masks must not leak the
+    answer.
     """
     verdict.passed = "A twin without context does better with this model's masks than with its own."
     verdict.failed = "This model's masks bring no context to a twin that has none."

@@ -117,6 +117,13 @@ class Fold:
         """The samples whose targets a trivial guess may know: for a pretrained model, those it is tested on."""
         return self.train if len(self.train) else self.test
 
+    @property
+    def available(self) -> int:
+        """How many held-out samples there are, whether or not they are measured."""
+        if not len(self.train):
+            return len(self.samples.groups)
+        return len(self.test if self.held_out is None else self.held_out)
+
     def few(self) -> Self:
         """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""
         sizes, used = self.samples.sizes, np.union1d(self.train, self.test)

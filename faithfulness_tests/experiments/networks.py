@@ -132,7 +132,7 @@ class Network:
             def compute(_: object) -> Any:
                 return self.view(self.untrained(), self.split).split.samples.completed(indices)
 
-            return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute)
+            return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute, cost=TRAINING_COST)
 
         drawn = self.split.drawn
         return [part(drawn[start : start + COMPLETED_AT_ONCE]) for start in range(0, len(drawn), COMPLETED_AT_ONCE)]

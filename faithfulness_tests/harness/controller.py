@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from faithfulness_tests.harness import accepted, options
-from faithfulness_tests.harness.provenance import anonymous, provenance, typed_command
+from faithfulness_tests.harness.provenance import SUITE, anonymous, provenance, rerun, typed_command, versions
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report import findings as documents
 from faithfulness_tests.report import overview
@@ -133,7 +133,11 @@ class Controller:
         ]
         ran = list(self.run_state.read_all("ran-").values())
         named = self.manifest["accepted_file"]
+        study, loaded = self.manifest["study"], self.run_state.read_all("libraries-").values()
+        revision = next((row["revision"] for row in study["variants"].values()), None)
         run = self.provenance | {
+            "rerun": rerun(self.config, self.options, revision),
+            "libraries": versions([SUITE, *sorted({name for own in (*loaded, study["libraries"]) for name in own})]),
             "accepted_file": named and anonymous(_nearby(Path(named))),
             "seconds": time.time() - self.run_state.began,
             "trained": sum(job["kind"] == "model" for job in ran),

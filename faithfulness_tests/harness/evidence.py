@@ -10,7 +10,7 @@ import numpy as np
 from faithfulness_tests.criteria import Case, Criterion
 from faithfulness_tests.experiments.checkpoints import is_one_checkpoint
 from faithfulness_tests.experiments.experiment import Experiments
-from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.experiments.trials import Trial, job_of
 from faithfulness_tests.harness.judging import Body, judge, judge_as_published
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import lacks
@@ -122,7 +122,12 @@ class Evidence:
     def _measured(self, spec: Criterion, case: Case) -> Folds:
         trainings = self._jobs(spec, case)
         self.scheduler.require([job for jobs in trainings for job in jobs])
-        return list(map(self._merged, trainings))
+        experiment = self.experiments.of(case.variant)
+        splits = [
+            Trial(experiment, case.variant, *each).split for each in experiment.trainings(case.variant, case.fold)
+        ]
+        pairs = zip(trainings, splits, strict=True)
+        return [self._merged(jobs) | {"available": np.array(split.available)} for jobs, split in pairs]
 
     def _merged(self, jobs: list[Job]) -> dict[str, np.ndarray]:
         """A later measurement's limit is the tighter. Any other array must not hide another of its name."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from faithfulness_tests.criteria import Criterion
@@ -49,7 +50,8 @@ def judge(
         alone = rule_of(spec.fails_alone) if spec.fails_alone else None
         found = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
     notes = {name: note for name in ("layer", "remark") if (note := models.note(name))}
-    return replace(found, details={**found.details, **notes})
+    samples = {"samples": len(np.unique(np.concatenate(Units.of(models.measured).samples)))}
+    return replace(found, details={**samples, **found.details, **notes})
 
 
 def judge_as_published(

@@ -11,11 +11,14 @@ import pytest
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.harness.accepted import Accepted, as_entries
+from faithfulness_tests.harness.applied import applied
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
+from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.study import Study
+from faithfulness_tests.studies.published import Published
 from faithfulness_tests.study import BaseStudy
 
 NOT_SETTINGS = ("name", "task", "variants", "criteria", "baseline", "digits", "accepted")
@@ -41,7 +44,9 @@ def describe_run(
     measurements |= {
         (job.variant, job.fold, job.repeat, job.what, job.key): 0 for job in evidence.ranking_jobs(criteria)
     }
-    explainers = {name: found.explainer for name, found in study.explanations.items() if found.explainer}
+    chosen = [study.explanations[case.variant] for _, case in tests.values()]
+    explainers = {found.name: found.explainer for found in chosen if found.explainer}
+    settings, specs = _settings(study), list(dict.fromkeys(spec for spec, _ in criteria))
     return {
         "study": _part(study, study)
         | {
@@ -52,15 +57,21 @@ def describe_run(
             "rule": study.rule,
             "after_wp1": sorted({spec.name for spec, _ in criteria if spec.after == "wp1"}),
             "criteria": sorted({name for name, _ in expected}),
-            "claims": {spec.name: spec.described() for spec in dict.fromkeys(spec for spec, _ in criteria)},
+            "claims": {spec.name: spec.described() for spec in specs},
             "not_applying": [note for notes in selection.not_applying().values() for note in notes],
-            "variants": {name: _variant(study, variant) for name, variant in study.judged.items()},
+            "variants": {
+                name: _variant(study, each) | _origin(experiments[0], each) for name, each in study.judged.items()
+            },
             "explained": _explained(experiments[0]) if experiments[0] in used else None,
             "by_removal": [name for name, explainer in explainers.items() if explainer.traits.by_removal],
             "beside": others,
             "digit_variants": others["explanations"],
             "baseline": study.baseline_variant.name if study.baseline_variant else None,
-            "settings": _settings(study),
+            "settings": settings,
+            "applied": applied(
+                study, [k for k, v in settings.items() if v is not None], specs, len(used - {experiments[0]}) > 0
+            ),
+            "libraries": sorted({each.traits.library for each in explainers.values() if each.traits.library}),
             "device": experiments[0].device.type,
         },
         "sources": {f"{place}data": each and _data(each, PLACES[place]) for place, each in places.items()},
@@ -128,6 +139,16 @@ def _variant(study: Study, variant: Variant) -> dict[str, Any]:
         "pretrained": variant.pretrained,
         "own_twin": variant.twin is not None,
         "same_as": None if first is variant else first.name,
+    }
+
+
+def _origin(experiment: Experiment, variant: Variant) -> dict[str, Any]:
+    """The hash of weights that came from elsewhere, if this run has met them."""
+    jobs = [job for (plan, *_), job in experiment.origins.items() if plan is trained and job.variant == variant.name]
+    hashes = [job.recipe.get("checkpoint", job.recipe["model"] if variant.pretrained else None) for job in jobs]
+    return {
+        "hashes": sorted({str(own)[:16] for own in hashes if own}),
+        "revision": variant.build.revision if isinstance(variant.build, Published) else None,
     }
 
 

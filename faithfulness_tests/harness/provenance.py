@@ -3,33 +3,66 @@
 import platform
 import shlex
 import subprocess
-from importlib.metadata import version
-from pathlib import PurePath
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path, PurePath
 from typing import Any
 
 import pytest
 
+from faithfulness_tests.discovery import PACKAGE
+from faithfulness_tests.harness.options import Options
+from faithfulness_tests.store.packages import FRAMEWORKS
+
 CALL = pytest.StashKey[str]()  # of `run`, in place of a command
-PACKAGES = (
-    "saliency-faithfulness",
-    "pytest",
-    "torch",
-    "numpy",
-    "scipy",
-    "statsmodels",
-    "scikit-learn",
-    "captum",
-    "zennit",
-)
+SUITE = "saliency-faithfulness"
+PACKAGES = (SUITE, "pytest", "torch", "numpy", "scipy", "statsmodels", "scikit-learn", "captum", "zennit")
+# By import name: those that a finding can depend on.
+LIBRARIES = FRAMEWORKS | {name: name for name in ("statsmodels", "tokenizers", "sentencex", "av")}
+LIBRARIES = {name: own for name, own in LIBRARIES.items() if name != "matplotlib"} | {"pytorch_grad_cam": "grad-cam"}
+DECIDING = ["study", "model", "label", "explainer", "data", "variant", "criterion", "samples", "seed"]
+DECIDING += ["encoder_weights", "accepted"]
 
 
 def provenance(config: pytest.Config) -> dict[str, Any]:
     return {
         "command": config.stash.get(CALL, None) or shlex.join(map(anonymous, typed_command(config))),
         "from_python": CALL in config.stash,
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
+        "versions": versions(PACKAGES),
         "commit": _commit(config),
     }
+
+
+def versions(distributions: Iterable[str]) -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in distributions:
+        with suppress(PackageNotFoundError):  # a user's own module may have a library's name
+            found[name] = version(name)
+    return found
+
+
+def loaded_libraries() -> list[str]:
+    return [distribution for name, distribution in LIBRARIES.items() if name in sys.modules]
+
+
+def rerun(config: pytest.Config, options: Options, revision: str | None) -> str:
+    """With all that decides the findings, also from an ini file, and with nothing else."""
+    if CALL in config.stash:
+        return config.stash[CALL]
+    folder = config.invocation_params.dir
+    tests = [_portable(text, folder) for text in config.args]
+    words = ["pytest", "--pyargs", *dict.fromkeys(tests if config.args_source == config.ArgsSource.ARGS else [])]
+    words += [] if words[2:] else [PACKAGE.name]
+    for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
+        words += [flag, config.getoption(name)] if config.getoption(name) else []
+    for name in (name for name in DECIDING if getattr(options, name) != getattr(Options, name)):
+        value = getattr(options, name)
+        for each in value if isinstance(value, tuple) else [value]:
+            shown = f"{each.partition('@')[0]}@{revision}" if name == "model" and revision else _within(each, folder)
+            words.append(f"--faithfulness-{name.replace('_', '-')}={shown}")
+    return shlex.join(words)
 
 
 def typed_command(config: pytest.Config) -> list[str]:
@@ -39,6 +72,23 @@ def typed_command(config: pytest.Config) -> list[str]:
 def anonymous(argument: str) -> str:
     option, equals, value = argument.rpartition("=")
     return f"{option}{equals}{PurePath(value).name}" if PurePath(value).is_absolute() else argument
+
+
+def _portable(test: str, folder: Path) -> str:
+    """The suite's own files go by their modules, which any installed copy has."""
+    file, colons, rest = test.partition("::")
+    path = (folder / file).resolve()
+    if path.exists() and path.is_relative_to(PACKAGE):
+        return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) + colons + rest
+    return _within(file, folder) + colons + rest
+
+
+def _within(value: object, folder: Path) -> str:
+    """A path from the working folder, or else only its last part."""
+    path = PurePath(str(value))
+    if not path.is_absolute():
+        return str(value)
+    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) and ".." not in path.parts else path.name
 
 
 def _commit(config: pytest.Config) -> str | None:

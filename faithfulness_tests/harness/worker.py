@@ -23,6 +23,7 @@ from faithfulness_tests.harness.long_runs import estimate
 from faithfulness_tests.harness.manifest import describe_run, fold_members
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
+from faithfulness_tests.harness.provenance import loaded_libraries
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
 from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
@@ -146,6 +147,7 @@ class Worker:
             if self.illustrated:
                 self.run_state.write("illustrations", illustrate(self.evidence, self.illustrated))
             self.progress.end()
+            self.run_state.write(f"libraries-{self.number}", loaded_libraries())
         return (yield)
 
     @pytest.hookimpl(wrapper=True)

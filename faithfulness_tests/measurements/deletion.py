@@ -7,10 +7,8 @@ from faithfulness_tests.measurements.looks import InLooks, Looks
 from faithfulness_tests.measurements.pieces import Piece
 from faithfulness_tests.needs import Computed, OfTheModel
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.statistics.map_scores import OTHER_CLASS, MapScores
+from faithfulness_tests.statistics.map_scores import ANOTHER_SAMPLE, OTHER_CLASS, MapScores
 from faithfulness_tests.store.jobs import Job
-
-ANOTHER_SAMPLE = "another sample's saliency"
 
 
 class _AgainstBlindMaps(Looks):

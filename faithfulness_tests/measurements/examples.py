@@ -1,6 +1,7 @@
-"""A few samples for the report's viewer: each with its saliency and a control, and what the model makes of both."""
+"""A few samples for the report's viewer: each with its saliency and its controls, and what the model makes of them."""
 
 import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,19 +11,23 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, of_samples, resized
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, View
+from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
+from faithfulness_tests.measurements.cascade import Scrambler
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
 from faithfulness_tests.measurements.feature_saliency import placed
 from faithfulness_tests.measurements.measurement import measurement
+from faithfulness_tests.measurements.outputs import count_of_scores, other_class
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.masks import permuted
+from faithfulness_tests.saliency.masks import CONTROLS, Mask
 from faithfulness_tests.saliency.places import on_features
-from faithfulness_tests.saliency.removals import outputs_without
+from faithfulness_tests.saliency.removals import shared_outputs_without
+from faithfulness_tests.statistics.map_scores import ANOTHER_SAMPLE, OTHER_CLASS, RANDOM, SCRAMBLED
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.recipes import key_of
 
 SHARE_REMOVED = 0.3
+Panel = dict[str, Any]  # a control's has the `control` and `mask` that its comparisons have
 
 
 def _what_is_shown(trial: Trial) -> dict[str, Any]:
@@ -32,9 +37,11 @@ def _what_is_shown(trial: Trial) -> dict[str, Any]:
     return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
 
-@measurement("examples", 3, cost=0.2, given=_what_is_shown)
-def examples(model: TrainedModel, indices: np.ndarray) -> dict[str, Any]:
-    """`described` is JSON, in which a name stands for each array."""
+@measurement("examples", 4, cost=0.2, given=_what_is_shown)
+def examples(
+    model: TrainedModel, indices: np.ndarray, with_controls: Sequence[int] = (), dear: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`described` is JSON, in which a name stands for each array. `dear` are the controls that run an explainer."""
     arrays: dict[str, Any] = {}
 
     def kept(values: np.ndarray) -> str:
@@ -42,10 +49,15 @@ def examples(model: TrainedModel, indices: np.ndarray) -> dict[str, Any]:
         return name
 
     samples, task, described = model.split.samples, model.task, []
-    for index in indices.tolist():
-        batch = next(model.batches(np.array([index])))
+    batches = [next(model.batches(np.array([index]))) for index in indices.tolist()]
+    for index, batch in zip(indices.tolist(), batches, strict=True):
         label = None if task.is_unlabelled(batch.targets) else of_samples(batch.targets, slice(1))
         label = label[0] if isinstance(label, Tensor) else label
+        if model.explainer:
+            own = _of_map(model, batch, batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
+            controls = _of_explainer(model, batch, [each for each in batches if each is not batch], dear)
+        else:
+            own, controls = _panel(model, batch, "its own mask"), _of_sites(model, batch)
         described.append({
             "index": index,
             "name": model.split.name_of(index),
@@ -54,40 +66,82 @@ def examples(model: TrainedModel, indices: np.ndarray) -> dict[str, Any]:
             "words": samples.words(index),
             "target": "" if label is None else task.scorer.label_in_words(samples, label),
             "correction": task.scorer.correction(label) if isinstance(label, Tensor) else None,
-            "panels": _of_explainer(model, batch) if model.explainer else _of_sites(model, batch),
+            "own": own,
+            "controls": list(controls) if index in with_controls else [],
         })  # fmt: skip
     text = json.dumps(described, default=kept)
     return arrays | {"described": text}
 
 
-def _of_sites(model: TrainedModel, batch: Batch) -> dict[str, Any]:
+def _of_sites(model: TrainedModel, batch: Batch) -> Iterator[Panel]:
+    """One mask is replaced at a time, as in WP1."""
     generator = model.generator()
-    shuffled = {kind: permuted(mask, generator) for kind, mask in batch.masks.items()}
-    control = _panel(model, replace(batch, masks=shuffled), "its mask shuffled, as a control")
-    control["results"] = [_result(model, batch, "", model.predict(batch.inputs, shuffled)[0][0])]
-    return {"own": _panel(model, batch, "its own mask"), "control": control}
+    for kind, mask in batch.masks.items():
+        for name, control in CONTROLS.items():
+            masks = batch.masks | {kind: control(mask, generator)}
+            panel = _panel(model, replace(batch, masks=masks), f"a {name} {kind} mask")
+            result = _result(model, batch, "", model.predict(batch.inputs, masks)[0][0])
+            yield panel | {"results": [result], "control": name, "mask": kind}
 
 
-def _of_explainer(model: TrainedModel, batch: Batch) -> dict[str, Any]:
-    """No map can be imposed, so each is shown with what deleting its highest features does."""
-    mask, [sample] = batch.masks[ATTRIBUTION], model.split.cut(batch.indices, batch.inputs)
-    control, title = permuted(mask, model.generator()), "the map shuffled, as a control"
-    for name, blind in list(sample.features.blind_maps(sample.samples).items())[:1]:
-        control, title = mask.holding(blind(sample).reshape(mask.values.shape).to(mask.values)), f"{name}, as a control"
-    panels = {}
-    for role, (name, each) in {"own": ("its map", mask), "control": (title, control)}.items():
-        panels[role] = _panel(model, replace(batch, masks={ATTRIBUTION: each}), name)
-        highest = ranking(sample.pooled(each.values), model.split.draw_seed, sample.index)
-        chosen = highest[: counts_removed(sample.count, [SHARE_REMOVED])[0]]
-        with suppress(NotApplicable):
-            [[reduced]] = outputs_without(model, [(sample, [chosen])])
-            panels[role]["results"].append(_result(model, batch, f"without the top {SHARE_REMOVED:.0%}", reduced))
-    return panels
+def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: Sequence[str]) -> Iterator[Panel]:
+    mask, [cut], target = batch.masks[ATTRIBUTION], model.split.cut(batch.indices, batch.inputs), model.task.target
+
+    def like_own(weights: Tensor) -> Mask:
+        return mask.holding(weights.reshape(mask.values.shape).to(mask.values))
+
+    def asked_again(classes: Tensor) -> Mask:
+        return model.explain(batch.inputs, classes, batch.outputs, batch.indices, is_control=True)[ATTRIBUTION]
+
+    noise = np.random.default_rng([model.split.draw_seed, cut.index]).random(cut.count)
+    found = {name: like_own(blind(cut)) for name, blind in cut.features.blind_maps(cut.samples).items()}
+    found[RANDOM] = like_own(cut.spread(noise))
+    alike = [each for each in others if each.masks[ATTRIBUTION].values.shape == mask.values.shape]
+    found |= {ANOTHER_SAMPLE: alike[0].masks[ATTRIBUTION]} if alike and cut.features.are_alike else {}
+    chosen, count, about = target.chosen(batch.outputs), count_of_scores(target, batch.outputs[0]), {}
+    if SCRAMBLED in dear:  # a control that fails is the verdict's to report
+        with suppress(Exception), Scrambler(model.model, model.generator()).scrambled([cut.index]):
+            found[SCRAMBLED] = asked_again(chosen)
+    if OTHER_CLASS in dear and count > 1:
+        predicted = np.array([int(target.chosen(each.outputs)) for each in others], int)
+        other = other_class(int(chosen), count, predicted, [model.split.draw_seed, cut.index])
+        with suppress(Exception):
+            found[OTHER_CLASS] = asked_again(chosen.new_tensor([other]))
+            about[OTHER_CLASS] = target.class_in_words(model.split.samples, other)
+    for name, control in found.items():
+        yield _of_map(model, batch, control, name, about.get(name, "")) | {"control": name, "mask": ATTRIBUTION}
 
 
-def _panel(model: TrainedModel, batch: Batch, title: str) -> dict[str, Any]:
+def _explained_class(model: TrainedModel, batch: Batch) -> str:
+    assert model.explainer
+    target = model.task.target
+    name = target.class_in_words(model.split.samples, int(target.chosen(batch.outputs, batch.targets)))
+    return name if model.explainer.traits.takes_a_class or not name else f"no class, but it is scored for {name}"
+
+
+def _of_map(model: TrainedModel, batch: Batch, mask: Mask, title: str, about: str) -> Panel:
+    """No map can be imposed, so each is shown with what removing its highest features does."""
+    panel = _panel(model, replace(batch, masks={ATTRIBUTION: mask}), title)
+    [cut] = model.split.cut(batch.indices, batch.inputs)
+    count, removed = _removed(cut)
+    highest = ranking(cut.pooled(mask.values), model.split.draw_seed, cut.index)[:count]
+    with suppress(NotApplicable):
+        [[reduced]] = shared_outputs_without(model, [(cut, [highest])])
+        panel["results"].append(_result(model, batch, f"without the top {removed}", reduced.to(batch.outputs)))
+    return panel | {"about": about}
+
+
+def _removed(cut: Cut) -> tuple[int, str]:
+    if cut.features.are_few:
+        return 1, cut.features.noun
+    return counts_removed(cut.count, [SHARE_REMOVED])[0], f"{SHARE_REMOVED:.0%}"
+
+
+def _panel(model: TrainedModel, batch: Batch, title: str) -> Panel:
     maps = [view | {"mask": kind} for kind in batch.masks for view in _views(model, batch, kind)]
-    return {"title": title, "maps": maps, "results": [_result(model, batch, "", batch.outputs[0])]}
+    captions = model.split.samples.captions(int(batch.indices[0]))
+    results = [_result(model, batch, "", batch.outputs[0])]
+    return {"title": title, "maps": maps, "results": results, "captions": captions, "about": ""}
 
 
 def _views(model: TrainedModel, batch: Batch, kind: str) -> list[View]:

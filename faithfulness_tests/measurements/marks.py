@@ -23,6 +23,8 @@ from faithfulness_tests.store.store import Arrays
 MOST_SALIENT = 0.1  # of each sample's features
 CLUSTERS, EXEMPLARS, THUMBNAIL = 6, 6, 12
 MOST_WORDS = 12
+SUPERLATIVES = ("lightest", "reddest", "yellowest", "most contrasty", "most detailed")
+ORDINALS = ("", "second ", "third ", "fourth ", "fifth ", "sixth ")
 
 
 def _first_looks(trial: Trial) -> dict[str, Any]:
@@ -33,7 +35,7 @@ def _first_looks(trial: Trial) -> dict[str, Any]:
     return {"pieces": [pieces.saliency(piece) for piece in pieces.nearest(enough)], "picture": trial.study.task.picture}
 
 
-@measurement("marks", 3, cost=0.2, given=_first_looks)
+@measurement("marks", 4, cost=0.2, given=_first_looks)
 def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
     """`described` is JSON. It names the array that has some patches of each cluster."""
     result, described, known = dict[str, Any](), [], Saliency(*pieces)
@@ -98,13 +100,25 @@ def _clusters(patches: np.ndarray, chosen: np.ndarray) -> tuple[list[dict[str, A
     looks = np.column_stack([colours, 2 * contrast, 2 * detail])  # all in units of lightness
     kmeans = KMeans(min(CLUSTERS, len(np.unique(looks, axis=0))), n_init=1, random_state=0).fit(looks)
     distances, rows, exemplars = kmeans.transform(looks), [], []
+    names = _names(kmeans.cluster_centers_)
     for cluster in np.argsort(-np.bincount(kmeans.labels_[chosen], minlength=kmeans.n_clusters), kind="stable"):
         members = np.flatnonzero(kmeans.labels_ == cluster)
         typical = members[np.lexsort((distances[members, cluster], ~chosen[members]))]  # the salient ones first
         exemplars.append(np.concatenate(patches[np.resize(typical, EXEMPLARS)], axis=1))
         shares = {"salient": float(chosen[members].sum() / chosen.sum()), "all": len(members) / len(patches)}
-        rows.append({"name": _in_words(*kmeans.cluster_centers_[cluster][:4])} | shares)
+        rows.append({"name": names[cluster]} | shares)
     return rows, np.stack(exemplars)
+
+
+def _names(centres: np.ndarray) -> list[str]:
+    """Clusters that the plain words don't tell apart are ranked by what they differ in most."""
+    names = [_in_words(*centre[:4]) for centre in centres]
+    for name in {name for name in names if names.count(name) > 1}:
+        alike = np.flatnonzero(np.equal(names, name))
+        quality = int(np.ptp(centres[alike], axis=0).argmax())
+        for place, cluster in enumerate(alike[np.argsort(-centres[alike, quality], kind="stable")]):
+            names[cluster] += f" (the {ORDINALS[place]}{SUPERLATIVES[quality]} of these)"
+    return names
 
 
 def _in_words(lightness: float, redness: float, yellowness: float, contrast: float) -> str:

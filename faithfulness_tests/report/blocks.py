@@ -3,7 +3,7 @@
 import base64
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, ClassVar
@@ -38,6 +38,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     folded: bool = False  # long, and shown on request
+    source: str = ""  # if it isn't this run
 
     @property
     def cells(self) -> list[list[str]]:
@@ -47,15 +48,15 @@ class Table:
     def numeric(self) -> list[bool]:
         return [any(isinstance(row[k], int | float) for row in self.rows) for k in range(len(self.columns))]
 
-    def csv(self) -> str:
-        """With a byte-order mark, without which Excel garbles other scripts."""
+    def csv(self, source: str) -> str:
+        """Under two rows with its caption and source. Without a byte-order mark, Excel garbles other scripts."""
         text = io.StringIO()
-        rows = (self.columns, *self.rows)
-        csv.writer(text).writerows([escaping.spreadsheet(v) if isinstance(v, str) else v for v in row] for row in rows)
+        rows = ([self.caption], [self.source or source], self.columns, *self.cells)
+        csv.writer(text).writerows(map(escaping.spreadsheet, row) for row in rows)
         return "\ufeff" + text.getvalue()
 
-    def latex(self) -> str:
-        return latex_table(self.columns, self.cells, self.numeric)
+    def latex(self, source: str) -> str:
+        return latex_table(self.columns, self.cells, self.numeric, self.caption, self.source or source)
 
 
 Block = Text | Figure | Table
@@ -82,8 +83,15 @@ class Context:
         names = part_of(self.document, beside)["explanations"]
         return [finding for finding in pooled(self.document, criterion) if finding["variant"] in names]
 
-    def figure(self, name: str, caption: str, drawing: str, wide: bool = False, **data: Any) -> Figure:
-        """`drawing` names a function in report/drawing, as "module.function". It is loaded only if needed."""
+    def resting_on(self, findings: Iterable[Row], beside: bool = False) -> str:
+        """How many samples each of some pooled findings, or of their comparisons, rests on."""
+        counts = sorted({row["samples"] if "control" in row else row["details"]["samples"] for row in findings})
+        span = f"{counts[0]:,}" + (f" to {counts[-1]:,}" if counts[1:] else "")
+        return f"{span} {part_of(self.document, beside)['task']['sample']}s"
+
+    def figure(self, name: str, caption: str, on: str, drawing: str, wide: bool = False, **data: Any) -> Figure:
+        """It rests `on` those samples. `drawing` names a function in report/drawing, as "module.function"."""
+        caption = f"{caption.rstrip('.')}. It rests on {on}."
 
         def draw() -> str:
             module, function = drawing.split(".")

@@ -20,4 +20,5 @@ def markdown(text: object) -> str:
 
 def spreadsheet(text: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    is_number = re.fullmatch(r"-\d+(\.\d+)?(e-\d+)?%?", text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text

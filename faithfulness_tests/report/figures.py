@@ -6,10 +6,11 @@ from typing import Any
 
 from faithfulness_tests.report.blocks import Block, Context
 from faithfulness_tests.report.findings import Row
+from faithfulness_tests.statistics.words import condition_in_words
 
 Panel = Callable[[Row, str, Any], Row]  # from a finding, a mask and its details
 RANKS: Row = {"x": "share of layers randomised", "y": "|ρ|"}
-AXES = {"halfway to chance": "fall in |ρ| past the halfway mark"}  # by control
+AXES = {"halfway to chance": "fall in |ρ| past the mark halfway to chance"}  # by control
 
 
 def row_name(context: Context, finding: Row, mask: str | None) -> str:
@@ -31,16 +32,25 @@ def gain_figures(context: Context, criterion: str) -> Iterator[Block]:
         for number, (control, rows) in enumerate(by_control.items(), 1):
             if rows:
                 name = f"{criterion}-beside-gain-{number}" if beside else f"{criterion}-gain-{number}"
-                caption = f"{_other_task(context)}: against {control}" if beside else f"Against {control}"
-                axis = AXES.get(control) or (context.with_unit("gain") if rows[0][1]["unit"] else "gain")
-                names, comparisons = zip(*rows, strict=True)
-                yield context.figure(name, caption, "rows.gains", names=names, comparisons=comparisons, axis=axis)
+                against, (names, comparisons) = condition_in_words(control), zip(*rows, strict=True)
+                caption = f"{_other_task(context)}: against {against}" if beside else f"Against {against}"
+                gain = f"gain over {against}"
+                axis = AXES.get(control) or (context.with_unit(gain) if rows[0][1]["unit"] else gain)
+                on = context.resting_on(comparisons, beside)
+                yield context.figure(name, caption, on, "rows.gains", names=names, comparisons=comparisons, axis=axis)
 
 
 def mask_panels(context: Context, criterion: str, caption: str, key: str, panel: Panel, **data: Any) -> Iterator[Block]:
     """One small panel for each mask of each variant, from the entry `key` of its finding's details."""
-    if panels := [{"title": name} | panel(f, mask, row) for name, f, mask, row in _by_mask(context, criterion, key)]:
-        yield context.figure(f"{criterion}-curves", caption, "panels.curves", True, panels=panels, **data)
+    found = [(f, {"title": name} | panel(f, mask, row)) for name, f, mask, row in _by_mask(context, criterion, key)]
+    if found := [(finding, own) for finding, own in found if own["series"]]:
+        on, panels = _on(context, [finding for finding, _ in found]), [own for _, own in found]
+        yield context.figure(f"{criterion}-curves", caption, on, "panels.curves", True, panels=panels, **data)
+
+
+def _on(context: Context, findings: list[Row], beside: bool = False) -> str:
+    """By their comparisons, which may have stopped early."""
+    return context.resting_on([row for each in findings for row in each["comparisons"] or [each]], beside)
 
 
 def alignment_figure(context: Context, criterion: str, beside: bool = False) -> Iterator[Block]:
@@ -49,12 +59,15 @@ def alignment_figure(context: Context, criterion: str, beside: bool = False) -> 
     nulls, folds = ([row[key] for row in rows.values()] for key in ("null_mean", "fold_scores"))
     marks = {"needed": [null + context.settings["lda_margin"] for null in nulls], "null": nulls}
     data = {"value": "score", "axis": "Pearson's r with |LDA direction|", "marks": marks, "folds": folds}
-    return _against_marks(context, criterion, "Each score against its null", rows, "score", data)
+    return _against_marks(context, criterion, "Each score against its null", rows, "score", data, beside)
 
 
-def _against_marks(context: Context, name: str, caption: str, rows: Row, key: str, data: Row) -> Iterator[Block]:
+def _against_marks(
+    context: Context, name: str, caption: str, rows: Row, key: str, data: Row, beside: bool = False
+) -> Iterator[Block]:
     if values := [row[key] for row in rows.values()]:
-        yield context.figure(name, caption, "rows.against_marks", names=list(rows), values=values, **data)
+        on = _on(context, [each for each in context.findings(name, beside) if "samples" in each["details"]], beside)
+        yield context.figure(name, caption, on, "rows.against_marks", names=list(rows), values=values, **data)
 
 
 def _placement(context: Context, criterion: str) -> Iterator[Block]:
@@ -97,19 +110,25 @@ def _cascade(context: Context, criterion: str) -> Iterator[Block]:
         stages = len(curve["similarity"]) - 1
         return [[stage / stages for stage in range(stages + 1)], curve["similarity"]]
 
+    def has_stages(curve: Row) -> bool:
+        """A large model meets only the last stage, and a line up to it would be made up."""
+        return len(curve["similarity"]) > 2
+
     def panel(_: Row, __: str, curve: Row) -> Row:
-        return {"series": {"similarity": by_stage(curve)}, "y": curve["chance"]}
+        return {"series": {"similarity": by_stage(curve)} if has_stages(curve) else {}, "y": curve["chance"]}
 
     caption = "Similarity to the learned saliency as more layers are randomised. The dashed line is chance."
     yield from gain_figures(context, criterion)
     yield from mask_panels(context, criterion, caption, "curves", panel, **RANKS)
-    by_method: dict[str, Row] = {}
+    by_method, drawn = dict[str, Row](), list[Row]()
     for finding in context.findings(criterion, beside=True):
-        for curve in finding["details"].get("curves", {}).values():
+        for curve in filter(has_stages, finding["details"].get("curves", {}).values()):
+            drawn.append(finding)
             by_method.setdefault(finding["explainer"], {})[finding["model"]] = by_stage(curve)
     if panels := [{"title": method, "series": series} for method, series in by_method.items()]:
         caption = f"{_other_task(context)}: similarity to the trained network's maps as more layers are randomised."
-        yield context.figure(f"{criterion}-beside-curves", caption, "panels.curves", True, panels=panels, **RANKS)
+        on = _on(context, drawn, beside=True)
+        yield context.figure(f"{criterion}-beside-curves", caption, on, "panels.curves", True, panels=panels, **RANKS)
 
 
 def _counterfactual(context: Context, criterion: str) -> list[Block]:

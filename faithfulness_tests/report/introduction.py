@@ -1,27 +1,32 @@
 """The page's first screen, for a reader who knows neither the papers nor this suite."""
 
 from collections import Counter
+from dataclasses import replace
 
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
-from faithfulness_tests.report.findings import Document, Row, sources
-from faithfulness_tests.rules.standings import STANDINGS, UNDECIDED
+from faithfulness_tests.report.findings import Document, Row, pooled, sources
+from faithfulness_tests.rules.standings import FAITHFUL, OF_EXPLAINERS, STANDINGS, UNDECIDED, Standing, weaker
 
 
 def findings_in_words(document: Document) -> list[Row]:
-    """One network under two names counts once."""
+    """One network under two names counts once, and so does an attention that is both a site and an explainer."""
     groups = overview.standings(document)
-    listed = {name for names in groups.values() for name in names}
-    same = {name for name, row in document["study"]["variants"].items() if row["same_as"] in listed}
-    return [
-        {"standing": STANDINGS[kind], "names": distinct, "kind": kind}
-        for kind, names in groups.items()
-        if (distinct := [name for name in names if name not in same])
-    ]
+    kinds = {name: kind for kind, names in groups.items() if kind != "further" for name in names}
+    same = {name for name, row in document["study"]["variants"].items() if row["same_as"] in kinds}
+    joined, rows = overview.one_attention(document), dict[tuple[Standing, bool], list[str]]()
+    for kind, names in groups.items():
+        for name in (name for name in names if name not in same and (name not in joined or kind == "further")):
+            standing = _with_its_reason(document, name, kind)
+            site = next((site for site, explainer in joined.items() if explainer == name), None)
+            if site and kind != "further":
+                standing = _joint(_with_its_reason(document, site, kinds[site]), standing)
+            rows.setdefault((standing, kind not in ("further", "unjudged")), []).append(name)
+    return [{"standing": standing, "counts": counts, "names": names} for (standing, counts), names in rows.items()]
 
 
 def headline(document: Document) -> str:
-    rows = [row for row in findings_in_words(document) if row["kind"] not in ("further", "unjudged")]
+    rows = [row for row in findings_in_words(document) if row["counts"]]
     if not rows:
         return "The tests' verdicts are below." if document["complete"] else overview.NO_VERDICT
     counts: Counter[str] = Counter()
@@ -35,6 +40,31 @@ def headline(document: Document) -> str:
         return f"{'Both' if total == 2 else f'All {total}'} kinds of saliency are {first.counted_as}."
     parts = [f"{count} {'is' if count == 1 else 'are'} {words}" for words, count in counts.items()]
     return f"Of {total} kinds of saliency, {' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))}."
+
+
+def judged(document: Document) -> str:
+    rows = [
+        row for row in (*document["findings"], *document["missing"]) if row["model"] in document["study"]["variants"]
+    ]
+    explainers = list(dict.fromkeys(row["explainer"] for row in rows if row["explainer"]))
+    what = ["the masks"] if any(not row["explainer"] for row in rows) else []
+    what += [f"the maps of {listing(explainers, 12)}"] if explainers else []
+    models = listing(dict.fromkeys(row["model"] for row in rows), 12)
+    return f"For {models}: {', and '.join(what)}." if rows else ""
+
+
+def to_use(document: Document) -> str:
+    """Where no ranking says so."""
+    faithful = [row for row in findings_in_words(document) if row["standing"].called == FAITHFUL]
+    if names := [short_name(document, name) for row in faithful for name in row["names"]]:
+        return f"You can show the saliency of {listing(names, 12)} as what the model used."
+    return "None is shown to be faithful, so none is recommended."
+
+
+def short_name(document: Document, name: str) -> str:
+    """Of an explanation. Where there is one model, its name would only crowd out the explainer's."""
+    [model, *others] = document["study"]["variants"] or [""]
+    return name.removeprefix(f"{model}/") if not others else name
 
 
 def limits(document: Document) -> str:
@@ -56,3 +86,42 @@ def limits(document: Document) -> str:
     small = study["scale"] == "quick" and any(row["type"] != "own" for row in study["variants"].values())
     networks = " The networks are small versions of the published ones." if small else ""
     return f"This rests on {how}, {source}.{given}{networks} {others}"
+
+
+def _joint(site: Standing, explainer: Standing) -> Standing:
+    both = f"It was tested in two ways, and is called by the weaker. As a mask: {site.meaning} As a map: "
+    return replace(weaker(site, explainer), meaning=both + explainer.meaning)
+
+
+def _with_its_reason(document: Document, name: str, kind: str) -> Standing:
+    """A fail names what failed. Where no comparison did, its own reason says why."""
+    standing = STANDINGS[kind]
+    if kind == "further":
+        named = overview.LEADING if name in document["study"]["variants"] else OF_EXPLAINERS
+        claims = document["study"]["claims"]
+        failed = [row["criterion"] for row in pooled(document) if row["variant"] == name and row["verdict"] == "fail"]
+        further = [
+            overview.heading(document, each) for each in failed if each not in named or not claims[each]["built_in"]
+        ]
+        return replace(standing, meaning=f"It fails further tests in the table: {listing(further)}.")
+    if not standing.fails:
+        return standing
+    [finding] = [row for row in pooled(document, standing.fails) if row["variant"] == name]
+    failures = [row for _, rows in overview.failures(document, finding) for row in rows]
+    if not failures or standing.fails == "placement" or finding["details"].get("paired"):
+        return replace(standing, meaning=finding["reason"])
+    if standing.fails == "wp1":
+        return replace(standing, meaning=_unused(finding, failures))
+    controls = " or ".join(dict.fromkeys(row["control"] for row in failures))
+    of_deletion = f"What it marks matters no more than what is marked by {controls}."
+    return replace(standing, meaning=of_deletion) if standing.fails == "deletion" else standing
+
+
+def _unused(finding: Row, failures: list[Row]) -> str:
+    verdicts = list(finding["details"].get("models", {}).values())
+    where = f"In {verdicts.count('fail')} of {len(verdicts)} trainings, its" if "fail" in verdicts else "Its"
+    by_mask: dict[str, dict[str, None]] = {}
+    for row in failures:
+        by_mask.setdefault(row["mask"], {})[row["control"].replace("permuted", "shuffled")] = None
+    parts = [f"{mask} mask can be replaced by a {' or '.join(controls)} one" for mask, controls in by_mask.items()]
+    return f"{where} {', and its '.join(parts)} at little cost."

@@ -12,14 +12,17 @@ SYMBOLS = {character: f"\\{character}" for character in "&%$#{}"} | {
     "]": "{]}", "*": "{*}", '"': r"\texttt{\char34}", "`": r"\`{}", "°": r"$^\circ$", "±": r"$\pm$", "×": r"$\times$",
     "−": "$-$", "≥": r"$\geq$", "≤": r"$\leq$", "→": r"$\to$", "·": r"$\cdot$", "–": "--", "—": "---", "…": r"\dots{}",
     "“": "``", "”": "''", "‘": "`", "’": "'", "ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}",
-    "α": r"$\alpha$", "δ": r"$\delta$", "λ": r"$\lambda$", "ρ": r"$\rho$", "\xa0": "~",
+    "α": r"$\alpha$", "δ": r"$\delta$", "λ": r"$\lambda$", "ρ": r"$\rho$", "\xa0": "~", "†": r"\dag{}",
 }  # fmt: skip
 ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
 # pdfLaTeX has no glyph for other scripts, so it prints a character's number. XeLaTeX and LuaLaTeX take it as it is.
 PREAMBLE = r"\providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else{[U+#2]}\allowbreak\fi}"
-SIZES = {"scriptsize": (78, 52), "tiny": (98, 68)}  # the characters and lines that fit a page of the article class
+SIZES = {
+    "footnotesize": (68, 40),
+    "scriptsize": (78, 46),
+}  # the characters and lines that fit a page of the article class
 GAP = 1  # character between two columns
 LONGEST_WORD = 10
 
@@ -42,9 +45,32 @@ def latex(text: object) -> str:
     return "".join(piece + joint for piece, joint in zip(escaped, joints, strict=True))
 
 
-def latex_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:
-    """Several tabulars if it is long, since one can't break across pages."""
-    size = "scriptsize" if sum(_widths(columns, rows, 0)) + GAP * len(columns) <= SIZES["scriptsize"][0] else "tiny"
+def latex_table(
+    columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool], caption: str, source: str
+) -> str:
+    lines = [PREAMBLE, rf"\noindent\begin{{minipage}}{{\linewidth}}\raggedright {latex(caption)}\end{{minipage}}"]
+    lines.append(r"\par\nopagebreak\medskip")
+    for part in _parts(_widths(columns, rows, 0)):
+        lines += _tabulars(
+            [columns[k] for k in part], [[row[k] for k in part] for row in rows], [numeric[k] for k in part]
+        )
+    return "\n".join([*lines, rf"{{\footnotesize\raggedright\noindent {latex(source)}\par}}", ""])
+
+
+def _parts(least: Sequence[int]) -> list[list[int]]:
+    """The columns of each. A table that is too wide goes on below, with its first column again."""
+    parts = [[0]]
+    for column in range(1, len(least)):
+        if parts[-1][1:] and sum(least[k] + GAP for k in (*parts[-1], column)) > SIZES["scriptsize"][0]:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
+
+
+def _tabulars(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[str]:
+    """Several if it is long, since one can't break across pages."""
+    unbroken = sum(_widths(columns, rows, 10**6)) + GAP * len(columns)
+    size = "footnotesize" if unbroken <= SIZES["footnotesize"][0] else "scriptsize"
     room, height = SIZES[size]
     widths = _widths(columns, rows, room)
     total = max(sum(widths) + GAP * len(widths), room)
@@ -57,11 +83,11 @@ def latex_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: 
         )
         return " & ".join(aligned) + r" \tabularnewline"
 
-    lines = [PREAMBLE, rf"\begingroup\{size}\setlength{{\tabcolsep}}{{2pt}}"]
+    lines = [rf"\begingroup\{size}\setlength{{\tabcolsep}}{{2pt}}"]
     for page in _pages(rows, [width * room / total for width in widths], height):
         lines += [rf"\noindent\begin{{tabular}}{{{form}}}", r"\hline", line(columns), r"\hline", *map(line, page)]
         lines += [r"\hline", r"\end{tabular}\par\medskip"]
-    return "\n".join([*lines, r"\endgroup", ""])
+    return [*lines, r"\endgroup"]
 
 
 def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[int]:

@@ -126,6 +126,26 @@ def standings(document: Document) -> dict[str, list[str]]:
     return {kind: names for kind, names in groups.items() if names}
 
 
+def one_attention(document: Document) -> dict[str, str]:
+    """From a model whose site is its attention to its `attention` explainer, where both were judged."""
+    rows, variants = verdict_grid(document).rows, document["study"]["variants"]
+    attending = [name for name, row in variants.items() if any("attention" in "".join(s) for s in row["sites"].items())]
+    return {name: f"{name}/attention" for name in attending if name in rows and f"{name}/attention" in rows}
+
+
+def failures(document: Document, finding: Row) -> list[tuple[int | None, list[Row]]]:
+    """The comparisons that make a pooled finding fail, by fold. Where no fold's does, they are its own."""
+    pair = finding["variant"], finding["criterion"]
+    folds = [row for row in document["findings"] if (row["variant"], row["criterion"]) == pair and row is not finding]
+    for rows in ([row for row in folds if row["verdict"] == "fail"], [finding]):
+        found = [
+            (row["fold"], [c for c in row["comparisons"] if c["decides"] and c["verdict"] == "fail"]) for row in rows
+        ]
+        if found := [(fold, comparisons) for fold, comparisons in found if comparisons]:
+            return found
+    return []
+
+
 def called(document: Document) -> dict[str, str]:
     """What each of the main study's explanations is called."""
     groups = standings(document)
@@ -138,8 +158,9 @@ def setting(document: Document) -> str:
     scale = f"{study['scale']} scale" if "scale" in study["settings"] else study["task"]["task"]
     folds = "1 fold" if study["folds"] == 1 else f"{study['folds']} folds"
     repeats = f" of {study['repeats']} trainings" if study["repeats"] > 1 else ""
+    rule = "the published rule, " if study["rule"] == "published" else ""
     return (
-        f"Study {study['name']}, {scale}, {study['rule']} rule, {folds}{repeats}, seed {study['seed']}. Data: "
+        f"Study {study['name']}, {scale}, {rule}{folds}{repeats}, seed {study['seed']}. Data: "
         f"{'; '.join(map(_source, sources(document).values()))}."
     )
 

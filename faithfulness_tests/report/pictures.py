@@ -12,6 +12,7 @@ from faithfulness_tests.report.blocks import data_uri
 
 FOR, AGAINST = (255, 140, 0), (0, 120, 255)  # orange and blue, which stay apart in colour blindness
 OPAQUE = 0.85
+STRONGEST_TINT = 0.5  # light text on a dark page keeps a contrast of 4.5:1 over it
 LOSSLESS_SIDE = 72
 OUTLINE, OUTLINED_SIDE = (255, 255, 255, 255), 160
 
@@ -65,4 +66,4 @@ def bands(values: Iterable[Any]) -> list[tuple[int, int, Any]]:
 
 def tint(share: float) -> str:
     """A CSS colour, light enough to read text over."""
-    return f"rgba({','.join(map(str, AGAINST if share < 0 else FOR))},{0.7 * abs(share):.2f})"
+    return f"rgba({','.join(map(str, AGAINST if share < 0 else FOR))},{STRONGEST_TINT * abs(share):.2f})"

@@ -6,6 +6,8 @@ import numpy as np
 
 from faithfulness_tests.report.findings import Document, Row, names_by_index, pooled
 from faithfulness_tests.report.measurements import Measurements
+from faithfulness_tests.report.overview import one_attention, standings
+from faithfulness_tests.rules.standings import STANDINGS, weaker
 from faithfulness_tests.statistics.intervals import Interval
 from faithfulness_tests.statistics.map_scores import known, share_under
 from faithfulness_tests.statistics.ranking import ranks
@@ -13,10 +15,10 @@ from faithfulness_tests.statistics.records import Deletion, listed
 from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.statistics.words import shown
 
-COLUMNS = ("rank", "explainer", "score", "interval", "of the reference", "no better than random", "passes", "called")
+COLUMNS = ("explainer", "called", "rank", "score", "interval", "of the reference", "no better than random", "passes")
 SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score")
 BY_REMOVAL = "† works by removal, which this score favours."
-SIMPLE, TO_BEAT = "simple/", "no explainer, but the map to beat"
+SIMPLE, TO_BEAT = "simple/", "the baseline to beat"
 READINGS = {"signed": " with signed maps", "size": " with maps that have no sign", "change": ""}
 
 
@@ -54,9 +56,16 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
             "passes": None if np.isnan(passes) else float(passes),
             "by_removal": name in document["study"]["by_removal"],
             "samples": sum(len(stratum.values) for stratum in interval.strata),
-            "called": document["called"][name] if name in group else TO_BEAT,
+            "called": _called(document, name) if name in group else TO_BEAT,
         })  # fmt: skip
     return sorted(rows, key=lambda row: (row["rank"], -row["score"]))
+
+
+def _called(document: Document, name: str) -> str:
+    """An attention that is also a site goes by the weaker of its two standings."""
+    names = {name, *(site for site, explainer in one_attention(document).items() if explainer == name)}
+    kinds = [kind for kind, own in standings(document).items() if kind != "further" and names.intersection(own)]
+    return weaker(*(STANDINGS[kind] for kind in kinds)).called
 
 
 def sample_scores(document: Document, measurements: Measurements) -> list[Row]:
@@ -93,14 +102,13 @@ def sample_rows(document: Document) -> list[Row]:
     ]
 
 
-def tables(document: Document) -> list[tuple[str, list[list[str]]]]:
-    """For each ranking, its sentences and its rows."""
+def tables(document: Document) -> list[tuple[str, str, list[list[str]]]]:
+    """For each ranking: its advice, what it holds, and its rows."""
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in document["ranking"]:
         groups.setdefault((row["model"], row["reading"]), []).append(row)
-    return [
-        (_sentences(rows, document["study"]["task"]["sample"]), list(map(_cells, rows))) for rows in groups.values()
-    ]
+    noun = document["study"]["task"]["sample"]
+    return [(_advice(rows), _about(rows, noun), list(map(_cells, rows))) for rows in groups.values()]
 
 
 def recommended(rows: list[Row]) -> Row | None:
@@ -109,29 +117,34 @@ def recommended(rows: list[Row]) -> Row | None:
     return min(faithful, key=lambda row: (row["rank"], row["passes"] or np.inf, -row["score"]), default=None)
 
 
-def _sentences(rows: list[Row], noun: str) -> str:
+def _advice(rows: list[Row]) -> str:
     whose, best = rows[0]["model"] + READINGS[rows[0]["reading"]], recommended(rows)
-    advice = f"For {whose}, no explainer is shown to be faithful, so none is recommended."
-    if best:
-        advice = f"For {whose}, use {best['explainer']}: it is the cheapest faithful explainer of rank {best['rank']}"
-        advice += "." if best["rank"] == 1 else ", and no better rank has one."
+    if not best:
+        return f"For {whose}, no explainer is shown to be faithful, so none is recommended."
+    advice = f"For {whose}, use {best['explainer']}: it is the cheapest faithful explainer of rank {best['rank']}"
+    return advice + ("." if best["rank"] == 1 else ", and no better rank has one.")
+
+
+def _about(rows: list[Row], noun: str) -> str:
     about = (
-        f"The ranking has the deletion scores on the same {rows[0]['samples']:,} {noun}s. Explainers that can't be "
-        f"told apart share a rank. Passes are the model's forward passes for one {noun}."
+        f"The ranking rests on the same {rows[0]['samples']:,} {noun}s for all. The score is how much more the output "
+        "changes without the parts that a map puts first, than without those that it puts last. The reference is the "
+        "best score of removing each part alone, or of a map made without the model. Explainers that can't be told "
+        f"apart share a rank. Passes are the model's forward passes for one {noun}."
     )
-    return " ".join([advice, about, *([BY_REMOVAL] if any(row["by_removal"] for row in rows) else [])])
+    return f"{about} {BY_REMOVAL}" if any(row["by_removal"] for row in rows) else about
 
 
 def _cells(row: Row) -> list[str]:
     return [
-        str(row["rank"]),
         row["explainer"] + (" †" if row["by_removal"] else ""),
+        row["called"].partition(",")[0],
+        str(row["rank"]),
         shown(row["score"]),
         "" if row["low"] is None else f"{shown(row['low'])} to {shown(row['high'])}",
         "" if row["share_of_reference"] is None else f"{row['share_of_reference']:.0%}",
         f"{row['no_better_than_random']:.0%}",
         "unknown" if row["passes"] is None else f"{row['passes']:,.0f}",
-        row["called"],
     ]
 
 

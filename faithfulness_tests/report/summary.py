@@ -22,8 +22,12 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     lines = [one_line(text) for text in first if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
-    for sentences, rows in ranking.tables(document):
-        lines += ["", one_line(sentences), *aligned([list(ranking.COLUMNS), *([*map(one_line, row)] for row in rows)])]
+    for *sentences, rows in ranking.tables(document):
+        lines += [
+            "",
+            one_line(" ".join(sentences)),
+            *aligned([list(ranking.COLUMNS), *([*map(one_line, row)] for row in rows)]),
+        ]
     lines += ["", one_line(overview.conclusion(document))]
     lines += [
         one_line(f"{head}{' (*)' if head == 'Accepted' else ''}: {text}") for head, text in overview.caveats(document)
@@ -40,8 +44,11 @@ def markdown_summary(document: Document) -> str:
     blocks += [f"> **{head}:** {markdown(text)}" for head, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append(_markdown_table(header, rows))
-    for sentences, rows in ranking.tables(document):
-        blocks += [markdown(sentences), _markdown_table(ranking.COLUMNS, [list(map(markdown, row)) for row in rows])]
+    for *sentences, rows in ranking.tables(document):
+        blocks += [
+            markdown(" ".join(sentences)),
+            _markdown_table(ranking.COLUMNS, [list(map(markdown, row)) for row in rows]),
+        ]
     reasons = [
         f"{' '.join(pair)}: " + ("" if row["fold"] is None else f"Fold {row['fold']}: ") + row["reason"]
         for pair, row in blocking(document).items()

@@ -21,6 +21,7 @@ class Standing:
     grounds: str  # for those who know the criteria
     meaning: str  # for those who don't
     badge: str = ""
+    fails: str = ""  # the criterion
 
     @property
     def status(self) -> str:
@@ -78,22 +79,28 @@ STANDINGS = {
         "The map depends on the model, but is not shown to mark what matters.",
     ),
     "misplaced": Standing(
-        UNFAITHFUL, "Unfaithful, as placement fails", "The mask is not high where the model draws on the input."
+        UNFAITHFUL,
+        "Unfaithful, as placement fails",
+        "The mask is not high where the model draws on the input.",
+        fails="placement",
     ),
     "unused": Standing(
         UNFAITHFUL,
         "Unfaithful, as WP1 fails",
-        "In at least one training, a mask can be shuffled or flattened at little cost.",
+        "The model doesn't need its mask.",
+        fails="wp1",
     ),
     "misses": Standing(
         UNFAITHFUL,
         "Unfaithful, as deletion fails",
         "What the map marks matters no more than what one made without the model marks.",
+        fails="deletion",
     ),
     "modelless": Standing(
         UNFAITHFUL,
         "Unfaithful, as model randomisation fails",
         "The map is much the same, or just as good, when the model's weights are scrambled.",
+        fails="model_randomisation",
     ),
     "open": Standing(UNDECIDED, "Undecided", "The evidence allows neither a pass nor a fail."),
     "unjudged": Standing(
@@ -102,6 +109,11 @@ STANDINGS = {
     # Beside one of the others.
     "further": Standing(UNFAITHFUL, "", "At least one of the further tests in the table fails.", "Also"),
 }
+
+
+def weaker(*standings: Standing) -> Standing:
+    order = ["not faithful", UNDECIDED, LOOKS, FAITHFUL]
+    return min(standings, key=lambda standing: order.index(standing.counted_as))
 
 
 def of_sites(status: Status) -> str:

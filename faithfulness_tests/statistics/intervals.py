@@ -78,9 +78,11 @@ class Interval:
         if self.units.cap:
             wanted = _round_up(growth * samples / self.units.share / len(set(self.units.folds)))
             where = " in each fold" if len(set(self.units.folds)) > 1 else ""
+            if wanted > self.units.available:
+                return f"more data, with about {wanted:,} held-out samples{where} and not {self.units.available:,.0f},"
             return f"`{self.units.cap}={wanted}`, with that many held-out samples{where},"
         count, what = (samples, "samples") if samples == sum(self.groups) else (sum(self.groups), "groups")
-        return f"about {_round_up(growth * count):,} held-out {what}, instead of {count:,},"
+        return f"more data, with about {_round_up(growth * count):,} held-out {what}, instead of {count:,},"
 
     def _half_width(self, variance: float, freedom: float) -> float:
         return float(stdtrit(freedom, 1 - self.alpha / 2)) * math.sqrt(variance)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from faithfulness_tests.outcomes import Cause
-from faithfulness_tests.statistics.words import ATTRIBUTION, shown
+from faithfulness_tests.statistics.words import ATTRIBUTION, TWINS, shown
 
 Outcome = Literal["pass", "fail", "inconclusive", "skipped"]
 
@@ -31,6 +31,7 @@ class Comparison:
     decides: bool = True
     lacks_data: bool = False  # inconclusive, but only because the interval is too wide
     cause: Cause | None = None
+    samples: int | None = None  # that it rests on
 
     def settle(self, verdict: Outcome, reason: str, lacks_data: bool = False) -> "Comparison":
         self.verdict, self.reason, self.lacks_data = verdict, reason, lacks_data
@@ -45,6 +46,10 @@ class Comparison:
     @property
     def label(self) -> str:
         return f"{self.control} ({self.mask} mask)" if self.mask not in (None, ATTRIBUTION) else self.control
+
+    @property
+    def in_words(self) -> str:
+        return TWINS.get(self.control, self.label)
 
     def __str__(self) -> str:
         ours, theirs, gain, delta = (
@@ -78,12 +83,12 @@ def combine(comparisons: Sequence[Comparison], passed: str, failed: str) -> Judg
         )
     if failures := [comparison for comparison in deciding if comparison.verdict == "fail"]:
         masks = " and ".join(dict.fromkeys(failure.mask or "" for failure in failures))
-        reason = f"{failed.replace('{masks}', masks)} Against {failures[0].label}, {failures[0].reason}."
+        reason = f"{failed.replace('{masks}', masks)} Against {failures[0].in_words}, {failures[0].reason}."
         return Judgement("fail", reason, comparisons)
     if undecided := [comparison for comparison in deciding if comparison.verdict != "pass"]:
         ordered = sorted(undecided, key=lambda comparison: (not comparison.lacks_data, -comparison.gain))
         weakest = {comparison.mask: comparison for comparison in ordered}.values()
-        reason = " ".join(f"Against {comparison.label}, {comparison.reason}." for comparison in weakest)
+        reason = " ".join(f"Against {comparison.in_words}, {comparison.reason}." for comparison in weakest)
         cause = next((cause for cause in Cause if any(each.cause is cause for each in weakest)), None)
         return Judgement("inconclusive", reason, comparisons, {}, all(each.lacks_data for each in undecided), cause)
     return Judgement("pass", passed, comparisons)

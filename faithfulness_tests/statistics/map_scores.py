@@ -21,6 +21,7 @@ RANDOM = "a random map"  # which scores 0, whatever removing does to the model
 SCRAMBLED = "its map from scrambled weights"
 SHUFFLED = "its map from shuffled labels"
 OTHER_CLASS = "its map for another class"
+ANOTHER_SAMPLE = "another sample's saliency"
 NOT_BLIND = (RANDOM, SCRAMBLED, SHUFFLED, OTHER_CLASS)
 
 NEAR = 0.8  # a map with this share of the reference needn't beat the blind maps

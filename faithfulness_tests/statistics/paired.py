@@ -117,4 +117,5 @@ def _measured(name: str, candidate: Values, control: Values, gains: Values, inte
         fold_gains=units.fold_means(gains),
         candidate_mean=units.mean(candidate),
         control_mean=units.mean(control),
+        samples=sum(len(stratum.values) for stratum in interval.strata),
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from faithfulness_tests.outcomes import Unfaithful
 from faithfulness_tests.statistics.map_scores import RANDOM, MapScores
 from faithfulness_tests.statistics.records import Ranks, Scores
 from faithfulness_tests.statistics.units import Folds, Units
@@ -27,7 +28,15 @@ class Randomised:
         self.has_weights = all(fold.get("has_weights", True) for fold in folds)
         self.scores_decide = scores is not None and (scores.over(RANDOM).verdict == "pass" or not self._ranked)
 
-    def require_lead(self, verdict: Verdict) -> None:
+    def require_change(self, verdict: Verdict) -> None:
+        if self.scores_decide:
+            self._require_lead(verdict)
+        else:
+            self._require_changed_ranks(verdict)
+        if reason := self._why_the_same():
+            raise Unfaithful(reason)
+
+    def _require_lead(self, verdict: Verdict) -> None:
         assert self._scores
         control = self._scores.controls[-1]
         verdict.require(self._scores.over(control))
@@ -36,7 +45,7 @@ class Randomised:
         verdict.failed = f"What it marks doesn't come from what the model learned: {control} does as well."
         verdict.failed += self._why()
 
-    def require_changed_ranks(self, verdict: Verdict) -> None:
+    def _require_changed_ranks(self, verdict: Verdict) -> None:
         verdict.units, verdict.details["curves"] = Units.of(self._ranked), {}
         verdict.passed = "The saliency changes when what the model learned is destroyed."
         verdict.failed = "The {masks} mask stays much the same when what the model learned is destroyed." + self._why()
@@ -48,10 +57,10 @@ class Randomised:
             if (1 - chance) / 2 < found.delta:  # not even an unrelated mask could pass
                 reason = f"ranks can't show a change, as |ρ| is {chance:.2f} by chance: the mask is flat, or too small"
                 found.settle("inconclusive", reason)
-            by_stage = np.mean([np.ma.filled(each.mean(0), 0) for each in stages], axis=0)
+            by_stage = np.ma.vstack([each.mean(0) for each in stages]).mean(0)  # None where every map went blank
             verdict.details["curves"][ranks.mask] = {"similarity": [1.0, *by_stage.tolist()], "chance": chance}
 
-    def why_the_same(self) -> str | None:
+    def _why_the_same(self) -> str | None:
         if not self._scores or not are_mostly_the_same(same := [fold["same"] for fold in self._folds]):
             return None
         control, share = self._scores.controls[-1], share_the_same(same)

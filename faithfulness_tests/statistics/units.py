@@ -1,5 +1,6 @@
 """How measurements hang together: which share a trained model, held-out samples, or a group."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +61,7 @@ class Units:
     cap: str = ""  # the setting that limits how many samples are measured
     share: float = 1.0  # of those, that the target applies to
     left_out: Sequence[np.ndarray] = ()  # the samples on which it has no value
+    available: float = math.inf  # held-out samples in a fold, if no setting limited them
 
     @classmethod
     def of(cls, folds: Folds, *, of_recipe: bool = False) -> "Units":
@@ -69,7 +71,8 @@ class Units:
         samples, cap = [fold.get("measured", fold["samples"]) for fold in folds], str(folds[0].get("limit", ""))
         share = sum(float(fold.get("share", 1.0)) for fold in folds) / len(folds)
         left_out = [fold["left_out"] for fold in folds if "left_out" in fold]
-        return cls(numbers, samples, groups, checkpoints, of_recipe, cap, share, left_out)
+        available = max(float(fold.get("available", math.inf)) for fold in folds)
+        return cls(numbers, samples, groups, checkpoints, of_recipe, cap, share, left_out, available)
 
     def strata(self, values: Values) -> list[Stratum]:
         """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""

@@ -4,6 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 ATTRIBUTION = "attribution"  # the name of an explainer's one mask
+REPLACEMENTS = ("random", "permuted", "constant")
+TWINS = {
+    "twin_own": "the twin with its own masks",
+    "twin_guided": "the twin with the model's masks",
+    "twin_swapped": "the twin, given the model's masks only when tested",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,12 @@ class Words:
 
 
 CORRELATION = Words(decimals=2)
+
+
+def condition_in_words(name: str) -> str:
+    """From its name in findings.json, such as "twin_own" or "permuted:spatial"."""
+    control, _, mask = name.partition(":")
+    return f"{control}, only the {mask} mask" if mask and control in REPLACEMENTS else TWINS.get(name, name)
 
 
 def shown(value: Any) -> str:

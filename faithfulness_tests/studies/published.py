@@ -42,6 +42,7 @@ class Published:
 
     model: nn.Module
     recipe: Recipe
+    revision: str | None = None  # on the Hub
 
     def __call__(self) -> nn.Module:
         return self.model
@@ -70,9 +71,8 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
 
     architecture = {key: value for key, value in config.items() if key not in NAMES}
     architecture |= {"stops": model.generation_config.eos_token_id} if hasattr(model, "generate") else {}  # type: ignore[union-attr]
-    build = Published(
-        model.eval(), {"model": key_of(architecture | {"weights": weights_digest(model)})} | frameworks(library)
-    )
+    recipe = {"model": key_of(architecture | {"weights": weights_digest(model)})} | frameworks(library)
+    build = Published(model.eval(), recipe, None if Path(name).expanduser().is_dir() else folder.name)
     if classes is None and label is not None:
         raise BadInput(f"The model {name} answers questions, so it has no labels. Leave out --faithfulness-label.")
     if classes is None:
@@ -85,7 +85,7 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
     if wants_all:
         chosen = [*explainers, *_those_that_apply(task, has_attention="attention" in defaults)]
     variant = Variant(
-        Path(name).resolve().name if Path(name).is_dir() else name.rpartition("/")[2],
+        Path(name).resolve().name if Path(name).is_dir() else name.partition("@")[0].rpartition("/")[2],
         build,
         {ATTENTION: site} if site and (of_attention or wants_all or not explainers) else {},
         explainers=[_explainer(each) for each in dict.fromkeys(chosen)],

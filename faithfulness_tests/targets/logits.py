@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.settings import Margins
@@ -83,6 +84,10 @@ class OfOneClass(OfLogits):
 
     def chosen(self, intact: Tensor, labels: Any = None) -> Tensor:
         return torch.full((len(intact),), self.index, device=intact.device)
+
+    def class_in_words(self, samples: Samples, chosen: int) -> str:
+        other = f"“{samples.classes[chosen]}”" if chosen < len(samples.classes) else f"class {chosen}"
+        return self.name if chosen == self.index else other
 
 
 def log_probabilities(outputs: Tensor) -> Tensor:

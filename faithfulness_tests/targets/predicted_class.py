@@ -125,6 +125,10 @@ class PredictedClass(OfLogits):
         number = int(label)
         return samples.classes[number].partition(",")[0] if number < len(samples.classes) else f"class {number}"
 
+    def class_in_words(self, samples: Samples, chosen: int) -> str:
+        name = self.label_in_words(samples, chosen)
+        return f"“{name}”" if chosen < len(samples.classes) else name
+
     def _like(self, logits: Tensor, outputs: Tensor) -> Tensor:
         """The reverse of `logits`."""
         return self.as_outputs(logits[:, 1] - logits[:, 0]).view(-1, *outputs.shape[1:]) if _is_one(outputs) else logits

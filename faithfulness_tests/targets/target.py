@@ -163,6 +163,10 @@ class Target:
         numbers = [number for tensor in tensors_in(label) for number in tensor.flatten()[:5].tolist()]
         return ", ".join(f"{number:.3g}" for number in numbers[:4]) + (", …" if len(numbers) > 4 else "")
 
+    def class_in_words(self, samples: Samples, chosen: int) -> str:
+        """Empty where the scores are no classes."""
+        return ""
+
     def outline(self, intact: Tensor) -> Tensor | None:
         """Bool [N, ...]: the part of a picture that is explained."""
         return None

@@ -28,7 +28,7 @@ def render_scenes(seed: int, count: int = SEQUENCES) -> Catalogue:
         light = _light(np.random.default_rng([seed, index, 0]))
         frames = partial(_frames, [seed, index, 1], light)
         clips.append(Clip(name, light, group=name, origin=name, frames=frames, length=FRAMES))
-    note = "The scenes are rendered, and designed so that saliency can matter. They are not the TCC benchmark."
+    note = "The scenes are rendered, and designed so that saliency can matter. They are not the paper's videos."
     return Catalogue("rendered scenes", clips, [note], simulated=True)
 
 

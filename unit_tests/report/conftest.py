@@ -1,14 +1,18 @@
 import shutil
 
 import pytest
+import torch
 from torchvision.transforms.functional import to_pil_image
 
+from benchmarks.known_truth import answering
 from faithfulness_tests import ImageClassification, Study, TextClassification, Variant
 from faithfulness_tests import run as judge
 from unit_tests.project import Project
 from unit_tests.tasks import shortcuts
 
 NAMES = ["<img src=x onerror=alert(1)>\"'", "=1+$a_b$ 模型 | *x*"]
+LONG_NAME = "some-organisation_base-uncased.finetuned_on_everything_224_in1k"
+TASKS = ("colour", "photos", "text", "questions")
 MARKUP, CREDIT = "<script>alert(1)</script>", "<b>A. Photographer</b>"
 
 
@@ -37,9 +41,13 @@ def reports(run, tmp_path_factory):
         rows.append(f"{number}.png,{('red', 'green')[label]},{CREDIT}")
     (folder / "photos.csv").write_text("\n".join(rows))
     texts = [(f"{text} {MARKUP}", label) for text, label in shortcuts.sentences(60)]
-    of_photos = Variant("net", shortcuts.patch_network, explainers=["grad-cam", "gradients"])
-    of_texts = Variant("bert", shortcuts.small_bert, {"attention": ":attention"}, explainers=["gradients"])
+    of_photos = Variant(LONG_NAME, shortcuts.patch_network, explainers=["grad-cam", "gradients"])
+    of_texts = Variant("bert", shortcuts.small_bert, {"attention": ":attention"}, explainers=["attention", "gradients"])
+    torch.manual_seed(0)
+    world = answering.planted(60, copies=1)
+    of_answers = Variant(LONG_NAME, world.model, explainers=["gradients", "occlusion"], pretrained=True)
     studies = {
+        "questions": Study(task=world.task, data=world.data, variants=[of_answers]),
         "photos": Study(task=ImageClassification(), data=folder / "photos.csv", variants=[of_photos], folds=2),
         "text": Study(task=TextClassification(shortcuts.tokenizer()), data=texts, variants=[of_texts], folds=2),
     }

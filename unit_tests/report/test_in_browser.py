@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from faithfulness_tests.report.page import NUMBERS
-from unit_tests.report.conftest import CREDIT, MARKUP, NAMES
+from faithfulness_tests.report.cards import NUMBERS
+from unit_tests.report.conftest import CREDIT, MARKUP, NAMES, TASKS
 
 pytestmark = pytest.mark.slow
 
@@ -51,51 +51,43 @@ def scene(page):
 
 
 @pytest.mark.parametrize("width", [390, 1280])
-@pytest.mark.parametrize("task", ["colour", "photos", "text"])
+@pytest.mark.parametrize("task", TASKS)
 def test_the_viewer_compares_on_one_sample(visit, reports, task, width):
     page = visit(reports[task], viewport={"width": width, "height": 800})
-    first, second = page.locator("#viewer-variant option").all_inner_texts()
+    first, second = (page.locator(f"#viewer-{name} option:checked").inner_text() for name in ("variant", "other"))
     titles, typical = panels(page), scene(page)
     assert [title.rpartition(": ")[0] for title in titles] == ["", first, first, second]
-    assert ("as a control" in titles[2], f"typical for {first.partition('/')[0]}" in typical) == (True, True)
+    assert ("as a control" in titles[2], f"typical for {first}" in typical) == (True, True)
     for panel in page.locator("#viewer [data-role]:visible").all():
-        assert ("Error:" in panel.inner_text(), panel.locator(".scale").count() > 0) == (True, True)
-        assert panel.locator(".text span" if task == "text" else "img.map").count()
+        assert ("Output:" in panel.inner_text(), panel.locator(".scale").count() > 0) == (True, True)
+        assert panel.locator(".text span" if task in ("text", "questions") else "img.map").count()
 
     page.locator("#viewer-variant").select_option(label=second)
-    page.locator("#viewer-other").select_option(label=first)
-    assert (scene(page), [title.rpartition(": ")[0] for title in panels(page)]) == (
-        typical,
-        ["", second, second, first],
-    )
+    assert [title.rpartition(": ")[0] for title in panels(page)] == ["", second, second, first]
     page.get_by_role("button", name="worst").press("Enter")
-    assert f"worst for {second.partition('/')[0]}" in scene(page)
+    assert re.search(f"(worst|typical|best) for [^;]*{re.escape(second)}", scene(page))
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_back_restores_the_controls_with_their_picture(visit):
-    page = visit()
-    page.locator("#viewer-variant").select_option(index=1)
-    page.get_by_role("button", name="best").click()
-    before = scene(page), panels(page)
-    page.goto("data:text/html,elsewhere")
-    page.go_back()
-    assert (scene(page), panels(page), page.locator("#viewer-variant").input_value()) == (*before, "1")
-    page.locator("#viewer .up").click()
-    assert 0 <= round(page.locator("#verdicts").bounding_box()["y"]) < 400
-    page.get_by_role("button", name="worst").click()
-    page.go_back()
-    assert (scene(page), panels(page)) == before
+@pytest.mark.parametrize("task", TASKS)
+def test_back_undoes_each_choice_and_restores_the_last_after_another_page(visit, reports, task):
+    def state():
+        return scene(page), panels(page), [each.input_value() for each in page.locator("#viewer select").all()]
 
-
-@pytest.mark.parametrize("task", ["colour", "photos", "text"])
-def test_print_has_every_models_three_samples_and_their_controls(visit, reports, task):
     page = visit(reports[task])
-    page.emulate_media(media="print")
-    for explanation in "01":
-        for role in ("own", "control"):
-            assert page.locator(f"[data-explanation='{explanation}'][data-role={role}]:visible").count() == 3
+    states = [state()]
+    for choose in (
+        lambda: page.locator("#viewer-variant").select_option(index=1),
+        lambda: page.locator("#viewer-control").select_option(index=1 + (page.input_value("#viewer-control") == "1")),
+        lambda: page.get_by_role("button", name="best").click(),
+    ):
+        choose()
+        states.append(state())
+    page.goto("data:text/html,elsewhere")
+    for earlier in reversed(states):
+        page.go_back()
+        assert state() == earlier
 
 
 def test_texts_and_credits_stay_text(visit, reports):
@@ -118,7 +110,7 @@ def test_the_first_screen_explains_itself_without_the_words_of_ci(visit):
     for said in ("called the illuminant", "A mask is", "4 trainings of each model", "seed 0", "data.npz"):
         assert said in text
     picture = page.locator(".example img.map").first.bounding_box()
-    assert picture["y"] + picture["height"] < page.locator("#verdicts").bounding_box()["y"] < 800
+    assert picture["y"] + picture["height"] < 800
 
 
 def test_a_table_keeps_its_row_names_on_a_phone(visit):

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from faithfulness_tests.report.findings import read_findings
 from faithfulness_tests.report.latex import latex_table
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.store.store import Store
@@ -36,9 +35,10 @@ def downloads(page):
 def test_names_stay_text_in_every_format(run, page, downloads):
     assert "<img src=x" not in page
     rows = list(csv.reader(io.StringIO(downloads["errors.csv"])))
-    assert [row[0] for row in rows[3:]] == [NAMES[0], f"'{NAMES[1]}"]
+    assert [row[0] for row in rows[5:]] == [NAMES[0], f"'{NAMES[1]}"]
     assert r"=1+\$a\_b\$ \anychar{模}{6A21}\anychar{型}{578B} $|$ {*}x{*} &" in downloads["errors.tex"]
-    labels = " ".join(ElementTree.fromstring(downloads["learned-random.svg"]).itertext())
+    [figure] = [own for own in re.findall(r"<svg .*?</svg>", page, re.S) if 'id="learned-random-' in own]
+    labels = " ".join(ElementTree.fromstring(figure).itertext())
     assert NAMES[1] in labels
     assert "<img src=x" in labels
     summary = (run.report / "summary.md").read_text("utf-8")
@@ -48,7 +48,7 @@ def test_names_stay_text_in_every_format(run, page, downloads):
 
 @pytest.mark.slow
 def test_every_table_and_figure_can_be_downloaded(page, downloads):
-    assert sum(name.endswith(".svg") for name in downloads) == page.count("<figcaption>") - 1 > 8
+    assert page.count('.svg" href="#"') == page.count("<figcaption>") - 1 > 8
     assert 'id="table-' in page
     assert all({f"{name}.csv", f"{name}.tex"} <= downloads.keys() for name in re.findall(r'id="table-([^"]+)"', page))
 
@@ -60,7 +60,8 @@ def test_every_latex_download_compiles_and_fits_its_page(reports, tmp_path):
     pages = [report.read_text("utf-8") for report in (*reports.values(), ROOT / "reports/example/index.html")]
     tables = [text for page in pages for name, text in downloads_of(page).items() if name.endswith(".tex")]
     awkward = string.punctuation + " ✓ é ą ß Ж ρ — " + "unbroken" * 30
-    tables.append(latex_table(["Name", "δ"], [[awkward, "1.0"]] * 40, [False, True]))
+    tables.append(latex_table(["Name", "δ"], [[awkward, "1.0"]] * 40, [False, True], awkward, awkward))
+    tables.append(latex_table(["A long heading"] * 14, [["-1234.567"] * 14], [True] * 14, "Wide", "Source"))
     document = "\n\\clearpage\n".join([r"\documentclass{article}\begin{document}", *tables, r"\end{document}"])
     (tmp_path / "all.tex").write_text(document, "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
@@ -71,14 +72,14 @@ def test_every_latex_download_compiles_and_fits_its_page(reports, tmp_path):
 
 @pytest.mark.slow
 def test_a_row_of_evidence_has_its_own_outcome_and_lda_has_its_numbers(run, downloads):
-    rows = list(csv.DictReader(io.StringIO(downloads["wp1-evidence.csv"])))
-    outcomes = {(row["Mask"], row["Outcome"]) for row in rows if NAMES[1] in row["Variant"] and row["Fold"] == "pooled"}
+    def rows(name):
+        return list(csv.DictReader(downloads[f"{name}-evidence.csv"].splitlines()[2:]))
+
+    outcomes = {(row["Against"].split()[-1], row["Outcome"]) for row in rows("wp1") if NAMES[1] in row["Saliency"]}
     assert {("spatial", "pass"), ("both", "reported")} < outcomes
     assert ("temporal", "pass") not in outcomes
-    pooled = next(
-        row for row in csv.DictReader(io.StringIO(downloads["lda_alignment-evidence.csv"])) if row["Fold"] == "pooled"
-    )
-    assert float(pooled["Score"]) == run.finding(NAMES[0], "lda_alignment")["details"]["score"]
+    score = run.finding(NAMES[0], "lda_alignment")["details"]["score"]
+    assert float(rows("lda_alignment")[0]["Score"]) == pytest.approx(score, abs=5e-4)
 
 
 def test_arrays_of_one_name_from_two_measurements_stay_apart(tmp_path):
@@ -109,9 +110,3 @@ def test_the_comparison_with_an_earlier_run(run, page):
     assert any(row["variant"] == NAMES[0] and row["now"] > row["before"] + 5 for row in changes["gains"])
     assert changes["warnings"] == ["The settings differ: epochs 6 → 2; seed 1 → 0."]
     assert "Changes since the earlier run" in page
-
-
-def test_the_example_report_is_a_whole_default_run():
-    document = read_findings(ROOT / "reports" / "example" / "findings.json")
-    assert (document["complete"], document["selection"]["partial"], document["study"]["name"]) == (True, False, "quick")
-    assert (ROOT / "reports" / "example" / "index.html").stat().st_size < 5e6

@@ -6,7 +6,8 @@ from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Context, Table
-from faithfulness_tests.report.introduction import headline
+from faithfulness_tests.report.figures import FIGURES
+from faithfulness_tests.report.introduction import findings_in_words, headline
 from faithfulness_tests.report.overview import called, conclusion, verdict_grid
 
 VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive", "_": "skipped"}
@@ -18,12 +19,12 @@ def document(criteria, **rows):
     findings = [
         {"variant": name, "criterion": criterion, "fold": None, "verdict": VERDICTS[mark], "reason": ""}
         | {"counts": criterion != "divergence", "explainer": name.partition("/")[2] or None}
-        | {"details": {"has_other_class": not name.endswith("one")}}
+        | {"comparisons": [], "details": {"has_other_class": not name.endswith("one")}}
         for name, marks in rows.items()
         for criterion, mark in zip(criteria, marks, strict=True)
     ]
     study = {"explanations": list(rows), "beside": {"explanations": []}}
-    study["variants"] = {name: {"same_as": name[:-1] if name.endswith("'") else None} for name in rows}
+    study["variants"] = {name: {"same_as": name[:-1] if name.endswith("'") else None, "sites": {}} for name in rows}
     study["claims"] = {name: built_in()[name].described() for name in criteria}
     return {"complete": True, "study": study, "findings": findings, "missing": []}
 
@@ -91,3 +92,38 @@ def test_agreement_counts_only_decided_verdicts_on_faithfulness():
     assert text.text.startswith("One criterion passes and another fails for b, d.")
     assert rows["agreement"] == [["Deletion", "2 of 3", ""], ["Erasure", "–", "0 of 1"]]
     assert rows["disagreements"] == [["WP1", "Deletion", "b"], ["Deletion", "Erasure", "d"]]
+
+
+def test_a_fail_of_wp1_names_only_the_controls_that_fail():
+    made = document(["wp1", "placement"], a="-+")
+    outcomes = {"random": "fail", "permuted": "pass", "constant": "fail"}
+    rows = [{"control": name, "mask": "temporal", "verdict": own, "decides": True} for name, own in outcomes.items()]
+    made["findings"][0]["details"]["models"] = {"fold 0": "pass", "fold 1": "fail"}
+    made["findings"].append(made["findings"][0] | {"fold": 1, "comparisons": rows})
+    assert findings_in_words(made)[0]["standing"].meaning == (
+        "In 1 of 2 trainings, its temporal mask can be replaced by a random or constant one at little cost."
+    )
+
+
+@pytest.mark.parametrize(("site", "explainer", "label"), [("++", "?+", "Undecided"), ("-+", "++", "Not faithful")])
+def test_one_attention_is_called_by_the_weaker_of_its_two_standings(site, explainer, label):
+    made, other = (
+        document(["wp1", "placement"], a=site),
+        document(["deletion", "model_randomisation"], **{"a/attention": explainer}),
+    )
+    made["findings"] += other["findings"]
+    made["study"] |= {
+        "explanations": ["a", "a/attention"],
+        "claims": made["study"]["claims"] | other["study"]["claims"],
+    }
+    made["study"]["variants"]["a"]["sites"] = {"attention": "last:attention"}
+    assert [row["standing"].label for row in findings_in_words(made)] == [label]
+
+
+@pytest.mark.parametrize(("similarity", "figures"), [([1.0, 0.2], 0), ([1.0, 0.5, 0.2], 1)])
+def test_no_curve_is_drawn_through_stages_that_were_not_measured(similarity, figures, monkeypatch):
+    made = document(["model_randomisation"], a="+")
+    made["findings"][0]["details"] |= {"samples": 9, "curves": {"m": {"similarity": similarity, "chance": 0.1}}}
+    made["study"]["task"] = {"sample": "image"}
+    monkeypatch.setattr(Context, "figure", lambda *given, **data: data)
+    assert len(list(FIGURES["model_randomisation"](Context(made, None), "model_randomisation"))) == figures

@@ -1,22 +1,31 @@
 """What a report on colour constancy has beyond any other: the published rule, and the paper's own numbers."""
 
+import csv
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from statistics import stdev
 
 from faithfulness_tests.papers.colour_constancy import rizzo
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
 from faithfulness_tests.report.findings import Row
+from faithfulness_tests.report.references import WORKS
 from faithfulness_tests.statistics.published import CELLS
+from faithfulness_tests.statistics.words import condition_in_words
 from tcc_models.variants import DESIGNS
 
 LEGEND = (
     "The models are those of Rizzo et al. In their names, A is attention, C is confidence, and CA is spatial "
     "confidence with temporal attention. S marks a mask over space, within each frame, and T one over time."
 )
+SCENES = (
+    "The scenes are drawn by a program, not filmed. Some frames show a grey card in a dark border. The card takes on "
+    "the light's colour, so a model that finds it has the answer. A decoy patch is just as bright."
+)
+SEEDS = Path(__file__).with_name("seeds.csv")
 TESTS = {
     "wp1": "WP1: Student's t-tests of learned against random masks, with Benjamini–Hochberg",
-    "tukey_own": "WP2 (i): Tukey's HSD, the guided twin against the own twin",
-    "tukey_random": "WP2 (ii): Tukey's HSD, the guided twin against random masks",
+    "tukey_own": "WP2: Tukey's test of the guided twin against the twin with its own masks",
+    "tukey_random": "WP2: Tukey's test of the guided twin against the model with random masks",
 }
 LARGE_EFFECT = 2.0  # Cohen's d
 MEASURES = ("temporal/js_divergence", "spatial/cross_entropy", "spatial/ssim", "spatial/soft_iou", "spatial/sum")
@@ -26,6 +35,22 @@ def chapters(context: Context) -> dict[str, tuple[str, Iterable[Block]]]:
     return {"published": ("The published rule, and the paper", published_blocks(context))}
 
 
+def about_data(context: Context) -> str:
+    return SCENES if _is_rendered(context) else ""
+
+
+def on_other_seeds(context: Context) -> dict[tuple[str, str], list[str]]:
+    """The built-in study's verdicts that vary, as `benchmarks.stability` has recorded them."""
+    if context.document["study"]["name"] != "quick" or not _is_rendered(context):
+        return {}
+    rows = csv.DictReader(SEEDS.read_text("utf-8").splitlines())
+    return {(row["variant"], row["criterion"]): row["verdicts"].split() for row in rows}
+
+
+def _is_rendered(context: Context) -> bool:
+    return context.settings["data"] is None
+
+
 def built_in_words(name: str) -> str:
     design = DESIGNS[name]
     return ", ".join(f"{kind} {getattr(design, kind)}" for kind in design.sites)
@@ -33,6 +58,11 @@ def built_in_words(name: str) -> str:
 
 def published_blocks(context: Context) -> Iterator[Block]:
     analysis = context.document["published_rule"]
+    yield Text(
+        "Rizzo et al. judged their networks on the TCC benchmark, which has 600 real videos for temporal colour "
+        "constancy. The published rule is theirs: significance tests on each fold's mean error. This suite's rule "
+        "compares the errors sample by sample."
+    )
     if analysis:
         yield from _side_by_side(context, analysis)
         for key in (key for key in TESTS if key in analysis):
@@ -41,7 +71,15 @@ def published_blocks(context: Context) -> Iterator[Block]:
                 [name, *(row[v] for v in values), "yes" if row["passes"] else "no"]
                 for name, row in analysis[key].items()
             ]
-            columns = ["Variant", "Error", "Control", "Difference", "Cohen's d", "Adjusted p", "Significant gain"]
+            columns = [
+                "Variant",
+                "Error (°)",
+                "Control (°)",
+                "Difference (°)",
+                "Cohen's d",
+                "Adjusted p",
+                "Significant gain",
+            ]
             yield Table(key.replace("_", "-") + "-published", TESTS[key], columns, rows, folded=True)
         if analysis.get("anova"):
             rows = [[r["factor"], r["sum_of_squares"], int(r["df"]), r["F"], r["p"]] for r in analysis["anova"]]
@@ -57,7 +95,8 @@ def published_blocks(context: Context) -> Iterator[Block]:
         for name, errors in rizzo.ERRORS.items()
     ]
     caption = "Published by Rizzo et al., on the TCC benchmark, and not measured here: mean error (°) ± SD of folds"
-    yield Table("published", caption, ["Variant", *rizzo.CONDITIONS, "WP1", "WP2"], rows)
+    columns = ["Variant", *map(condition_in_words, rizzo.CONDITIONS), "WP1", "WP2"]
+    yield Table("published", caption, columns, rows, source=f"Source: {WORKS['Rizzo']}")
 
 
 def _side_by_side(context: Context, analysis: Row) -> Iterator[Block]:
@@ -85,7 +124,7 @@ def _side_by_side(context: Context, analysis: Row) -> Iterator[Block]:
     )
     yield from _why_tukey_fails(context, analysis)
     columns = [
-        f"{test}, {rule}" for test in ("WP1", "WP2") for rule in ("paired rule", "published rule", "in the paper")
+        f"{test}, {rule}" for test in ("WP1", "WP2") for rule in ("this suite's rule", "published rule", "in the paper")
     ]
     caption = "Which variants survive each test. “In the paper” is the published result on the TCC benchmark."
     yield Table("survivors", caption, ["Variant", "Accuracy", *columns, "Rules disagree"], rows)
@@ -111,8 +150,9 @@ def _why_tukey_fails(context: Context, analysis: Row) -> Iterator[Block]:
         f"The published WP2 fails {name}, though its guided twin gains {missed[name]['difference']:.2f}° on its own "
         f"twin, with Cohen's d = {missed[name]['d']:.1f}. That d measures the gain against those two errors' "
         f"spread over the folds, at most {own:.2f}°. Tukey's test instead pools the spread of all {len(cells)} errors "
-        f"of all variants, and then allows for comparing every pair of them. The most uneven ({', '.join(widest)}) "
-        f"has a spread of {spreads[widest]:.2f}°. So a clear gain can be lost in the noise of other models."
+        f"of all variants, and then allows for comparing every pair of them. The most uneven ({widest[0]}, "
+        f"{condition_in_words(widest[1])}) has a spread of {spreads[widest]:.2f}°. So a clear gain can be lost in the "
+        "noise of other models."
     )
 
 
@@ -125,8 +165,15 @@ def _divergences(context: Context) -> Iterator[Block]:
     if measured:
         rows = [[name, *(measures.get(key) for key in MEASURES)] for name, measures in measured.items()]
         rows.append(["the paper's threshold", rizzo.TEMPORAL_THRESHOLD, None, None, None, rizzo.SPATIAL_THRESHOLD])
-        caption = "The paper's divergences between the own twin's masks and the imposed ones; they never decide here"
-        columns = ["Variant", "Temporal JS divergence", "Cross-entropy", "SSIM", "Soft IoU", "Spatial sum"]
+        caption = "The paper's divergences between the twin's own masks and the model's; they never decide here"
+        columns = [
+            "Variant",
+            "Temporal Jensen–Shannon divergence",
+            "Cross-entropy",
+            "Structural similarity",
+            "Soft intersection over union",
+            "Spatial sum",
+        ]
         yield Table("published-divergences", caption, columns, rows, folded=True)
 
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from faithfulness_tests.report.blocks import Block, Context, Table, Text
+from faithfulness_tests.report.blocks import Block, Context, Text
 from faithfulness_tests.report.figures import alignment_figure
 from faithfulness_tests.report.findings import Row
 
 BUILT_IN = ("alexnet", "vgg16", "resnet", "densenet")
-COLUMNS = {"score": "r", "null_mean": "Null", "p": "p", "cosine": "Cosine"}
-COLUMNS |= {"classifier_accuracy": "Classifier accuracy", "lda_accuracy": "LDA accuracy, worst pair"}
 
 
 def _blocks(context: Context, criterion: str) -> list[Block]:
@@ -28,7 +26,6 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
     )
     if context.document["study"]["scale"] == "quick" and network in BUILT_IN:
         network = f"the small {network}"
-    rows = [[f["variant"], f["verdict"], *(f["details"][key] for key in COLUMNS)] for f in findings]
     return [
         Text(
             f"Measured ranking on {network}, best first: {', '.join(ranking)}. By the excess over the null, "
@@ -39,7 +36,6 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
         _maps(context, "lda-networks", f"The LDA direction beside each network's mean map under {method}", networks),
         _boxes(context, network, {name: methods[name] for name in ranking}),
         *alignment_figure(context, criterion, beside=True),
-        Table("lda-digit-scores", "Scores on digits", ["Network/method", "Verdict", *COLUMNS.values()], rows, True),
     ]
 
 
@@ -49,7 +45,8 @@ def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -
     columns += [np.mean([fold["mean_maps"] for fold in folds], axis=0) for folds in measured]
     tiles = [(255 * maps / maps.max(1, keepdims=True).clip(1e-30)).round().astype(int).tolist() for maps in columns]
     pairs = [f"{first}/{second}" for first, second in measured[0][0]["pairs"]]
-    return context.figure(name, caption, "panels.mosaic", True, rows=pairs, columns=["LDA", *findings], tiles=tiles)
+    on = context.resting_on(findings.values(), beside=True)
+    return context.figure(name, caption, on, "panels.mosaic", True, rows=pairs, columns=["LDA", *findings], tiles=tiles)
 
 
 def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
@@ -63,6 +60,7 @@ def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
     return context.figure(
         "lda-boxes",
         f"Each held-out digit's score on {network}: quartiles, and the 5th and 95th percentiles",
+        context.resting_on(findings.values(), beside=True),
         "rows.boxes",
         names=list(findings),
         summaries=summaries,

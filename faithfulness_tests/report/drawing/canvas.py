@@ -58,7 +58,7 @@ def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def label(text: str, width: int = 30) -> str:
+def label(text: str, width: int = 32) -> str:
     """The tables carry a long name in full."""
     return "\n".join(textwrap.wrap(one_line(text), width, max_lines=2, placeholder="…"))
 
@@ -80,4 +80,7 @@ def legend(figure: Figure, place: Any = "outside upper right") -> None:
         for axes in figure.axes
         for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries.keys(), loc=place, ncols=4, borderaxespad=0.1)
+    fits = sum(len(name) + 6 for name in entries) < 17 * figure.get_figwidth()
+    figure.legend(
+        entries.values(), entries.keys(), loc=place, ncols=4 if fits else 1 + (len(entries) > 2), borderaxespad=0.1
+    )

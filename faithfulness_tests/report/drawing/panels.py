@@ -30,7 +30,7 @@ def curves(
         for name, (xs, ys) in panel["series"].items():
             colour, marker, style = looks[name]
             look = {"marker": marker if markers else "", "linestyle": style if lines else "", "markersize": 3}
-            axes.plot(xs, ys, color=colour, label=name, linewidth=1.3, **look)
+            axes.plot(xs, np.array(ys, float), color=colour, label=name, linewidth=1.3, **look)
         for guide, draw in (("x", axes.axvline), ("y", axes.axhline)):
             if panel.get(guide) is not None:
                 draw(panel[guide], color=GREY, linewidth=0.9, linestyle="--")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from faithfulness_tests.report.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, SERIES, legend, row_axes
+from faithfulness_tests.report.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, SERIES, label, legend, row_axes
 
 LINEAR_WITHIN = 0.5
 TICKS = (-20, -5, -2, -0.5, 0, 0.5, 2, 5, 20)
@@ -32,7 +32,7 @@ def gains(figure: Figure, names: list[str], comparisons: list[dict[str, Any]], a
         axis += ", compressed scale"
     else:
         axes.locator_params("x", nbins=5)
-    axes.set_xlabel(axis)
+    figure.supxlabel(label(axis, 60), size=9)
     legend(figure)
 
 

@@ -1,50 +1,81 @@
 const form = document.querySelector("#viewer form");
 if (form) {
-  const { explanation, other, sample } = form.elements;
-  const picks = () => JSON.parse(explanation.selectedOptions[0].dataset.picks);
+  const { explanation, other, control, rank } = form.elements;
   const buttons = [...form.querySelectorAll("button")];
+  const chosen = () => JSON.parse(explanation.selectedOptions[0].dataset.choices);
+
+  // Each saliency has its own samples and controls. It opens on the control that its verdict hangs on.
+  const offer = () => {
+    const { picks, controls, deciding } = chosen();
+    control.replaceChildren(...controls.map((title, number) => new Option(title, number, false, number === deciding)));
+    const ranks = Object.keys(picks);
+    buttons.forEach((button, place) => {
+      button.hidden = place >= ranks.length;
+      button.textContent = ranks[place] ?? "";
+    });
+  };
 
   const show = () => {
+    const samples = Object.values(chosen().picks);
+    const sample = String(samples[rank.value] ?? samples[0]);
+    const wanted = [`${explanation.value} own`, `${explanation.value} ${control.value}`, `${other.value} own`];
     for (const scene of document.querySelectorAll("#viewer .sample")) {
-      scene.hidden = scene.dataset.sample !== sample.value;
-      const wanted = [`${explanation.value} own`, `${explanation.value} control`, `${other.value} own`];
+      scene.hidden = scene.dataset.sample !== sample;
       const panels = [...scene.querySelectorAll("[data-role]")];
       for (const panel of panels) {
         const place = wanted.indexOf(`${panel.dataset.explanation} ${panel.dataset.role}`);
         panel.hidden = place < 0;
         panel.style.order = place + 1;
       }
-      scene.querySelector(".absent").hidden = panels.filter((panel) => !panel.hidden).length === new Set(wanted).size;
+      const hasOther = panels.some((panel) => panel.dataset.explanation === other.value);
+      scene.querySelector(".absent").hidden = hasOther || !other.value;
     }
-    for (const button of buttons) button.ariaPressed = String(picks()[button.value]) === sample.value;
+    buttons.forEach((button, place) => (button.ariaPressed = String(place) === rank.value));
   };
 
-  // The history holds the choice, so that Back brings the controls and the picture back together.
-  const remember = () => history.replaceState([explanation.value, other.value, sample.value], "");
-  const restore = () => {
-    if (history.state) [explanation.value, other.value, sample.value] = history.state;
-    sample.value ||= picks()[buttons[0].value];
+  // Each choice is a step in the history, so Back undoes it.
+  const state = () => [explanation.value, other.value, control.value, rank.value];
+  const choose = () => {
     show();
-    remember();
+    history.pushState(state(), "");
   };
-  form.addEventListener("change", () => (show(), remember()));
-  for (const button of buttons) {
-    button.addEventListener("click", () => {
-      sample.value = picks()[button.value];
-      show();
-      remember();
-    });
-  }
+  const restore = () => {
+    if (history.state) explanation.value = history.state[0];
+    if (history.state || !control.options.length) offer();
+    if (history.state) [, other.value, control.value, rank.value] = history.state;
+    show();
+    history.replaceState(state(), "");
+  };
+  form.addEventListener("change", (event) => {
+    if (event.target === explanation) {
+      offer();
+      if (other.value === explanation.value) other.value = chosen().beside;
+    }
+    choose();
+  });
+  buttons.forEach((button, place) => button.addEventListener("click", () => ((rank.value = place), choose())));
   addEventListener("pageshow", restore);
   addEventListener("popstate", restore);
   form.hidden = false;
   restore();
 }
 
-// Paper has nothing to click, so folded tables open for printing.
+// A figure is in the page once, and its download is made from that.
+for (const link of document.querySelectorAll("figure a[download]")) {
+  link.addEventListener("click", () => {
+    const drawing = link.closest("figure").querySelector("svg").cloneNode(true);
+    const description = document.createElementNS(drawing.namespaceURI, "desc");
+    description.textContent = `${link.closest("figure").querySelector("[role=img]").ariaLabel} ${document.body.dataset.source}`;
+    drawing.prepend(description);
+    link.href = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(drawing))}`;
+  });
+  link.hidden = false;
+}
+
+// Paper has nothing to click, so folded parts open for printing.
 let opened = [];
 addEventListener("beforeprint", () => {
-  opened = [...document.querySelectorAll("details:not([open], .folds)")];
+  opened = [...document.querySelectorAll("details:not([open])")];
   for (const details of opened) details.open = true;
 });
 addEventListener("afterprint", () => {

@@ -25,6 +25,7 @@ class Traits:
     is_signed: bool = True  # or only its size counts
     by_removal: bool = False  # so the deletion score favours it
     asks_the_model: bool = True  # or its maps are the same for any weights and any class
+    library: str | None = None  # that computes it
     cost: float = 1.0
 
 

@@ -55,7 +55,7 @@ def _class_weights(model: nn.Module, head: nn.Linear, maps: Tensor, scores: Tens
     return []
 
 
-@explainer("gradients", 2, is_signed=False)
+@explainer("gradients", 2, library="captum", is_signed=False)
 def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from captum.attr import Saliency
 
@@ -63,12 +63,12 @@ def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         return Saliency(model).attribute(_watched(images), labels, abs=False)
 
 
-@explainer("gradient-x-input", 2)
+@explainer("gradient-x-input", 2, library="captum")
 def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     return gradients(model, images, labels) * images
 
 
-@explainer("integrated-gradients", 2, from_a_baseline=True, adds_up=True)
+@explainer("integrated-gradients", 2, library="captum", from_a_baseline=True, adds_up=True)
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
     """From a black image."""
     from captum.attr import IntegratedGradients
@@ -78,7 +78,7 @@ def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps
         return IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
 
 
-@explainer("shap", 2, by_removal=True, from_a_baseline=True, cost=4)
+@explainer("shap", 2, library="captum", by_removal=True, from_a_baseline=True, cost=4)
 def shap(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """Shapley values of the features against black, from sampled orders that all images share."""
     from captum.attr import ShapleyValueSampling
@@ -93,7 +93,7 @@ def shap(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
         )
 
 
-@explainer("lime", 2, by_removal=True, from_a_baseline=True, cost=4)
+@explainer("lime", 2, library="scikit-learn", by_removal=True, from_a_baseline=True, cost=4)
 @torch.no_grad()
 def lime(model: nn.Module, images: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """A ridge regression over random sets of features, weighted towards sets that keep more of the image.

@@ -44,7 +44,7 @@ class _Step(nn.Module):
         return self.function(x)
 
 
-@explainer("lrp", 2, reads="values")
+@explainer("lrp", 2, library="zennit", reads="values")
 def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     """The share of each image's logit that falls on each pixel."""
     from zennit.attribution import Gradient
