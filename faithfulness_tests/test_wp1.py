@@ -14,8 +14,9 @@ def test_wp1(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A model that uses its saliency gets worse when any one mask is replaced by a random, permuted or constant one.
 
     For every mask and control, the gain's interval must lie above 0 and the gain must reach δ. That is a share of
-    `smallest_gain` of the control's error, and at least 0.5% of the trivial guess's. Without labels, a control must
-    move the model's own outputs by a tenth of `unchanged`. Rows that replace all masks at once are only reported.
+    `smallest_gain` of the control's error, and at least 0.5% of the error of giving one answer to every input.
+    Without labels, a control must move the model's own outputs by a tenth of `unchanged`. Rows that replace all masks
+    at once are only reported.
     """
     verdict.passed = "The learned masks beat random, permuted and constant ones."
     verdict.failed = "The model does not need what its {masks} mask marks."

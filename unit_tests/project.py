@@ -86,7 +86,7 @@ class Project:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         # A shell's background job ignores interrupts, and its children would inherit that.
         streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-        return subprocess.Popen(command, cwd=self.folder, env=_environment(), start_new_session=True, **streams)
+        return subprocess.Popen(command, cwd=self.folder, env=environment_of_a_run(), start_new_session=True, **streams)
 
     def finish(self, process, report="report"):
         output = process.communicate(timeout=240)[0]
@@ -96,14 +96,14 @@ class Project:
         return sorted((self.folder / ".faithfulness").glob(f"v2/*.{kind}"))
 
 
-def _environment():
+def environment_of_a_run():
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     return kept | {"PYTHONPATH": str(ROOT), "COLUMNS": "200"}
 
 
 def _pytest(folder, arguments, log):
     os.chdir(folder)
-    environment = _environment()
+    environment = environment_of_a_run()
     os.environ.clear()
     os.environ.update(environment)
     sys.dont_write_bytecode = True  # tests edit a module faster than its cached bytecode would notice

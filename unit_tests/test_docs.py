@@ -1,8 +1,12 @@
 """The docs' examples run as they are written."""
 
+import os
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,13 +14,14 @@ import torch
 from examples.gate.model import MyNet
 from faithfulness_tests import Cause, Digits, Study
 from faithfulness_tests.harness.options import CRITERIA, Options
-from unit_tests.project import ROOT, Project
+from unit_tests.hub import require_on_the_hub
+from unit_tests.project import ROOT, Project, environment_of_a_run
 
 PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 EXAMPLES = dict(
     example
     for text in PAGES.values()
-    for example in re.findall(r'```\w+ title="(?!recipe:)(.+?)"\n(.*?)```', text, re.S)
+    for example in re.findall(r'```\w+ title="(?!recipe:|tutorial/)(.+?)"\n(.*?)```', text, re.S)
 )
 
 
@@ -89,6 +94,53 @@ def test_checkpoints_are_not_trained_and_are_flagged(project):
 @pytest.mark.slow
 def test_the_shortened_paper_study_collects(project):
     assert "test_wp1[C-ST-pooled]" in project.run("--collect-only", study="short:study").output
+
+
+def follow(text, folder, dry=False):
+    """Does what a page says, block by block. Returns each command's exit status, with its output."""
+    done, environment = [], environment_of_a_run() | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment |= {"PYTEST_ADDOPTS": "--faithfulness-dry-run"} if dry else {}
+    for language, title, code in re.findall(r'```(\w+)(?: title="(.+?)")?\n(.*?)```', text, re.S):
+        if title:
+            (folder / Path(title).name).write_text(code)
+        elif language in ("sh", "python"):
+            command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
+            done.append(subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True))
+    return [(each.returncode, each.stdout + each.stderr) for each in done]
+
+
+@pytest.mark.slow
+def test_the_tutorial_and_the_ranking_that_continues_it(tmp_path):
+    one, ranked, gate = follow(PAGES[ROOT / "docs/tutorial.md"], tmp_path)
+    assert (one[0], "Faithful by deletion, model randomisation and class sensitivity" in one[1]) == (0, True), one[1]
+    assert (ranked[0], "as deletion fails: reader/grad-cam" in ranked[1]) == (1, True), ranked[1]
+    assert (gate[0], "Deletion scores:" in gate[1]) == (0, True), gate[1]
+    [(status, output)] = follow(PAGES[ROOT / "docs/ranking.md"].partition("\n## ")[0], tmp_path)
+    assert (status, "deeplift" in output) == (0, True), output
+
+
+# Those that train or download for minutes are only checked and planned. Other tests run the same studies.
+OPENINGS = dict.fromkeys(["advice", "ci", "criteria", "method", "published", "questions", "variants"], True)
+OPENINGS |= dict.fromkeys(["data", "paper-scale", "recipes", "reference", "store", "tasks"], False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", OPENINGS)
+def test_a_page_opens_with_an_example_that_runs_as_printed(tmp_path, page):
+    opening = PAGES[ROOT / f"docs/{page}.md"].partition("\n## ")[0]
+    for name in re.findall(r"--faithfulness-model=([\w./-]+)", opening):
+        require_on_the_hub(name)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns(".faithfulness"))
+    if page in ("method", "paper-scale"):
+        (tmp_path / "faithfulness_tests").symlink_to(ROOT / "faithfulness_tests")
+    [(status, output)] = follow(opening, tmp_path, dry=OPENINGS[page])
+    assert (status, "of 116 models" in output) == (0, False), output
+
+
+@pytest.mark.parametrize("page", [page.stem for page in PAGES if page.stem not in ("README", "tutorial")])
+def test_a_page_opens_with_what_the_reader_can_do_and_an_example(page):
+    opening = PAGES[ROOT / f"docs/{page}.md"].partition("\n## ")[0]
+    assert (opening.split("\n\n")[1].startswith("You can"), "```" in opening) == (True, True)
 
 
 def test_every_option_and_setting_is_documented():

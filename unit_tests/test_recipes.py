@@ -18,9 +18,8 @@ from unit_tests.tasks.aimed import Both, UNet, convolutional, favouring
 
 pytestmark = pytest.mark.slow
 
-RECIPES = dict(
-    re.findall(r'```python title="recipe: (.+?)"\n(.*?)```', (ROOT / "docs/recipes.md").read_text("utf-8"), re.S)
-)
+PAGES = "".join((ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("recipes", "questions"))
+RECIPES = dict(re.findall(r'```python title="recipe: (.+?)"\n(.*?)```', PAGES, re.S))
 END = RECIPES.pop("the end")
 NAMES = ["age", "dose <b>", "weight", "height", "pulse"]
 PEOPLE = ["Ada Lovelace", "Alan Turing", "Marie Curie", "Charles Darwin", "Emmy Noether", "Isaac Newton"]
@@ -60,6 +59,11 @@ GIVEN = {
         ["1 of 7"],
     ),
     "cosine": (None, lambda: [f"We parked outside, and the {dish} was tasty." for dish in DISHES], ["function"]),
+    "answers": (
+        None,
+        lambda: [{"context": f"It rains. {name} made the soup.", "question": "Who cooked?"} for name in PEOPLE[:3]],
+        ["Question: <b>Who cooked?", "without the top sentence", "words shared with the answer"],
+    ),
     "box": (None, photos, ["`surest_box`", "1 of 4"]),
     "captum": (lambda: favouring(UNet(), 1), drawn(2, 14, 14), ["unet/saliency"]),
 }
@@ -75,7 +79,8 @@ def test_a_recipe(tmp_path, monkeypatch, recipe):
     names = {name: getattr(faithfulness_tests, name) for name in faithfulness_tests.__all__}
     names |= {"torch": torch, "transformers": transformers, "captum": captum, "names": NAMES}
     names |= {"model": build and build(), "data": [(each, None) for each in inputs()], "findings": ["mass", "nodule"]}
-    criteria = {"criterion": "deletion"} if recipe == "box" else {}  # a detector is slow
+    names["data"] = inputs() if recipe == "answers" else names["data"]
+    criteria = {"criterion": "deletion"} if recipe in ("box", "answers") else {}  # these are slow
     names["run"] = partial(faithfulness_tests.run, store=tmp_path / "store", report=tmp_path / "report", **criteria)
     exec(RECIPES[recipe] + END, names)
     results = names["results"]

@@ -20,7 +20,7 @@ faithfulness:
       unprotect: true
   script:
     - pip install "$FAITHFULNESS_SOURCE"
-    - if [ -f main-findings.json ]; then compare=--faithfulness-compare=main-findings.json; fi
+    - if [ -f main-findings.json ]; then compare="--faithfulness-compare=main-findings.json --faithfulness-max-drop=0.1"; fi
     - pytest --pyargs faithfulness_tests -n 4 --junitxml=reports/junit.xml $compare
     - cp reports/latest/findings.json main-findings.json
   after_script:

@@ -120,7 +120,7 @@ def _setting(context: Context, name: str) -> str:
     """A rule names its settings, and a reader wants their values."""
     value = context.settings.get(name)
     if value is None and name in IN_THE_TASKS_UNIT:
-        return "5% of the task's own scale, which is the trivial guess's error or the outputs' spread"
+        return "5% of the task's own scale, which is the error of one constant answer, or the outputs' spread"
     if not isinstance(value, int | float):
         return name
     return f"{value:g}{context.words['unit'] if name in IN_THE_TASKS_UNIT else ''}"

@@ -89,8 +89,11 @@ def limits(document: Document) -> str:
 
 
 def _joint(site: Standing, explainer: Standing) -> Standing:
-    both = f"It was tested in two ways, and is called by the weaker. As a mask: {site.meaning} As a map: "
-    return replace(weaker(site, explainer), meaning=both + explainer.meaning)
+    as_mask, as_map, least = site.counted_as, explainer.counted_as, weaker(site, explainer)
+    both = f"It is {as_map} both as a mask inside the model and as a map of the input."
+    if as_mask != as_map:
+        both = f"It is {as_mask} as a mask inside the model, but {as_map} as a map of the input, and the weaker counts."
+    return replace(least, meaning=f"{both} {least.meaning}")
 
 
 def _with_its_reason(document: Document, name: str, kind: str) -> Standing:

@@ -1,5 +1,6 @@
 """The run at a glance: the verdict tables, the conclusion and the caveats. Shared by all three outputs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from faithfulness_tests.outcomes import ADVICE, Cause
@@ -187,10 +188,11 @@ def _by_reason(reasons: dict[str, list[str]]) -> str:
     return "; ".join(f"{len(names):,} in which {why} ({listing(names, 3)})" for why, names in reasons.items())
 
 
-def without_verdict(document: Document) -> list[str]:
+def without_verdict(document: Document, but: Collection[str] = ()) -> list[str]:
     """A sentence for each explainer that was asked for, and of which every test was skipped or lost."""
     sentences = []
     rows = [row for row in (*document["findings"], *document["missing"]) if row["explainer"]]
+    rows = [row for row in rows if row["variant"] not in but]
     for name in dict.fromkeys(row["variant"] for row in rows):
         own = [row for row in rows if row["variant"] == name and not row.get("only_informs")]
         if own and all(row.get("verdict", "skipped") == "skipped" for row in own):

@@ -53,7 +53,7 @@ def render(document: Document, measurements: Measurements, template: str = "page
         limits=introduction.limits(document),
         about_data=own.about_data(context) if own else "",
         explained=overview.explained(document),
-        without_verdict=overview.without_verdict(document),
+        without_verdict=overview.without_verdict(document, but=beside.rows if grid.rows else ()),
         rankings=[
             Table(f"ranking-{k}", f"{advice if rankings[1:] else ''} {about}".strip(), columns, rows)
             for k, (advice, about, rows) in enumerate(rankings, 1)

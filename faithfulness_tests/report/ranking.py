@@ -7,7 +7,7 @@ import numpy as np
 from faithfulness_tests.report.findings import Document, Row, names_by_index, pooled
 from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.overview import one_attention, standings
-from faithfulness_tests.rules.standings import STANDINGS, weaker
+from faithfulness_tests.rules.standings import NOT_OF_CLASS, STANDINGS, weaker
 from faithfulness_tests.statistics.intervals import Interval
 from faithfulness_tests.statistics.map_scores import known, share_under
 from faithfulness_tests.statistics.ranking import ranks
@@ -120,7 +120,8 @@ def recommended(rows: list[Row]) -> Row | None:
 def _advice(rows: list[Row]) -> str:
     whose, best = rows[0]["model"] + READINGS[rows[0]["reading"]], recommended(rows)
     if not best:
-        return f"For {whose}, no explainer is shown to be faithful, so none is recommended."
+        of_class = " and about the class" if any(row["called"] == NOT_OF_CLASS for row in rows) else ""
+        return f"For {whose}, no explainer is shown to be faithful{of_class}, so none is recommended."
     advice = f"For {whose}, use {best['explainer']}: it is the cheapest faithful explainer of rank {best['rank']}"
     return advice + ("." if best["rank"] == 1 else ", and no better rank has one.")
 

@@ -49,7 +49,7 @@ def test_one_attention_gets_one_sentence(visit, reports):
     page = visit(reports["text"])
     rows = [row for row in page.locator(".findings li").all() if "gradients." not in row.inner_text()[:60]]
     assert [row.locator(".name").all_inner_texts() for row in rows] == [["attention."]]
-    assert re.search("As a mask: .+ As a map: ", rows[0].inner_text())
+    assert re.search("as a mask inside the model.+ as a map of the input", rows[0].inner_text())
     assert re.match("Of 2 kinds|Both kinds", page.locator(".conclusion").inner_text())
 
 

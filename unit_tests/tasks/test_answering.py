@@ -347,3 +347,11 @@ def test_occlusion_is_the_fall_in_the_answers_log_odds(tmp_path, world):
     wanted = [log_odds(row["context"]) - log_odds("".join(parts[:k] + parts[k + 1 :])) for k in range(len(parts))]
     [cut] = model.split.cut([0], batch.inputs)
     assert cut.pooled(batch.masks["attribution"].values) == pytest.approx(wanted, abs=0.01)
+
+
+def test_a_batch_knows_its_samples_names(tmp_path, world):
+    batches = opened(tmp_path, "", world.data[:2], "occlusion", world.task, world.model).batches()
+    assert [(batch.names, batch.indices.tolist()) for batch in batches] == [
+        (["question 0"], [0]),
+        (["question 1"], [1]),
+    ]

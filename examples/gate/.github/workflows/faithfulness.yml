@@ -31,7 +31,7 @@ jobs:
           restore-keys: main-findings-
       - run: >-
           pytest --pyargs faithfulness_tests -n 4 --junitxml=reports/junit.xml
-          ${{ hashFiles('main-findings.json') != '' && '--faithfulness-compare=main-findings.json' || '' }}
+          ${{ hashFiles('main-findings.json') != '' && '--faithfulness-compare=main-findings.json --faithfulness-max-drop=0.1' || '' }}
       - if: github.ref == 'refs/heads/main'
         run: cp reports/latest/findings.json main-findings.json
       - if: github.ref == 'refs/heads/main'
