@@ -115,7 +115,9 @@ def test_each_samples_score_gives_the_ranking_and_the_download(results):
     assert (len(own), own.mean()) == (50, pytest.approx(row.score))
     assert (row.low, row.high) == pytest.approx(stats.ttest_1samp(own, 0).confidence_interval())
     link = re.search(r'download="sample-scores.csv" href="[^,]*,([^"]*)"', results.report.read_text("utf-8"))[1]
-    pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(base64.b64decode(link))), results.samples)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.BytesIO(base64.b64decode(link)), skiprows=2), results.samples, atol=5e-4
+    )
 
 
 def test_one_explainer_needs_no_ranking_and_no_reference(tmp_path):

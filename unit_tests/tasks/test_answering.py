@@ -330,7 +330,8 @@ def test_a_run_ranks_logged_citations_and_names_what_it_leaves_out(tmp_path, wor
         "occlusion": "pass", "cited": "pass", "retriever": "fail",
     }  # fmt: skip
     with_removals = [count for tokens, count in passes.items() if 8 < tokens.count(",") < 35]
-    assert (len(with_removals) > 500, Counter(with_removals)[1] >= len(with_removals) - 3) == (True, True)
+    repeated = sum(with_removals) - len(with_removals)
+    assert (len(with_removals) > 500, repeated <= 7 * 8) == (True, True)  # occlusion runs again for the viewer's seven
 
 
 def test_occlusion_is_the_fall_in_the_answers_log_odds(tmp_path, world):
