@@ -85,7 +85,7 @@ class Samples:
         """What a model adds to samples that need it, as arrays to store."""
         return {}
 
-    def observations(self, indices: np.ndarray) -> dict[str, Any]:
+    def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
         """Arrays to keep beside the errors: `why_left_out` and `remarks` in words, and `is_right`."""
         return {}
 

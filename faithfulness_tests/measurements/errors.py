@@ -43,7 +43,7 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
         result = Outcome.stored("learned", error=batch.error(batch.outputs))
         if not model.task.is_unlabelled(batch.targets):
             result |= scorer.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
-        result |= split.samples.observations(batch.indices)
+        result |= split.samples.observations(batch.indices, batch.outputs)
         if target.is_selective:
             result["applies"] = target.applies(batch.outputs).cpu().numpy() & (result.get("why_left_out", "") == "")
         for kind, mask in batch.masks.items():

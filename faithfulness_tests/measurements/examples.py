@@ -12,7 +12,7 @@ from torch import Tensor
 from faithfulness_tests.data.inputs import as_array, of_samples, resized
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
-from faithfulness_tests.measurements.cascade import Scrambler
+from faithfulness_tests.measurements.cascade import scrambler_of
 from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
 from faithfulness_tests.measurements.feature_saliency import placed
 from faithfulness_tests.measurements.measurement import measurement
@@ -100,7 +100,7 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
     found |= {ANOTHER_SAMPLE: alike[0].masks[ATTRIBUTION]} if alike and cut.features.are_alike else {}
     chosen, count, about = target.chosen(batch.outputs), count_of_scores(target, batch.outputs[0]), {}
     if SCRAMBLED in dear:  # a control that fails is the verdict's to report
-        with suppress(Exception), Scrambler(model.model, model.generator()).scrambled([cut.index]):
+        with suppress(Exception), scrambler_of(model).scrambled([cut.index]):
             found[SCRAMBLED] = asked_again(chosen)
     if OTHER_CLASS in dear and count > 1:
         predicted = np.array([int(target.chosen(each.outputs)) for each in others], int)

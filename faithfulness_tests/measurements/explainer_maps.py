@@ -9,7 +9,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_one_batch
 from faithfulness_tests.features.features import Cut
-from faithfulness_tests.measurements.cascade import Scrambler
+from faithfulness_tests.measurements.cascade import scrambler_of
 from faithfulness_tests.measurements.feature_saliency import Saliency
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.outputs import classes_of, originals_of, other_classes_of
@@ -54,7 +54,7 @@ def control_maps(
 @of_maps
 def scrambled_maps(model: TrainedModel, measured: np.ndarray, originals: Arrays, saliency: Arrays) -> dict[str, Any]:
     """Each sample meets weights of its own, so that its score is independent of the others'."""
-    split, scrambler = model.split, Scrambler(model.model, model.generator())
+    split, scrambler = model.split, scrambler_of(model)
     result, calls_model = Saliency(), False
     for indices in split.batches(measured, model.max_batch):
         cuts, classes = _cuts(model, indices, originals), classes_of(model, originals, indices)

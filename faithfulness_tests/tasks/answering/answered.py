@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.data.inputs import as_array, each_tensor
 from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.data.tokens import WORD
 from faithfulness_tests.targets.response import Response
@@ -46,12 +46,15 @@ class Answered(Questions):
     def completed(self, indices: np.ndarray) -> dict[str, Any]:
         return {str(index): json.dumps(asdict(self.answer(index))) for index in indices.tolist()}
 
-    def observations(self, indices: np.ndarray) -> dict[str, Any]:
+    def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
         answers = [self.answer(index) for index in indices.tolist()]
+        falls = as_array(outputs.exp())[:, 0] - [answer.without_context for answer in answers]
+        rows = zip(answers, falls < Response.margins.deletion_margin, strict=True)
+        whys = [answer.why_left_out or (KNOWN if is_known else "") for answer, is_known in rows]
         pairs = zip(answers, (self.rows[index].answers for index in indices), strict=True)
         return {
-            "why_left_out": np.array([answer.why_left_out for answer in answers]),
-            "remarks": np.array(["" if answer.why_left_out else answer.remark for answer in answers]),
+            "why_left_out": np.array(whys),
+            "remarks": np.array(["" if why else answer.remark for answer, why in zip(answers, whys, strict=True)]),
             "is_right": np.array([_is_right(answer, right) for answer, right in pairs]),
         }
 
@@ -70,15 +73,13 @@ class Answered(Questions):
 
     def _answered(self, index: int) -> Answer:
         row = self.rows[index]
-        everything = range(len(row.sources))
-        tokens = torch.tensor([self.answerer.prompt(row, everything).inputs["input_ids"]], device=self.device)
+        prompt = self.answerer.prompt(row, range(len(row.sources)))
+        tokens = torch.tensor([prompt.inputs["input_ids"]], device=self.device)
         answer = checked(self.answerer.answer(self.model, row, tokens))
         if answer.why_left_out or len(row.sources) < 2:
             return replace(answer, why_left_out=answer.why_left_out or ONE_SOURCE)
-        both = [self._inputs(index, everything, answer), self._inputs(index, [], answer)]
-        both = each_tensor(lambda tensor: tensor.to(self.device), both)
-        intact, without = (float(self.forward(self.model, inputs).exp()) for inputs in both)
-        return replace(answer, why_left_out=KNOWN) if intact - without < Response.margins.deletion_margin else answer
+        alone = each_tensor(lambda tensor: tensor.to(self.device), self._inputs(index, [], answer))
+        return replace(answer, without_context=float(self.forward(self.model, alone).exp()))
 
 
 def _is_right(answer: Answer, right: Sequence[str]) -> float:

@@ -31,6 +31,7 @@ class Answer:
     tokens: list[Any] = field(default_factory=list)  # or the places of a span's first and last token
     why_left_out: str = ""
     remark: str = ""
+    without_context: float = 0.0  # its probability
 
 
 class Answerer:
