@@ -77,4 +77,4 @@ def test_any_character_may_be_in_a_name_and_no_method_affects_another(project):
     first, second = (run.finding(f"a/b [c]/{method}", "lda_digits") for method in ("ink w/o blur", "@ 模型::"))
     assert (run.document["complete"], first["model"], first["explainer"]) == (True, "a/b [c]", "ink w/o blur")
     assert first["details"] == second["details"]
-    assert '<th scope="row">ink w/o blur</th>' in (run.report / "index.html").read_text("utf-8")
+    assert '<th scope="row">ink w/<wbr>o blur<' in (run.report / "index.html").read_text("utf-8")

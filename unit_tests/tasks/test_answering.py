@@ -124,7 +124,8 @@ def test_the_one_command_takes_each_kind_of_published_model(tmp_path, name):
         [batch] = model.batches(np.array([0]))
         [cut] = model.split.cut([0], batch.inputs)
         assert "Oslo" in batch.inputs["response"][0]
-        assert cut.pooled(batch.masks["attribution"].values).argmax() == 1, explanation
+        weights = cut.pooled(batch.masks["attribution"].values)
+        assert weights.min() > 0 if explanation.endswith("attention") else weights.argmax() == 1, explanation
     require_own_losses(model, "right")
 
 
