@@ -7,11 +7,21 @@ import pytest
 import torch
 from torch import nn
 
-from faithfulness_tests import QUICK, Digits, ImageClassification, Study, Task, TextClassification, Variant, run
+from faithfulness_tests import (
+    QUICK,
+    Digits,
+    ImageClassification,
+    QuestionAnswering,
+    Study,
+    Task,
+    TextClassification,
+    Variant,
+    run,
+)
 from faithfulness_tests.saliency.explainers import built_in
 from faithfulness_tests.studies.text import text_study
 from unit_tests.second_device import DEVICE, SecondDevice
-from unit_tests.tasks import aimed, planted, shortcuts
+from unit_tests.tasks import aimed, planted, shortcuts, test_answering
 
 BRIEF = {"epochs": 1, "folds": 2, "search_steps": 2, "samples": 6}
 
@@ -75,8 +85,14 @@ def of_colour_constancy(folder):
     return replace(QUICK, data=sequences, variants=["CA-ST"], digits=digits, **BRIEF)
 
 
+def of_answers(kind, folder):
+    variant = Variant("m", test_answering.network(kind), explainers=["gradients", "attention", "lime"], pretrained=True)
+    return Study(task=QuestionAnswering(test_answering.tokenizer(kind)), data=test_answering.ROWS, variants=[variant])
+
+
 STUDIES = {name: partial(of_case, name) for name in aimed.CASES}
 STUDIES |= {"texts": of_texts, "bert": of_bert, "images": of_images, "bags": of_bags, "colour": of_colour_constancy}
+STUDIES |= {f"answers of {kind}": partial(of_answers, kind) for kind in ("llama", "bert")}
 
 
 @pytest.mark.slow
