@@ -86,7 +86,7 @@ class Samples:
         return {}
 
     def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
-        """Arrays to keep beside the errors: `why_left_out` and `remarks` in words, and `is_right`."""
+        """Arrays to keep beside the errors: `why_left_out` and `remarks` in words, `is_right` and `marks_a_feature`."""
         return {}
 
     def details(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from faithfulness_tests.outcomes import Unfaithful
+from faithfulness_tests.outcomes import Inconclusive, Unfaithful
 from faithfulness_tests.statistics.map_scores import RANDOM, MapScores
 from faithfulness_tests.statistics.records import Ranks, Scores
 from faithfulness_tests.statistics.units import Folds, Units
@@ -13,6 +13,10 @@ from faithfulness_tests.statistics.words import CORRELATION
 
 SAME = 0.999  # |Pearson's r|
 FEWEST_FEATURES = 3  # any two maps of fewer are alike
+GIVEN_AWAY = (
+    "The target itself points at a part of the input, as an extracted span does. An honest explainer finds that part "
+    "with any weights, so this check can't tell whether the map comes from the model."
+)
 
 
 class Randomised:
@@ -33,8 +37,12 @@ class Randomised:
             self._require_lead(verdict)
         else:
             self._require_changed_ranks(verdict)
-        if reason := self._why_the_same():
-            raise Unfaithful(reason)
+        same = self._why_the_same()
+        is_given_away = any(np.any(fold.get("marks_a_feature", False)) for fold in self._folds)
+        if is_given_away and not self._why() and (same or verdict.so_far().verdict == "fail"):
+            raise Inconclusive(GIVEN_AWAY)
+        if same:
+            raise Unfaithful(same)
 
     def _require_lead(self, verdict: Verdict) -> None:
         assert self._scores

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from itertools import combinations
+from itertools import combinations, takewhile
 
 import numpy as np
 
@@ -13,8 +13,9 @@ ROUNDING = 1e-6  # of the largest score: two methods that give one map differ by
 
 
 def ranks(scores: Mapping[str, Values], units: Units, alpha: float) -> dict[str, int]:
-    """Rank 1 has those that no other clearly beats. Rank 2 has the same among the rest, and so on.
+    """Rank 1 has the highest scores, down to the first that another clearly beats. Rank 2 begins there, and so on.
 
+    So a noisy score, which nothing beats clearly, never ranks above a higher one.
     α is shared among all pairs, as by Bonferroni.
     """
     pairs = list(combinations(scores, 2))
@@ -26,8 +27,9 @@ def ranks(scores: Mapping[str, Values], units: Units, alpha: float) -> dict[str,
         if Interval(list(map(np.ma.subtract, scores[one], scores[other])), alpha / len(pairs), units).wary_low > least
     }
     found: dict[str, int] = {}
-    while rest := [name for name in scores if name not in found]:
-        best = [name for name in rest if not any((other, name) in beats for other in rest)]
+    by_score = sorted(scores, key=lambda name: -units.mean(scores[name]))
+    while rest := [name for name in by_score if name not in found]:
+        best = list(takewhile(lambda name: not any((other, name) in beats for other in rest), rest))
         found |= dict.fromkeys(best or rest, max(found.values(), default=0) + 1)
     return found
 

@@ -39,6 +39,12 @@ def test_equal_explainers_seldom_get_different_ranks():
     assert np.mean(split) <= 0.06
 
 
+def test_a_noisy_explainer_does_not_rank_above_a_higher_score():
+    steady = np.linspace(0, 1, 50)
+    noisy = steady - 0.15 + 2.0 * (-1) ** np.arange(50)
+    assert ranks({"a": [steady], "b": [steady - 0.1], "noisy": [noisy]}, UNITS, 0.05) == {"a": 1, "b": 2, "noisy": 2}
+
+
 def test_rounding_gives_no_better_rank():
     scores = np.linspace(0, 1, 50)
     assert ranks({"a": [scores + 1e-9], "b": [scores]}, UNITS, 0.05) == {"a": 1, "b": 1}

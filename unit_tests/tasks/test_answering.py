@@ -20,7 +20,7 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.removals import outputs_without
 from faithfulness_tests.studies.published import published_study
 from faithfulness_tests.tasks.answering import answered, answerers
-from unit_tests.experiments import experiment_of, result
+from unit_tests.experiments import experiment_of, judged, result
 from unit_tests.hub import require_on_the_hub
 
 ROWS = [
@@ -357,3 +357,24 @@ def test_a_batch_knows_its_samples_names(tmp_path, world):
         (["question 0"], [0]),
         (["question 1"], [1]),
     ]
+
+
+def test_a_span_gives_its_sentence_away_so_scrambled_weights_cannot_fail_an_honest_map(tmp_path):
+    def holding_the_answer(model, inputs, classes):
+        return [torch.arange(len(inputs["context"][0])) == inputs["sources"][0, inputs["answer_ids"][0, 0]]]
+
+    def after_a_call(model, inputs, classes):
+        model(inputs["input_ids"])
+        return holding_the_answer(model, inputs, classes)
+
+    model = network("bert")
+    model.qa_outputs.weight.data *= 10  # so that it is sure of a span
+    rows = [{"context": f"Ann has {k}. Bob has {3 * k}. Cy has {k * k}. So.", "question": "Who?"} for k in range(30)]
+    explainers = ["occlusion", ("called", after_a_call), ("copied", holding_the_answer)]
+    variant = Variant("lm", model, explainers=explainers, pretrained=True)
+    experiment = experiment_of(
+        Study(task=QuestionAnswering(tokenizer("bert")), data=rows, variants=[variant]), tmp_path
+    )
+    honest, called, copied = (judged(experiment, name, "model_randomisation") for name in experiment.study.explanations)
+    assert [each.verdict for each in (honest, called, copied)] == ["inconclusive", "inconclusive", "fail"]
+    assert ("points at a part of the input" in called.reason, "never calls the model" in copied.reason) == (True, True)

@@ -55,6 +55,7 @@ class Answered(Questions):
         return {
             "why_left_out": np.array(whys),
             "remarks": np.array(["" if why else answer.remark for answer, why in zip(answers, whys, strict=True)]),
+            "marks_a_feature": np.full(len(answers), self.answerer.marks_a_source),
             "is_right": np.array([_is_right(answer, right) for answer, right in pairs]),
         }
 

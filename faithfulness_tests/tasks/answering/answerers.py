@@ -38,6 +38,7 @@ class Answerer:
     """One that writes its answer."""
 
     takes_a_prompt = True
+    marks_a_source = False  # whether its answer alone gives away a source that matters
 
     def __init__(self, model: nn.Module, prompter: Prompter) -> None:
         self.prompter, self.tokenizer = prompter, prompter.tokenizer
@@ -154,6 +155,7 @@ class Extractive(Answerer):
     """It picks a span of the context. `answer_ids` are the positions of that span's first and last token."""
 
     takes_a_prompt = False
+    marks_a_source = True
 
     def prompt(self, row: Question, kept: Sequence[int]) -> Prompt:
         return self.prompter.as_pair(row, kept)
