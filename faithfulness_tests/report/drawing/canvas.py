@@ -25,6 +25,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.titlesize": 9.5,
     "axes.axisbelow": True,
+    "font.sans-serif": ["DejaVu Sans"],  # each label repeats this list
     "font.size": 9,
     "grid.alpha": 0.25,
     "legend.frameon": False,
@@ -49,6 +50,7 @@ def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
     root = ElementTree.fromstring(text.getvalue())
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
+        _shrink(element)
         if XLINK in element.attrib:
             element.set("href", element.attrib.pop(XLINK))
         for key, value in element.attrib.items():  # many figures share one page, so their ids must differ
@@ -56,6 +58,19 @@ def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
             element.set(key, value.replace(INK, "currentColor"))
     root.set("xmlns", "http://www.w3.org/2000/svg")
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def _shrink(element: ElementTree.Element) -> None:
+    """Drops what nobody sees: indents, the names of groups, turns by no angle, and millionths of a point."""
+    element.tail = None
+    if len(element):
+        element.text = None
+    if element.tag == "g":
+        element.attrib.pop("id", None)
+    if element.get("transform", "").startswith("rotate(-0 "):
+        del element.attrib["transform"]
+    for key in {"d", "x", "y"} & element.attrib.keys():
+        element.set(key, re.sub(r"(\.\d\d)\d+", r"\1", " ".join(element.attrib[key].split())))
 
 
 def label(text: str, width: int = 32) -> str:
