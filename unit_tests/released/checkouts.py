@@ -3,13 +3,26 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
-from unit_tests.project import ROOT
+from unit_tests.project import ROOT, Project
+
+
+def as_left_by(commit, folder):
+    """A user's project: its `program`, and what that commit `stored` for `studies:small`."""
+    for part in ("program", "stored"):
+        shutil.copytree(Path(__file__).parent / commit / part, folder, dirs_exist_ok=True)
+    return Project(folder)
+
+
+def entries_of(project):
+    return {file.name: file.read_bytes() for file in (project.folder / "store" / "v2").iterdir() if file.is_file()}
 
 
 def checked_out(commit, folder):

@@ -1,29 +1,22 @@
 """What worked with c4f7af2 works in every later release. Add to these tests, and never weaken them."""
 
 import json
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from unit_tests.project import Project
-from unit_tests.released.checkouts import checked_out, run_release
+from unit_tests.released.checkouts import as_left_by, checked_out, entries_of, run_release
 from unit_tests.released.test_released import keys_in
 
 pytestmark = pytest.mark.slow
 
-HERE = Path(__file__).parent / "c4f7af2"
 SMALL = {"study": "studies:small"}
 
 
 @pytest.fixture
 def project(tmp_path):
-    """As a user left it: `stored` is what c4f7af2 wrote for `studies:small`."""
-    for part in ("program", "stored"):
-        shutil.copytree(HERE / part, tmp_path, dirs_exist_ok=True)
-    return Project(tmp_path)
+    return as_left_by("c4f7af2", tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -36,16 +29,13 @@ def verdicts(document):
 
 
 def test_the_stored_files_keep_their_meaning(project):
-    def entries():
-        return {file.name: file.read_bytes() for file in (project.folder / "store" / "v2").iterdir() if file.is_file()}
-
-    before, earlier = entries(), json.loads((project.folder / "findings.json").read_bytes())
+    before, earlier = entries_of(project), json.loads((project.folder / "findings.json").read_bytes())
     listed = project.run("--faithfulness-store=store", "--faithfulness-list-store", tests=(), **SMALL)
     assert (listed.status, "gated" in listed.output, "peaks/white" in listed.output) == (0, True, True), listed.output
     options = ["store=store", "accepted=accepted.toml", "compare=findings.json"]
     run = project.run(*(f"--faithfulness-{option}" for option in options), **SMALL)
     assert run.status == 0, run.output
-    assert before.items() <= entries().items()
+    assert before.items() <= entries_of(project).items()
     assert (run.document["changes"]["verdicts"], run.document["changes"]["warnings"]) == ([], [])
     assert {entry["status"] for entry in run.document["accepted"]} == {"needed"}
     lost = keys_in(earlier) - keys_in(run.document)
