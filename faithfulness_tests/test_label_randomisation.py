@@ -15,6 +15,3 @@ def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     random one, the rank similarity |ρ| must fall clearly below the halfway mark between 1 and chance.
     """
     trained_models.randomised().require_change(verdict)
-
-
-test_label_randomisation_digits = test_label_randomisation  # the released ids of the cases from `Digits`

@@ -19,6 +19,3 @@ def test_model_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     if not found.has_weights:
         raise Inconclusive("The model has no parameters to scramble. Keep what it learned in `nn.Parameter`s.")
     found.require_change(verdict)
-
-
-test_model_randomisation_digits = test_model_randomisation  # the released ids of the cases from `Digits`

@@ -41,7 +41,7 @@ JUDGE = [
 # Released names of settings, criteria, tests and keys, and the lines that must mention them.
 RELEASED = re.compile(
     r"Digits|[.`\"']digits\b|\bdigits(?=[:=])|_digits|digit_accuracy|\"digit_\w*\"|\(digits\)|papers\.digits|"
-    r"illuminants = property|significant digits|degrees of freedom|RELEASED_UNIT = .*|\"°\": r.*"
+    r"significant digits|degrees of freedom|RELEASED_UNIT = .*|\"°\": r.*"
 )
 
 

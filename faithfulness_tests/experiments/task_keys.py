@@ -4,7 +4,6 @@ from types import FunctionType
 from typing import Any
 
 from faithfulness_tests.data.samples import Samples
-from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.packages import owner_of
 from faithfulness_tests.store.recipes import is_suites
 from faithfulness_tests.tasks.task import Task
@@ -14,11 +13,6 @@ ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transfo
 ARGUMENTS |= {"digits", "pairs", "target", "features", "prompt"}
 CACHES = {"_files", "encode", "_prompter", "_answerers"}
 IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "twin", "functions"}
-RETIRED = {
-    "distance", "distances", "trivial_guess", "why_unlearned", "observations", "explained", "differentiated",
-    "change_by_deletion", "output_in_words", "target_in_words", "correction", "regressions", "removals", "blind_maps",
-    "without", "weighs_steps",
-}  # fmt: skip
 
 
 def customised(task: Task, training: bool) -> tuple[type, dict[str, Any]] | None:
@@ -26,8 +20,6 @@ def customised(task: Task, training: bool) -> tuple[type, dict[str, Any]] | None
     names = vars(task).keys() - ARGUMENTS - CACHES
     for kind in type(task).__mro__[:-1]:
         names |= {name for name, value in vars(kind).items() if not is_suites(kind) or _is_patched_in(value)}
-    if retired := names & RETIRED:  # or it would be ignored in silence
-        raise BadInput(f"The task has its own `{min(retired)}`, which now belongs to its `target` or `features`.")
     if not (names & IN_TRAINING if training else names):
         return None
     return type(task), {name: value for name, value in vars(task).items() if name not in CACHES}

@@ -17,7 +17,6 @@ from faithfulness_tests.store.recipes import is_suites
 from faithfulness_tests.study import BaseStudy, Explanation
 
 TAKEN = ("", "all", "faithfulness", "filterwarnings", "parametrize", "skip", "skipif", "usefixtures", "xfail")
-YIELDING = ("class_sensitivity",)  # newer than some users' own criteria, which keep those names
 
 
 @cache
@@ -74,16 +73,7 @@ class Selection:
             return [Case(found.name, *training) for found in main for training in self.study.trainings(found.variant)]
         self._admit(spec)
         found = [each for each in self.chosen if spec.name in self.prerequisites or self._is_asked(spec, each)]
-        if hasattr(test.module, f"{spec.test.__name__}_digits"):  # released ids give those cases a test of their own
-            found = [
-                each for each in found if (each.study is self.study) == (test.definition.name == spec.test.__name__)
-            ]
         return [case for each in found if not lacks(spec, each) for case in _cases(each)]
-
-    def has_yielded(self, item: pytest.Item) -> bool:
-        """Whether a user's criterion has taken the name of this test's."""
-        spec = spec_of(item)
-        return spec is not None and is_suites(spec.test) and not is_suites(self.known[spec.name].test)
 
     def only_informs(self, spec: Criterion) -> bool:
         """`all` doesn't name a criterion."""
@@ -158,8 +148,6 @@ class Selection:
     def _admit(self, spec: Criterion) -> None:
         if is_suites(spec.test):
             return
-        if spec.name in YIELDING and is_suites(self.known[spec.name].test):
-            del self.known[spec.name]
         if spec.name in TAKEN or self.known.setdefault(spec.name, spec) is not spec:
             raise BadInput(f"The name of the criterion {spec.test.__name__} is taken. Give that function another.")
         if spec.after:

@@ -90,7 +90,6 @@ class Worker:
         try:
             if self.problem:
                 raise self.problem
-            items[:] = [item for item in items if not self.selection.has_yielded(item)]
             self.selection.check(items, [criterion for _, criterion in self.accepted])
             self.selection.add_prerequisites(items)
             if not intent.only_lists(self.config.option) and any(map(case_of, items)):

@@ -57,11 +57,6 @@ class Batch:
         """How far these lie from the model's own."""
         return self.split.task.target.distances(outputs, self.outputs)
 
-    # Released names.
-    frames = property(lambda self: self.inputs)
-    illuminants = property(lambda self: as_array(self.targets))
-    estimates = property(lambda self: self.outputs)
-
 
 class TrainedModel:
     variant = ""  # the fixture names it: variants that are one network share their jobs
@@ -98,18 +93,17 @@ class TrainedModel:
 
         return np.concatenate([np.mean([drawn(batch) for _ in range(DRAWS)], axis=0) for batch in self.batches()])
 
-    def batches(self, indices: np.ndarray | None = None, *, of_prediction: bool = False) -> Iterator[Batch]:
-        """The held-out samples, or `indices`. A target may explain the truth, unless `of_prediction`."""
+    def batches(self, indices: np.ndarray | None = None) -> Iterator[Batch]:
+        """The held-out samples, or `indices`. A map explains what the target chooses, perhaps the true class."""
         split = self.split
         for batch in split.batches(split.test if indices is None else indices, self.max_batch):
             inputs, targets = split.load(batch)
             outputs, masks = self._checked(inputs, {})
-            explained = self.task.target.chosen(outputs, None if of_prediction else targets)
+            explained = self.task.target.chosen(outputs, targets)
             yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, outputs, batch))
 
-    def predict(self, inputs: Any = None, masks: Masks | None = None, *, frames: Any = None) -> Prediction:
-        """The outputs with `masks` imposed, and the model's other masks. `frames` is the released name of `inputs`."""
-        inputs = frames if inputs is None else inputs
+    def predict(self, inputs: Any, masks: Masks | None = None) -> Prediction:
+        """The outputs with `masks` imposed, and the model's other masks."""
         outputs, own = self._checked(inputs, masks or {})
         return outputs, own | self.explain(inputs, self.task.target.chosen(outputs), outputs)
 

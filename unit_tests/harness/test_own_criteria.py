@@ -98,6 +98,7 @@ def test_each_way_to_end_a_criterion(project):
     ("text", "extra", "message"),
     [
         (POINTING.replace("test_pointing", "test_wp1"), [], "test_wp1 is taken"),
+        (POINTING.replace("test_pointing", "test_class_sensitivity"), [], "test_class_sensitivity is taken"),
         (POINTING.replace("test_pointing", "test_skip"), [], "test_skip is taken"),
         (POINTING.replace("def test", "@pytest.mark.parametrize('tmp_path', 'ab')\ndef test"), [], "or parametrized"),
         (POINTING, ["--faithfulness-criterion=pointng"], "Nearest: pointing"),

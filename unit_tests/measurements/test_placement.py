@@ -80,7 +80,7 @@ def test_the_score_by_hand(tmp_path):
         tmp_path, "temporal", [Variant("mine", partial(Linear, "temporal", planted.edges), {"temporal": "site"})]
     )
     batch = next(result(experiment, trained, "mine").batches())
-    weights, colours, light = batch.masks["temporal"].values[0, 0], batch.frames[0].mean((2, 3)), batch.estimates[0]
+    weights, colours, light = batch.masks["temporal"].values[0, 0], batch.inputs[0].mean((2, 3)), batch.outputs[0]
     # The derivative of y / |y| is (I − uuᵀ) / |y|, and column c of that projection has the length √(1 − u_c²).
     reliance = weights * (colours * (1 - (light / light.norm()) ** 2).sqrt()).sum(1)
     expected = np.corrcoef(weights, reliance)[0, 1]

@@ -40,10 +40,10 @@ def test_each_built_in_mask_matters_and_putting_it_back_changes_nothing(experime
     batch = next(model.batches())
     assert len(batch.masks) == len(name.partition("-")[2])
     for kind, mask in batch.masks.items():
-        assert torch.equal(model.predict(batch.frames, {kind: mask})[0], batch.estimates)
+        assert torch.equal(model.predict(batch.inputs, {kind: mask})[0], batch.outputs)
         for control in CONTROLS.values():
             replaced = batch.masks | {kind: control(mask, model.generator())}
-            assert (model.predict(batch.frames, replaced)[0] - batch.estimates).abs().max() > 1e-5
+            assert (model.predict(batch.inputs, replaced)[0] - batch.outputs).abs().max() > 1e-5
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.model.modules())
 
 
@@ -58,13 +58,13 @@ def test_controls_do_not_rerun_the_encoder(experiment):
     model, calls = result(experiment, trained, "A-ST"), []
     batch = next(model.batches())
     replaced = {kind: permuted(mask, model.generator()) for kind, mask in batch.masks.items()}
-    expected = model.predict(batch.frames, replaced)[0]
+    expected = model.predict(batch.inputs, replaced)[0]
     with encoder_replayed(model, batch):
         for layer in (model.model.encoder.patches, model.model.estimator.outputs):  # a tensor's, and a tuple's
             layer.register_forward_hook(lambda *_: calls.append(1))
-        assert torch.equal(model.predict(batch.frames, replaced)[0], expected)
+        assert torch.equal(model.predict(batch.inputs, replaced)[0], expected)
         assert not calls
-    model.predict(batch.frames)
+    model.predict(batch.inputs)
     assert calls
 
 

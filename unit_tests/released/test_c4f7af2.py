@@ -63,14 +63,6 @@ def test_a_criterion_of_ones_own(project):
     assert run.finding("gated", "peak")["details"]["models seen"] == 2
 
 
-def test_a_criterion_of_ones_own_keeps_a_name_that_the_suite_now_uses(project):
-    tests = ["--pyargs", "faithfulness_tests", "own_class_check.py"]
-    run = project.run("--faithfulness-variant=peaks/exact", "--faithfulness-criterion=all", tests=tests, **SMALL)
-    assert [row["control"] for row in run.finding("peaks/exact", "class_sensitivity")["comparisons"]] == ["zero"]
-    assert (run.verdict("peaks/exact", "class_sensitivity"), run.document["complete"]) == ("pass", True)
-    assert "not shown to be about the class" in run.output
-
-
 def test_a_script(project):
     ended = subprocess.run([sys.executable, "script.py"], cwd=project.folder, capture_output=True, text=True)
     assert "The script ran to its end." in ended.stdout, ended.stderr

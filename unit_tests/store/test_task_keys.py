@@ -199,12 +199,6 @@ def test_a_subclass_with_a_target_of_its_own(tmp_path, kind):
     require_no_stale_result(tmp_path, run(1), run(-2))
 
 
-def test_a_method_that_now_belongs_to_the_target_is_not_ignored_in_silence(tmp_path):
-    task = type("Mine", (Task,), {"change_by_deletion": lambda *_: 0, "__module__": __name__})(squared)
-    with pytest.raises(ValueError, match="own `change_by_deletion`, which now belongs to its `target`"):
-        measured(tmp_path, task)
-
-
 @pytest.mark.parametrize("where", ["instance", "class"])
 def test_a_method_that_is_replaced(tmp_path, monkeypatch, where):
     task = ImageClassification(classes=["no", "yes"])

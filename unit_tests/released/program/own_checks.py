@@ -1,4 +1,4 @@
-"""A user's own tests, with all that ae7e843 documents of `trained_model`. Don't edit."""
+"""A user's own tests, with all that ae7e843 documents of `trained_model`. Edit only by CHANGELOG.md's steps."""
 
 import pytest
 import torch
@@ -16,12 +16,12 @@ def test_the_model(trained_model):
 
 def test_the_batches(trained_model):
     batch = next(iter(trained_model.batches()))
-    mask, count = batch.masks["spatial"], len(batch.frames)
-    assert (mask.values.shape, mask.grid, batch.illuminants.shape) == ((count, 2, 16), (4, 4), (count, 3))
-    assert batch.error(batch.estimates) == pytest.approx(trained_model.errors()[:count])
-    estimates, own = trained_model.predict(batch.frames)
+    mask, count = batch.masks["spatial"], len(batch.inputs)
+    assert (mask.values.shape, mask.grid, batch.targets.shape) == ((count, 2, 16), (4, 4), (count, 3))
+    assert batch.error(batch.outputs) == pytest.approx(trained_model.errors()[:count])
+    estimates, own = trained_model.predict(batch.inputs)
     assert torch.equal(own["spatial"].values, mask.values)
-    flat, others = trained_model.predict(batch.frames, masks={"spatial": mask.holding(torch.ones_like(mask.values))})
+    flat, others = trained_model.predict(batch.inputs, masks={"spatial": mask.holding(torch.ones_like(mask.values))})
     assert not others
     assert not torch.allclose(flat, estimates)
 
