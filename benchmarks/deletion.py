@@ -12,10 +12,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import fastest, show
-from faithfulness_tests.measurements.deletion_scores import SHARES, deletion_scores
-from faithfulness_tests.measurements.explainer_maps import own_maps
+from faithfulness_tests.measurements.deletion_scores import SHARES, Scored, deletion_scores
+from faithfulness_tests.measurements.intact import intact_outputs
+from faithfulness_tests.measurements.maps import explainer_maps
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.outputs import intact_outputs
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of, result
@@ -40,10 +40,15 @@ def against_bare(network: torch.nn.Module, run: object) -> tuple[float, int]:
 
 def ours(model: TrainedModel) -> float:
     measured = model.split.drawn[:SAMPLES]
-    originals = intact_outputs.function(model, measured)
-    saliency = own_maps.function(model, measured, originals)
-    source = {"saliency": saliency, "mask": "attribution", "axis": saliency["axis/attribution"]}
-    ratio, inputs = against_bare(model.model, lambda: deletion_scores.function(model, measured, originals, **source))
+    intact = intact_outputs.function(model, measured)
+    maps = explainer_maps.function(model, measured, intact)
+    scored = [Scored(maps["axis/attribution"], "attribution", stored=0)]
+
+    def score() -> None:
+        model.engine = model.engine.caching({})
+        deletion_scores.function(model, measured, intact, [intact], scored, [maps])
+
+    ratio, inputs = against_bare(model.model, score)
     assert inputs <= 2 * len(SHARES) * SAMPLES, "It makes passes that it doesn't need."
     return ratio
 

@@ -22,6 +22,7 @@ from .papers.study import Study as Study
 from .rules.trained_models import TrainedModels as TrainedModels
 from .saliency.given_maps import GivenMaps as GivenMaps
 from .statistics.judgements import Comparison as Comparison
+from .statistics.map_scores import MapScores as MapScores
 from .statistics.records import Scores as Scores
 from .statistics.verdict import Verdict as Verdict
 from .studies.presets import PAPER as PAPER

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,6 +48,7 @@ class Criterion:
     if_learned: bool = True  # whether a model that has not learned is inconclusive, whatever the test says
     published: bool = False  # whether the published rule decides instead, under `rule="published"`
     fails_alone: Callable[..., None] | None = None  # judges one model of a pool, where the test has no error rate
+    stops_by: Callable[..., Any] | None = None  # the rule by which a measurement of deletion scores stops early
 
     @property
     def name(self) -> str:
@@ -62,7 +63,8 @@ class Criterion:
         for name in (names := [each for each in self.measures if isinstance(each, str)]):
             require_known("measurement", name, ours)
         implied = ["errors", "controls"] if Imposable in self.needs and not names else ["errors"]
-        return [ours[each] if isinstance(each, str) else as_measurement(each) for each in (*implied, *self.measures)]
+        listed = [ours[each] if isinstance(each, str) else as_measurement(each) for each in (*implied, *self.measures)]
+        return [replace(each, rule=self.stops_by) if each.takes("rule") else each for each in listed]
 
     @cached_property
     def all_needs(self) -> list[Need]:

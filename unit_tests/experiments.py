@@ -1,5 +1,7 @@
 """Running measurements and criteria directly, without pytest's harness."""
 
+from functools import partial
+
 import torch
 
 from faithfulness_tests import ColourConstancy, Study, TrainedModels
@@ -11,6 +13,8 @@ from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.store.jobs import GIVEN, with_needs
 from faithfulness_tests.store.store import Store
+
+DELETION = built_in()["deletion"].measurements[-1]  # which stops by the rule of its test
 
 
 def make_experiment(folder, device="cpu", **settings):
@@ -32,10 +36,19 @@ def result(experiment, measurement, name, fold=0, repeat=0):
 def _complete(experiment, job):
     for each in with_needs([job]):
         if each.kind != GIVEN and not experiment.store.holds(each.kind, each.key):
-            while asked := each.more():
-                for further in asked:
-                    _complete(experiment, further)
+            if each.shared:
+                each.shared.do(partial(_failures, experiment))
             execute(each, experiment.store)
+
+
+def _failures(experiment, jobs):
+    failures = {}
+    for job in jobs:
+        try:
+            _complete(experiment, job)
+        except Exception as error:
+            failures[job] = error
+    return failures
 
 
 def measured(experiment, name, *measurements):

@@ -69,9 +69,13 @@ class Project:
         arguments = ", ".join(f"{name}={value}" for name, value in settings.items())
         self.write("study.py", f"{HEADER}{textwrap.dedent(before)}\nstudy = Study(variants={variants}, {arguments})\n")
 
-    def arguments(self, *extra, tests=("--pyargs", "faithfulness_tests"), study="study:study", report="report"):
+    def arguments(
+        self, *extra, tests=("--pyargs", "faithfulness_tests"), study="study:study", report="report", page=False
+    ):
+        """Only a test that reads the `page` waits for it."""
         assert self.may_run, "A whole run takes seconds. Mark this test `slow`."
-        return [*tests, f"--faithfulness-study={study}", f"--faithfulness-report={report}", *extra]
+        without_page = [] if page else ["--faithfulness-no-page"]
+        return [*tests, f"--faithfulness-study={study}", f"--faithfulness-report={report}", *without_page, *extra]
 
     def run(self, *extra, **options):
         log = self.folder / "pytest.log"

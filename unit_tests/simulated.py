@@ -3,13 +3,15 @@
 import numpy as np
 
 from faithfulness_tests import ImageClassification
+from faithfulness_tests.measurements.looks import Depths
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.claims import of_these_models
 from faithfulness_tests.statistics.judgements import combine
-from faithfulness_tests.statistics.looks import Depths, look_sizes
+from faithfulness_tests.statistics.looks import look_sizes
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
 from faithfulness_tests.statistics.paired import compare
 from faithfulness_tests.statistics.units import Units
+from faithfulness_tests.test_deletion import requirements
 from unit_tests.experiments import by_rule
 
 MEAN_ERROR = 3.0
@@ -127,7 +129,7 @@ def stopped(own, controls, reference, members, models=1):
         columns = {name: so_far(name, values) for name, values in controls.items()}
         arrays = scored(so_far(RANDOM, own), columns, so_far(REFERENCE, reference), len(sizes))
         scores = MapScores(identified([arrays], groups=[members]), "attribution", strict, task.words)
-        if any(scores.over(name).verdict == "fail" for name in scores.controls) or not depths.deepen(scores):
+        if any(row.verdict == "fail" for row in requirements(scores)) or not depths.deepen(scores, requirements):
             return arrays
 
 

@@ -85,7 +85,7 @@ def test_a_key_of_ones_own(project):
 
 @pytest.mark.slow
 def test_checkpoints_are_not_trained_and_are_flagged(project):
-    run = project.run("-k", "wp1 and released", study="checkpoints:study")
+    run = project.run("-k", "wp1 and released", study="checkpoints:study", page=True)
     assert run.verdict("released", "wp1") == "inconclusive"
     assert not run.document["losses"]
     assert "know that the test data was held out" in (run.report / "index.html").read_text("utf-8")

@@ -1,4 +1,4 @@
-"""Each kind of task runs on a stand-in for a GPU, as far as its report."""
+"""Each kind of task runs on a stand-in for a GPU, as far as its report, and gives the findings of the CPU."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,8 +18,11 @@ from faithfulness_tests import (
     Variant,
     run,
 )
+from faithfulness_tests.measurements.own import as_measurement
 from faithfulness_tests.saliency.explainers import built_in
 from faithfulness_tests.studies.text import text_study
+from unit_tests.engine.callers import calls_from_elsewhere
+from unit_tests.experiments import experiment_of, result
 from unit_tests.second_device import DEVICE, SecondDevice
 from unit_tests.tasks import aimed, planted, shortcuts, test_answering
 
@@ -95,17 +98,56 @@ STUDIES |= {"texts": of_texts, "bert": of_bert, "images": of_images, "bags": of_
 STUDIES |= {f"answers of {kind}": partial(of_answers, kind) for kind in ("llama", "bert")}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_task_on_a_second_device(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("faithfulness_tests.harness.loading.choose_device", lambda *_: DEVICE)
+def judged(name, folder, **options):
+    folder.mkdir(exist_ok=True)
     torch.manual_seed(0)
-    study = STUDIES[name](tmp_path)
-    with SecondDevice():
-        results = run(study, criterion="all", store=tmp_path / "store", report=tmp_path / "report")
+    return run(STUDIES[name](folder), criterion="all", store=folder / "store", report=folder / "report", **options)
+
+
+@pytest.fixture(scope="module", params=STUDIES)
+def on_the_cpu(request, tmp_path_factory):
+    """The study's name, its results, and whoever ran a model without the engine."""
+    with calls_from_elsewhere() as callers:
+        results = judged(request.param, tmp_path_factory.mktemp("cpu"), no_page=True)
+    return request.param, results, callers
+
+
+def verdicts_and_gains(results):
+    findings = results.findings["findings"]
+    gains = [comparison["gain"] for finding in findings for comparison in finding["comparisons"]]
+    return {(row["variant"], row["criterion"], row["fold"]): row["verdict"] for row in findings}, gains
+
+
+@pytest.mark.slow
+def test_a_task_on_a_second_device(on_the_cpu, tmp_path, monkeypatch):
+    name, expected, _ = on_the_cpu
+    monkeypatch.setattr("faithfulness_tests.harness.loading.choose_device", lambda *_: DEVICE)
+    with SecondDevice(), calls_from_elsewhere() as callers:
+        results = judged(name, tmp_path)
     assert results.findings["complete"], [row["reason"] for row in results.findings["missing"]]
     assert not [reason for reason in results.verdicts.reason if "cpu:1" in reason]
     assert "A picture is missing" not in results.report.read_text("utf-8"), results
+    assert callers == set()
+    verdicts, gains = verdicts_and_gains(results)
+    expected_verdicts, expected_gains = verdicts_and_gains(expected)
+    assert verdicts == expected_verdicts
+    assert gains == pytest.approx(expected_gains, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_only_the_engine_runs_a_model_to_measure_it(on_the_cpu):
+    _, results, callers = on_the_cpu
+    assert (results.findings["complete"], callers) == (True, set())
+
+
+def test_a_planted_call_from_elsewhere_is_seen(tmp_path):
+    def planted_call(model, batch):
+        return model.model(batch.inputs).detach()[:, 0]
+
+    experiment = experiment_of(of_images(tmp_path), tmp_path)
+    with calls_from_elsewhere() as callers:
+        result(experiment, as_measurement(planted_call), "m")
+    assert callers == {"planted_call", "forward"}
 
 
 @pytest.mark.slow
@@ -115,5 +157,5 @@ def test_a_run_that_mixes_devices_is_seen_to(tmp_path, monkeypatch):
     variant = Variant("m", planted.Gated(), explainers=[mixing], pretrained=True)
     with SecondDevice():
         study = Study(task=ImageClassification(), data=planted.images(4), variants=[variant])
-        results = run(study, criterion="deletion", store=tmp_path / "store", report=tmp_path / "report")
+        results = run(study, criterion="deletion", store=tmp_path / "store", report=tmp_path / "report", no_page=True)
     assert "found cpu:1 and cpu" in results.verdicts.reason[0]

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from benchmarks.architectures.families import FAMILIES, WORDS, as_if_trained, tokenizer
 from faithfulness_tests import ImageClassification, Study, TextClassification, Variant
 from faithfulness_tests.data.inputs import call, resized
+from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.models import trained
@@ -175,7 +176,7 @@ def _site(model: TrainedModel) -> Outcome:
     inputs = model.split.load(model.split.test[:2])[0]
     if not any(each.kind == "attention" for each in candidates(model.model, inputs, 2, call)):
         return SKIPPED, "It has no attention."
-    sited = TrainedModel(model.model, model.split, {"attention": "*:attention"})
+    sited = TrainedModel(Engine(model.model, model.split, {"attention": "*:attention"}))
     outputs, masks = sited.predict(inputs)
     own, passes = _plain(model, inputs), (outputs, sited.predict(inputs, masks)[0])
     are_own = all((each - own).abs().max() <= 1e-3 * own.abs().max() for each in passes)

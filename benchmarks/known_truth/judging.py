@@ -41,7 +41,7 @@ def judged(name: str, seed: int, samples: int = 200, only: Collection[str] = ())
     variant = Variant("net", world.model, explainers=explainers, pretrained=True)
     study = Study(task=world.task, data=world.data, variants=[variant], seed=seed, samples=samples)
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        results = run(study, store=f"{folder}/store", report=f"{folder}/report")
+        results = run(study, store=f"{folder}/store", report=f"{folder}/report", no_page=True)
     if not results.findings["complete"]:
         raise RuntimeError(str(results))
     rows = []

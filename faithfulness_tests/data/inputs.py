@@ -72,6 +72,11 @@ def as_one_batch(parts: Sequence[Any]) -> Any:
     return torch.cat(list(parts)) if isinstance(first, Tensor) and first.ndim else first
 
 
+def repeated(inputs: Any, count: int) -> Any:
+    """A batch of so many copies of one sample, which is given as a batch."""
+    return as_one_batch([inputs] * count)
+
+
 def call(model: nn.Module, inputs: Any) -> Any:
     """A tuple or a dict is spread over the model's arguments, unless they can't take it so."""
     kind: Any = type(getattr(model, "_orig_mod", model))  # torch.compile hides the signature

@@ -10,6 +10,7 @@ import torch
 
 from faithfulness_tests.data.folds import without_leaks
 from faithfulness_tests.data.samples import Samples, Source
+from faithfulness_tests.engine.engine import Memory
 from faithfulness_tests.models.pretrained import PretrainedModels
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprinter
@@ -42,7 +43,8 @@ class Experiment:
         self.file_digest = cache(file_digest)
         self.pretrained = PretrainedModels(self.once)
         self.fitted: dict[int, Task | None] = {}  # by the identity of a network's `build`
-        self.layouts: dict[Any, dict[Any, Any]] = {}  # what tracing has found out, by variant and `build`
+        self.memories: dict[tuple[str, int], Memory] = {}  # by variant, and the identity of its `build`
+        self.tables: dict[str, Any] = {}  # each trained model's scores, by the key of its job
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property

@@ -1,7 +1,7 @@
 """The job that gives one network of a trial: by training it, from a checkpoint, or as it came."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -12,6 +12,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from faithfulness_tests.engine.answered import answered_by
+from faithfulness_tests.engine.answerers import answerer_for
+from faithfulness_tests.engine.engine import Engine, Memory
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.task_keys import aims
 from faithfulness_tests.experiments.trials import Trial, jobs_among, plain, resolved
@@ -21,6 +24,7 @@ from faithfulness_tests.models.sigmoids import fitted_task, require_known_scale
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.models.training import Diverged, Loss
 from faithfulness_tests.problems import BadInput
+from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, MODEL, Job
@@ -29,6 +33,7 @@ from faithfulness_tests.store.recipes import describe_model, describe_pretrained
 from faithfulness_tests.store.revisions import revisions
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.targets.logits import OfLogits
+from faithfulness_tests.tasks.answering.task import QuestionAnswering
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
 
@@ -49,13 +54,27 @@ class Network:
         calling = variant.calling if self.is_users else {}
         self.keywords: dict[str, Any] = {"sites": dict(sites or variant.sites)} | calling
 
-    def view(self, module: nn.Module, split: Split, known: Mapping[str, Any] = {}, **options: Any) -> TrainedModel:
-        layouts = self.trial.experiment.layouts.setdefault((self.variant.name, id(self.build)), {})
+    def view(
+        self,
+        module: nn.Module,
+        split: Split,
+        answers: Mapping[str, Any] = {},
+        losses: Sequence[float] = (),
+        explainer: Explainer | None = None,
+        with_sites: bool = True,
+    ) -> TrainedModel:
+        """The module as measurements see it. An explainer's has no sites."""
+        memory = self.trial.experiment.memories.setdefault((self.variant.name, id(self.build)), Memory())
+        if not self.variant.pretrained:  # each training has weights of its own, and only their layouts are alike
+            memory = Memory(memory.layouts)
         task = self._task()
-        samples = task.as_given_to(module, split.samples, split.device, known)
-        return TrainedModel(
-            module, replace(split, task=task, samples=samples), layouts=layouts, **self.keywords | options
-        )
+        samples = split.samples
+        if isinstance(task, QuestionAnswering):
+            memory.answerer = memory.answerer or answerer_for(module, task.prompter, split.device)
+            samples = answered_by(module, memory.answerer, task, split, answers)
+        keywords = self.keywords if with_sites and not explainer else self.keywords | {"sites": {}}
+        engine = Engine(module, replace(split, task=task, samples=samples), memory=memory, **keywords)
+        return TrainedModel(engine, losses, explainer)
 
     def untrained(self) -> nn.Module:
         """Or a pretrained model as it is."""
@@ -102,12 +121,9 @@ class Network:
         experiment, job = self.trial.experiment, self._job("pretrained model", lambda _: None, describe=describe)
         parts = self._completions(job) if self.split.task.needs_completing else []
 
-        def once(name: str, compute: Callable[[], Any]) -> Any:
-            return experiment.once(f"{job.key} {name}", compute)
-
         def open_model(_: None) -> TrainedModel:
             known = {k: own for part in parts for k, own in (experiment.store.read_arrays(part.key) or {}).items()}
-            return self.view(self.untrained(), self.split, known, explainer=self.trial.explainer, once=once)
+            return self.view(self.untrained(), self.split, known, explainer=self.trial.explainer)
 
         recipe = job.recipe | (self.trial.recipe(job.what, {"completions": parts}) if parts else {})
         return replace(job, kind=GIVEN, open=open_model, recipe=recipe, needs=tuple(parts))
@@ -144,7 +160,7 @@ class Network:
             return split.task
         if id(self.build) not in fitted:
             with same_draws(0, split.device):
-                fitted[id(self.build)] = fitted_task(lambda: TrainedModel(self.untrained(), split, **self.keywords))
+                fitted[id(self.build)] = fitted_task(lambda: Engine(self.untrained(), split, **self.keywords))
         return fitted[id(self.build)] or split.task
 
     def _by_own_loop(self, what: str, loop: Callable[..., object], data: Any, inputs: dict[str, Any]) -> Job:
@@ -170,7 +186,7 @@ class Network:
                     require_fresh(self.build)
                 fresh = checked_sites(self.untrained(), trial.split, self.view)
                 if variant.pretrained:
-                    require_known_scale(fresh)
+                    require_known_scale(fresh.engine)
                 if has_loss:
                     check_loss(fresh)
 
@@ -184,5 +200,5 @@ class Network:
     def _try_out(self) -> TrainedModel:
         fresh = self._opened(None, self.split.few())
         with torch.no_grad():
-            fresh.forward(self.split.load(fresh.split.test[:1])[0])  # which gives any lazy layer its weights
+            fresh.engine.forward(self.split.load(fresh.split.test[:1])[0])  # which gives any lazy layer its weights
         return fresh

@@ -11,18 +11,17 @@ from faithfulness_tests.tasks.task import Task
 # Each is in the keys of the jobs that it can change, by itself or through the samples that it gives.
 ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transform", "classes", "tokenizer", "words"}
 ARGUMENTS |= {"digits", "pairs", "target", "features", "prompt"}
-CACHES = {"_files", "encode", "_prompter", "_answerers"}
 IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "twin", "functions"}
 
 
 def customised(task: Task, training: bool) -> tuple[type, dict[str, Any]] | None:
     """The task's class and state, if they hold code of the user's that a training, or else a measurement, may call."""
-    names = vars(task).keys() - ARGUMENTS - CACHES
+    names = vars(task).keys() - ARGUMENTS - set(task.caches)
     for kind in type(task).__mro__[:-1]:
         names |= {name for name, value in vars(kind).items() if not is_suites(kind) or _is_patched_in(value)}
     if not (names & IN_TRAINING if training else names):
         return None
-    return type(task), {name: value for name, value in vars(task).items() if name not in CACHES}
+    return type(task), {name: value for name, value in vars(task).items() if name not in task.caches}
 
 
 def _is_patched_in(value: object) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, candidates_in, each_tensor, largest, of_samples
+from faithfulness_tests.data.inputs import as_array, candidates_in, each_tensor, largest, of_samples, repeated
 from faithfulness_tests.data.pictures import is_image
 from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.problems import RECIPES, BadInput, NotApplicable
 
 OVER_A_GRID = 0  # in place of an axis
+ZERO = "zero"  # a way to remove that no study chooses: SHAP and LIME start from it
 FINEST_MAP = 56  # cells along a side, in the report
 BlindMap = Callable[["Cut"], Tensor]  # a weight per place, made without the model
 View = dict[str, Any]  # a map as the report draws it: its `form`, its `values`, and whatever else that form needs
@@ -32,7 +32,7 @@ class Features:
     axes = 0  # the last so many are those of time or space
     averages = False  # whether a feature has the mean of its places' weights, and not their sum
     are_alike = True  # whether one sample's map can be laid over another
-    are_few = False  # so that maps often remove the same ones
+    are_few = False  # so that the report shows the removal of one, and not of a share
     can_be_blanked = True  # or a method that works by removal must have each removed as the task does
     removes_whole_numbers = False
 
@@ -92,6 +92,10 @@ class Features:
         """For tokens, those from which a method with a baseline starts."""
         return None
 
+    def blanking(self, cut: Cut) -> str | None:
+        """The way to remove that SHAP and LIME take. None is the study's."""
+        return ZERO if cut.values.is_floating_point() else None
+
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         return {}
 
@@ -110,16 +114,13 @@ class Features:
         """It broadcasts to the sample's values."""
         raise NotImplementedError
 
-    def without(self, cut: Cut, places: list[Tensor], how: str) -> list[Any]:
-        """The sample's inputs, with each of these sets of places removed."""
+    def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
+        """The sample's inputs, once for each row of `keep` [passes, features]. They come as batches, in that order."""
         if not cut.values.is_floating_point() and not self.removes_whole_numbers:
             raise NotApplicable("Deletion can't tell what a removed token becomes. Give Task(remove=...).")
-        filling = self.filling(cut, how)
-        return [self.with_values(cut.inputs, torch.where(each, filling, cut.values)) for each in places]
-
-    def without_sets(self, cut: Cut, sets: list[np.ndarray], how: str) -> list[Any]:
-        """The same, for sets of features."""
-        return self.without(cut, list(map(cut.places, sets)), how)
+        filling = cut.values.new_zeros(()) if how == ZERO else self.filling(cut, how)
+        values = torch.where(cut.places(~keep), filling, cut.values)
+        return [self.with_values(repeated(cut.inputs, len(keep)), values)]
 
     def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
         """Like `ids`, from one sample's map: of its values, its places or its features. None if it is none of those."""
@@ -143,10 +144,10 @@ class Features:
         """Of a weight per place. `outline` marks the part of the output that is explained."""
         return [{"form": "places", "values": as_array(weights.flatten())}]
 
-    def cut(self, samples: Samples, indices: Any, inputs: Any) -> list[Cut]:
+    def cut(self, samples: Samples, indices: Any, inputs: Any, axis: int = OVER_A_GRID) -> list[Cut]:
         """Each sample of a batch. Inputs that aren't the data's own have None for their indices."""
         numbered = enumerate([None] * len(self.values(inputs)) if indices is None else indices)
-        return [Cut(self, samples, index, of_samples(inputs, slice(row, row + 1))) for row, index in numbered]
+        return [Cut(self, samples, index, of_samples(inputs, slice(row, row + 1)), axis) for row, index in numbered]
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,9 @@ class Cut:
     samples: Samples
     index: Any
     inputs: Any
+    axis: int = OVER_A_GRID  # that the map lies along. One sample may be cut in several ways
     intact: Tensor | None = None  # the trained model's outputs, which set the target even if another is explained
+    other_class: int | None = None  # whose effects are cached too, since they will be asked for
 
     @property
     def values(self) -> Tensor:
@@ -192,15 +195,17 @@ class Cut:
         return torch.from_numpy(np.append(values, 0.0))[self.ids]  # KEPT reads the last
 
     def places(self, chosen: np.ndarray) -> Tensor:
-        """Those of some features. Bool, like `ids` as a batch."""
-        marks = torch.zeros(self.count + 1, dtype=torch.bool)  # KEPT reads the last
-        marks[torch.from_numpy(chosen.copy())] = True
-        return marks[self.ids][None].to(self.values.device)
+        """From bool [rows, features] to bool [rows, *ids], on the device of the values."""
+        marks = torch.from_numpy(np.pad(chosen, ((0, 0), (0, 1))))  # KEPT reads the last
+        return marks.to(self.values.device)[:, self._ids_on_device]
 
-    def key_without(self, chosen: np.ndarray) -> int:
-        """Names one removal, in whatever order its features were chosen."""
-        numbers = np.array([self.index, *np.sort(chosen)], dtype=np.int64)
-        return int.from_bytes(hashlib.blake2b(numbers.tobytes(), digest_size=8).digest(), signed=True)
+    def all_places(self) -> Tensor:
+        """Bool, like `ids` as a batch: the places that are in any feature."""
+        return self._ids_on_device[None] != KEPT
+
+    @cached_property
+    def _ids_on_device(self) -> Tensor:
+        return self.ids.to(self.values.device)
 
 
 def has_tie(inputs: Any) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import repeated
 from faithfulness_tests.data.samples import KEPT, Samples
-from faithfulness_tests.features.features import BlindMap, Cut, Features, View
+from faithfulness_tests.features.features import ZERO, BlindMap, Cut, Features, View
 from faithfulness_tests.problems import RECIPES, BadInput
 
 ONE_INPUT = "To judge it, name only that input."
@@ -93,13 +94,18 @@ class Several(Features):
         shifted = [own.ids.where(own.ids == KEPT, own.ids + first) for own, first in zip(owns, firsts, strict=False)]
         return torch.cat([ids.expand(own.values.shape).flatten() for ids, own in zip(shifted, owns, strict=True)])
 
-    def without(self, cut: Cut, places: list[Tensor], how: str) -> list[Any]:
-        reduced, owns = [cut.inputs] * len(places), self._cuts(cut)
-        for own, chosen in zip(owns, zip(*(self._split(owns, each[0]) for each in places), strict=True), strict=True):
-            part = own.features
-            alone = part.without(own, [each[None] for each in chosen], how)
-            reduced = [part.with_values(inputs, part.values(new)) for inputs, new in zip(reduced, alone, strict=True)]
-        return reduced
+    def blanking(self, cut: Cut) -> str | None:
+        return None if self.why_no_gradient(cut.inputs) else ZERO
+
+    def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
+        part_cuts = self._cuts(cut)
+        ends = np.cumsum([part_cut.count for part_cut in part_cuts])
+        inputs = repeated(cut.inputs, len(keep))
+        for part_cut, part_keep in zip(part_cuts, np.split(keep, ends[:-1], axis=1), strict=True):
+            part = part_cut.features
+            [reduced] = part.remove(part_cut, part_keep, how)
+            inputs = part.with_values(inputs, part.values(reduced))
+        return [inputs]
 
     def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
         """Also of a dict or tuple of maps: like the inputs, or with one for each that is cut."""

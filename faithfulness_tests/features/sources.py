@@ -42,11 +42,11 @@ class Sources(Features):
 
     def blank(self, cut: Cut) -> Tensor | None:
         token = cast(Questions, cut.samples).blank_token
-        return None if token is None else cut.values.masked_fill(cut.places(np.arange(cut.count)), token)
+        return None if token is None else cut.values.masked_fill(cut.all_places(), token)
 
-    def without_sets(self, cut: Cut, sets: list[np.ndarray], how: str) -> list[Any]:
-        samples, [index] = cast(Questions, cut.samples), cut.inputs["index"]
-        rebuilt = [samples.inputs(index, np.setdiff1d(np.arange(cut.count), chosen).tolist()) for chosen in sets]
+    def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
+        [index] = cut.inputs["index"]
+        rebuilt = [cast(Questions, cut.samples).inputs(index, np.flatnonzero(kept).tolist()) for kept in keep]
         return each_tensor(lambda tensor: tensor.to(cut.values.device), rebuilt)
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:

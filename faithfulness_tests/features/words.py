@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.data.inputs import each_tensor, repeated
 from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.data.texts import SECOND, TextSamples
 from faithfulness_tests.data.tokens import Encoded, sentence_starts
@@ -60,12 +61,17 @@ class Words(Items):
 
     def blank(self, cut: Cut) -> Tensor | None:
         mask = cast(TextSamples, cut.samples).mask_token
-        return None if mask is None else cut.values.masked_fill(cut.places(np.arange(cut.count)), mask)
+        return None if mask is None else cut.values.masked_fill(cut.all_places(), mask)
 
-    def without(self, cut: Cut, places: list[Tensor], how: str) -> list[Any]:
-        if how == "mask" and (mask := cast(TextSamples, cut.samples).mask_token) is not None:
-            return [self.with_values(cut.inputs, cut.values.masked_fill(each, mask)) for each in places]
-        return [each_tensor(lambda values, kept=~each: values[kept][None], cut.inputs) for each in places]  # type: ignore[misc]
+    def blanking(self, cut: Cut) -> str | None:
+        return "mask"
+
+    def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
+        gone = cut.places(~keep)
+        mask_token = cast(TextSamples, cut.samples).mask_token
+        if how == "mask" and mask_token is not None:
+            return [self.with_values(repeated(cut.inputs, len(keep)), cut.values.masked_fill(gone, mask_token))]
+        return [each_tensor(partial(_only, ~tokens), cut.inputs) for tokens in gone]
 
     def names(self, cut: Cut) -> list[str]:
         if "sentence" in self.units:
@@ -99,6 +105,10 @@ def of_texts(given: Any) -> Words:
     found = type(named[-1])()
     found.units = tuple(parts[name].noun if parts.get(name) else None for name in TEXTS)
     return found
+
+
+def _only(kept: Tensor, tokens: Tensor) -> Tensor:
+    return tokens[:, kept]
 
 
 def _encoded(cut: Cut) -> Encoded:

@@ -60,6 +60,7 @@ class Controller:
         self.judged = False
         self.lines: list[str] = []
         self.inline_html: str | None = None
+        self.report = self.options.report / ("summary.md" if self.options.no_page else "index.html")
         self.provenance = provenance(config)
         # Read first: it may be the very file that this run replaces.
         self.earlier = documents.read_findings(self.options.compare) if self.options.compare else None
@@ -111,7 +112,7 @@ class Controller:
             write_findings(self.options.report, document)
             self._write_accepted(document)
             self._write_page(document, measurements)
-            self.lines.append(f"Report: {_nearby(self.options.report / 'index.html')}")
+            self.lines.append(f"Report: {_nearby(self.report)}")
         except Exception:
             succeeded = False
             self.lines.append(f"The report could not be written:\n{traceback.format_exc()}")
@@ -161,6 +162,9 @@ class Controller:
         return document
 
     def _write_page(self, document: dict[str, Any], measurements: Measurements) -> None:
+        if self.options.no_page:
+            (self.options.report / "index.html").unlink(missing_ok=True)  # which says that the run is unfinished
+            return
         from faithfulness_tests.report.page import render  # slow to import, and the run's start needn't wait
 
         replace_file(self.options.report / "index.html", render(document, measurements))

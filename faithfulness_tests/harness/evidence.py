@@ -12,7 +12,7 @@ from faithfulness_tests.experiments.checkpoints import is_one_checkpoint
 from faithfulness_tests.experiments.experiment import Experiments
 from faithfulness_tests.experiments.trials import Trial, job_of
 from faithfulness_tests.harness.judging import Body, judge, judge_as_published
-from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
+from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.selection import lacks
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.ranking import ranked
@@ -23,7 +23,7 @@ from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.statistics.verdict import Verdict
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.jobs import Job, JobFailed
 
 
 class Evidence:

@@ -20,9 +20,9 @@ def estimate(experiment: Experiment, workers: int) -> str | None:
     model = experiment.load(job_of(experiment, trained, variant.name, 0))
     inputs = model.split.load(model.split.drawn[:1])[0]
     with torch.no_grad():
-        model.forward(inputs)  # the first is slower
+        model.engine.forward(inputs)  # the first is slower
         began = time.perf_counter()
-        model.forward(inputs)
+        model.engine.forward(inputs)
     [cut] = model.split.cut(model.split.drawn[:1], inputs)
     passes = min(REMOVALS, PER_FEATURE * cut.count) + (INTEGRATING if variant.sites else 0)
     seconds = (time.perf_counter() - began) * passes * len(model.split.test) / workers

@@ -36,6 +36,7 @@ class Options:
     seed: str | None = _option("N", "the seed of the folds, the training and the rendered scenes")
     store: Path = _option("DIR", "trained models and measurements", Path(".faithfulness"))
     report: Path = _option("DIR", "gets index.html, findings.json and summary.md", Path("reports/latest"))
+    no_page: bool = _option("", "write only findings.json and summary.md, without the page and its pictures", False)
     compare: Path | None = _option("FILE", "an earlier findings.json, for the report to compare with")
     max_drop: str | None = _option("X", "with those: block if a deletion score has clearly fallen by more than X")
     accepted: Path | None = _option("FILE", "known verdicts that don't block (default: the study's)")

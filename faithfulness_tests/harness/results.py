@@ -33,12 +33,15 @@ RANKING = (
 
 
 class Results:
-    """`findings` is the content of findings.json, and `report` the path of the page. A dry run has neither."""
+    """`findings` is the content of findings.json, and `report` the path of the page, or else of summary.md.
+
+    A dry run has neither.
+    """
 
     def __init__(self, status: int, controller: Any) -> None:
         judged = isinstance(controller, Controller)
         self.findings: dict[str, Any] = controller.document if judged else {"findings": [], "missing": []}
-        self.report: Path | None = controller.options.report / "index.html" if judged else None
+        self.report: Path | None = controller.report if judged else None
         self._status, self._lines = status, controller.lines if controller else []
         self._html: str | None = controller.inline_html if judged else None
         self._shown_in: int | None = None

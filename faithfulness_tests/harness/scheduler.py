@@ -2,24 +2,20 @@
 
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from filelock import Timeout
 
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.run_state import RunState
-from faithfulness_tests.store.jobs import GIVEN, MODEL, Job, with_needs
+from faithfulness_tests.store.jobs import GIVEN, MODEL, Job, JobFailed, SharedWork, with_needs
 from faithfulness_tests.store.seeds import default_modes
 from faithfulness_tests.store.store import Store
 
 POLL = 0.2  # seconds
 ATTEMPTS = 2  # a job that takes down this many workers is given up
-
-
-class JobFailed(RuntimeError):
-    """A model raised, returned NaN or diverged, or its result could not be stored."""
 
 
 class Scheduler:
@@ -28,7 +24,7 @@ class Scheduler:
     def __init__(self, store: Store, run_state: RunState, progress: Progress) -> None:
         self.store, self.run_state, self.progress = store, run_state, progress
         self._intact: set[str] = set()
-        self._further: list[Job] = []  # which a job has asked for since it was planned
+        self._helped: list[SharedWork] = []
 
     def stored(self, job: Job) -> bool:
         if job.key not in self._intact:
@@ -43,15 +39,11 @@ class Scheduler:
         pending.sort(key=lambda job: (job.kind != MODEL, -job.cost))
         while pending:
             waiting = [job for job in pending if not self._attempt(job)]
-            known = {job.key for job in pending}
-            further = [job for job in with_needs(self._further) if job.key not in known and not self.settled(job)]
-            self._further.clear()
-            if len(waiting) == len(pending) and not further:
+            if len(waiting) == len(pending) and not self._help_with(waiting):
                 for job in waiting:
-                    self.store.locks.announce_wait(job.key)
+                    self.store.locks.announce_wait(_lock_of(job))
                 time.sleep(POLL)
-            self.progress.add(further)
-            pending = further + waiting
+            pending = waiting
 
     def require(self, jobs: list[Job]) -> None:
         self.drain(jobs)
@@ -71,11 +63,11 @@ class Scheduler:
     def _attempt(self, job: Job) -> bool:
         if self.settled(job):
             return True
-        if not all(map(self.settled, job.needs)) or not self._has_all_it_asks_for(job):
+        if not all(map(self.settled, job.needs)):
             return False
         with ExitStack() as claim:
             try:
-                claim.enter_context(self.store.locks.holding(job.key, job.label, wait=False))
+                claim.enter_context(self.store.locks.holding(_lock_of(job), job.label, wait=False))
             except Timeout:
                 return False
             except OSError as error:
@@ -87,18 +79,22 @@ class Scheduler:
                 self.progress.advance(job, 1)
         return True
 
-    def _has_all_it_asks_for(self, job: Job) -> bool:
-        try:
-            asked = job.more() if all(map(self.stored, job.needs)) else ()
-        except Exception as error:
-            self.fail(job, describe(job, error))
-            return True
-        self.store.locks.keep(each.key for each in with_needs(asked))
-        if failed := [each for each in asked if self.settled(each) and not self.stored(each)]:
-            self.fail(job, self.failure(failed[0]))
-            return True
-        self._further += asked
-        return not asked
+    def _help_with(self, waiting: list[Job]) -> bool:
+        """Join the work behind a job that another worker holds. False if there is none left to join."""
+        for job in waiting:
+            if job.shared and job.shared not in self._helped and all(map(self.stored, job.needs)):
+                self._helped.append(job.shared)
+                with suppress(Exception):  # whoever holds the job meets the same fault, and reports it
+                    job.shared.do(self._run_further)
+                return True
+        return False
+
+    def _run_further(self, jobs: Sequence[Job]) -> dict[Job, Exception]:
+        further = with_needs(jobs)
+        self.store.locks.keep(job.key for job in further)
+        self.progress.add([job for job in further if not self.settled(job)])
+        self.drain(jobs)
+        return {job: JobFailed(self.failure(job)) for job in jobs if not self.stored(job)}
 
     def _run(self, job: Job) -> None:
         attempts = self.run_state.read(f"attempts-{job.key}") or 0
@@ -108,15 +104,23 @@ class Scheduler:
             return self.fail(
                 job, f"{job.label}: its process died {attempts} times. It may crash, or run out of memory."
             )
-        self.run_state.write(f"attempts-{job.key}", attempts + 1)
-        began = time.process_time()
         try:
+            if job.shared:  # whose own jobs count their attempts and their time
+                job.shared.do(self._run_further)
+            self.run_state.write(f"attempts-{job.key}", attempts + 1)
+            began = time.process_time()
             execute(job, self.store, lambda share: self.progress.advance(job, share))
+        except JobFailed as failure:
+            self.fail(job, str(failure))
         except (Exception, SystemExit) as error:
             self.fail(job, describe(job, error))
         else:
             spent = {"kind": job.kind, "variant": job.variant, "cpu_seconds": time.process_time() - began}
             self.run_state.write(f"ran-{job.key}", spent)
+
+
+def _lock_of(job: Job) -> str:
+    return job.shared.key if job.shared else job.key
 
 
 def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda share: None) -> None:

@@ -27,7 +27,7 @@ def site_lines(options: Options, given: tuple[Study, str] | None) -> list[str]:
 def _of_variant(trial: Trial) -> list[str]:
     network = Network(trial)
     try:
-        found = candidate_sites(network.view(network.untrained(), trial.split, sites={}))
+        found = candidate_sites(network.view(network.untrained(), trial.split, with_sites=False))
     except Exception as error:
         raise BadInput(
             f"Variant {trial.name!r} can't be run on the data: {error!r}. For a model with its own calling "

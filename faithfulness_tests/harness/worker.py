@@ -25,7 +25,7 @@ from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.provenance import loaded_libraries
 from faithfulness_tests.harness.run_state import RUN_STATE
-from faithfulness_tests.harness.scheduler import JobFailed, Scheduler
+from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.problems import BadInput
@@ -33,7 +33,7 @@ from faithfulness_tests.report.findings import FOLDERS
 from faithfulness_tests.report.writing import write_folds
 from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.statistics.verdict import Verdict
-from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.jobs import Job, JobFailed
 from faithfulness_tests.store.store import Store
 
 
@@ -187,7 +187,7 @@ class Worker:
             if notice := self.run_state.once("estimate", lambda: estimate(self.experiment, workers)):
                 self.progress.say(notice)
         if intent.writes_report(self.config.option):
-            self.illustrated = tests
+            self.illustrated = [] if self.options.no_page else tests
             self.run_state.write("manifest", describe_run(self.evidence, self.selection, items, self.accepted))
 
     def _read_accepted(self) -> Accepted:

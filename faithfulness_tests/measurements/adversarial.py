@@ -40,7 +40,7 @@ def imitation(student: TrainedModel, teacher: TrainedModel, kind: str | None, we
 
     def loss(batch: np.ndarray) -> Tensor:
         inputs = split.load(split.train[batch], training=True)[0]
-        (wanted, theirs), (outputs, ours) = taught(batch, inputs), student.run(inputs)
+        (wanted, theirs), (outputs, ours) = taught(batch, inputs), student.engine.with_masks(inputs)
         change = student.task.target.distance(outputs, wanted.float()).mean()
         if not kind:
             return change

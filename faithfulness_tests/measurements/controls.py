@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import CONTROLS, DRAWS
@@ -20,7 +20,7 @@ def controls(model: TrainedModel, batch: Batch, generator: torch.Generator) -> d
     learned, result = batch.masks, dict[str, Any]()
     for kind, noisy in model.predict(model.task.with_noise(batch.inputs, generator))[1].items():
         result |= Limits.stored(kind, floor=js_distance(learned[kind], noisy))
-    with encoder_replayed(model, batch):
+    with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for name, control in CONTROLS.items():
             count = 1 if name == "constant" else DRAWS
             draws = [{kind: control(mask, generator) for kind, mask in learned.items()} for _ in range(count)]

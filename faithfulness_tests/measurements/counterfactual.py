@@ -5,10 +5,10 @@ from typing import Any
 import torch
 
 from faithfulness_tests.data.folds import spread_over
+from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.measurements.alternatives import floor_and_ceiling, penalty_scale, target_distance
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.saliency.distances import js_distance
 from faithfulness_tests.saliency.masks import permuted
@@ -48,10 +48,10 @@ def _search(
     best = torch.full((3, len(start)), torch.inf, device=start.device)  # objective, change and distance
     earlier, steers = best[0], torch.zeros_like(best[0], dtype=torch.bool)
     not_finite = torch.zeros_like(steers)
-    with encoder_replayed(model, batch):
+    with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for step in range(steps):
             mask = learned.changed_to(logits.masked_fill(~learned.visible, -1e30).softmax(2) * sums)
-            outputs = model.run(batch.inputs, batch.masks | {kind: mask})[0]
+            outputs = model.engine.with_masks(batch.inputs, batch.masks | {kind: mask})[0]
             change = model.task.target.distance(outputs, batch.outputs).float()
             distance = js_distance(learned, mask).float()
             shortfall = penalty * (target - distance).relu()

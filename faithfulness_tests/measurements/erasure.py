@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.statistics.records import Erasure
@@ -26,7 +26,7 @@ def erased_weights(model: TrainedModel, batch: Batch, generator: torch.Generator
         return model.predict(batch.inputs, batch.masks | {kind: erase(batch.masks[kind], removed)})[0]
 
     result: dict[str, Any] = {}
-    with encoder_replayed(model, batch):
+    with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for kind, mask in batch.masks.items():
             result |= Erasure.stored(kind, **removal_curves(batch, mask, SHARES, partial(estimate, kind), generator))
     return result

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from faithfulness_tests.data.folds import spread_over
 from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.features.removals import without
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.sigmoids import require_known_scale
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import permuted, random
-from faithfulness_tests.saliency.removals import outputs_without
 from faithfulness_tests.statistics.records import Limits, Outcome
 from faithfulness_tests.store.seeds import require_repeatable
 from faithfulness_tests.targets.target import Target
@@ -36,7 +36,7 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
     split, target, scorer = model.split, model.task.target, model.task.scorer
     first, label = split.load(split.test[:1])
     require_repeatable(lambda: model.predict(first)[0])  # again: noise behind a gate shows only after training
-    require_known_scale(model)
+    require_known_scale(model.engine)
     guess = None if model.task.is_unlabelled(label) else scorer.trivial_guess(split, model.predict(first)[0][0])
 
     def measure(batch: Batch) -> dict[str, Any]:
@@ -87,7 +87,9 @@ def _spread(model: TrainedModel) -> float:
 
 def _spread_of_scores(model: TrainedModel, batches: Iterable[Batch]) -> float:
     """Or how far removing everything moves a score, if that is more: a confidence may hardly vary between samples."""
-    target, scores, changes = model.task.target, list[float](), list[float]()
+    target = model.task.target
+    scores: list[float] = []
+    changes: list[float] = []
     for batch in batches:
         for cut, intact in zip(model.split.cut(batch.indices, batch.inputs), batch.outputs[:, None], strict=True):
             if not target.applies(intact):
@@ -95,7 +97,8 @@ def _spread_of_scores(model: TrainedModel, batches: Iterable[Batch]) -> float:
             scores.append(float(target.scores(intact, intact)))
             if len(changes) < EMPTIED_SAMPLES:
                 with suppress(NotApplicable):
-                    [emptied] = outputs_without(model, [(cut, [np.arange(cut.count)])])
-                    changes += target.change(emptied, intact).tolist() if emptied.shape == intact.shape else []
+                    [emptied] = model.engine.outputs([without(cut, np.arange(cut.count))])
+                    if emptied.shape == intact.shape:
+                        changes += target.change(emptied.to(intact), intact).tolist()
     moved = np.sqrt(np.mean(np.square(np.nan_to_num(changes)))) if changes else 0.0
     return float(max(np.std(scores) if scores else 0.0, moved))

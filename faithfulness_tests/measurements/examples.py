@@ -10,18 +10,18 @@ import numpy as np
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, of_samples, resized
+from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
-from faithfulness_tests.measurements.cascade import scrambler_of
-from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
-from faithfulness_tests.measurements.feature_saliency import placed
+from faithfulness_tests.features.removals import without
+from faithfulness_tests.measurements.deletion_scores import by_salience, counts_removed
+from faithfulness_tests.measurements.intact import count_of_scores, other_class
+from faithfulness_tests.measurements.maps import placed
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.outputs import count_of_scores, other_class
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency.masks import CONTROLS, Mask
 from faithfulness_tests.saliency.places import on_features
-from faithfulness_tests.saliency.removals import shared_outputs_without
 from faithfulness_tests.statistics.map_scores import ANOTHER_SAMPLE, OTHER_CLASS, RANDOM, SCRAMBLED
 from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.recipes import key_of
@@ -90,8 +90,9 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
     def like_own(weights: Tensor) -> Mask:
         return mask.holding(weights.reshape(mask.values.shape).to(mask.values))
 
-    def asked_again(classes: Tensor) -> Mask:
-        return model.explain(batch.inputs, classes, batch.outputs, batch.indices, is_control=True)[ATTRIBUTION]
+    def asked_again(engine: Engine, classes: Tensor) -> Mask:
+        assert model.explainer
+        return engine.maps(model.explainer, [replace(cut, intact=batch.outputs)], classes, is_control=True)
 
     noise = np.random.default_rng([model.split.draw_seed, cut.index]).random(cut.count)
     found = {name: like_own(blind(cut)) for name, blind in cut.features.blind_maps(cut.samples).items()}
@@ -100,13 +101,13 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
     found |= {ANOTHER_SAMPLE: alike[0].masks[ATTRIBUTION]} if alike and cut.features.are_alike else {}
     chosen, count, about = target.chosen(batch.outputs), count_of_scores(target, batch.outputs[0]), {}
     if SCRAMBLED in dear:  # a control that fails is the verdict's to report
-        with suppress(Exception), scrambler_of(model).scrambled([cut.index]):
-            found[SCRAMBLED] = asked_again(chosen)
+        with suppress(Exception), model.engine.scrambled([cut.index]) as scrambled:
+            found[SCRAMBLED] = asked_again(scrambled, chosen)
     if OTHER_CLASS in dear and count > 1:
         predicted = np.array([int(target.chosen(each.outputs)) for each in others], int)
         other = other_class(int(chosen), count, predicted, [model.split.draw_seed, cut.index])
         with suppress(Exception):
-            found[OTHER_CLASS] = asked_again(chosen.new_tensor([other]))
+            found[OTHER_CLASS] = asked_again(model.engine, chosen.new_tensor([other]))
             about[OTHER_CLASS] = target.class_in_words(model.split.samples, other)
     for name, control in found.items():
         yield _of_map(model, batch, control, name, about.get(name, "")) | {"control": name, "mask": ATTRIBUTION}
@@ -124,9 +125,9 @@ def _of_map(model: TrainedModel, batch: Batch, mask: Mask, title: str, about: st
     panel = _panel(model, replace(batch, masks={ATTRIBUTION: mask}), title)
     [cut] = model.split.cut(batch.indices, batch.inputs)
     count, removed = _removed(cut)
-    highest = ranking(cut.pooled(mask.values), model.split.draw_seed, cut.index)[:count]
+    highest = by_salience(cut.pooled(mask.values), model.split.draw_seed, cut.index)[:count]
     with suppress(NotApplicable):
-        [[reduced]] = shared_outputs_without(model, [(cut, [highest])])
+        [[reduced]] = model.engine.outputs([without(cut, highest)])
         panel["results"].append(_result(model, batch, f"without the top {removed}", reduced.to(batch.outputs)))
     return panel | {"about": about}
 

@@ -1,219 +1,231 @@
-"""Scoring a map and its controls by deletion. It goes on, look by look, only while a comparison is undecided."""
+"""Stopping early: a map and its controls are scored look by look, and only while a comparison is undecided."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.deletion_scores import READINGS, deletion_scores, single_removals
+from faithfulness_tests.measurements.deletion_scores import OCCLUSION, deletion_scores
 from faithfulness_tests.measurements.errors import errors, nothing_to_explain
-from faithfulness_tests.measurements.explainer_maps import own_maps
-from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.intact import count_of_scores, intact_outputs, outputs_in
+from faithfulness_tests.measurements.maps import Maps, explainer_maps, site_maps
 from faithfulness_tests.measurements.measurement import Measurement
-from faithfulness_tests.measurements.outputs import count_of_scores, intact_outputs, originals_of
-from faithfulness_tests.measurements.pieces import Piece, Pieces
+from faithfulness_tests.measurements.table import Cell, Column, Reader, Source, Table, table_of
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.statistics.looks import Depths
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.judgements import Comparison
 from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
 from faithfulness_tests.statistics.records import Deletion, margins_of
-from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Arrays
 
+EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
 COMPLETE = 0.05  # of the change in the score: what Integrated Gradients may miss, as Sundararajan et al. advise
-Column = dict[Piece, Job]  # one map's scores
+Rule = Callable[[MapScores], list[Comparison]]
+Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, to its controls by their names
 
 
-class _Waiting(Exception):
-    def __init__(self, jobs: list[Job]) -> None:
-        self.jobs = jobs
+def leads(scores: MapScores) -> list[Comparison]:
+    """The plainest rule: the map leads a random one, and each of its controls."""
+    return [scores.over(control) for control in scores.controls]
 
 
-def _remark(first: Sequence[Arrays]) -> dict[str, str]:
-    """If a method that must add up doesn't."""
-    found, wanted = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in first]).T
-    if (gap := np.abs(found - wanted).sum()) <= COMPLETE * np.abs(wanted).sum() + 1e-6 * len(found):
-        return {}
-    missed = f"on the first {len(found)} samples they miss {gap / np.abs(wanted).sum():.0%} of the change in the score"
-    causes = "The path may need more steps, or a part of the model may have no gradient."
-    return {"remark": f"Its attributions don't add up: {missed}. {causes}"}
+@dataclass(frozen=True, eq=False)
+class FromTable(Measurement):
+    """Its function takes the model's table and the trial, and gives a reader of that table."""
 
-
-class InLooks(Measurement):
-    """Its function makes a `Looks`, which asks for further jobs as it goes."""
+    try_out: Callable[[Table, Trial], object] = lambda table, trial: None
 
     def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
-        looks, study = self.function(trial), trial.study
-        inputs |= looks.inputs | {"errors": trial.job(errors)}
-        if not study.task.target.is_selective:  # or the pieces aren't known yet
-            inputs["first"] = [looks.pieces.saliency(piece) for piece in looks.pieces.of(1)]
-        inputs |= {"alpha": study.alpha, "margin": repr(study.deletion_margin), "models": looks.models}
-        inputs |= {"margin is set": study.is_set("deletion_margin"), "identity": trial.split.identity()}
-        for part in (intact_outputs, deletion_scores, single_removals, own_maps):
-            inputs |= part.recipe
-        job = super().__call__(trial, **inputs | trial.removing)
+        study = trial.study
+        keyed: dict[str, Any] = {
+            "errors": trial.job(errors),
+            "identity": trial.split.identity(),
+            "alpha": study.alpha,
+            "margin": repr(study.deletion_margin),
+            "margin is set": study.is_set("deletion_margin"),
+            "models": len(study.trainings(trial.variant)),
+            "rule": self.rule,
+        }
+        for part in (intact_outputs, site_maps, explainer_maps, deletion_scores):
+            keyed |= part.recipe
+        job = super().__call__(trial, **keyed | trial.removing)
+        table = table_of(trial)
+        table.add_reader(job.key, self._reader(table, trial))
+        return replace(
+            job,
+            shared=table,
+            compute=lambda _: table.result(job.key),
+            try_out=lambda: self.try_out(Table(table.trial, table.key, is_trained=False), trial),
+        )
 
-        def try_out() -> None:
-            untrained = self.function(trial)
-            untrained.pieces = Pieces(trial)
-            untrained.try_out()
+    def _reader(self, table: Table, trial: Trial) -> Reader:
+        if table.applies is not None and not table.applies.any():
+            return nothing_to_explain(trial.study.task.target, trial.experiment.arrays(trial.job(errors)))
+        yield [*table.first_intact_jobs(), *table.maps_jobs(Source(trial), 1)]
+        first_maps(table, trial)  # the explainer may not apply at all
+        return (yield from self.function(table, trial, **({"rule": self.rule or leads} if self.takes("rule") else {})))
 
-        return replace(job, compute=lambda _: looks.advance()[1], more=lambda: looks.advance()[0], try_out=try_out)
+
+def try_own_scores(table: Table, trial: Trial) -> None:
+    """Before any training: make a few maps of an untrained model, and score them."""
+    source = Source(trial)
+    axes = Maps(table.maps_jobs(source, 1)[0].try_out()).axes
+    columns = [Column(axis, mask, source) for mask, axis in axes.items()]
+    table.scores_job(columns, table.pieces(1)[0]).try_out()
+
+
+class Depths(dict[str, int]):
+    """How many looks one mask's controls, and its reference, have had. The map's own count stands under RANDOM."""
+
+    def __init__(self, controls: Sequence[str], looks: int, most: int | None = None) -> None:
+        """The controls get at `most` so many."""
+        super().__init__(dict.fromkeys([RANDOM, *controls], 1) | {REFERENCE: 0})
+        self.most = dict.fromkeys(controls, most or looks) | {RANDOM: looks, REFERENCE: looks}
+
+    def deepen(self, scores: MapScores, rule: Rule) -> bool:
+        """One more look for whatever the rule leaves undecided. False if there is nothing left to measure."""
+        undecided = [name for name in _undecided(scores, rule) if name != REFERENCE]
+        exhausted = [name for name, depth in self.items() if depth == self.most[name]]
+        if any(scores.awaits_reference(name, name in exhausted) for name in undecided):
+            undecided.append(REFERENCE)
+        wanted = [name for name in undecided if name not in exhausted]
+        if REFERENCE in wanted and self[REFERENCE] < self[RANDOM]:
+            wanted = [REFERENCE]  # it may decide the others as they stand
+        for name in wanted:
+            self[name] += 1
+        self[RANDOM] = max(self.values())
+        return bool(wanted)
 
 
 class Looks:
-    """Its result is what `MapScores` reads. A subclass names the controls, and scores them."""
+    """How far one explanation's maps, and their controls, have been scored for one criterion."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial, self.split, self.task = trial, trial.split, trial.study.task
-        self.models = len(trial.study.trainings(trial.variant))
-        self.inputs: dict[str, Any] = {}  # what else its result depends on
-        self._results: dict[Job, Any] = {}
-        self._depths: dict[str, Depths] = {}
+    def __init__(self, table: Table, trial: Trial, controls: Controls, most: int | None = None) -> None:
+        """The controls get at `most` so many looks."""
+        self.table = table
+        self.trial = trial
+        self.axes = axes_of(table, trial)
+        self.reading = reading_of(table, trial)
+        self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
+        self.depths = {mask: Depths(list(self.controls[mask]), len(table.looks), most) for mask in self.axes}
 
-    @cached_property
-    def applies(self) -> np.ndarray | None:
-        return self.results([self.trial.job(errors)])[0]["applies"] if self.task.target.is_selective else None
+    def wanted(self) -> list[Cell | Job]:
+        cells: list[Cell | Job] = []
+        for mask, axis in self.axes.items():
+            depths = self.depths[mask]
+            cells += self.table.cells(self._own(mask), depths[RANDOM])
+            for name, column in self.controls[mask].items():
+                cells += self.table.cells(column, depths[name])
+            for column in reference_columns(self.trial, axis, self.reading):
+                cells += self.table.cells(column, depths[REFERENCE])
+        return cells
 
-    @cached_property
-    def pieces(self) -> Pieces:
-        return Pieces(self.trial, self.applies)
+    def deepen(self, rule: Rule = leads) -> bool:
+        """False if no mask has anything left to measure."""
+        deepened = [self.depths[scores.mask].deepen(scores, rule) for scores in self.scores()]
+        return any(deepened)
 
-    @property
-    def most_looks(self) -> int:
-        """Of a control."""
-        return len(self.pieces.looks)
-
-    def controls(self, axis: int) -> list[str]:
-        raise NotImplementedError
-
-    def control_job(self, name: str, piece: Piece, mask: str, axis: int) -> Job:
-        raise NotImplementedError
-
-    def control_scores(self, name: str, pieces: list[Piece], mask: str, axis: int) -> Column:
-        return {piece: self.control_job(name, piece, mask, axis) for piece in pieces}
-
-    def is_over(self, scores: MapScores) -> bool:
-        """Whether nothing that is still undecided could change the verdict."""
-        raise NotImplementedError
-
-    def measure(self) -> dict[str, Any]:
-        """It is left whenever a job's result is missing, and takes up the looks again where it was."""
-        (axes, reading), first = self.first_look(), self.first_maps()
-        for mask, axis in axes.items():
-            self._depths.setdefault(mask, Depths(self.controls(axis), len(self.pieces.looks), self.most_looks))
-        result = {"looks": len(self.pieces.looks), "reading": reading, "has_other_class": self.has_other_class()}
-        result |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
-        result |= _remark(first)
-        result |= {} if self.applies is None else {"share": self.applies.mean()}
-        while True:
-            arrays = result | self._arrays(axes, reading)
-            found = [self.scores(arrays, mask) for mask in axes]
-            if any(map(self.is_over, found)) or not sum(self._depths[each.mask].deepen(each) for each in found):
-                return arrays
-
-    def first_maps(self) -> list[Arrays]:
-        return self.results(map(self.pieces.saliency, self.pieces.of(1)))
-
-    def first_look(self) -> tuple[dict[str, int], str]:
-        """How each mask cuts the input, and how the maps are read."""
-        first = self.first_maps()
-        if self.trial.explainer and self.split.why_uncut:
-            raise NotApplicable(self.split.why_uncut)
-        return Saliency(*first).axes, self._reading(first)
-
-    def try_out(self) -> None:
-        piece = self.pieces.of(1)[0]
-        for mask, axis in Saliency(self.pieces.saliency(piece).try_out()).axes.items():
-            self.own_scores(piece, mask, axis).try_out()
-
-    def scored(self, piece: Piece, axis: int, **source: Any) -> Job:
-        return self.pieces.job(deletion_scores, piece, axis=axis, **source)
-
-    def own_scores(self, piece: Piece, mask: str, axis: int) -> Job:
-        return self.scored(piece, axis, saliency=self.pieces.saliency(piece), mask=mask)
-
-    def scores(self, arrays: dict[str, Any], mask: str) -> MapScores:
+    def scores(self) -> list[MapScores]:
         """As strict as a pooled test is with one of its models, or a model could stop short of failing that."""
         study = self.trial.study
-        thresholds = study.thresholds
-        if math.isnan(study.deletion_margin):
-            thresholds = thresholds.with_margins(margins_of(self.task.margins, self.results([self.trial.job(errors)])))
-        strict = thresholds.shared_by(len(self.pieces.looks) * self.models)
-        return MapScores([self.split.identity() | arrays], mask, strict, study.task.words)
+        strict = self._thresholds().shared_by(len(self.table.looks) * len(study.trainings(self.trial.variant)))
+        arrays = self.trial.split.identity() | self.arrays()
+        return [MapScores([arrays], mask, strict, study.task.words) for mask in self.axes]
 
-    def has_other_class(self) -> bool:
-        outputs = self.results(self.pieces.first_outputs)
-        return any(
-            count_of_scores(self.task.target, each) > 1 for piece in outputs for each in originals_of(piece, piece)
-        )
-
-    def results(self, jobs: Iterable[Job]) -> list[Any]:
-        wanted = list(jobs)
-        for job in wanted:
-            if self._results.get(job) is None:
-                self._results[job] = self.trial.experiment.store.read_arrays(job.key)
-        if missing := [job for job in wanted if self._results[job] is None]:
-            raise _Waiting(missing)
-        found = [self._results[job] for job in wanted]
-        if skipped := [arrays["skipped"] for arrays in found if "skipped" in arrays]:
-            raise NotApplicable(str(skipped[0]))
-        return found
-
-    def by_sample(self, values: dict[int, float]) -> np.ndarray:
-        """For each held-out sample, with NaN where there is none."""
-        return np.array([values.get(index, np.nan) for index in self.split.test.tolist()])
-
-    def advance(self) -> tuple[list[Job], dict[str, Any]]:
-        """The jobs that must run next. If there are none, the result."""
-        errors_job = self.trial.job(errors)
-        try:
-            nothing = {} if self.applies is None else nothing_to_explain(self.task.target, *self.results([errors_job]))
-            return [], nothing or self.measure()
-        except _Waiting as waiting:
-            return waiting.jobs, {}
-        except NotApplicable as reason:
-            return [], {"skipped": str(reason)}
-
-    def _reading(self, first: Sequence[Arrays]) -> str:
-        """A map with negative values claims a direction. One without claims only importance."""
-        if not self.trial.explainer or self.task.target.is_probability:
-            return "change"
-        extremes = np.array([piece["range"] for piece in first])
-        return "signed" if extremes.min() < -NEGLIGIBLE * np.abs(extremes).max() else "size"
-
-    def _arrays(self, axes: dict[str, int], reading: str) -> dict[str, Any]:
-        columns = {mask: self._columns(mask, axis, reading) for mask, axis in axes.items()}
-        self.results(job for own in columns.values() for kind in own for column in kind for job in column.values())
-        result: dict[str, Any] = {}
-        for mask, kinds in columns.items():
-            [own], controls, candidates = ([self.values(column, reading) for column in kind] for kind in kinds)
-            result |= Deletion.stored(
-                mask, deletion=own, controls=self.controls(axes[mask]), control_scores=np.column_stack(controls)
+    def arrays(self) -> dict[str, Any]:
+        """What `MapScores` reads: the part of the table that the comparisons rest on."""
+        table = self.table
+        first = first_maps(table, self.trial)
+        arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
+        arrays |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
+        arrays |= {} if table.applies is None else {"share": table.applies.mean()}
+        arrays |= _remark(first)
+        for mask, axis in self.axes.items():
+            depths = self.depths[mask]
+            controls = self.controls[mask]
+            control_scores = [table.scores(column, depths[name], self.reading) for name, column in controls.items()]
+            arrays |= Deletion.stored(
+                mask,
+                deletion=table.scores(self._own(mask), depths[RANDOM], self.reading),
+                controls=list(controls),
+                control_scores=np.column_stack(control_scores),
             )
-            result |= Deletion.stored(mask, reference=max(candidates, key=np.nanmean)) if candidates else {}
-        return result
+            if depths[REFERENCE]:
+                arrays |= Deletion.stored(mask, reference=reference(table, axis, depths[REFERENCE], self.reading))
+        return arrays
 
-    def _columns(self, mask: str, axis: int, reading: str) -> tuple[list[Column], list[Column], list[Column]]:
-        """The map's own, its controls', and those of the candidates for the reference."""
-        pieces = {name: self.pieces.of(depth) for name, depth in self._depths[mask].items()}
-        own = {piece: self.own_scores(piece, mask, axis) for piece in pieces[RANDOM]}
-        controls = [self.control_scores(name, pieces[name], mask, axis) for name in self.controls(axis)]
-        return [own], controls, self.candidates(pieces[REFERENCE], axis, reading) if pieces[REFERENCE] else []
+    def _own(self, mask: str) -> Column:
+        return Column(self.axes[mask], mask, Source(self.trial))
 
-    def candidates(self, pieces: list[Piece], axis: int, reading: str) -> list[Column]:
-        """Occlusion, ranked by what this reading scores, and the task's own blind maps."""
-        ranked_by = ATTRIBUTION if reading == "signed" or self.task.target.is_probability else reading
-        scores, occlusion = self.scored, self.pieces.occlusion
-        occluded = {piece: scores(piece, axis, saliency=occlusion(piece, axis), mask=ranked_by) for piece in pieces}
-        blind = self.task.features.along(axis).blind_maps(self.split.samples)
-        return [occluded, *({piece: scores(piece, axis, blind=name) for piece in pieces} for name in blind)]
+    def _thresholds(self) -> Thresholds:
+        study = self.trial.study
+        if not math.isnan(study.deletion_margin):
+            return study.thresholds
+        measured_errors = self.trial.experiment.arrays(self.trial.job(errors))
+        return study.thresholds.with_margins(margins_of(study.task.margins, [measured_errors]))
 
-    def values(self, column: Column, reading: str) -> np.ndarray:
-        scores = [arrays["scores"][:, READINGS.index(reading)] for arrays in self.results(column.values())]
-        return self.by_sample(dict(zip(np.concatenate(list(column)).tolist(), np.concatenate(scores), strict=True)))
+
+def first_maps(table: Table, trial: Trial) -> list[Arrays]:
+    return list(map(table.read, table.maps_jobs(Source(trial), 1)))
+
+
+def axes_of(table: Table, trial: Trial) -> dict[str, int]:
+    """How each mask that has places in the input cuts it."""
+    if trial.explainer and trial.split.why_uncut:
+        raise NotApplicable(trial.split.why_uncut)
+    return Maps(*first_maps(table, trial)).axes
+
+
+def reading_of(table: Table, trial: Trial) -> str:
+    """A map with negative values claims a direction. One without claims only importance."""
+    if not trial.explainer or trial.study.task.target.is_probability:
+        return "change"
+    extremes = np.array([piece["range"] for piece in first_maps(table, trial)])
+    return "signed" if extremes.min() < -NEGLIGIBLE * np.abs(extremes).max() else "size"
+
+
+def has_other_class(table: Table) -> bool:
+    outputs = outputs_in(map(table.read, table.first_intact_jobs()))
+    return any(count_of_scores(table.trial.study.task.target, output) > 1 for output in outputs)
+
+
+def reference_columns(trial: Trial, axis: int, reading: str) -> list[Column]:
+    """Occlusion, ranked by what this reading scores, and the task's own blind maps."""
+    task = trial.study.task
+    ranked_by = "signed" if task.target.is_probability else reading
+    [occlusion] = [name for name, its_reading in OCCLUSION.items() if its_reading == ranked_by]
+    blind_maps = task.features.along(axis).blind_maps(trial.split.samples)
+    return [Column(axis, name) for name in (occlusion, *blind_maps)]
+
+
+def reference(table: Table, axis: int, looks: int, reading: str) -> np.ndarray:
+    """The scores of whichever of those is the best on average."""
+    candidates = [table.scores(column, looks, reading) for column in reference_columns(table.trial, axis, reading)]
+    return max(candidates, key=np.nanmean)
+
+
+def _undecided(scores: MapScores, rule: Rule) -> list[str]:
+    """The controls against which more data could decide, and those that are beaten too narrowly to stop."""
+    wary_scores = MapScores(scores.folds, scores.mask, scores.thresholds.shared_by(EARLY_PASS), scores.words)
+    surely_passed = {comparison.control for comparison in rule(wary_scores) if comparison.verdict == "pass"}
+    return [
+        comparison.control
+        for comparison in rule(scores)
+        if comparison.lacks_data or (comparison.verdict == "pass" and comparison.control not in surely_passed)
+    ]
+
+
+def _remark(first: Sequence[Mapping[str, np.ndarray]]) -> dict[str, str]:
+    """A note for the report, if a method that must add up doesn't."""
+    sums, changes = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in first]).T
+    gap = np.abs(sums - changes).sum()
+    if gap <= COMPLETE * np.abs(changes).sum() + 1e-6 * len(sums):
+        return {}
+    missed = f"on the first {len(sums)} samples they miss {gap / np.abs(changes).sum():.0%} of the change in the score"
+    causes = "The path may need more steps, or a part of the model may have no gradient."
+    return {"remark": f"Its attributions don't add up: {missed}. {causes}"}

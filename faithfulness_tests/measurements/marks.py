@@ -11,11 +11,10 @@ from torch.nn import functional as F
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.items import Items
 from faithfulness_tests.features.patches import Patches
-from faithfulness_tests.measurements.deletion_scores import counts_removed, ranking
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.feature_saliency import Saliency
+from faithfulness_tests.measurements.deletion_scores import by_salience, counts_removed
+from faithfulness_tests.measurements.maps import Maps
 from faithfulness_tests.measurements.measurement import measurement
-from faithfulness_tests.measurements.pieces import Pieces
+from faithfulness_tests.measurements.table import Source, table_of
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.statistics.looks import LOOKS
 from faithfulness_tests.store.store import Arrays
@@ -29,16 +28,16 @@ ORDINALS = ("", "second ", "third ", "fourth ", "fifth ", "sixth ")
 
 def _first_looks(trial: Trial) -> dict[str, Any]:
     """From deletion's first looks. A site's maps come cheap, so it has more, and most where they are of words."""
-    applies = trial.experiment.arrays(trial.job(errors))["applies"] if trial.study.task.target.is_selective else None
-    pieces, is_text = Pieces(trial, applies), trial.split.samples.words(trial.split.test[0]) is not None
+    table = table_of(trial)
+    is_text = trial.split.samples.words(trial.split.test[0]) is not None
     enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
-    return {"pieces": [pieces.saliency(piece) for piece in pieces.nearest(enough)], "picture": trial.study.task.picture}
+    return {"pieces": table.maps_jobs(Source(trial), table.looks_nearest(enough)), "picture": trial.study.task.picture}
 
 
 @measurement("marks", 4, cost=0.2, given=_first_looks)
 def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
     """`described` is JSON. It names the array that has some patches of each cluster."""
-    result, described, known = dict[str, Any](), [], Saliency(*pieces)
+    result, described, known = dict[str, Any](), [], Maps(*pieces)
     for mask, axis in known.axes.items():
         saliency = known.values[mask]
         chosen = np.concatenate(
@@ -64,7 +63,7 @@ def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
 
 def _most_salient(values: np.ndarray, seed: int, index: int) -> np.ndarray:
     count = counts_removed(len(values), [MOST_SALIENT])[0]
-    return np.isin(np.arange(len(values)), ranking(values, seed, index)[:count])
+    return np.isin(np.arange(len(values)), by_salience(values, seed, index)[:count])
 
 
 def _commonest(words: list[str], chosen: np.ndarray) -> list[dict[str, Any]]:

@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
+from faithfulness_tests.engine.cache import REVISION, Cache, stored_cache
 from faithfulness_tests.experiments.trials import Plan, Trial, jobs_among, resolved
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.trained import joined
@@ -15,7 +17,7 @@ from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.saliency.given_maps import GivenMaps
 from faithfulness_tests.store.jobs import MEASUREMENT, Job
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.recipes import Recipe
+from faithfulness_tests.store.recipes import Recipe, key_of
 from faithfulness_tests.store.seeds import seed_everything
 
 LIBRARIES = ("torch", "numpy", "scipy", "scikit-learn", "scikit-image", "captum", "zennit")
@@ -39,6 +41,7 @@ class Measurement:
     of_model: bool = False  # it needs no explainer, so all of a model's share it
     for_explainers: Plan | None = None  # takes its place for them
     needs_many_samples: bool = False  # so it is tried out by just reading the saliency
+    rule: Callable[..., Any] | None = None  # by which it stops early, if its function takes one
 
     @property
     def recipe(self) -> Recipe:
@@ -47,30 +50,29 @@ class Measurement:
     def takes(self, name: str) -> bool:
         return name in inspect.signature(self.function).parameters
 
-    def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
+    def __call__(self, trial: Trial, /, *, cached_with: Job | None = None, **inputs: Any) -> Job:
+        """Jobs that are `cached_with` the same intact outputs share one stored cache of removals."""
         if trial.explainer and self.for_explainers:
             return self.for_explainers(trial)
         trial = trial.of_model if self.of_model else trial
-        split, explainer = trial.split, trial.explainer
+        split = trial.split
+        explainer = trial.explainer
         inputs = ({"model": trial.job(trained)} if self.takes("model") else {}) | dict(self.given(trial)) | inputs
 
-        def compute(given: dict[str, Any]) -> Any:
-            seed_everything(*split.entropy)
-            given |= {"generator": given["model"].generator()} if self.takes("generator") else {}
-            function = partial(self.function, **{name: value for name, value in given.items() if self.takes(name)})
-            try:
-                if self.takes("batch"):
-                    model = given["model"]
-                    return joined(function(batch=batch) for batch in model.batches()) | model.layer_read()
-                return function()
-            except NotApplicable as reason:
-                return {"skipped": str(reason)}
+        def compute(_: object) -> Any:
+            given = resolved(inputs, trial.experiment.load)
+            if not cached_with:
+                return self._measured(trial, given)
+            with _cache_of(trial, cached_with) as removals:
+                given["model"].engine = given["model"].engine.caching(removals)
+                return self._measured(trial, given)
 
         def try_out() -> Any:
             if self.needs_many_samples:
                 return next(inputs["model"].try_out().batches())
             brief = {"measured": split.few().test, "steps": 2}
-            return compute(resolved(inputs, lambda job: job.try_out()) | {n: brief[n] for n in brief if n in inputs})
+            given = resolved(inputs, lambda job: job.try_out())
+            return self._measured(trial, given | {name: brief[name] for name in brief if name in inputs})
 
         keyed = {"function": self.function, "seeds": split.entropy} | inputs
         keyed |= {} if split.held_out is None else {"limited to": split.test}
@@ -79,11 +81,30 @@ class Measurement:
         recipe = frameworks(*LIBRARIES) | trial.task_recipe(training=False) | trial.recipe(self.what, keyed)
         return Job(
             trial.name, trial.fold, self.what, MEASUREMENT, recipe | self.recipe, jobs_among(inputs),
-            compute=lambda _: compute(resolved(inputs, trial.experiment.load)),
+            compute=compute,
             try_out=cache(try_out),
             cost=self.cost * (explainer.traits.cost if explainer else 1),
             repeat=trial.repeat,
         )  # fmt: skip
+
+    def _measured(self, trial: Trial, given: dict[str, Any]) -> Any:
+        seed_everything(*trial.split.entropy)
+        if self.takes("generator"):
+            given["generator"] = given["model"].generator()
+        function = partial(self.function, **{name: value for name, value in given.items() if self.takes(name)})
+        try:
+            if not self.takes("batch"):
+                return function()
+            model = given["model"]
+            return joined(function(batch=batch) for batch in model.batches()) | model.layer_read()
+        except NotApplicable as reason:
+            return {"skipped": str(reason)}
+
+
+def _cache_of(trial: Trial, intact: Job) -> AbstractContextManager[Cache]:
+    recipe = trial.of_model.recipe("removals", {"intact": intact} | trial.removing) | {"revision removals": REVISION}
+    record = {"variant": trial.variant.name, "fold": trial.fold, "repeat": trial.repeat, "what": "removals"}
+    return stored_cache(trial.experiment.store, key_of(recipe), record | {"recipe": recipe})
 
 
 def _of_explainer(trial: Trial, explainer: Explainer) -> dict[str, Any]:

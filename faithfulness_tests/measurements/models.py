@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.engine.engine import Prediction
 from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.models.own_loop import plain_dataset
-from faithfulness_tests.models.trained import Prediction, TrainedModel
+from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.models.training import Loss
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.store.jobs import Job
@@ -31,7 +32,7 @@ def supervised(model: TrainedModel, labels_from: np.ndarray | None = None) -> Lo
     def loss(batch: np.ndarray) -> Tensor:
         inputs, targets = split.load(split.train[batch], training=True)
         targets = targets if labels_from is None else split.targets(labels_from[batch])
-        return model.task.training_loss(model.forward(inputs), targets)
+        return model.task.training_loss(model.engine.forward(inputs), targets)
 
     return loss
 

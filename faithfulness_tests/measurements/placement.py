@@ -46,7 +46,7 @@ def placed_masks(model: TrainedModel, generator: torch.Generator) -> dict[str, A
         flat, shape = reliance.reshape(len(reliance), -1), batch.values.shape
         result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
-            if not (places := model.places_of(kind, mask, batch.inputs)):
+            if not (places := model.engine.places_of(kind, mask, batch.inputs)):
                 unplaced.add(kind)
                 continue
             weights, used = by_feature(mask, places, rows_read[kind], reliance)

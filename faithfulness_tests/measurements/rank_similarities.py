@@ -1,6 +1,5 @@
 """How alike a saliency's ranks stay when the model's layers are randomised, or its labels shuffled."""
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 from faithfulness_tests.data.inputs import as_array
-from faithfulness_tests.measurements.cascade import cascade, layers_top_down
+from faithfulness_tests.engine.scrambling import cascade, layers_top_down
 from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.saliency.masks import DRAWS, Mask, permuted
@@ -74,19 +73,17 @@ def explainer_ranks(
 
 
 def _until_site(model: TrainedModel, site: Site, inputs: Any, reached: Callable[[], None]) -> None:
-    alone = copy.copy(model)
-    alone.sites = [site]
-    alone.run(inputs, on_site=reached)
+    model.engine.at_only(site).with_masks(inputs, on_site=reached)
 
 
 def _until_end(model: TrainedModel, inputs: Any, reached: Callable[[], None]) -> None:
-    model.forward(inputs)
+    model.engine.forward(inputs)
     reached()
 
 
 def _similarity(batch: Batch, model: TrainedModel, kind: str) -> np.ndarray:
     with torch.no_grad():  # not `predict`: a randomised model's output may be NaN, and is not needed
-        return _between(batch.masks[kind], model.run(batch.inputs)[1][kind])
+        return _between(batch.masks[kind], model.engine.with_masks(batch.inputs)[1][kind])
 
 
 def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:

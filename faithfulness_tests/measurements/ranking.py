@@ -1,39 +1,35 @@
 """An explainer's deletion scores on the samples that all of a model's explainers share, with the reference's."""
 
-from typing import Any
-
-import numpy as np
-
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.measurements.looks import InLooks, Looks
+from faithfulness_tests.measurements.looks import FromTable, axes_of, reading_of, reference, reference_columns
+from faithfulness_tests.measurements.table import Column, Reader, Source, Table
 from faithfulness_tests.statistics.words import ATTRIBUTION
 
 RANKED = 50  # samples for each trained model, unless the study sets `samples`
 
 
-class _OnSharedSamples(Looks):
+def on_shared_samples(table: Table, trial: Trial) -> Reader:
     """It never stops early, since a rank must not depend on when a comparison ended."""
+    axis = axes_of(table, trial)[ATTRIBUTION]
+    reading = reading_of(table, trial)
+    looks = table.looks_nearest(_ranked_samples(trial))
+    explainer = Column(axis, ATTRIBUTION, Source(trial))
+    simple = {name: Column(axis, name) for name in trial.study.task.features.along(axis).simple_maps()}
+    columns = [explainer, *reference_columns(trial, axis, reading), *simple.values()]
+    yield [cell for column in columns for cell in table.cells(column, looks)]
 
-    def __init__(self, trial: Trial) -> None:
-        super().__init__(trial)
-        self.inputs = {"ranked samples": trial.study.samples or RANKED}
-
-    def try_out(self) -> None:
-        """Nothing: deletion tries the same."""
-
-    def measure(self) -> dict[str, Any]:
-        axes, reading = self.first_look()
-        pieces, axis = self.pieces.nearest(self.inputs["ranked samples"]), axes[ATTRIBUTION]
-        own = {piece: self.own_scores(piece, ATTRIBUTION, axis) for piece in pieces}
-        candidates = self.candidates(pieces, axis, reading)
-        names = self.task.features.along(axis).simple_maps()
-        simple = {name: {piece: self.scored(piece, axis, blind=name) for piece in pieces} for name in names}
-        self.results(job for column in (own, *candidates, *simple.values()) for job in column.values())
-        reference = max((self.values(column, reading) for column in candidates), key=np.nanmean)
-        passes = sum(float(maps["passes"]) for maps in self.results(map(self.pieces.saliency, pieces)))
-        found = {"ranked": self.values(own, reading), "reference": reference, "reading": reading}
-        found |= {f"simple/{name}": self.values(column, reading) for name, column in simple.items()}
-        return found | {"passes": passes / sum(map(len, pieces))}
+    arrays = {
+        "ranked": table.scores(explainer, looks, reading),
+        "reference": reference(table, axis, looks, reading),
+        "reading": reading,
+    }
+    arrays |= {f"simple/{name}": table.scores(column, looks, reading) for name, column in simple.items()}
+    passes = sum(float(table.read(job)["passes"]) for job in table.maps_jobs(Source(trial), looks))
+    return arrays | {"passes": passes / sum(map(len, table.pieces(looks)))}
 
 
-ranked = InLooks(_OnSharedSamples, "ranking", 1, cost=2)
+def _ranked_samples(trial: Trial) -> int:
+    return trial.study.samples or RANKED
+
+
+ranked = FromTable(on_shared_samples, "ranking", 2, cost=2, given=lambda trial: {"ranked": _ranked_samples(trial)})

@@ -28,7 +28,7 @@ def reliance_of(model: TrainedModel, batch: Batch, masks: dict[str, Mask]) -> tu
     held = {kind: mask.holding(mask.values.clone().requires_grad_()) for kind, mask in masks.items()}
     try:
         with _differentiable(model, batch) as (inputs, leaves):
-            components = model.task.target.differentiated(model.run(inputs, held)[0], batch.outputs)
+            components = model.task.target.differentiated(model.engine.with_masks(inputs, held)[0], batch.outputs)
         wanted = [*leaves, *(mask.values for mask in held.values())]
         gradients = [
             torch.autograd.grad(component.sum(), wanted, retain_graph=True, materialize_grads=True)
@@ -58,7 +58,7 @@ def rows_read(model: TrainedModel, batch: Batch, kind: str) -> Tensor:
     held = mask.holding(mask.values.clone().requires_grad_())
     with torch.enable_grad():
         components = model.task.target.differentiated(
-            model.run(batch.inputs, batch.masks | {kind: held})[0], batch.outputs
+            model.engine.with_masks(batch.inputs, batch.masks | {kind: held})[0], batch.outputs
         )
         if not components.requires_grad:
             return everything

@@ -64,7 +64,7 @@ def imposed(twin: TrainedModel, guide: TrainedModel) -> Loss:
             forms[shapes] = twin.predict(inputs)[1]
             twin.model.train()
         masks = _fitted(guided(batch, inputs)[1], forms[shapes])
-        return twin.task.training_loss(twin.run(inputs, masks)[0], targets)
+        return twin.task.training_loss(twin.engine.with_masks(inputs, masks)[0], targets)
 
     return loss
 

@@ -47,7 +47,7 @@ def guided_dataset(twin: TrainedModel, guide: TrainedModel) -> Iterator[Training
         def forward(_: nn.Module, given: Any) -> Any:
             return function(*given[0], **given[1])
 
-        count = 1 if model.max_batch == 1 else count_of(arguments)
+        count = 1 if model.engine.max_batch == 1 else count_of(arguments)
         return sites.run(model.model, model.sites, arguments, count, masks, forward, features=model.task.features.main)
 
     def guided(*args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ from faithfulness_tests.data.texts import TextSamples
 from faithfulness_tests.models.fitting import Build
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.candidates import Candidate, candidates, nearest
+from faithfulness_tests.saliency.candidates import Candidate, nearest
 from faithfulness_tests.saliency.masks import Mask
 from faithfulness_tests.saliency.own_outputs import difference
 from faithfulness_tests.saliency.site_names import WrongSite
@@ -42,13 +42,13 @@ def checked_sites(module: nn.Module, split: Split, view: Callable[..., TrainedMo
         _require_longest_text_fits(model)
         _check_sites(model)
     except WrongSite as problem:
-        raise BadInput(f"{problem}{_nearest_sites(view(module, split, sites={}), problem.site)}") from None
+        raise BadInput(f"{problem}{_nearest_sites(view(module, split, with_sites=False), problem.site)}") from None
     return model
 
 
 def candidate_sites(model: TrainedModel) -> list[Candidate]:
-    indices = _examples(model.split)[: model.max_batch]
-    return candidates(model.model, model.split.load(indices)[0], len(indices), model.call)
+    indices = _examples(model.split)[: model.engine.max_batch]
+    return model.engine.candidate_sites(model.split.load(indices)[0])
 
 
 def _nearest_sites(model: TrainedModel, name: str) -> str:
@@ -99,7 +99,7 @@ def _check_sites(model: TrainedModel) -> None:
 @torch.no_grad()
 def _require_own_outputs(model: TrainedModel, inputs: Any, outputs: Tensor, masks: dict[str, Mask]) -> None:
     with same_draws(model.split.draw_seed, model.split.device):
-        plain, again = (model.forward(each_tensor(Tensor.clone, inputs)) for _ in range(2))
+        plain, again = (model.engine.forward(each_tensor(Tensor.clone, inputs)) for _ in range(2))
     is_random = difference(again, plain, model.model)  # then a pass with hooks may draw in another order
     passes = {"read": None if is_random else difference(outputs, plain, model.model)}
     passes["given its own weights back"] = difference(model.predict(inputs, masks)[0], outputs, model.model)
@@ -117,10 +117,10 @@ def _require_longest_text_fits(model: TrainedModel) -> None:
     longest = np.array([split.samples.values.argmax()])
     inputs = split.load(longest)[0]
     try:
-        model.forward(inputs)
+        model.engine.forward(inputs)
     except (IndexError, RuntimeError) as error:
         # The same tokens in a short text show whether it is the length. The last may be one that the model needs.
-        model.forward(each_tensor(lambda tokens: torch.cat([tokens[:, :SHORT], tokens[:, -1:]], 1), inputs))
+        model.engine.forward(each_tensor(lambda tokens: torch.cat([tokens[:, :SHORT], tokens[:, -1:]], 1), inputs))
         raise BadInput(
             f"The longest text ({split.name_of(longest[0])}) has {largest(inputs).shape[1]:,} tokens, and the model "
             f"raises {error!r} on it, but not on its start. Set the tokenizer's `model_max_length` to the most that "

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.saliency.calls import Watch, Weights
 from faithfulness_tests.saliency.gradients import plainly
@@ -16,7 +16,7 @@ from faithfulness_tests.tasks.task import Task
 FEWEST, MOST = 10, 50  # samples whose outputs must all lie between 0 and 1, before the user is asked
 
 
-def fitted_task(open_model: Callable[[], TrainedModel]) -> Task | None:
+def fitted_task(open_engine: Callable[[], Engine]) -> Task | None:
     """For a model that is seen to return a sigmoid's result."""
     seen: list[Tensor] = []
 
@@ -25,28 +25,28 @@ def fitted_task(open_model: Callable[[], TrainedModel]) -> Task | None:
         return weights.values
 
     try:
-        model = open_model()
-        inputs, target = model.split.load(model.split.test[:1])[0], model.task.target
-        watch = Watch(model.model, ["sigmoid"], [lambda call: keep if call.function == "sigmoid" else None])
+        engine = open_engine()
+        inputs, target = engine.split.load(engine.split.test[:1])[0], engine.task.target
+        watch = Watch(engine.model, ["sigmoid"], [lambda call: keep if call.function == "sigmoid" else None])
         with torch.no_grad(), plainly(), watch:
-            outputs = model.forward(inputs)
+            outputs = engine.forward(inputs)
     except (Exception, SystemExit):  # the model's own check or training reports it
         return None
     if not seen or not isinstance(target, OfLogits) or not target.may_be_sigmoids(outputs):
         return None
     if not torch.equal(seen[0].flatten().sort().values.to(outputs), outputs.flatten().sort().values):
         return None
-    task = copy.copy(model.task)
+    task = copy.copy(engine.task)
     task.target = target.of_sigmoids()
     return task
 
 
 @torch.no_grad()
-def require_known_scale(model: TrainedModel) -> None:
-    target, split = model.task.target, model.split
+def require_known_scale(engine: Engine) -> None:
+    target, split = engine.task.target, engine.split
     if not isinstance(target, OfLogits) or len(split.test) < FEWEST:
         return
-    if all(target.may_be_sigmoids(model.forward(split.load(index)[0])) for index in split.drawn[:MOST, None]):
+    if all(target.may_be_sigmoids(engine.forward(split.load(index)[0])) for index in split.drawn[:MOST, None]):
         written = f"{type(target).__name__}({f'{target.which!r}, ' if hasattr(target, 'which') else ''}"
         raise BadInput(
             f"The model's outputs lie between 0 and 1 on all {min(len(split.test), MOST)} samples that were tried, so "

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from faithfulness_tests.data.inputs import each_tensor, tensors_in
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.saliency.gradients import hooked
-from faithfulness_tests.saliency.removals import Runnable
+from faithfulness_tests.saliency.methods import Runner
 
 Found = TypeVar("Found")
 
@@ -20,13 +20,13 @@ Found = TypeVar("Found")
 class Bound(nn.Module):
     """From the tensor that is cut to the scores. Its other inputs, and its intact outputs, are those of `cut`."""
 
-    def __init__(self, model: Runnable, inputs: Any, cut: Cut, own: Tensor | None = None) -> None:
+    def __init__(self, engine: Runner, inputs: Any, cut: Cut, own: Tensor | None = None) -> None:
         """`own` are the model's outputs for `inputs`, unless its weights are a control's."""
         super().__init__()
-        self.unbound, self.call, self.target = model.model, model.forward, model.task.target
+        self.unbound, self.call, self.target = engine.model, engine.forward, engine.task.target
         self.inputs, self.cut, self.own = inputs, cut, own
         # `borrowed` puts a module's own attributes and dictionaries back, so what must last lies one step away.
-        self.lasting = SimpleNamespace(layouts=model.layouts, passes=0)  # a pass for each sample that it runs
+        self.lasting = SimpleNamespace(layouts=engine.layouts, passes=0)  # a pass for each sample that it runs
 
     def forward(self, values: Tensor) -> Tensor:
         self.lasting.passes += len(values)
@@ -85,18 +85,18 @@ class Scoring(nn.Module):
 
 
 def as_classifiers(
-    model: Runnable, inputs: Any, cuts: list[Cut], own: Tensor | None, alone: bool
+    engine: Runner, inputs: Any, cuts: list[Cut], own: Tensor | None, alone: bool
 ) -> Iterator[tuple[Bound, slice]]:
     """Each with the samples that it serves. A method may repeat and reorder a batch's rows.
 
     So a sample goes by itself if its scores depend on its intact outputs, or if the method gets one tensor `alone`
     and the sample has more to it.
     """
-    if model.task.target.reads_intact or (alone and not (isinstance(inputs, Tensor) and inputs.is_floating_point())):
+    if engine.task.target.reads_intact or (alone and not (isinstance(inputs, Tensor) and inputs.is_floating_point())):
         for row, cut in enumerate(cuts):
-            yield Bound(model, cut.inputs, cut, None if own is None else own[row : row + 1]), slice(row, row + 1)
+            yield Bound(engine, cut.inputs, cut, None if own is None else own[row : row + 1]), slice(row, row + 1)
     else:
-        yield Bound(model, inputs, cuts[0], own), slice(None)
+        yield Bound(engine, inputs, cuts[0], own), slice(None)
 
 
 def scores_of(model: nn.Module) -> Callable[[Tensor], Tensor]:

@@ -28,9 +28,8 @@ from faithfulness_tests.saliency.given_maps import GivenMaps
 from faithfulness_tests.saliency.gradients import borrowed, hooked, prepared, why_no_gradient
 from faithfulness_tests.saliency.libraries import as_method, is_of_a_library, require_unbound
 from faithfulness_tests.saliency.masks import Accounts, Mask
-from faithfulness_tests.saliency.methods import Traits
+from faithfulness_tests.saliency.methods import Runner, Traits
 from faithfulness_tests.saliency.own_outputs import unchanged
-from faithfulness_tests.saliency.removals import Runnable
 from faithfulness_tests.saliency.switches import OverSwitches
 
 
@@ -77,32 +76,31 @@ class Explainer:
     def traits(self) -> Traits:
         return Traits() if self.is_users_function else self.function.traits
 
-    def explain(self, model: Runnable, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
+    def explain(self, engine: Runner, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
         """Signed, with a weight per place. `own` are the model's outputs, unless its weights are a control's."""
         accounts = Accounts()
         if self.traits.reads == "inputs":
-            maps = self._checked(self.method(model, cuts, classes), cuts)
+            maps = self._checked(self.method(engine, cuts, classes), cuts)
         else:
-            parts = as_classifiers(model, inputs, cuts, own, alone=not self.is_users_function)
+            parts = as_classifiers(engine, inputs, cuts, own, alone=not self.is_users_function)
             maps = []
             for bound, rows in parts:
-                maps += self._maps(model, bound, classes[rows], cuts[rows], accounts)
+                maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
+        accounts.passes += len(engine.asked)
         weights = torch.stack([one.flatten().to(classes.device) for one in maps])[:, None]
         visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
         grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
         return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
 
-    def layer_read(self, model: Runnable, cut: Cut) -> str:
+    def layer_read(self, engine: Runner, cut: Cut) -> str:
         """In words. Empty for a method that reads none."""
         if self.is_users_function or not _takes(self.function, "layer"):
             return ""
-        bound = Bound(model, cut.inputs, cut, own=torch.zeros(0))
+        bound = Bound(engine, cut.inputs, cut, own=torch.zeros(0))
         with prepared(bound):
             return located(bound, cut.values[None], self.layer, cut).source
 
-    def _maps(
-        self, model: Runnable, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts
-    ) -> list[Tensor]:
+    def _maps(self, engine: Runner, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
         if self.is_users_function:
             given, rows = bound.for_function(), list[int]()
 
@@ -116,12 +114,12 @@ class Explainer:
         cut, intact = cuts[0], cuts[0].features.values(bound.inputs)
         if self.traits.reads == "embeddings" and (why := cut.features.why_no_gradient(cut.inputs)):
             raise NotApplicable(why)
+        if self.traits.reads == "embeddings" and self.traits.by_removal and not cut.features.can_be_blanked:
+            switches = OverSwitches(engine, cut)
+            return self._checked(self._computed(switches, switches.all_on, classes, switches.cut), cuts)
         network: nn.Module = bound
         values = intact
-        if self.traits.reads == "embeddings" and self.traits.by_removal and not cut.features.can_be_blanked:
-            network = switches = OverSwitches(bound, model)
-            values, cut = switches.all_on, switches.cut
-        elif not intact.is_floating_point() and self.traits.reads == "embeddings":
+        if not intact.is_floating_point() and self.traits.reads == "embeddings":
             network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
             values = network.own
         with unchanged(network, values, None if bound.own is None else bound.scores(bound.own), lambda: bound(intact)):

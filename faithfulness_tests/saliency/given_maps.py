@@ -13,8 +13,7 @@ from torch.nn import functional as F
 from faithfulness_tests.data.inputs import as_one_batch, describe, each_tensor
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, listing
-from faithfulness_tests.saliency.methods import Traits
-from faithfulness_tests.saliency.removals import Runnable
+from faithfulness_tests.saliency.methods import Runner, Traits
 from faithfulness_tests.tasks.splits import Split
 
 SUFFIXES = (".npy", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".webp", ".jpg", ".jpeg")
@@ -32,12 +31,12 @@ class GivenMaps:
             raise BadInput(f"GivenMaps({source!r}) needs a folder, an array, or a function of the inputs.")
         self.source: Any = Path(source).absolute() if isinstance(source, str | PathLike) else source
 
-    def __call__(self, model: Runnable, cuts: list[Cut], classes: Tensor) -> Any:
+    def __call__(self, engine: Runner, cuts: list[Cut], classes: Tensor) -> Any:
         if callable(self.source):
             return self.source(each_tensor(Tensor.clone, as_one_batch([cut.inputs for cut in cuts])))
         if any(cut.index is None for cut in cuts):
             raise BadInput("Given maps are those of the data's samples, so there is none for another input.")
-        return torch.stack([self._per_place(model.split, cut) for cut in cuts])
+        return torch.stack([self._per_place(engine.split, cut) for cut in cuts])
 
     def digest(self, split: Split) -> str:
         """Of the held-out samples' maps. Each is checked, so that no work is done in vain."""

@@ -65,14 +65,21 @@ class MapScores:
         return replace(self._words, decimals=None) if self.delta < self.thresholds.deletion_margin / 10 else self._words
 
     def over(self, control: str) -> Comparison:
-        """The paired rule, except that nothing fails which the reference may excuse."""
+        """The paired rule, except that nothing fails while removal may not tell, or δ may still shrink."""
         found = replace(self._lead(control))
         if found.verdict == "fail" and not self._removal_tells:
             is_idle = self._reference_lead is not None and self._reference_lead.verdict == "fail"
             found.settle("inconclusive", CANT_TELL, lacks_data=not is_idle)
         elif found.verdict == "fail" and self._delta_may_shrink(found):
             found.settle("inconclusive", "δ depends on the reference, which wasn't measured", lacks_data=True)
-        return found if control in NOT_BLIND or found.verdict == "pass" else self._excused_by_reach(found)
+        return found
+
+    def over_random(self) -> Comparison:
+        return self.over(RANDOM)
+
+    @property
+    def blind_maps(self) -> list[str]:
+        return [control for control in self.controls if control not in NOT_BLIND]
 
     @cached_property
     def reach(self) -> Comparison | None:
@@ -87,11 +94,6 @@ class MapScores:
         side = {"pass": "is clearly above", "fail": "is clearly under"}.get(found.verdict, "may lie on either side of")
         remedy = f": {interval_of(gains, self.thresholds.alpha, units).remedy_around(0)}" if found.lacks_data else ""
         return replace(found, unit=self.words.unit, reason=f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}")
-
-    @property
-    def is_excused(self) -> bool:
-        """From beating a blind map, by its reach."""
-        return not all(self.over(control).decides for control in self.controls)
 
     def awaits_reference(self, control: str, is_exhausted: bool) -> bool:
         """Whether more of the reference could decide a comparison that more samples are unlikely to pass."""
@@ -126,17 +128,6 @@ class MapScores:
             self._leads[control] = lead(control, own, theirs, self.delta, self._units, self.thresholds, self.words)
             self._leads[control].mask = self.mask
         return self._leads[control]
-
-    def _excused_by_reach(self, found: Comparison) -> Comparison:
-        if self.reach and self.reach.verdict == "pass":
-            found.decides = False
-            return found.settle("pass", f"it needn't be beaten, since {self.reach.reason}")
-        if found.verdict != "fail":
-            return found
-        if self.reach and self.reach.verdict == "fail":
-            return found.settle("fail", f"{found.reason}, and {self.reach.reason}")
-        doubt = self.reach.reason if self.reach else "the reference wasn't measured"
-        return found.settle("inconclusive", f"{found.reason}, but {doubt}", lacks_data=True)
 
     @cached_property
     def _reference_lead(self) -> Comparison | None:

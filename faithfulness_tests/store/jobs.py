@@ -1,6 +1,6 @@
 """A unit of stored work: one training, or one measurement."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -19,6 +19,22 @@ class Checkpoint(Protocol):
     def save(self, state: dict[str, Any]) -> None: ...
 
 
+class JobFailed(RuntimeError):
+    """A model raised, returned NaN or diverged, or its result could not be stored."""
+
+
+RunJobs = Callable[[Sequence["Job"]], Mapping["Job", Exception]]  # settles them all, and gives those that failed
+
+
+class SharedWork(Protocol):
+    """Work that several jobs rest on. It is done through further jobs, so any number of workers may do it at once."""
+
+    key: str  # of the lock under which those jobs are stored
+
+    def do(self, run: RunJobs) -> None:
+        """Once it is done, another call does nothing."""
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     variant: str
@@ -31,7 +47,7 @@ class Job:
     open: Callable[[Any], Any] = lambda stored: stored  # from the stored form to what other jobs are given
     check: Callable[[], object] = lambda: None  # raises BadInput, before any training
     try_out: Callable[[], Any] = lambda: None  # gives a result like its own, from untrained models and a few samples
-    more: Callable[[], Sequence["Job"]] = lambda: ()  # the next jobs that it needs, given the results so far
+    shared: SharedWork | None = None  # done before `compute`, which only takes this job's part of it
     trains: bool = False
     epochs: int = 0
     cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left

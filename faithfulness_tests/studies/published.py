@@ -10,15 +10,14 @@ from PIL import Image
 from torch import nn
 
 from faithfulness_tests.data.inputs import Forward, call, each_tensor
+from faithfulness_tests.engine.last_attention import last_attention
 from faithfulness_tests.models.pretrained import weights_digest
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import RECIPES, BadInput, listing
-from faithfulness_tests.saliency.candidates import candidates
 from faithfulness_tests.saliency.explainers import Explainer, built_in
 from faithfulness_tests.saliency.methods.attributions import integrated_gradients
-from faithfulness_tests.saliency.site_names import ATTENTION, Site
-from faithfulness_tests.saliency.site_places import as_used
+from faithfulness_tests.saliency.site_names import ATTENTION
 from faithfulness_tests.store.packages import frameworks
 from faithfulness_tests.store.recipes import Recipe, key_of
 from faithfulness_tests.studies.hub import model_folder
@@ -132,11 +131,6 @@ def _explainer(name: str) -> Any:
 
 
 def _last_attention(model: nn.Module, task: Classification, forward: Forward) -> str | None:
-    """Its site, if the model is a transformer whose attention spans the whole input."""
     example = "An example." if isinstance(task, TextClassification) else Image.new("RGB", (224, 224))
     inputs = each_tensor(lambda tensor: tensor[None], task.prepare(example, None)[0])
-    found = [each for each in candidates(model, inputs, 1, forward) if each.kind == ATTENTION and "*" not in each.name]
-    if not found or any(shape[0] > 1 for each in found for shape in each.shapes):
-        return None
-    site = Site.find(model, ATTENTION, found[-1].name)
-    return site.name if as_used(site, found[-1].shapes[0][-1], model, inputs, forward, task.features) else None
+    return last_attention(model, inputs, forward, task.features)

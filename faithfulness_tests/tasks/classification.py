@@ -20,6 +20,7 @@ class Classification(Task):
     words = Words("classification", "one minus the true class's probability", "", 3, "classifier", target="the class")
     target: Target = PredictedClass()
     revision: str | None = "classification"
+    caches: Sequence[str] = ("_files",)
 
     def __init__(
         self,

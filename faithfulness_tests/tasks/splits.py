@@ -27,7 +27,8 @@ class Split(Fold):
     def cut(self, indices: Any, inputs: Any, axis: int | None = None) -> list[Cut]:
         """Each sample of a batch: under a mask along that axis, or else under an explainer's map."""
         features = self.task.features
-        return features.along(features.axis(inputs) if axis is None else axis).cut(self.samples, indices, inputs)
+        axis = features.axis(inputs) if axis is None else axis
+        return features.along(axis).cut(self.samples, indices, inputs, axis)
 
     def pictures(self, inputs: Any) -> np.ndarray | None:
         """Of one sample, given as a batch."""
@@ -41,7 +42,7 @@ class Split(Fold):
     @cached_property
     def why_uncut(self) -> str | None:
         """Why no explainer's map can be scored: the features are left to a doubtful guess, or there is just one."""
-        if "features" not in vars(self.task) and not self.task.doubts_its_features:
+        if not self.task.names_its_features and not self.task.doubts_its_features:
             return None
         if isinstance(self.task.features, Unstated):
             _, first, counts = np.unique(self.samples.sizes[self.test], return_index=True, return_counts=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.inputs import as_array, describe, each_tensor, how_to_call
@@ -23,6 +23,14 @@ from faithfulness_tests.store.recipes import Recipe
 from faithfulness_tests.targets.target import Target
 
 FLOOR_NOISE = 0.01
+
+
+class RandomisedSamples(NamedTuple):
+    """Which samples an explainer's randomisation checks take."""
+
+    ranked: np.ndarray  # where ranks decide
+    most_scored: int | None
+    setting: str  # that limits both
 
 
 class Task:
@@ -42,6 +50,7 @@ class Task:
     most_deleted: int | None = None  # samples per fold
     twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
     needs_completing = False  # whether a model adds to each sample, as it does an answer
+    caches: Sequence[str] = ()  # the attributes that only follow from others, and so are in no key
     why_untrainable = "The data has no labels, so nothing can be trained. Give it a `label` column."  # if it has none
     error: Callable[[Tensor, Any], Any] | None = None  # None leaves it to the target
     loss: Callable[[Tensor, Any], Tensor] | None = None
@@ -92,7 +101,11 @@ class Task:
     @property
     def is_aimed(self) -> bool:
         """Whether the user has named its target."""
-        return "target" in vars(self)
+        return self.target is not type(self).target
+
+    @property
+    def names_its_features(self) -> bool:
+        return self.features is not type(self).features
 
     @property
     def margins(self) -> Margins:
@@ -113,12 +126,6 @@ class Task:
     def open(self, source: Source) -> Samples:
         samples = open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
         return replace(samples, classes=self.classes)
-
-    def as_given_to(
-        self, model: nn.Module, samples: Samples, device: torch.device, known: Mapping[str, Any]
-    ) -> Samples:
-        """`known` is what their `completed` has given before."""
-        return samples
 
     def has_targets(self, data: Any) -> bool:
         """By its first sample. If that can't be read, opening the data will say why."""
@@ -179,11 +186,11 @@ class Task:
 
         return each_tensor(noisy, inputs)
 
-    def randomised(self, split: Fold, effort: Effort) -> tuple[np.ndarray, int | None, str]:
-        """For an explainer's randomisation checks: the samples for ranks, the most for scores, and their setting."""
-        drawn, most = np.random.default_rng([split.seed, split.fold]).permutation(len(split.test)), "randomised_samples"
-        cap = effort.randomised_samples if effort.is_set(most) else None
-        return split.test[np.sort(drawn[: effort.randomised_samples])], cap, most
+    def randomised(self, split: Fold, effort: Effort) -> RandomisedSamples:
+        drawn = np.random.default_rng([split.seed, split.fold]).permutation(len(split.test))
+        ranked = split.test[np.sort(drawn[: effort.randomised_samples])]
+        most_scored = effort.randomised_samples if effort.is_set("randomised_samples") else None
+        return RandomisedSamples(ranked, most_scored, "randomised_samples")
 
     @property
     def doubts_its_features(self) -> bool:

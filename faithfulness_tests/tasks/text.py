@@ -34,6 +34,7 @@ class TextClassification(Classification):
         about="Each model names the class of a text. Its error is one minus the probability it gives the true class.",
     )
     features: Features = Words()
+    caches = ("_files", "encode")
 
     def __init__(
         self,

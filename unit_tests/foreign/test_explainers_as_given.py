@@ -71,7 +71,7 @@ def test_a_class_on_a_text_adds_up_from_the_mask_token(tmp_path, kind):
     torch.manual_seed(0)
     model = opened(tmp_path, Variant("m", families.of_texts("bert"), explainers=[("c", kind)], pretrained=True))
     batch = next(model.batches())
-    masked = model.forward(batch.inputs | {"input_ids": batch.inputs["input_ids"].clamp(max=4)})
+    masked = model.engine.forward(batch.inputs | {"input_ids": batch.inputs["input_ids"].clamp(max=4)})
     change = (batch.outputs - masked).gather(1, batch.outputs.argmax(1, keepdim=True))[:, 0]
     torch.testing.assert_close(batch.masks["attribution"].values.sum((1, 2)).float(), change, rtol=0.01, atol=1e-4)
 

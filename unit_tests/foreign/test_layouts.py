@@ -150,7 +150,7 @@ def test_attention_over_channels_is_no_place_in_the_input(tmp_path):
         keys_of(network, images, None)
     assert _last_attention(network, ImageClassification(), call) is None
     model = opened(tmp_path, network, None, {"attention": "stages.3.*.xca:attention"}, ImageClassification(), images)
-    assert model.places_of("attention", model.predict(images)[1]["attention"], images) is None
+    assert model.engine.places_of("attention", model.predict(images)[1]["attention"], images) is None
 
 
 def test_a_band_around_each_token_is_no_place_even_in_a_short_text():
@@ -175,7 +175,7 @@ def test_a_sink_that_comes_last_keeps_its_weight(tmp_path):
     model = opened(tmp_path, families.of_texts("gpt_oss"), sites={"attention": "model.layers.1.self_attn:attention"})
     batch = next(model.batches())
     mask = batch.masks["attention"]
-    assert model.places_of("attention", mask, batch.inputs).cells == tuple(range(6))
+    assert model.engine.places_of("attention", mask, batch.inputs).cells == tuple(range(6))
     assert mask.visible[0].any(0).tolist() == [False, True, True, True, True, False, False]
     assert torch.equal(random(mask, torch.Generator()).values[..., -1], mask.values[..., -1])
 
@@ -236,7 +236,7 @@ def test_a_mask_lies_where_that_does_which_it_weighs(tmp_path, weighing):
     data = [(each, None) for each in items]
     experiment = make_experiment(tmp_path, task=Task(target=PredictedClass()), data=data, variants=[variant])
     model = job_of(experiment, trained, "m", 0).open(None)
-    places = model.places_of("weights", model.predict(items)[1]["weights"], items)
+    places = model.engine.places_of("weights", model.predict(items)[1]["weights"], items)
     assert (places and (places.axes, places.sides, places.cells)) == (axes and (axes, (6,), ()))
 
 

@@ -148,7 +148,7 @@ def test_integrated_gradients_add_up_however_tokens_are_embedded(tmp_path, how):
     network = Embedding(LOOKING_UP[how]) if how in LOOKING_UP else families.of_texts(how)
     model = opened(tmp_path, network, "integrated-gradients")
     batch = next(model.batches())
-    masked = model.forward(batch.inputs | {"input_ids": batch.inputs["input_ids"].clamp(max=4)})
+    masked = model.engine.forward(batch.inputs | {"input_ids": batch.inputs["input_ids"].clamp(max=4)})
     change = (batch.outputs - masked).gather(1, batch.outputs.argmax(1, keepdim=True))[:, 0]
     assert change.abs().min() > 1e-3
     torch.testing.assert_close(batch.masks["attribution"].values.sum((1, 2)).float(), change, rtol=0.01, atol=1e-5)
@@ -245,6 +245,6 @@ def test_a_tokenizer_without_a_mask_token_is_said_to_have_none(tmp_path, lacking
 def test_shap_on_a_text_adds_up(tmp_path):
     model = opened(tmp_path, families.of_texts("bert"), "shap")
     batch = next(model.batches())
-    masked = model.forward(batch.inputs | {"input_ids": batch.inputs["input_ids"].clamp(max=4)})
+    masked = model.engine.forward(batch.inputs | {"input_ids": batch.inputs["input_ids"].clamp(max=4)})
     change = (batch.outputs - masked).gather(1, batch.outputs.argmax(1, keepdim=True))[:, 0]
     torch.testing.assert_close(batch.masks["attribution"].values.sum((1, 2)).float(), change, rtol=1e-3, atol=1e-5)

@@ -9,9 +9,9 @@ import transformers
 from torch.nn import functional as F
 
 from faithfulness_tests import ImageClassification, Task, Variant
+from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.saliency.masks import permuted
 from unit_tests.experiments import judged, make_experiment, result
 from unit_tests.tasks.planted import images
@@ -83,12 +83,12 @@ def test_its_own_mask_changes_nothing_and_a_control_does(case):
     batch = next(model.batches())
     assert (batch.outputs.argmax(1) == batch.targets).float().mean() > 0.9
     with torch.no_grad():
-        assert (batch.outputs - model.forward(batch.inputs)).abs().max() < 1e-4
+        assert (batch.outputs - model.engine.forward(batch.inputs)).abs().max() < 1e-4
     assert (model.predict(batch.inputs, batch.masks)[0] - batch.outputs).abs().max() < 1e-4
     shuffled = {kind: permuted(mask, model.generator()) for kind, mask in batch.masks.items()}
     whole = model.predict(batch.inputs, shuffled)[0]
     assert (whole - batch.outputs).abs().max() > 1e-3
-    with encoder_replayed(model, batch):
+    with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         assert any("forward" in vars(module) for module in model.model.modules())
         torch.testing.assert_close(model.predict(batch.inputs, shuffled)[0], whole)
 

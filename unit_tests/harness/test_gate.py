@@ -74,7 +74,7 @@ def test_errors_stay_with_their_variant_and_cannot_be_accepted(project):
         project.folder / "accepted.toml",
         {(name, criterion): accepted.Entry("x") for name in makers for criterion in CRITERIA},
     )
-    run = project.run("--faithfulness-write-accepted=new.toml")
+    run = project.run("--faithfulness-write-accepted=new.toml", page=True)
     assert (run.status, run.document["complete"]) == (1, False)
     assert "48 errors" in run.output
     assert {finding["variant"] for finding in run.document["findings"]} == {"good"}

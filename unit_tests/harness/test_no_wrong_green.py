@@ -18,7 +18,7 @@ INVERTED = "Variant('inverted', partial(Disguised, 'spatial', 'inverted'), {'spa
 @pytest.mark.slow
 def test_an_inverted_mask_is_neither_green_nor_called_faithful(project):
     project.study(f"[{INVERTED}]", epochs=1)
-    run = project.run()
+    run = project.run(page=True)
     assert (run.status, run.verdict("inverted", "wp1"), run.verdict("inverted", "placement")) == (1, "pass", "fail")
     assert all("Faithful" not in file.read_text("utf-8") for file in run.report.iterdir())
 
@@ -132,7 +132,7 @@ def test_a_test_that_a_fix_unskips_is_new_information(project):
 def test_no_older_report_stands_after_a_run_that_never_judged(project):
     project.study(f"[{GOOD}]", criteria=["wp1"])
     project.write("leaves.py", "raise SystemExit(0)")
-    first = project.run()
+    first = project.run(page=True)
     saved = {file: file.read_bytes() for file in first.report.iterdir()}
     for arguments, status in [
         (["--faithfulness-variant=absent", "-n", "1"], 4),
@@ -144,7 +144,7 @@ def test_no_older_report_stands_after_a_run_that_never_judged(project):
     ]:
         for file, content in saved.items():
             file.write_bytes(content)
-        run = project.run(*arguments)
+        run = project.run(*arguments, page=True)
         assert (run.status, run.document["complete"]) == (status, False), arguments
         assert run.document["findings"] == json.loads(saved[run.report / "findings.json"])["findings"]
         assert all("Incomplete run" in (run.report / name).read_text("utf-8") for name in ("summary.md", "index.html"))

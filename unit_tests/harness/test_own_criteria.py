@@ -47,7 +47,8 @@ def run_own(project, text, *extra, tests=(), **options):
 
 
 def test_one_function_gets_verdicts_a_section_and_an_accepted_entry(project):
-    run = run_own(project, POINTING, "--strict-markers", "-m", "pointing", "--faithfulness-write-accepted=known.toml")
+    options = "--strict-markers", "-m", "pointing", "--faithfulness-write-accepted=known.toml"
+    run = run_own(project, POINTING, *options, page=True)
     assert (run.status, "3 failed, 3 passed" in run.output) == (1, True), run.output
     assert (run.verdict("honest", "pointing"), run.verdict("ignoring", "pointing")) == ("pass", "fail")
     assert "2 of 2 trainings pass alone" in run.finding("honest", "pointing")["reason"]
@@ -105,7 +106,15 @@ def test_each_way_to_end_a_criterion(project):
         (POINTING, ["--faithfulness-criterion=wp2"], "it needs a twin"),
         (POINTING, ["-m", "lda_alignment"], "it needs the discriminant"),
     ],
-    ids=["built-in name", "pytest's name", "parametrized", "misspelt", "no twin", "other task"],
+    ids=[
+        "built-in name",
+        "informing criterion's name",
+        "pytest's name",
+        "parametrized",
+        "misspelt",
+        "no twin",
+        "other task",
+    ],
 )
 def test_what_cannot_be_judged_says_why_before_any_work(project, text, extra, message):
     run = run_own(project, text, *extra, "--faithfulness-store=unused", tests=SUITE)
@@ -120,7 +129,7 @@ def test_the_defaults_leave_out_what_does_not_apply_and_say_so(project):
 
 
 def test_explainers_of_a_classifier_on_given_folds(project):
-    run = project.run(study="study:images")
+    run = project.run(study="study:images", page=True)
     finding = run.finding("<b>net/edges", "model_randomisation")
     assert (finding["verdict"], finding["model"], finding["explainer"]) == ("fail", "<b>net", "edges"), run.output
     assert run.document["folds"] == [{"fold": 0, "indices": [*range(160, 240)], "train": [*range(160)]}]

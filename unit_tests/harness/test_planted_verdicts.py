@@ -101,7 +101,7 @@ def further_project(tmp_path_factory):
 @pytest.fixture(scope="module")
 def further(further_project):
     further_project.study(FURTHER, epochs=12, learning_rate=0.05)
-    run = further_project.run("--faithfulness-criterion=all")
+    run = further_project.run("--faithfulness-criterion=all", page=True)
     assert run.document["complete"], run.output
     return run
 

@@ -33,7 +33,7 @@ def test_the_paper_preset_runs_to_a_report(project, shared):
         """,
     )
     options = ["--faithfulness-data=tcc", "--faithfulness-variant=CA-ST", "--faithfulness-encoder-weights=random"]
-    run = project.run(*options)
+    run = project.run(*options, page=True)
     assert (run.document["complete"], run.trained, run.document["data"]["frames"]) == (True, 8, [3, 5]), run.output
     assert "paper scale" in run.output
     assert "Training loss" in (run.report / "index.html").read_text("utf-8")
@@ -54,7 +54,7 @@ def test_the_digit_study_runs_on_idx_files_and_only_when_asked(project, shared):
     digits = f"Digits(images={images!r}, labels={labels!r}, {few})"
     project.study("[variant('good', 'spatial', after_dark)]", digits=digits, folds=2)
     assert "lda_digits" not in project.run("--collect-only", "--faithfulness-variant=good").output
-    run = project.run("--faithfulness-variant=digits", "--faithfulness-criterion=all")
+    run = project.run("--faithfulness-variant=digits", "--faithfulness-criterion=all", page=True)
     assert (run.document["complete"], len(run.document["findings"])) == (True, 5 * 2 * 3), run.output
     assert run.finding("alexnet/grad-cam", "lda_digits")["details"]["classifier_accuracy"] > 0.95
     assert run.verdict("alexnet/cam", "lda_digits") == "skipped"
@@ -73,7 +73,7 @@ def test_any_character_may_be_in_a_name_and_no_method_affects_another(project):
     """
     named = "networks=[('a/b [c]', net)], methods=[('ink w/o blur', lambda m, x, y: x), ('@ 模型::', training)]"
     project.study([], methods, digits=f"Digits({named}, pairs=[(1, 7)], epochs=1, per_class=2)", folds=2)
-    run = project.run("--faithfulness-criterion=lda_digits")
+    run = project.run("--faithfulness-criterion=lda_digits", page=True)
     first, second = (run.finding(f"a/b [c]/{method}", "lda_digits") for method in ("ink w/o blur", "@ 模型::"))
     assert (run.document["complete"], first["model"], first["explainer"]) == (True, "a/b [c]", "ink w/o blur")
     assert first["details"] == second["details"]

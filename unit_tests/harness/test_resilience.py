@@ -68,7 +68,7 @@ def test_a_stopped_run_is_incomplete_and_the_next_redoes_only_what_was_lost(proj
     pausing_study(project)
     shutil.copytree(unbroken[0].folder / "report", project.folder / "report")
     project.write("hold", "")
-    process = project.start("-n", workers)
+    process = project.start("-n", workers, page=True)
     paused(project, process)
     os.killpg(process.pid, how)
     stopped = project.finish(process)
@@ -79,7 +79,7 @@ def test_a_stopped_run_is_incomplete_and_the_next_redoes_only_what_was_lost(proj
     assert how == signal.SIGKILL or "interrupted" in page
     assert len(project.stored("model")) == len(project.stored("epoch")) == 1
 
-    resumed = project.run()  # `hold` is still there: a training from scratch would pause again
+    resumed = project.run(page=True)  # `hold` is still there: a training from scratch would pause again
     assert (resumed.trained, resumed.document["findings"]) == (1, unbroken[1]["findings"])
     torch.testing.assert_close(weights(project), weights(unbroken[0]), rtol=0, atol=0)
 

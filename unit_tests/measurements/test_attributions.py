@@ -2,25 +2,36 @@
 
 import copy
 import math
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
 
+from faithfulness_tests import ImageClassification, Variant
 from faithfulness_tests.features.patches import PATCHES, Patches
+from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.papers.digits.networks import build_classifier
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.saliency import explainers
 from faithfulness_tests.saliency.methods import attributions
+from faithfulness_tests.saliency.methods.by_removal import LIME_SAMPLES
+from unit_tests.experiments import make_experiment, result
 
 
-def over_pixels(method):
-    """One that weighs features, with each weight laid over its patch."""
+def over_pixels(name):
+    """A method that asks the engine, with each feature's weight laid over its patch."""
 
     def mapped(model, images, labels):
-        cut = Patches(7, 7).cut(None, None, images)[0]
-        return method(model, images, labels, cut)[:, cut.ids]
+        task = ImageClassification(features=Patches(7, 7))
+        variant = Variant("m", model, explainers=[name], pretrained=True)
+        with tempfile.TemporaryDirectory() as folder:
+            experiment = make_experiment(Path(folder), task=task, data=[(images[0], 0)], variants=[variant])
+            opened = result(experiment, trained, f"m/{name}")
+        mask = opened.explain(images, labels, opened.predict(images)[0])["attribution"]
+        return mask.values.view(images.shape).float()
 
     return mapped
 
@@ -30,7 +41,7 @@ METHODS = {
     for name, method in explainers.built_in().items()
     if name not in ("attention", "rollout", "gradient-rollout", "occlusion")
 }
-METHODS |= {name: over_pixels(METHODS[name]) for name in ("shap", "lime")}
+METHODS |= {name: over_pixels(name) for name in ("shap", "lime")}
 IMAGES = torch.rand(2, 1, 28, 28, generator=torch.Generator().manual_seed(0))
 LABELS = torch.tensor([3, 8])
 
@@ -120,7 +131,7 @@ def test_lime_is_captums(model):
     from captum._utils.models.linear_model import SkLearnRidge
     from captum.attr import Lime
 
-    samples = torch.randint(2, (attributions.LIME_SAMPLES, 1, 49), generator=torch.Generator().manual_seed(0))
+    samples = torch.randint(2, (LIME_SAMPLES, 1, 49), generator=torch.Generator().manual_seed(0))
 
     def kept(*_, **__):
         yield from samples

@@ -8,13 +8,13 @@ import torch
 from torch import nn
 
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
+from faithfulness_tests.engine.scrambling import Scrambler
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.cascade import Scrambler
-from faithfulness_tests.measurements.deletion import deleted_input, other_classes
+from faithfulness_tests.measurements.deletion import other_classes
+from faithfulness_tests.measurements.intact import other_class
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.outputs import other_class
 from faithfulness_tests.measurements.randomisation import randomised_layers
-from unit_tests.experiments import judged, make_experiment, result
+from unit_tests.experiments import DELETION, judged, make_experiment, result
 from unit_tests.tasks import shortcuts
 
 CRITERIA = ("deletion", "model_randomisation", "class_sensitivity")
@@ -83,7 +83,7 @@ def test_occlusion_removes_a_word_with_all_its_tokens(tmp_path):
             inputs["input_ids"][0, words == longest] = task.tokenizer.mask
             odds = [
                 o.double().softmax(0)[batch.outputs[row].argmax()].logit()
-                for o in (batch.outputs[row], model.forward(inputs)[0])
+                for o in (batch.outputs[row], model.engine.forward(inputs)[0])
             ]
             found = batch.masks["attribution"].values[row, 0, words == longest].sum()
             assert found.item() == pytest.approx((odds[0] - odds[1]).item(), abs=1e-5)
@@ -95,7 +95,7 @@ def test_a_regressions_map_claims_a_direction_only_if_it_has_signs(tmp_path):
 
     maps = {"signed": exact, "unsigned": lambda *given: exact(*given).abs(), "nearly": nearly_unsigned}
     experiment = linear_study(tmp_path, [*maps.items(), ("opposite", lambda *given: -exact(*given)), "occlusion"])
-    readings = {name: str(result(experiment, deleted_input, f"m/{name}")["reading"]) for name in (*maps, "occlusion")}
+    readings = {name: str(result(experiment, DELETION, f"m/{name}")["reading"]) for name in (*maps, "occlusion")}
     assert readings == {"signed": "signed", "unsigned": "size", "nearly": "size", "occlusion": "signed"}
     for name in readings:
         assert verdicts(experiment, name) == ["pass", "pass", "skipped"], name
@@ -105,7 +105,7 @@ def test_a_regressions_map_claims_a_direction_only_if_it_has_signs(tmp_path):
 def test_deletion_scores_the_output_that_was_explained(tmp_path):
     """Zeroing the top and bottom 3, 9 and 15 of 30 items moves it by their sums."""
     experiment = linear_study(tmp_path, [("exact", exact)], Linear(3))
-    model, scores = result(experiment, trained, "m/exact"), result(experiment, deleted_input, "m/exact")
+    model, scores = result(experiment, trained, "m/exact"), result(experiment, DELETION, "m/exact")
     batch = next(model.batches())
     shares = exact(model.model, batch.inputs, batch.outputs.argmax(1)).sort(descending=True).values
     expected = np.mean([(shares[:, :count].sum(1) - shares[:, -count:].sum(1)).numpy() for count in (3, 9, 15)], axis=0)
@@ -131,7 +131,7 @@ def test_the_occlusion_explainer_and_the_reference_share_their_removals(tmp_path
     experiment = linear_study(tmp_path, ["occlusion", ("flat", lambda model, items, t: items * 0)], model)
     job_of(experiment, trained, "m", 0)
     model.seen = seen = Counter()
-    assert "reference/attribution" in result(experiment, deleted_input, "m/flat")
+    assert "reference/attribution" in result(experiment, DELETION, "m/flat")
     result(experiment, other_classes, "m/occlusion")
     assert {count for row, count in seen.items() if (np.frombuffer(row, np.float32) == 0).sum() == 1} == {1}
 

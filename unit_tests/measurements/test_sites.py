@@ -7,11 +7,11 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from faithfulness_tests import Variant
+from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.measurements.controls import controls
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.replay import encoder_replayed
 from faithfulness_tests.measurements.twins import twins
 from faithfulness_tests.papers.colour_constancy.settings import SALIENCY_VARIANTS
 from faithfulness_tests.problems import BadInput
@@ -59,7 +59,7 @@ def test_controls_do_not_rerun_the_encoder(experiment):
     batch = next(model.batches())
     replaced = {kind: permuted(mask, model.generator()) for kind, mask in batch.masks.items()}
     expected = model.predict(batch.inputs, replaced)[0]
-    with encoder_replayed(model, batch):
+    with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for layer in (model.model.encoder.patches, model.model.estimator.outputs):  # a tensor's, and a tuple's
             layer.register_forward_hook(lambda *_: calls.append(1))
         assert torch.equal(model.predict(batch.inputs, replaced)[0], expected)

@@ -36,6 +36,6 @@ def checked_out(commit, folder):
 
 def run_release(checkout, project, *arguments, **options):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    command = [sys.executable, "-B", "-m", "pytest", *project.arguments(*arguments, report="old", **options)]
+    command = [sys.executable, "-B", "-m", "pytest", *project.arguments(*arguments, report="old", page=True, **options)]
     subprocess.run(command, cwd=project.folder, env=environment | {"PYTHONPATH": str(checkout)}, capture_output=True)
     return json.loads((project.folder / "old" / "findings.json").read_bytes())

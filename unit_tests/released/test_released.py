@@ -76,9 +76,9 @@ def test_every_option(released):
     ]  # fmt: skip
     flags = [f"--faithfulness-{option}" for option in options]
     cluster = ["--faithfulness-cluster=local", "--faithfulness-cluster-option=max_jobs=1"]
-    dry = released.run(*flags, *cluster, "--faithfulness-dry-run", **SMALL)
+    dry = released.run(*flags, *cluster, "--faithfulness-dry-run", **SMALL, page=True)
     assert (dry.status, "4 of 4 models would be trained" in dry.output) == (0, True), dry.output
-    run = released.run(*flags, **SMALL)
+    run = released.run(*flags, **SMALL, page=True)
     assert (run.status, run.document["study"]["seed"], run.trained) == (1, 3, 4), run.output
     assert {"index.html", "findings.json", "summary.md"} <= {file.name for file in run.report.iterdir()}
     entries = tomllib.loads((released.folder / "new.toml").read_text("utf-8"))["accepted"]
@@ -86,7 +86,7 @@ def test_every_option(released):
 
     settings = "".join(f"faithfulness_{line}\n" for line in ("seed = 3", "store = kept", "accepted = new.toml"))
     released.write("pytest.ini", f"[pytest]\n{settings}")
-    again = released.run("-m", "erasure", **SMALL)
+    again = released.run("-m", "erasure", **SMALL, page=True)
     assert (again.status, again.trained, len(again.document["findings"])) == (0, 0, 6), again.output
 
 

@@ -44,10 +44,9 @@ from faithfulness_tests.measurements import (
     randomisation,
     twins,
 )
-from faithfulness_tests.measurements.deletion_scores import deletion_scores
-from faithfulness_tests.measurements.pieces import Pieces
 from faithfulness_tests.measurements.rank_similarities import explainer_ranks
 from faithfulness_tests.measurements.ranking import ranked
+from faithfulness_tests.measurements.table import Column, Source, table_of
 from faithfulness_tests.papers.colour_constancy import ranked_bins
 from faithfulness_tests.papers.colour_constancy.patch_twin import PatchTwin
 from faithfulness_tests.papers.digits import alignment
@@ -63,7 +62,7 @@ from faithfulness_tests.studies.text import TextNetwork
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.response import Response
 from tcc_models.variants import DESIGNS
-from unit_tests.experiments import experiment_of, make_experiment, result
+from unit_tests.experiments import DELETION, experiment_of, make_experiment, result
 
 FILE = Path(__file__).with_suffix(".json")
 REVISIONS = (
@@ -79,9 +78,8 @@ REVISIONS = (
 
 
 def first_scores(trial):
-    pieces = Pieces(trial)
-    first = pieces.of(1)[0]
-    return pieces.job(deletion_scores, first, axis=0, saliency=pieces.saliency(first), mask="attribution")
+    table = table_of(trial)
+    return table.scores_job([Column(0, "attribution", Source(trial))], table.pieces(1)[0])
 
 
 def ranks(trial):
@@ -91,7 +89,8 @@ def ranks(trial):
 MEASUREMENTS = {
     "smooth": (
         errors.errors, controls.controls, placement.placed_masks, twins.twins, ranked_bins.ranked_bins,
-        erasure.erased_weights, deletion.deleted_input, counterfactual.searched_masks, adversarial.adversaries,
+        lambda trial: table_of(trial).maps_jobs(Source(trial), 1)[0], erasure.erased_weights,
+        DELETION, counterfactual.searched_masks, adversarial.adversaries,
         randomisation.randomised_layers, randomisation.shuffled_labels, marks.marks,
         lambda trial: examples.examples(trial, indices=trial.split.test[:2]),
     ),
@@ -159,7 +158,6 @@ def _jobs(folder):
                     experiment.store.read_state(MODEL, job.key)["state"] if job.kind == MODEL else experiment.load(job)
                 )
                 numbers = {key: array for key, array in stored.items() if np.asarray(array).dtype.kind != "U"}
-                numbers.pop("removals", None)  # hashes
                 for revision in (part.partition(" ")[2] for part in job.recipe if part.startswith("revision ")):
                     is_its_own = revision != "training" if job.kind == MODEL else revision == job.what
                     if is_its_own and revision not in TASKS and (name == "smooth" or job.what != "errors"):

@@ -25,12 +25,11 @@ from faithfulness_tests import (
     Variant,
 )
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.deletion import deleted_input
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.examples import examples
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.measurements.randomisation import randomised_layers
-from unit_tests.experiments import make_experiment, result
+from unit_tests.experiments import DELETION, make_experiment, result
 from unit_tests.store.goldens import Smooth
 
 WORDS = ["[UNK]", "[MASK]", "good", "bad", "fair", *(f"word{number}" for number in range(9))]
@@ -127,7 +126,7 @@ def opened(folder, task, **settings):
 
 def measured(folder, task, **settings):
     experiment = opened(folder, task, **settings)
-    measurements = errors, deleted_input, randomised_layers, lambda trial: examples(trial, indices=trial.split.test[:2])
+    measurements = errors, DELETION, randomised_layers, lambda trial: examples(trial, indices=trial.split.test[:2])
     results = [result(experiment, each, next(iter(experiment.study.explanations))) for each in measurements]
     return [{name: array.tobytes() for name, array in arrays.items()} for arrays in results]
 

@@ -24,6 +24,7 @@ from faithfulness_tests import (
     Words,
 )
 from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.features.removals import without
 from faithfulness_tests.measurements.errors import errors
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput, NotApplicable
@@ -70,7 +71,7 @@ def test_a_captum_call_fits_on_one_line_and_adds_up_to_the_target(tmp_path, case
     experiment = CASES[case].experiment(tmp_path, ["integrated-gradients", ("captum", captums)], samples=3)
     (model, batch), theirs = first_batch(experiment, "integrated-gradients"), maps_of(experiment, "captum")
     torch.testing.assert_close(batch.masks["attribution"].values[:, 0].float(), theirs, rtol=1e-3, atol=1e-5)
-    target, blank = model.task.target, model.forward(0 * batch.inputs)
+    target, blank = model.task.target, model.engine.forward(0 * batch.inputs)
     rise = target.scores(batch.outputs, batch.outputs) - target.scores(blank, batch.outputs)
     expected = rise.gather(1, target.chosen(batch.outputs)[:, None])[:, 0].detach()
     torch.testing.assert_close(theirs.sum(1), expected, rtol=0.1, atol=0.02)
@@ -288,7 +289,7 @@ def test_the_blind_maps_of_each_kind_by_hand(tmp_path):
 def test_what_takes_a_features_place_and_what_is_held_fixed(tmp_path):
     split = CASES["an image and a row"].experiment(tmp_path, ["gradients"]).whole
     [cut] = split.cut([0], split.load(np.array([0]))[0])
-    [reduced] = cut.features.without(cut, [cut.places(np.array([1, 16 + 2]))], split.removal)
+    [reduced] = cut.features.remove(cut, without(cut, np.array([1, 16 + 2])).keep, split.removal)
     expected = {name: values.clone() for name, values in cut.inputs.items()}
     expected["image"][..., :2, 2:4] = expected["image"].mean((2, 3), keepdim=True)
     expected["row"][0, 2] = torch.stack([inputs["row"][2] for inputs, _ in split.samples.read.data]).median()
@@ -304,7 +305,7 @@ def test_one_text_of_a_pair_is_held_fixed(tmp_path):
         .whole
     )
     [cut] = split.cut([0], split.load(np.array([0]))[0])
-    [reduced] = cut.features.without(cut, [cut.places(np.array([0]))], "mask")
+    [reduced] = cut.features.remove(cut, without(cut, np.array([0])).keep, "mask")
     assert (cut.count, tokenizer.decode(reduced["input_ids"][0])) == (
         2,
         "[CLS] so good [SEP] [MASK] [MASK] [MASK] poor [SEP]",

@@ -15,11 +15,11 @@ from torch.nn.utils.rnn import pad_sequence
 from benchmarks.known_truth import answering
 from faithfulness_tests import GivenMaps, QuestionAnswering, Study, Variant, run
 from faithfulness_tests.data.questions import open_questions, sentences_of
+from faithfulness_tests.engine import answered, answerers
+from faithfulness_tests.features.removals import without
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.removals import outputs_without
 from faithfulness_tests.studies.published import published_study
-from faithfulness_tests.tasks.answering import answered, answerers
 from unit_tests.experiments import experiment_of, judged, result
 from unit_tests.hub import require_on_the_hub
 
@@ -94,8 +94,8 @@ def require_own_losses(model, side):
     wanted = [-own_loss(model.model, own) for own in alone]
     assert not batch["attention_mask"].all()
     with torch.no_grad():
-        assert [float(model.forward(own)) for own in alone] == pytest.approx(wanted, abs=1e-4)
-        assert model.forward(batch)[:, 0].tolist() == pytest.approx(wanted, abs=1e-4)
+        assert [float(model.engine.forward(own)) for own in alone] == pytest.approx(wanted, abs=1e-4)
+        assert model.engine.forward(batch)[:, 0].tolist() == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "side"), [*((kind, "right") for kind in KINDS), ("gpt2", "left")])
@@ -147,7 +147,8 @@ def test_the_model_answers_greedily_and_once_whatever_its_own_settings(tmp_path,
 def prompts(model, *removed):
     seen, [cut] = [], model.split.cut([0], inputs_of(model, 0))
     with model.model.register_forward_pre_hook(lambda _, __, named: seen.append(named["input_ids"]), with_kwargs=True):
-        list(outputs_without(model, [(cut, list(map(np.array, removed)))]))
+        for features in removed:
+            model.engine.outputs([without(cut, np.array(features))])
     return [tokenizer().decode(tokens[0]) for tokens in seen]
 
 
@@ -170,10 +171,10 @@ def test_a_removed_sentence_is_left_out_of_a_prompt_that_has_one_start_token(tmp
 def test_a_span_is_followed_as_other_sentences_go_and_is_impossible_without_its_own(tmp_path):
     model = opened(tmp_path, "bert", [ROWS[0] | {"response": "Oslo"}])
     [cut] = model.split.cut([0], inputs_of(model, 0))
-    [shorter] = cut.features.without_sets(cut, [np.array([0])], "drop")
+    [shorter] = cut.features.remove(cut, without(cut, np.array([0])).keep, "drop")
     start, end = shorter["answer_ids"][0]
     assert tokenizer().decode(shorter["input_ids"][0, start : end + 1]).strip() == "Oslo"
-    assert float(next(outputs_without(model, [(cut, [np.array([1])])])).exp()) < 1e-12
+    assert float(model.engine.outputs([without(cut, np.array([1]))])[0].exp()) < 1e-12
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
@@ -319,7 +320,7 @@ def test_a_run_ranks_logged_citations_and_names_what_it_leaves_out(tmp_path, wor
         return forward(self, input_ids)
 
     monkeypatch.setattr(answering.Reader, "forward", counted)
-    results = run(study, store=tmp_path / "store", report=tmp_path / "report")
+    results = run(study, store=tmp_path / "store", report=tmp_path / "report", no_page=True)
     [left_out], ranking = results.findings["left_out"], results.ranking.set_index("explainer")
     whys = answerers.TOO_LONG, answered.ONE_SOURCE, answerers.EMPTY, answered.KNOWN
     assert left_out["reasons"] == {why: [f"line {number}"] for number, why in enumerate(whys, 1)}
@@ -331,8 +332,7 @@ def test_a_run_ranks_logged_citations_and_names_what_it_leaves_out(tmp_path, wor
         "occlusion": "pass", "cited": "pass", "retriever": "fail",
     }  # fmt: skip
     with_removals = [count for tokens, count in passes.items() if 8 < tokens.count(",") < 35]
-    repeated = sum(with_removals) - len(with_removals)
-    assert (len(with_removals) > 500, repeated <= 7 * 8) == (True, True)  # occlusion runs again for the viewer's seven
+    assert (len(with_removals) > 500, max(with_removals)) == (True, 1)
 
 
 def test_occlusion_is_the_fall_in_the_answers_log_odds(tmp_path, world):

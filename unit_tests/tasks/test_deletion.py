@@ -11,11 +11,10 @@ from torch import nn
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
 from faithfulness_tests.data.inputs import largest
 from faithfulness_tests.features.patches import centre, edges
-from faithfulness_tests.measurements.deletion import deleted_input
 from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.statistics.looks import look_sizes
 from unit_tests import simulated
-from unit_tests.experiments import judged, make_experiment, result
+from unit_tests.experiments import DELETION, judged, make_experiment, result
 from unit_tests.tasks import shortcuts
 from unit_tests.tasks.planted import ABSOLUTE, Pooling, bags
 
@@ -82,16 +81,15 @@ def test_it_stops_at_the_first_look_that_decides_and_blind_maps_are_shared(plant
     def stored():
         return len(list(experiment.store.root.glob("*.measurement")))
 
-    arrays, is_images = result(experiment, deleted_input, "m/truth"), planted[0] == "images"
+    arrays, is_images = result(experiment, DELETION, "m/truth"), planted[0] == "images"
     assert (np.isfinite(arrays["deletion/attribution"]).sum() <= (20 if is_images else 50), arrays["looks"]) == (
         True,
         4,
     )
     assert "reference/attribution" not in arrays
     before = stored()
-    result(experiment, deleted_input, "m/inverted")
-    # The result, and two pieces each of its maps, their scores and, for images, those of another sample's.
-    assert stored() - before == 1 + 2 * (2 + is_images)
+    result(experiment, DELETION, "m/inverted")
+    assert stored() - before == 1 + 2 * 2  # the result, and two pieces each of its maps and their scores
 
 
 class Summing(nn.Module):
@@ -106,7 +104,7 @@ def test_the_score_by_hand(tmp_path):
     by_place = ("place", lambda model, items, targets: torch.arange(10.0).expand(largest(items).shape[:2]))
     variant = Variant("m", Summing(), explainers=[by_place], pretrained=True)
     experiment = make_experiment(tmp_path, task=task, data=data, variants=[variant], deletion_margin=1)
-    arrays = result(experiment, deleted_input, "m/place")
+    arrays = result(experiment, DELETION, "m/place")
     assert arrays["deletion/attribution"] == pytest.approx([(9 + 21 + 25) / 3] * 4)
     found = judged(experiment, "m/place", "deletion")
     assert "reference/attribution" in arrays

@@ -27,6 +27,7 @@ from faithfulness_tests.store.store import Store
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.classification import ImageClassification
+from faithfulness_tests.tasks.task import RandomisedSamples
 
 BATCH = 80
 RANDOMISED_PER_CLASS = 3
@@ -107,10 +108,10 @@ class DigitClassification(ImageClassification):
             raise BadInput(f"The classifier returns {describe(returned)} for {count} digits. It must return [N, 10].")
         return returned
 
-    def randomised(self, split: Fold, effort: Effort) -> tuple[np.ndarray, int | None, str]:
+    def randomised(self, split: Fold, effort: Effort) -> RandomisedSamples:
         count, classes = self.digits.randomised, len(np.unique(self.pairs))
         ranked = self.held_out(split, -(-count // classes) if count else RANDOMISED_PER_CLASS)
-        return ranked, count, "digits.randomised"
+        return RandomisedSamples(ranked, count, "digits.randomised")
 
     def held_out(self, split: Fold, per_class: int | None) -> np.ndarray:
         """A seeded sample of the held-out digits of each class in the pairs."""

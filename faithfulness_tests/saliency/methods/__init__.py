@@ -1,10 +1,30 @@
 """The built-in explainers. Any function in this folder that is marked with `explainer` is one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
+
+from torch import Tensor, nn
+
+from faithfulness_tests.features.removals import Effects, Removals
+from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.tasks.task import Task
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Runner(Protocol):
+    """As much of the engine as explainers need."""
+
+    model: nn.Module
+    split: Split
+    task: Task
+    layouts: dict[Any, Any]  # what tracing has found out about the model
+    asked: set[int]  # the distinct removals so far
+
+    def forward(self, inputs: Any) -> Tensor: ...
+
+    def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]: ...
 
 
 @dataclass(frozen=True)
@@ -17,7 +37,7 @@ class Traits:
     name: str = ""
     revision: int = 0  # raise it whenever its maps change
     # Tokens have no gradient, so most methods get their "embeddings", and others the "values" as they are. One that
-    # reads "inputs" takes the trained model, the samples' cuts and the classes, and removes features as the task does.
+    # reads "inputs" takes the engine, the samples' cuts and the classes, and has the engine remove features.
     reads: Literal["embeddings", "values", "inputs"] = "embeddings"
     takes_a_class: bool = True
     from_a_baseline: bool = False  # it goes from zero, or from the mask token, to the input

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.saliency.gradients import borrowed, hooked, plainly
 
 OFFSETS = 2**16  # from which a parameter's noise may start
@@ -61,15 +60,6 @@ class Scrambler:
                 noise = self.noise[offset : offset + parameter.numel()].view(parameter.shape)
                 parameter.data = (noise.to(parameter.device) * scale).to(parameter.dtype)
             yield
-
-
-def scrambler_of(model: TrainedModel) -> Scrambler:
-    """A pretrained model's is made once in a process, as that model is."""
-    if len(model.split.train):
-        return Scrambler(model.model, model.generator())
-    if "scrambler" not in model.layouts or model.layouts["scrambler"].model is not model.model:
-        model.layouts["scrambler"] = Scrambler(model.model, model.generator())
-    return model.layouts["scrambler"]
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

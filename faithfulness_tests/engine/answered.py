@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -13,8 +13,11 @@ from torch import Tensor, nn
 from faithfulness_tests.data.inputs import as_array, each_tensor
 from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.data.tokens import WORD
+from faithfulness_tests.engine.answerers import TOO_LONG, Answer, Answerer, checked
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.targets.response import Response
-from faithfulness_tests.tasks.answering.answerers import TOO_LONG, Answer, Answerer, checked
+from faithfulness_tests.tasks.answering.task import QuestionAnswering
+from faithfulness_tests.tasks.splits import Split
 
 ONE_SOURCE = "the context is a single sentence or passage"
 KNOWN = f"the answer's probability falls by under {Response.margins.deletion_margin:g} without any context"
@@ -81,6 +84,16 @@ class Answered(Questions):
             return replace(answer, why_left_out=answer.why_left_out or ONE_SOURCE)
         alone = each_tensor(lambda tensor: tensor.to(self.device), self._inputs(index, [], answer))
         return replace(answer, without_context=float(self.forward(self.model, alone).exp()))
+
+
+def answered_by(
+    model: nn.Module, answerer: Answerer, task: QuestionAnswering, split: Split, stored: Mapping[str, Any]
+) -> Answered:
+    """`stored` is what `completed` has given before."""
+    if task.prompt is not None and not answerer.takes_a_prompt:
+        raise BadInput("An extractive model gets just the question and the context. Leave out the task's `prompt`.")
+    answers = {int(index): Answer(**json.loads(str(answer))) for index, answer in stored.items()}
+    return Answered(**vars(split.samples), model=model, answerer=answerer, device=split.device, answers=answers)
 
 
 def _is_right(answer: Answer, right: Sequence[str]) -> float:

@@ -11,27 +11,28 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import each_tensor
-from faithfulness_tests.models.trained import Batch, TrainedModel
+from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.saliency.gradients import hooked
+from faithfulness_tests.saliency.sites import Masks
 
 
 @contextmanager
-def encoder_replayed(model: TrainedModel, batch: Batch) -> Iterator[None]:
-    """Within it, modules that had finished before any site was reached return their stored outputs for this batch.
+def encoder_replayed(engine: Engine, inputs: Any, masks: Masks, outputs: Tensor) -> Iterator[None]:
+    """Within it, modules that had finished before any site was reached return their stored outputs for `inputs`.
 
-    A model whose modules have side effects may not survive that. It is tried first, and runs whole if it differs.
+    A model whose modules have side effects may not survive that. It runs whole if it misses its `outputs`.
     """
-    outputs = _outputs_before_sites(model, batch)
+    early_outputs = _outputs_before_sites(engine, inputs, masks)
     with ExitStack() as patches:
-        for module, stored in outputs.items():
+        for module, stored in early_outputs.items():
             module.forward = partial(lambda calls, *args, **kwargs: _copied(next(calls)), cycle(stored))
             patches.callback(delattr, module, "forward")
-        if not _reproduces(model, batch):
+        if not _reproduces(engine, inputs, masks, outputs):
             patches.close()
         yield
 
 
-def _outputs_before_sites(model: TrainedModel, batch: Batch) -> dict[nn.Module, list[Any]]:
+def _outputs_before_sites(engine: Engine, inputs: Any, masks: Masks) -> dict[nn.Module, list[Any]]:
     early: dict[nn.Module, list[Any]] = defaultdict(list)
     unfit: set[nn.Module] = set()
     reached: list[bool] = []
@@ -46,10 +47,10 @@ def _outputs_before_sites(model: TrainedModel, batch: Batch) -> dict[nn.Module, 
             early.pop(inner, None)
             unfit.add(inner)
 
-    site_modules = {module for site in model.sites for module in site.modules if not site.function}
-    plain = [each for each in model.model.modules() if not each._forward_hooks and "forward" not in vars(each)]
+    site_modules = {module for site in engine.sites for module in site.modules if not site.function}
+    plain = [each for each in engine.model.modules() if not each._forward_hooks and "forward" not in vars(each)]
     with torch.no_grad(), hooked(set(plain) - site_modules, record):
-        model.run(batch.inputs, batch.masks, on_site=lambda: reached.append(True))
+        engine.with_masks(inputs, masks, on_site=lambda: reached.append(True))
     return {module: outputs for module, outputs in early.items() if module not in unfit}
 
 
@@ -58,8 +59,9 @@ def _copied(output: Any) -> Any:
     return each_tensor(Tensor.clone, output)
 
 
-def _reproduces(model: TrainedModel, batch: Batch) -> bool:
+@torch.no_grad()
+def _reproduces(engine: Engine, inputs: Any, masks: Masks, outputs: Tensor) -> bool:
     try:
-        return torch.allclose(model.predict(batch.inputs, batch.masks)[0], batch.outputs, rtol=1e-4, atol=1e-6)
+        return torch.allclose(engine.with_masks(inputs, masks)[0], outputs, rtol=1e-4, atol=1e-6)
     except Exception:
         return False

@@ -1,0 +1,305 @@
+"""The engine, which runs one model on one device."""
+
+import copy
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.data.inputs import Forward, as_one_batch, count_of, each_tensor, of_samples, tensors_in
+from faithfulness_tests.engine.answerers import Answerer
+from faithfulness_tests.engine.batches import Pass, Rows, full_batches
+from faithfulness_tests.engine.cache import Cache, readings, removal_ids
+from faithfulness_tests.engine.scrambling import Scrambler
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.removals import Effects, Removals
+from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
+from faithfulness_tests.saliency import site_places
+from faithfulness_tests.saliency import sites as hooks
+from faithfulness_tests.saliency.candidates import Candidate, candidates
+from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.saliency.gradients import plainly
+from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.saliency.places import Places, with_tokens_hidden
+from faithfulness_tests.saliency.site_names import Site
+from faithfulness_tests.saliency.sites import Masks
+from faithfulness_tests.store.seeds import same_draws
+from faithfulness_tests.tasks.splits import Split
+
+Prediction = tuple[Tensor, dict[str, Mask]]
+BY_THE_TASK = "the task's own `remove`"  # in place of a way to remove
+NAN_TARGET = (
+    "The target is NaN once parts of an input are removed, though it isn't for the intact input. Choose what to "
+    "explain from the intact outputs alone."
+)
+
+
+@dataclass
+class Memory:
+    """What is dear to find out about a network. All of a process's engines for that network share it."""
+
+    layouts: dict[Any, Any] = field(default_factory=dict)  # what tracing has found
+    scrambler: Scrambler | None = None
+    answerer: Answerer | None = None
+
+
+class Engine:
+    """Runs one model on one device: as it is, with features removed, with masks imposed, or for an explainer."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        split: Split,
+        sites: Mapping[str, str] = {},
+        forward: Forward | None = None,
+        max_batch: int = sys.maxsize,
+        memory: Memory | None = None,
+    ) -> None:
+        self.model = model
+        self.split = split
+        self.task = split.task
+        self.sites = [Site.find(model, kind, name) for kind, name in sorted(sites.items())]
+        self.call = forward or split.samples.forward
+        self.max_batch = max_batch  # the most that the model can take
+        self.memory = memory or Memory()
+        self.layouts = self.memory.layouts
+        self.cache: Cache | None = None  # only for work during which the weights can't change
+        self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
+
+    def caching(self, cache: Cache) -> "Engine":
+        """This engine, which then looks its removals up in `cache`, and adds those that it runs."""
+        engine = copy.copy(self)
+        engine.cache = cache
+        engine.asked = set()
+        return engine
+
+    def forward(self, inputs: Any) -> Tensor:
+        """The outputs alone, with gradients, and with no hook in the model."""
+        outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+    # Removing features
+
+    def outputs(self, requests: Sequence[Removals]) -> list[Tensor]:
+        """For each request, the outputs of its passes, on the CPU. Nothing is cached."""
+        by_pass: dict[Pass, Tensor] = {}
+        for passes, outputs in self._run(requests):
+            by_pass.update(zip(passes, outputs, strict=True))
+        return [
+            torch.stack([by_pass[number, row] for row in range(len(request.keep))])
+            for number, request in enumerate(requests)
+        ]
+
+    def intact_outputs(self, inputs: Any) -> Tensor:
+        """Of a batch, in the way that removals run, and on the CPU."""
+        return self._checked_forward(each_tensor(Tensor.clone, inputs))
+
+    def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]:
+        """What each request's removals do to the class beside it. Repeats, and what is in the cache, don't run."""
+        shared: Cache = {} if self.cache is None else self.cache
+        caches = [{} if request.cut.index is None else shared for request in requests]  # foreign inputs have no name
+        ids: list[list[int]] = []
+        missing: list[Removals] = []
+        planned: set[tuple[int, int, int]] = set()
+        for request, chosen, cache in zip(requests, classes, caches, strict=True):
+            keep = np.vstack([np.ones((1, request.cut.count), dtype=bool), request.keep])  # the intact input leads
+            ids.append(removal_ids(request.cut, keep, self._way(request)))
+            self.asked.update(ids[-1])
+            new_rows = []
+            for row, removal in enumerate(ids[-1]):
+                if (removal, chosen) not in cache and (id(cache), removal, chosen) not in planned:
+                    planned.add((id(cache), removal, chosen))
+                    new_rows.append(row)
+            missing.append(request._replace(keep=keep[new_rows]))
+
+        for passes, outputs in self._run(missing):
+            for number, members in groupby(range(len(passes)), key=lambda place: passes[place][0]):
+                places = list(members)
+                request = missing[number]
+                ran = request._replace(keep=request.keep[[passes[place][1] for place in places]])
+                self._keep_readings(caches[number], ran, outputs[places], classes[number])
+        return list(map(_looked_up, caches, ids, classes))
+
+    def take_as_intact(self, cuts: Sequence[Cut], classes: Sequence[int]) -> None:
+        """Say that these samples' `intact` outputs are this model's own, so that they needn't run again."""
+        for cut, chosen in zip(cuts, classes, strict=True):
+            if self.cache is not None and cut.index is not None and cut.intact is not None:
+                whole = Removals(cut, np.ones((1, cut.count), dtype=bool))
+                self._keep_readings(self.cache, whole, cut.intact.float().cpu(), chosen)
+
+    def _keep_readings(self, cache: Cache, ran: Removals, outputs: Tensor, chosen: int) -> None:
+        cut = ran.cut
+        assert cut.intact is not None
+        ids = removal_ids(cut, ran.keep, self._way(ran))
+        for component in {chosen, chosen if cut.other_class is None else cut.other_class}:
+            rows = readings(self.task.target, outputs, cut.intact, component)
+            cache.update(((removal, component), row) for removal, row in zip(ids, rows, strict=True))
+
+    def _way(self, request: Removals) -> str:
+        return request.how or (BY_THE_TASK if self.task.remove else self.split.removal)
+
+    def _run(self, requests: Sequence[Removals]) -> Iterator[tuple[list[Pass], Tensor]]:
+        """Each batch's passes, and their outputs. A batch depends only on the requests."""
+        indices = [request.cut.index for request in requests if request.cut.index is not None]
+        size = self.split.samples.batch_size(np.array(indices) if indices else self.split.test)
+        for batch in full_batches(self._reduced_inputs(requests, size), size):
+            yield batch.passes, self._checked_forward(batch.inputs)
+
+    def _reduced_inputs(self, requests: Sequence[Removals], size: int) -> Iterator[Rows]:
+        """They are made only as they are needed, since all of them may not fit in memory."""
+        for number, request in enumerate(requests):
+            for start in range(0, len(request.keep), size):
+                row = start
+                for inputs in self._removed(request, request.keep[start : start + size]):
+                    count = count_of(inputs)
+                    yield Rows([(number, row + offset) for offset in range(count)], inputs)
+                    row += count
+
+    def _removed(self, request: Removals, keep: np.ndarray) -> list[Any]:
+        cut = request.cut
+        if self.task.remove and not request.how:
+            return [self.task.remove(each_tensor(Tensor.clone, cut.inputs), gone[None]) for gone in cut.places(~keep)]
+        return cut.features.remove(cut, keep, self._way(request))
+
+    @torch.no_grad()
+    def _checked_forward(self, inputs: Any) -> Tensor:
+        """One transfer brings a batch's outputs back. A batch that doesn't fit the device is halved."""
+        try:
+            with plainly(), same_draws(self.split.draw_seed, self.split.device):
+                outputs = self.forward(inputs).float().cpu()
+        except torch.OutOfMemoryError:
+            largest = min(count_of(inputs), self.max_batch)
+            if largest == 1:
+                raise
+            self.max_batch = largest // 2
+        else:
+            if not outputs.isfinite().all():
+                raise FloatingPointError("The model returns NaN or infinity when parts of its input are removed.")
+            return outputs
+        return self._checked_forward(inputs)  # outside the handler, whose traceback holds the failed batch's memory
+
+    # Explainers
+
+    def maps(self, explainer: Explainer, cuts: list[Cut], classes: Tensor, *, is_control: bool = False) -> Mask:
+        """An explainer's maps of one batch. Unless it `is_control`, the cuts' `intact` outputs are this model's own."""
+        try:
+            return self._maps(explainer, cuts, classes, is_control)
+        except (BadInput, NotApplicable):
+            raise
+        except Exception as error:
+            if cuts[0].index is not None:
+                error.add_note(f"It was explaining {self._culprits(explainer, cuts, classes)}.")
+            raise
+
+    def layer_read(self, explainer: Explainer) -> str:
+        """In words, the layer that an explainer reads. Empty if it reads none."""
+        first = self.split.test[:1]
+        [cut] = self.split.cut(first, self.split.load(first)[0])
+        return explainer.layer_read(self, cut)
+
+    def _maps(self, explainer: Explainer, cuts: list[Cut], classes: Tensor, is_control: bool) -> Mask:
+        engine = self.caching({} if self.cache is None else self.cache)
+        own_outputs = None
+        if not is_control:
+            own_outputs = torch.cat([cut.intact for cut in cuts if cut.intact is not None]).to(self.split.device)
+            if explainer.traits.by_removal:
+                engine.take_as_intact(cuts, classes.tolist())
+        inputs = as_one_batch([cut.inputs for cut in cuts])
+        with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
+            return explainer.explain(engine, inputs, classes, cuts, own_outputs)
+
+    def _culprits(self, explainer: Explainer, cuts: list[Cut], classes: Tensor) -> str:
+        """The first sample of a batch on which the explainer also fails alone, or else the batch."""
+        if len(cuts) > 1:
+            for cut, chosen in zip(cuts, classes[:, None], strict=True):
+                try:
+                    self._maps(explainer, [cut], chosen, is_control=True)
+                except Exception:
+                    return self.split.name_of(cut.index)
+        return listing(self.split.name_of(cut.index) for cut in cuts)
+
+    # Scrambled weights
+
+    @property
+    def scrambler(self) -> Scrambler:
+        if self.memory.scrambler is None or self.memory.scrambler.model is not self.model:
+            self.memory.scrambler = Scrambler(self.model, torch.Generator().manual_seed(self.split.draw_seed))
+        return self.memory.scrambler
+
+    @contextmanager
+    def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
+        """An engine for the model with every parameter redrawn. The weights come back at the end."""
+        with self.scrambler.scrambled(seed):
+            yield self.caching({})
+
+    # Sites
+
+    def with_masks(
+        self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None
+    ) -> Prediction:
+        """The outputs with `masks` imposed, and the model's other masks. Both have gradients."""
+        masks = masks or {}
+        for kind in masks:
+            require_known("mask to impose", kind, [site.kind for site in self.sites])
+        features = self.task.features.main
+        outputs: list[Tensor] = []
+        read_masks: list[dict[str, Mask]] = []
+        for rows, part, count in self._calls(inputs):
+            imposed = {kind: mask.of_samples(rows) for kind, mask in masks.items()}
+            with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
+                returned, read = hooks.run(self.model, self.sites, part, count, imposed, self.call, on_site, features)
+            outputs.append(self.task.outputs(returned, count))
+            read_masks.append(read)
+        joined = {kind: Mask.joined([read[kind] for read in read_masks]) for kind in read_masks[0]}
+        return torch.cat(outputs), {kind: self._with_tokens_hidden(kind, mask, inputs) for kind, mask in joined.items()}
+
+    def at_only(self, site: Site) -> "Engine":
+        """This engine, without the model's other sites."""
+        engine = copy.copy(self)
+        engine.sites = [site]
+        return engine
+
+    def candidate_sites(self, inputs: Any) -> list[Candidate]:
+        return candidates(self.model, inputs, count_of(inputs), self.call)
+
+    def places_of(self, kind: str, mask: Mask, inputs: Any) -> Places | None:
+        """Where in the inputs a site's cells lie."""
+        features = self.task.features.main
+        mask = mask.on_one_grid()
+        [site] = [site for site in self.sites if site.kind == kind]
+        declared = site_places.as_declared(site, mask, features.values(inputs).shape, features)
+        if declared or mask.grid or mask.layers or mask.in_windows:
+            return declared
+        cells = mask.values.shape[2]
+        key = site.name, kind, cells, tuple(tensor.shape[1:] for tensor in tensors_in(inputs))
+        if key not in self.layouts:
+            _, first_inputs, _ = next(self._calls(inputs))
+            with same_draws(self.split.draw_seed, self.split.device):
+                self.layouts[key] = site_places.as_used(site, cells, self.model, first_inputs, self.call, features)
+        return self.layouts[key]
+
+    def _with_tokens_hidden(self, kind: str, mask: Mask, inputs: Any) -> Mask:
+        if mask.grid or mask.layers or not tensors_in(inputs):
+            return mask
+        return with_tokens_hidden(mask, self.places_of(kind, mask, inputs), self.split.samples.special_places(inputs))
+
+    def _calls(self, inputs: Any) -> Iterator[tuple[slice, Any, int]]:
+        """The samples of each call that the model can take: which they are, their inputs, and how many."""
+        count = count_of(inputs)
+        for start in range(0, count, self.max_batch):
+            rows = slice(start, min(start + self.max_batch, count))
+            yield rows, inputs if count <= self.max_batch else of_samples(inputs, rows), rows.stop - start
+
+
+def _looked_up(cache: Cache, ids: list[int], chosen: int) -> Effects:
+    """The first of the `ids` is the intact input's."""
+    change, evidence, score = np.array([cache[removal, chosen] for removal in ids]).T
+    if np.isnan(evidence[1:]).any() and not np.isnan(evidence[0]):
+        raise BadInput(NAN_TARGET)
+    return Effects(change[1:], evidence[0] - evidence[1:], score[1:])
