@@ -13,8 +13,8 @@ import torch
 from benchmarks.bare import BarePasses
 from benchmarks.timing import show
 from faithfulness_tests import run
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.studies.published import published_study
+from faithfulness_tests.experiments.trainings import trained
+from faithfulness_tests.harness.published import published_study
 from unit_tests.experiments import experiment_of, result
 
 SMOL, LONG, PASSAGES = "HuggingFaceTB/SmolLM2-135M-Instruct", 2000, 4

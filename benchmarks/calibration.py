@@ -11,9 +11,9 @@ import torch
 from scipy.stats import binomtest
 from threadpoolctl import threadpool_limits
 
-from faithfulness_tests.measurements.controls import controls
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.placement import placed_masks
+from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.criteria.placement import placed_masks
+from faithfulness_tests.criteria.wp1 import controls
 from faithfulness_tests.papers.colour_constancy.ranked_bins import alignment
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics import published

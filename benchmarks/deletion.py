@@ -12,12 +12,12 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import fastest, show
-from faithfulness_tests.measurements.deletion_scores import SHARES, Scored, deletion_scores
-from faithfulness_tests.measurements.intact import intact_outputs
-from faithfulness_tests.measurements.maps import explainer_maps
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.criteria.deletion.intact import intact_outputs
+from faithfulness_tests.criteria.deletion.maps import explainer_maps
+from faithfulness_tests.criteria.deletion.scoring import SHARES, Scored, deletion_scores
+from faithfulness_tests.experiments.trainings import trained
+from faithfulness_tests.harness.published import published_study
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of, result
 
 SAMPLES = 12

@@ -17,7 +17,7 @@ import torch
 from benchmarks.bare import BarePasses
 from benchmarks.timing import cpu_seconds, show
 from faithfulness_tests import run
-from faithfulness_tests.studies.published import published_study
+from faithfulness_tests.harness.published import published_study
 
 VIT = "--faithfulness-model=google/vit-base-patch16-224", "--faithfulness-samples=50"
 

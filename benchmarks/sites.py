@@ -11,7 +11,7 @@ import transformers
 from benchmarks.timing import fastest, show
 from faithfulness_tests import ImageClassification, Variant
 from faithfulness_tests.engine.replay import encoder_replayed
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.experiments.trainings import trained
 from unit_tests.experiments import make_experiment, result
 
 

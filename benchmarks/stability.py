@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from faithfulness_tests import QUICK
+from faithfulness_tests.findings.document import Document, pooled, read_findings
+from faithfulness_tests.findings.grid import verdict_grid
 from faithfulness_tests.harness.accepted import Accepted, Entry, write_accepted
 from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
 from faithfulness_tests.papers.colour_constancy.chapters import SEEDS
-from faithfulness_tests.report.findings import Document, pooled, read_findings
-from faithfulness_tests.report.overview import verdict_grid
 
 MOST_INCONCLUSIVE = 0.1
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from faithfulness_tests.criteria import Case
+    from faithfulness_tests.criteria.criterion import Case
+    from faithfulness_tests.criteria.trained_models import TrainedModels
+    from faithfulness_tests.criteria.verdict import Verdict
     from faithfulness_tests.models.trained import TrainedModel
-    from faithfulness_tests.rules.trained_models import TrainedModels
-    from faithfulness_tests.statistics.verdict import Verdict
 
 WORKER = "faithfulness-worker"
 

@@ -39,13 +39,13 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         return None
     try:
         if config.option.faithfulness_sites:
-            from faithfulness_tests.harness.site_listing import site_lines
+            from faithfulness_tests.harness.commands import site_lines
 
             lines = site_lines(options.read(config), options.given_study(config))
         elif config.args_source == config.ArgsSource.ARGS:
             raise BadInput("Listing or pruning the store runs no tests. Name none, and run them in another command.")
         else:
-            from faithfulness_tests.harness.store_commands import store_lines
+            from faithfulness_tests.harness.commands import store_lines
 
             lines = list(store_lines(options.read(config)))
         print("\n".join(lines))

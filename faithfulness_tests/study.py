@@ -1,172 +1,91 @@
-"""What to judge: a task, its data, and the variants with their saliency."""
-
-from __future__ import annotations
+"""The study that users write: of any task, with colour constancy as the default, and perhaps digits beside it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import product
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 
-from faithfulness_tests.data.folds import index_pairs
+import tcc_models
+from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.models.variant import Variant
-from faithfulness_tests.problems import BadInput, require_distinct, require_known, require_list
-from faithfulness_tests.saliency.explainers import Explainer
+from faithfulness_tests.papers.colour_constancy.settings import SALIENCY_VARIANTS, ColourSettings, ColourStudy
+from faithfulness_tests.papers.colour_constancy.task import ColourConstancy
+from faithfulness_tests.papers.digits.settings import Digits
+from faithfulness_tests.papers.digits.task import DigitClassification
+from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.settings import Effort, Thresholds, Training
 from faithfulness_tests.tasks.task import Task
-
-SITE_CRITERIA = ("wp1", "placement", "wp2", "divergence")
-RESERVED = ("constant-guess", "grey-world", "digits")
-
-
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """What gets a verdict: a variant's sites together, or one of its explainers."""
-
-    study: BaseStudy
-    variant: Variant
-    explainer: Explainer | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.variant.name}/{self.explainer.name}" if self.explainer else self.variant.name
-
-    @property
-    def names(self) -> dict[str, str | None]:
-        """Apart, since either part may hold a slash."""
-        explainer = self.explainer.name if self.explainer else None
-        return {"variant": self.name, "model": self.variant.name, "explainer": explainer}
-
-    @property
-    def folds(self) -> list[int | None]:
-        """Of its tests. None is the pooled one, which is all that a pretrained model needs."""
-        return [None] if self.variant.pretrained else [*range(self.study.fold_count), None]
-
-    @property
-    def default_criteria(self) -> Sequence[str]:
-        baseline = self.study.baseline_variant
-        is_compared = bool(baseline and baseline.pretrained == self.variant.pretrained)
-        if self.explainer:
-            speaks_for_the_model = not self.variant.sites and self.explainer is self.variant.parsed_explainers[0]
-            first = ["accuracy"] if is_compared and self.variant.pretrained and speaks_for_the_model else []
-            return [*first, *self.study.task.explainer_criteria]
-        names = [name for name in SITE_CRITERIA if name != "wp2" or not self.variant.pretrained]
-        return ["accuracy", *names] if is_compared else names
+from tcc_models.variants import DESIGNS, same_network_as
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaseStudy(Training, Effort, Thresholds):
-    """A study of any task. Users write `Study`, which adds the papers' settings and defaults."""
+class Study(ColourStudy):
+    """docs/reference.md explains each setting, by the group that it comes from."""
 
-    task: Task
-    variants: Sequence[Variant | str]
-    baseline: Variant | str | None = None
+    task: Task = field(default_factory=ColourConstancy)
+    variants: Sequence[Variant | str] = SALIENCY_VARIANTS
+    digits: Digits | None = None
 
-    data: Any = field(default=None, repr=False)  # a path, or a Dataset of (input, target)
-    folds: Any = 4  # a number, or pairs of train and test indices
-    repeats: int = 1  # trainings per fold
-    seed: int = 0
-
-    name: str | None = None
-    criteria: Sequence[str] | None = None
-    rule: str = "paired"
-    accepted: str | Path | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not isinstance(self.task, Task):
-            raise BadInput(f"`task` is {self.task!r}. Write task=ImageClassification(), or task=Task(error=...).")
-        self._require_whole(0, "seed")
-        self._require_whole(1, "repeats")
-        if hasattr(self.folds, "split") or hasattr(self.folds, "__iter__"):
-            object.__setattr__(self, "folds", index_pairs(self.folds))
-        else:
-            self._require_whole(2, "folds")
-        for name, margin in self.unset(self.task.margins).items():
-            object.__setattr__(self, name, margin)
-        require_known("rule", self.rule, ("paired", "published"))
-        require_list("criteria", self.criteria or ())
-        require_known("removal", self.removal or self.task.features.removals[0], self.task.features.removals)
-        self._check_variants()
-
-    @property
-    def fold_count(self) -> int:
-        if self.all_pretrained:
-            return 1
-        return len(self.folds) if isinstance(self.folds, tuple) else int(self.folds)
-
-    @property
-    def thresholds(self) -> Thresholds:
-        return Thresholds(**self.group(Thresholds))
-
-    @property
-    def all_pretrained(self) -> bool:
-        return bool(self.judged) and all(variant.pretrained for variant in self.judged.values())
-
-    def variant_of(self, name: str) -> Variant:
-        """`name` is an explanation's, a variant's or the baseline's."""
-        explanation = self.explanations.get(name)
-        variant = explanation.variant if explanation else self.judged.get(name, self.baseline_variant)
-        assert variant
-        return variant
-
-    def trainings(self, variant: Variant) -> list[tuple[int, int]]:
-        """The fold and repeat of each of a variant's trained models."""
-        return [(0, 0)] if variant.pretrained else list(product(range(self.fold_count), range(self.repeats)))
-
-    @cached_property
-    def judged(self) -> dict[str, Variant]:
-        return {variant.name: variant for variant in map(self._resolved, self.variants)}
-
-    @cached_property
-    def baseline_variant(self) -> Variant | None:
-        if isinstance(self.baseline, str) and self.baseline in self.judged:
-            return self.judged[self.baseline]
-        return None if self.baseline is None else self._resolved(self.baseline)
+    _keyed_bases = ColourSettings, Training, Effort, Thresholds
 
     @cached_property
     def parts(self) -> list[BaseStudy]:
-        """A study has one task. Others may run and be reported with it."""
-        return [self]
+        return [self, self._of_digits(self.digits)] if self.digits else [self]
 
-    @cached_property
-    def explanations(self) -> dict[str, Explanation]:
-        """Of all parts."""
-        found = [
-            Explanation(part, variant, explainer)
-            for part in self.parts
-            for variant in part.judged.values()
-            for explainer in (None, *variant.parsed_explainers)
-            if explainer or variant.sites
-        ]
-        require_distinct("variants", [explanation.name for explanation in found])
-        return {explanation.name: explanation for explanation in found}
+    @property
+    def unused_settings(self) -> list[str]:
+        """The report leaves them out."""
+        return [] if isinstance(self.task, ColourConstancy) else [field.name for field in fields(ColourSettings)]
+
+    def _of_digits(self, digits: Digits) -> BaseStudy:
+        shared = {name: getattr(self, name) for name in ("repeats", "seed", "precision", "threads")}
+        shared |= {name: getattr(digits, name) for name in ("epochs", "batch_size", "learning_rate")}
+        shared |= self.group(Thresholds) | {
+            name: getattr(Thresholds, name) for name in ("unchanged", "deletion_margin")
+        }
+        variants = digits.variants(self.scale) if digits.methods else []
+        folds = BaseStudy.folds if isinstance(self.folds, tuple) else self.folds
+        return type(self)(task=DigitClassification(digits), variants=variants, folds=folds, **shared)
 
     def _check_variants(self) -> None:
-        names = [self._resolved(variant).name for variant in require_list("variants", self.variants)]
-        if self.baseline_variant and self.baseline not in self.variants and self.baseline not in names:
-            names.append(self.baseline_variant.name)
-        require_distinct("variants", names + [name for name, each in self.explanations.items() if each.explainer])
-        if not self.task.part and (taken := [name for name in names if name in RESERVED]):
-            raise BadInput(f"{taken[0]!r} can't name a variant. Use text other than {', '.join(RESERVED)}.")
-        baseline = self.baseline_variant
-        if baseline and baseline.pretrained and not any(variant.pretrained for variant in self.judged.values()):
-            raise BadInput("A `pretrained` `baseline` is compared only with `pretrained` variants, and there is none.")
-
-    def require_saliency(self) -> None:
-        """Not asked on making a study, so that its sites can be listed first."""
-        for variant in self.judged.values():
-            if not variant.sites and not variant.explainers:
-                raise BadInput(
-                    f"Variant {variant.name!r} has no `sites` or `explainers` to judge. Name one, or make it the "
-                    "`baseline`. --faithfulness-sites lists the sites that it could have."
-                )
-
-    def _resolved(self, variant: Variant | str) -> Variant:
-        return variant if isinstance(variant, Variant) else self._built_in(variant)
+        if self.digits is not None and not isinstance(self.digits, Digits):
+            raise BadInput(f"`digits` is {self.digits!r}. Write digits=Digits().")
+        if not isinstance(self.task, ColourConstancy):
+            self.refuse_colour_settings()
+        elif explained := [name for name, each in self.judged.items() if each.explainers and not self.task.is_aimed]:
+            raise BadInput(
+                f"Variant {explained[0]!r} has `explainers`, which explain a class. Name the study's `task`."
+            )
+        super()._check_variants()
 
     def _built_in(self, name: str) -> Variant:
-        raise BadInput(
-            f"This task has no built-in variants, such as {name!r}. List your own as variants=[Variant(...)]."
-        )
+        if not isinstance(self.task, ColourConstancy):
+            return super()._built_in(name)
+        require_known("variant", name, DESIGNS)
+        weights = {"encoder_weights": str(self.encoder_weights)} if self.scale == "paper" else {}
+        build = partial(tcc_models.build, same_network_as(name), self.scale, **weights)  # type: ignore[arg-type]
+        return Variant(name, build, DESIGNS[name].sites, twin=partial(build, twin=True))
+
+
+# The two built-in studies. Adapt one with `dataclasses.replace`.
+QUICK = Study(
+    name="quick",
+    baseline="B",
+    criteria=("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits"),
+    digits=Digits(),
+)
+
+PAPER = replace(
+    QUICK,
+    name="paper",
+    scale="paper",
+    frame_size=512,
+    epochs=500,
+    batch_size=1,
+    learning_rate=3e-5,
+    optimizer="rmsprop",
+    schedule="constant",
+    augment=True,
+    precision="auto",
+    adversary_sequences=None,
+    digits=Digits(per_class=None, epochs=10, batch_size=64, learning_rate=3e-4),
+)

@@ -11,6 +11,7 @@ from faithfulness_tests import Baseline, Cause, Inaccurate, Inconclusive, Labell
     failure=Inaccurate,
     must_decide=False,
     if_learned=False,
+    settings=["accuracy_margin"],
 )
 def test_accuracy(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A model with saliency is about as accurate as the baseline, which has none.
@@ -37,7 +38,7 @@ def test_accuracy(trained_models: TrainedModels, verdict: Verdict) -> None:
         raise doubt
     if gain.low <= -margin:
         reason = f"{subject} may or may not cost {words.margin(margin)} against the baseline"
-        found.settle("inconclusive", f"{reason}: {gain.remedy_around(-margin)}.")
+        found.settle("inconclusive", f"{reason}: {verdict.remedy_around(gain, -margin)}.")
         raise Inconclusive(found.reason, cause=Cause.TOO_LITTLE_DATA)
     verdict.passes(
         found.settle("pass", f"{subject} costs less than {words.margin(margin)} against the baseline.").reason

@@ -6,6 +6,7 @@ from faithfulness_tests import Comparison, Imposable, Trainable, TrainedModels, 
     source="Wiegreffe and Pinter, 2019",
     title="Adversary: can no other mask be trained to do?",
     measures=["adversaries"],
+    settings=["adversary_sequences", "unchanged", "smallest_gain", "divergence_minimum", "divergence_threshold"],
 )
 def test_adversarial(trained_models: TrainedModels, verdict: Verdict) -> None:
     """No second model can be trained to give the same outputs with very different masks.

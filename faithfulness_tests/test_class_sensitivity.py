@@ -6,6 +6,7 @@ from faithfulness_tests import TrainedModels, Unfaithful, Verdict, criterion
     title="Class sensitivity: is it about this class?",
     measures=["other classes"],
     informs_unless_named=True,
+    settings=["deletion_margin", "removal"],
 )
 def test_class_sensitivity(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The map marks more of what matters to the predicted class than the same explainer's map for another class does.

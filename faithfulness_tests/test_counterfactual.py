@@ -10,6 +10,14 @@ PLOTTED = 64  # samples per mask that a finding keeps
     source="Jain and Wallace, 2019",
     title="Counterfactual: can no other mask be found to do?",
     measures=["counterfactual search"],
+    settings=[
+        "search_steps",
+        "search_sequences",
+        "unchanged",
+        "smallest_gain",
+        "divergence_minimum",
+        "divergence_threshold",
+    ],
 )
 def test_counterfactual(trained_models: TrainedModels, verdict: Verdict) -> None:
     """No search finds a very different mask that leaves the output almost unchanged.

@@ -33,6 +33,7 @@ def _unless_near_the_reference(lead: Comparison, scores: MapScores) -> Compariso
     title="Deletion: does it mark the input that matters?",
     measures=["deletion"],
     stops_by=requirements,
+    settings=["deletion_margin", "removal"],
 )
 def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
     """Removing the most salient parts of the input changes the output more than removing the least salient ones.

@@ -12,6 +12,7 @@ CASES = {
     source="Rizzo et al.",
     title="Divergence: do shuffled masks differ enough to tell?",
     counts=False,
+    settings=["smallest_gain", "divergence_minimum", "divergence_threshold"],
 )
 def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The permuted masks differ enough from the learned ones for a small gain to mean that the saliency is unused.

@@ -6,6 +6,7 @@ from faithfulness_tests import Imposable, Labelled, TrainedModels, Verdict, crit
     source="Serrano and Smith, 2019",
     title="Erasure: do the highest weights matter most?",
     measures=["erasure"],
+    settings=["smallest_gain"],
 )
 def test_erasure(trained_models: TrainedModels, verdict: Verdict) -> None:
     """Zeroing a mask's highest weights, and renormalising, hurts more than zeroing as many at random.

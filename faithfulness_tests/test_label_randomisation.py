@@ -6,6 +6,7 @@ from faithfulness_tests import Readable, Trainable, TrainedModels, Verdict, crit
     source="Adebayo et al., 2018",
     title="Label randomisation: does it depend on the labels?",
     measures=["shuffled labels"],
+    settings=["deletion_margin", "removal", "randomised_samples", "smallest_gain"],
 )
 def test_label_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
     """What the saliency marks comes from the labels that the model was trained on.

@@ -8,6 +8,7 @@ from faithfulness_tests import Inconclusive, Trainable, TrainedModels, Verdict, 
     measures=["ranked bins"],
     after="wp1",
     fails_alone=lambda trained_models, verdict: trained_models.alignment().require_excess(verdict),
+    settings=["lda_margin"],
 )
 def test_lda_alignment(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The cells that the saliency ranks highest are those that best separate warm light from cool.

@@ -8,6 +8,7 @@ from faithfulness_tests import Inconclusive, TrainedModels, Verdict, criterion
     title="LDA on digits: does it mark what tells two digits apart?",
     measures=["maps"],
     fails_alone=lambda trained_models, verdict: trained_models.alignment().require_excess(verdict),
+    settings=["lda_margin", "digit_accuracy"],
 )
 def test_lda_digits(trained_models: TrainedModels, verdict: Verdict) -> None:
     """An explainer marks the pixels that separate two classes of digit, as a linear discriminant's direction does.

@@ -6,6 +6,7 @@ from faithfulness_tests import Inconclusive, Readable, TrainedModels, Verdict, c
     source="Adebayo et al., 2018",
     title="Model randomisation: does it depend on the weights?",
     measures=["randomised layers"],
+    settings=["deletion_margin", "removal", "randomised_samples", "smallest_gain"],
 )
 def test_model_randomisation(trained_models: TrainedModels, verdict: Verdict) -> None:
     """What the saliency marks comes from the weights that the model learned.

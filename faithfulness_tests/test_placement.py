@@ -19,6 +19,7 @@ from faithfulness_tests import (
     title="Placement: is the mask high where the input is used?",
     measures=["placement"],
     must_decide=False,
+    settings=["placement_margin"],
 )
 def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A mask is high where the model draws on the input, as |gradient × input| shows with the masks held.

@@ -9,6 +9,7 @@ CONTROLS = ("random", "permuted", "constant")
     title="WP1: does the model need its mask?",
     published=True,
     if_learned=False,
+    settings=["rule", "unchanged", "smallest_gain", "divergence_minimum", "divergence_threshold"],
 )
 def test_wp1(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A model that uses its saliency gets worse when any one mask is replaced by a random, permuted or constant one.

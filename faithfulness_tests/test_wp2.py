@@ -11,6 +11,7 @@ ROUNDING = 1e-4  # a distance that float32 alone can give, for masks whose floor
     after="wp1",
     of_recipe=True,
     published=True,
+    settings=["rule", "smallest_gain", "divergence_minimum", "divergence_threshold"],
 )
 def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
     """A twin, which is a copy of the network that sees each part of the input alone, does better with this model's

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from faithfulness_tests.models.hub import model_folder
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.studies.hub import model_folder
 
 
 def require_on_the_hub(name):

@@ -3,15 +3,16 @@
 import numpy as np
 
 from faithfulness_tests import ImageClassification
-from faithfulness_tests.measurements.looks import Depths
+from faithfulness_tests.criteria.claims import of_these_models
+from faithfulness_tests.criteria.deletion.looks import Depths
+from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
+from faithfulness_tests.criteria.judgements import combine
+from faithfulness_tests.criteria.paired import compare
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.claims import of_these_models
-from faithfulness_tests.statistics.judgements import combine
 from faithfulness_tests.statistics.looks import look_sizes
-from faithfulness_tests.statistics.map_scores import RANDOM, REFERENCE, MapScores
-from faithfulness_tests.statistics.paired import compare
 from faithfulness_tests.statistics.units import Units
 from faithfulness_tests.test_deletion import requirements
+from faithfulness_tests.words import RANDOM
 from unit_tests.experiments import by_rule
 
 MEAN_ERROR = 3.0

@@ -33,8 +33,8 @@ class LeastLikely(PredictedClass):
     def chosen(self, intact, labels=None):
         return intact.argmin(1)
 """,
-    "saliency/methods/channel.py": """
-from faithfulness_tests.saliency.methods import explainer
+    "explainers/methods/channel.py": """
+from faithfulness_tests.explainers.methods import explainer
 
 
 @explainer("channel", 1)

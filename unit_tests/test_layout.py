@@ -14,28 +14,17 @@ from unit_tests.project import ROOT
 
 PACKAGE = ROOT / "faithfulness_tests"
 # By folder, what it does without, though it may lie above.
+MEASURING = ["data", "targets", "features", "tasks", "sites", "explainers", "engine", "models", "experiments"]
 FORBIDDEN = {
-    "statistics": ["torch", "pathlib", "pytest"],
-    **{
-        folder: ["pytest"] for folder in ("store", "data", "tasks", "saliency", "models", "experiments", "measurements")
-    },
-    "report": [
-        "data",
-        "targets",
-        "features",
-        "tasks",
-        "saliency",
-        "models",
-        "experiments",
-        "measurements",
-        "torch",
-        "pytest",
-    ],
+    "statistics": ["torch", "pathlib", "pytest", "words"],
+    **{folder: ["pytest"] for folder in ("store", *MEASURING)},
+    "findings": [*MEASURING, "torch", "pytest"],
+    "report": [*MEASURING, "torch", "pytest", "statistics", "scipy"],  # it only renders
 }
 JUDGE = [
     file
     for file in PACKAGE.rglob("*.py")
-    if file.relative_to(PACKAGE).parts[0] not in ("data", "tasks", "papers", "studies")
+    if file.relative_to(PACKAGE).parts[0] not in ("data", "tasks", "papers", "study.py")
     and not file.name.startswith("test_lda_")
 ]
 # Released names of settings, criteria, tests and keys, and the lines that must mention them.
@@ -54,7 +43,7 @@ def imports(file):
 
 def test_imports_run_one_way():
     found = layers.imports_in(PACKAGE)
-    assert "rules.trained_models" in found["test_wp1"]
+    assert "criteria.trained_models" in found["test_wp1"]
     assert (layers.upward_imports(found), layers.circle_in(found)) == ([], [])
 
 

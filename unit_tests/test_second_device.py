@@ -18,9 +18,9 @@ from faithfulness_tests import (
     Variant,
     run,
 )
-from faithfulness_tests.measurements.own import as_measurement
-from faithfulness_tests.saliency.explainers import built_in
-from faithfulness_tests.studies.text import text_study
+from faithfulness_tests.criteria.measurement import as_measurement
+from faithfulness_tests.explainers.explainer import built_in
+from faithfulness_tests.papers.text import text_study
 from unit_tests.engine.callers import calls_from_elsewhere
 from unit_tests.experiments import experiment_of, result
 from unit_tests.second_device import DEVICE, SecondDevice

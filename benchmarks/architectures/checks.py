@@ -17,14 +17,14 @@ from faithfulness_tests import ImageClassification, Study, TextClassification, V
 from faithfulness_tests.data.inputs import call, resized
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.explainers.classifiers import Bound
+from faithfulness_tests.explainers.feature_maps import feature_map, located
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.candidates import candidates
-from faithfulness_tests.saliency.classifiers import Bound
-from faithfulness_tests.saliency.feature_maps import feature_map, located
-from faithfulness_tests.saliency.gradients import prepared
+from faithfulness_tests.sites.candidates import candidates
+from faithfulness_tests.sites.lending import prepared
 from faithfulness_tests.store.store import Store
 
 WORKS, SKIPPED, INCOMPLETE, MISREAD, RAISED = "works", "skipped", "says that it doesn't add up", "MISREAD", "RAISED"

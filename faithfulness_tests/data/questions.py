@@ -104,7 +104,7 @@ def sentences_of(text: str) -> tuple[str, ...]:
 def _table(data: Any) -> Table:
     if isinstance(data, str | PathLike):
         try:
-            return read_table(Path(data), REQUIRED, OPTIONAL)
+            return read_table(Path(data), REQUIRED, OPTIONAL, has_prose=True)
         except OSError as error:
             raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
     records = [data[k] for k in range(len(data))] if isinstance(data, Sequence) or hasattr(data, "features") else []

@@ -13,7 +13,6 @@ from faithfulness_tests.problems import BadInput, NotATable, listing
 
 SEPARATORS = ";\t,"
 GROUP_COLUMNS = ("group", "groups")
-TEXT_COLUMNS = ("text", "context")
 NOT_USED = "Not used"
 AS_JSON = "Write one object per line, or one array of objects."
 LONGEST_CELL = 2**31 - 1
@@ -41,8 +40,11 @@ def not_used(columns: Sequence[str] = (), files: Sequence[str] = ()) -> dict[str
     return {NOT_USED: " ".join(parts)} if parts else {}
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """The header is the first row that has the required names. Every row must fill the first of them."""
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = (), *, has_prose: bool = False) -> Table:
+    """The header is the first row that has the required names. Every row must fill the first of them.
+
+    In a table that `has_prose`, a stray quotation mark is an error, since it could swallow the rows after it.
+    """
     if path.suffix.lower() in (".parquet", ".pq"):
         table = of_records(path, _parquet_rows(path), required)
     elif re.match(r"\s*\[\s*[{\]]", text := read_text(path)):
@@ -50,7 +52,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     elif text.lstrip().startswith("{"):
         table = of_records(path, _json_lines(path, text), required)
     else:
-        table = _delimited(path, text, required)
+        table = _delimited(path, text, required, has_prose)
     for name in (*required, *optional, *GROUP_COLUMNS):
         if table.header.count(name) > 1:
             raise BadInput(f"{path} has two columns named {name!r}. Remove one.")
@@ -73,7 +75,7 @@ def stated_groups(cells: dict[str, str]) -> tuple[str, ...]:
     return tuple(f"{column} {name}" for column, name in plain.items() if name)
 
 
-def _delimited(path: Path, text: str, required: Sequence[str]) -> Table:
+def _delimited(path: Path, text: str, required: Sequence[str], strict: bool) -> Table:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     start, separator, header = next(_headers(lines, required), (0, "", []))
     if not header:
@@ -85,7 +87,7 @@ def _delimited(path: Path, text: str, required: Sequence[str]) -> Table:
         # Many such files quote nothing, so a text may begin with a quotation mark that is its own.
         found = [(number, [_unquoted(cell.strip()) for cell in cells]) for number, cells in body]
     else:
-        found = _as_csv(path, "\n".join(text.split("\n")[start:]), start, separator, strict=required[0] in TEXT_COLUMNS)
+        found = _as_csv(path, "\n".join(text.split("\n")[start:]), start, separator, strict)
     found = [(number, cells) for number, cells in found if any(cells)]
     width = max(position for position, name in enumerate(header) if name) + 1
     for number, cells in found:  # a comma within a number or a text would shift the cells after it
@@ -108,7 +110,7 @@ def _headers(lines: list[tuple[int, str]], required: Sequence[str]) -> Iterator[
 
 
 def _as_csv(path: Path, text: str, start: int, separator: str, strict: bool) -> list[Line]:
-    """Read `strict`ly, a stray quotation mark can't swallow the rows after it."""
+    """Not by pandas: one of its parsers joins rows at a stray quotation mark, and the other can't be lenient."""
     csv.field_size_limit(LONGEST_CELL)
     text = re.sub(rf'(?<=[^"])" +(?={separator}|$)', '"', text, flags=re.M)  # spaces after a cell's closing mark
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)

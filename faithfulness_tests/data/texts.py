@@ -31,7 +31,7 @@ class TextSamples(DatasetSamples):
 
 def read_texts(path: Path, labeller: Labeller) -> Labelled:
     """A sample is a pair if the table has a column `text_pair`."""
-    table = read_table(path, ["text"], ["label", SECOND])
+    table = read_table(path, ["text"], ["label", SECOND], has_prose=True)
     cells = [row.get(labeller.column_of(table)) for row in table.rows]
     if cells[1:] and table.rows[-1]["text"].strip(" :").lower() in SUMS and cells[-1] not in cells[:-1]:
         raise BadInput(f"{table.origins[-1]} looks like a spreadsheet's sum, not a text. Remove it, or move it up.")

@@ -17,18 +17,17 @@ from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, full_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
 from faithfulness_tests.engine.scrambling import Scrambler
+from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Effects, Removals
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
-from faithfulness_tests.saliency import site_places
-from faithfulness_tests.saliency import sites as hooks
-from faithfulness_tests.saliency.candidates import Candidate, candidates
-from faithfulness_tests.saliency.explainers import Explainer
-from faithfulness_tests.saliency.gradients import plainly
-from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.saliency.places import Places, with_tokens_hidden
-from faithfulness_tests.saliency.site_names import Site
-from faithfulness_tests.saliency.sites import Masks
+from faithfulness_tests.sites import locating, taps
+from faithfulness_tests.sites.candidates import Candidate, candidates
+from faithfulness_tests.sites.lending import plainly
+from faithfulness_tests.sites.masks import Mask
+from faithfulness_tests.sites.names import Site
+from faithfulness_tests.sites.places import Places, with_tokens_hidden
+from faithfulness_tests.sites.taps import Masks
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
 
@@ -253,7 +252,7 @@ class Engine:
         for rows, part, count in self._calls(inputs):
             imposed = {kind: mask.of_samples(rows) for kind, mask in masks.items()}
             with nullcontext() if self.model.training else same_draws(self.split.draw_seed, self.split.device):
-                returned, read = hooks.run(self.model, self.sites, part, count, imposed, self.call, on_site, features)
+                returned, read = taps.run(self.model, self.sites, part, count, imposed, self.call, on_site, features)
             outputs.append(self.task.outputs(returned, count))
             read_masks.append(read)
         joined = {kind: Mask.joined([read[kind] for read in read_masks]) for kind in read_masks[0]}
@@ -273,7 +272,7 @@ class Engine:
         features = self.task.features.main
         mask = mask.on_one_grid()
         [site] = [site for site in self.sites if site.kind == kind]
-        declared = site_places.as_declared(site, mask, features.values(inputs).shape, features)
+        declared = locating.as_declared(site, mask, features.values(inputs).shape, features)
         if declared or mask.grid or mask.layers or mask.in_windows:
             return declared
         cells = mask.values.shape[2]
@@ -281,7 +280,7 @@ class Engine:
         if key not in self.layouts:
             _, first_inputs, _ = next(self._calls(inputs))
             with same_draws(self.split.draw_seed, self.split.device):
-                self.layouts[key] = site_places.as_used(site, cells, self.model, first_inputs, self.call, features)
+                self.layouts[key] = locating.as_used(site, cells, self.model, first_inputs, self.call, features)
         return self.layouts[key]
 
     def _with_tokens_hidden(self, kind: str, mask: Mask, inputs: Any) -> Mask:

@@ -6,9 +6,9 @@ from torch import nn
 
 from faithfulness_tests.data.inputs import Forward
 from faithfulness_tests.features.features import Features
-from faithfulness_tests.saliency.candidates import candidates
-from faithfulness_tests.saliency.site_names import ATTENTION, Site
-from faithfulness_tests.saliency.site_places import as_used
+from faithfulness_tests.sites.candidates import candidates
+from faithfulness_tests.sites.locating import as_used
+from faithfulness_tests.sites.names import ATTENTION, Site
 
 
 def last_attention(model: nn.Module, inputs: Any, forward: Forward, features: Features) -> str | None:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import each_tensor
 from faithfulness_tests.engine.engine import Engine
-from faithfulness_tests.saliency.gradients import hooked
-from faithfulness_tests.saliency.sites import Masks
+from faithfulness_tests.sites.lending import hooked
+from faithfulness_tests.sites.taps import Masks
 
 
 @contextmanager

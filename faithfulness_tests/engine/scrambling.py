@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from faithfulness_tests.saliency.gradients import borrowed, hooked, plainly
+from faithfulness_tests.sites.lending import borrowed, hooked, plainly
 
 OFFSETS = 2**16  # from which a parameter's noise may start
 

@@ -11,13 +11,13 @@ import torch
 from faithfulness_tests.data.folds import without_leaks
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.engine.engine import Memory
+from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.models.pretrained import PretrainedModels
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprinter
 from faithfulness_tests.store.jobs import GIVEN, MODEL, Job
 from faithfulness_tests.store.store import Store, file_digest
 from faithfulness_tests.store.users_code import Once, UsersCode
-from faithfulness_tests.study import BaseStudy
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
 

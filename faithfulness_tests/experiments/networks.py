@@ -18,13 +18,13 @@ from faithfulness_tests.engine.engine import Engine, Memory
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.task_keys import aims
 from faithfulness_tests.experiments.trials import Trial, jobs_among, plain, resolved
+from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.models.fitting import Build, fit, fit_by_own_loop, restore
 from faithfulness_tests.models.preflight import check_loss, checked_sites, require_fresh
 from faithfulness_tests.models.sigmoids import fitted_task, require_known_scale
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.models.training import Diverged, Loss
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, MODEL, Job

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.task_keys import aims, customised, own_loss
+from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.models.variant import Variant
-from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.recipes import (
     Recipe,
@@ -21,7 +22,6 @@ from faithfulness_tests.store.recipes import (
     samples_digest,
 )
 from faithfulness_tests.store.revisions import revisions
-from faithfulness_tests.study import BaseStudy
 from faithfulness_tests.tasks.splits import Split
 
 Plan = Callable[["Trial"], Job]

@@ -1,7 +1,9 @@
 """Sending trainings out through submitit. They write to the shared store, and pytest judges what comes back."""
 
 import os
+import subprocess
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +17,6 @@ from faithfulness_tests.experiments.trials import Plan, job_of
 from faithfulness_tests.harness.loading import open_experiments
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler, execute
-from faithfulness_tests.harness.slurm import Queue
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.store.jobs import MODEL, Job, with_needs
 from faithfulness_tests.store.store import Store
@@ -24,6 +25,18 @@ POLL = 1.0  # seconds
 DEFAULTS = {"name": "faithfulness", "timeout_min": 24 * 60}
 MOST_TIMEOUTS = 50  # a training outlives its time limit by resuming
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+INTERVAL = 10.0  # seconds between questions to the scheduler
+ENDED = {
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
+}
 
 
 @dataclass(frozen=True)
@@ -139,3 +152,33 @@ def cluster_parameter(setting: str) -> tuple[str, Any]:
     with suppress(ValueError):
         return name, float(text) if name.endswith("mem_gb") and not text.isdecimal() else int(text)
     return name, text
+
+
+class Queue:
+    def __init__(self) -> None:
+        self._asked = -INTERVAL
+        self._suspects: set[str] = set()
+
+    def ended(self, jobs: Collection[Any]) -> dict[str, str]:
+        """submitit's jobs by id, each with its last state. One being requeued can look ended, but only once."""
+        if not jobs or time.monotonic() - self._asked < INTERVAL:
+            return {}
+        self._asked, ids = time.monotonic(), [job.job_id for job in jobs]
+        if (states := _queued(ids)) is None:
+            states = {job.job_id: job.state.partition(" ")[0] for job in jobs}  # the accounting's, or UNKNOWN
+        over = {job: states.get(job, "gone from the queue") for job in ids if states.get(job, "FAILED") in ENDED}
+        confirmed = {job: state for job, state in over.items() if job in self._suspects}
+        self._suspects = set(over)
+        return confirmed
+
+
+def _queued(ids: Collection[str]) -> dict[str, str] | None:
+    """None if the scheduler doesn't answer, which says nothing about any job."""
+    command = ["squeue", "--noheader", "--states=all", "--format=%i %T", f"--jobs={','.join(ids)}"]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True)
+    except OSError:
+        return None
+    if done.returncode and "Invalid job id" not in done.stderr:
+        return None
+    return {row[0]: row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1}

@@ -12,14 +12,14 @@ from typing import Any
 
 import pytest
 
+from faithfulness_tests.findings.document import assemble, read_findings
+from faithfulness_tests.findings.explainer_scores import ranking, sample_scores
+from faithfulness_tests.findings.grid import called
+from faithfulness_tests.findings.measurements import Measurements
+from faithfulness_tests.findings.score_changes import falls, score_changes
 from faithfulness_tests.harness import accepted, options
 from faithfulness_tests.harness.provenance import SUITE, anonymous, provenance, rerun, typed_command, versions
 from faithfulness_tests.harness.run_state import RUN_STATE
-from faithfulness_tests.report import findings as documents
-from faithfulness_tests.report import overview
-from faithfulness_tests.report.measurements import Measurements
-from faithfulness_tests.report.ranking import ranking, sample_scores
-from faithfulness_tests.report.score_changes import falls, score_changes
 from faithfulness_tests.report.summary import terminal_lines
 from faithfulness_tests.report.superseding import replace_file
 from faithfulness_tests.report.writing import write_findings, write_unfinished
@@ -63,7 +63,7 @@ class Controller:
         self.report = self.options.report / ("summary.md" if self.options.no_page else "index.html")
         self.provenance = provenance(config)
         # Read first: it may be the very file that this run replaces.
-        self.earlier = documents.read_findings(self.options.compare) if self.options.compare else None
+        self.earlier = read_findings(self.options.compare) if self.options.compare else None
         # If this run is killed outright, an earlier run's report must not stand in for it.
         self.document = self._document(None, ["The run has not finished."])
         write_unfinished(self.options.report, self.document)
@@ -150,10 +150,8 @@ class Controller:
             },
         }
         entries = accepted.review(self.manifest["accepted"], findings, self.manifest["study"])
-        document = documents.assemble(
-            self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier
-        )
-        document |= {"judged": self.judged, "called": overview.called(document)}
+        document = assemble(self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier)
+        document |= {"judged": self.judged, "called": called(document)}
         document["ranking"] = ranking(document, measurements) if measurements else []
         document["sample_scores"] = sample_scores(document, measurements) if measurements else []
         if self.earlier:

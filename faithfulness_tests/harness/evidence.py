@@ -7,22 +7,22 @@ from functools import partial
 
 import numpy as np
 
-from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.criteria.criterion import Case, Criterion
+from faithfulness_tests.criteria.deletion.ranking import ranked
+from faithfulness_tests.criteria.judgements import Judgement
+from faithfulness_tests.criteria.needs import Baseline
+from faithfulness_tests.criteria.trained_models import TrainedModels
+from faithfulness_tests.criteria.verdict import Verdict
 from faithfulness_tests.experiments.checkpoints import is_one_checkpoint
 from faithfulness_tests.experiments.experiment import Experiments
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import Trial, job_of
 from faithfulness_tests.harness.judging import Body, judge, judge_as_published
 from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.selection import lacks
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.ranking import ranked
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.needs import Baseline
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.rules.trained_models import TrainedModels
-from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.units import Folds
-from faithfulness_tests.statistics.verdict import Verdict
 from faithfulness_tests.store.jobs import Job, JobFailed
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pytest
 
-from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.criteria.criterion import Case, Criterion
+from faithfulness_tests.criteria.judgements import Judgement
+from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.harness.accepted import Accepted
 from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.outcomes import ADVICE, Inconclusive, NotPassed
-from faithfulness_tests.statistics.judgements import Judgement
-from faithfulness_tests.study import BaseStudy
 
 ONE_MODEL = "One checkpoint is one model, so only its pooled test decides."
 UNNAMED = "This criterion only informs, unless it is asked for by name."

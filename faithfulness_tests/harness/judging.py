@@ -6,15 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from faithfulness_tests.criteria import Criterion
+from faithfulness_tests.criteria.claims import Rule, of_these_models
+from faithfulness_tests.criteria.criterion import Criterion
+from faithfulness_tests.criteria.judgements import Judgement
+from faithfulness_tests.criteria.trained_models import TrainedModels
+from faithfulness_tests.criteria.verdict import Verdict
 from faithfulness_tests.outcomes import Cause, Inconclusive
-from faithfulness_tests.rules.trained_models import TrainedModels
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.claims import Rule, of_these_models
-from faithfulness_tests.statistics.judgements import Judgement
-from faithfulness_tests.statistics.published import by_published_rule
+from faithfulness_tests.statistics.published import (
+    RULES,
+    fold_means,
+)
 from faithfulness_tests.statistics.units import Folds, Units
-from faithfulness_tests.statistics.verdict import Verdict
+from faithfulness_tests.words import Words
 
 Body = Callable[..., None]
 ONE_TRAINING = "One training can't show that the recipe does so. Set `repeats=4`, or give more `folds`."
@@ -82,3 +86,19 @@ def _applied(test: Body, models: TrainedModels, verdict: Verdict) -> Judgement:
 def _if_learned(found: Judgement, models: TrainedModels) -> Judgement:
     doubt = models.why_unlearned() if found.verdict != "skipped" else None
     return found.overruled("inconclusive", str(doubt), doubt.cause) if doubt else found
+
+
+def by_published_rule(
+    criterion: str, variant: str, family: Mapping[str, Folds | None], alpha: float, words: Words
+) -> Judgement:
+    """One variant's verdict, from all variants' folds."""
+    table = {name: fold_means(folds) if folds else None for name, folds in family.items()}
+    tests = RULES[criterion](table, alpha)[variant]
+    reasons = [
+        f"{name}: {words.amount(row['candidate_mean'])} against {words.amount(row['control_mean'])}, adjusted p = "
+        f"{row['adjusted_p']:.4f}"
+        for name, row in tests.items()
+    ]
+    passes = all(row["passes"] for row in tests.values())
+    reason = f"By the published rule, {'the gain is' if passes else 'there is no gain that is'} significant"
+    return Judgement("pass" if passes else "fail", f"{reason} ({'; '.join(reasons)}).", details={"published": tests})

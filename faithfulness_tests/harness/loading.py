@@ -15,10 +15,9 @@ from threadpoolctl import threadpool_limits
 from faithfulness_tests.experiments.experiment import Experiment, Experiments
 from faithfulness_tests.harness.options import PACKAGE, Options
 from faithfulness_tests.papers.digits.settings import Digits
-from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.store.store import Store
-from faithfulness_tests.studies.presets import PAPER, QUICK
+from faithfulness_tests.study import PAPER, QUICK, Study
 
 BUILT_IN = {"quick": QUICK, "paper": PAPER}
 BUILT_IN_ACCEPTED = PACKAGE / "accepted.toml"
@@ -33,14 +32,14 @@ def open_experiments(
     if given:  # by a script, whose other lines must not be part of a key
         study, files = _named(given[0], "study"), [given[1]]
     elif options.model:
-        from faithfulness_tests.studies.published import published_study
+        from faithfulness_tests.harness.published import published_study
 
         if options.study != Options.study:
             raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
         _limit_threads(Study.threads)
         study, files = published_study(options.model, options.explainer, options.data, options.label), []
     elif options.study == "text":
-        from faithfulness_tests.studies.text import text_study
+        from faithfulness_tests.papers.text import text_study
 
         study, files = text_study(options.data), []
     else:

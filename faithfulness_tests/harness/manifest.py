@@ -8,18 +8,18 @@ from typing import Any, cast
 
 import pytest
 
+from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.harness.accepted import Accepted, as_entries
 from faithfulness_tests.harness.applied import applied
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
+from faithfulness_tests.harness.published import Published
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
-from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.variant import Variant
-from faithfulness_tests.papers.study import Study
-from faithfulness_tests.studies.published import Published
-from faithfulness_tests.study import BaseStudy
+from faithfulness_tests.study import Study
 
 NOT_SETTINGS = ("name", "task", "variants", "criteria", "baseline", "digits", "accepted")
 # The format has a place for two studies. Their keys begin so, and count their samples under these names.

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from faithfulness_tests.compat.migration import migrate, unadopted_notice
 from faithfulness_tests.experiments.experiment import Experiments
+from faithfulness_tests.findings.document import read_findings
 from faithfulness_tests.harness.accepted import read_accepted
 from faithfulness_tests.harness.loading import require_writable
+from faithfulness_tests.harness.migration import migrate, unadopted_notice
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.trying_out import faults
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report.findings import read_findings
 from faithfulness_tests.store.jobs import MODEL, Job, with_needs
 from faithfulness_tests.store.recipes import PHRASES, UNKEYED, differences
 from faithfulness_tests.store.store import Record, Store, read_record

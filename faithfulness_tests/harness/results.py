@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faithfulness_tests.findings.document import pooled
+from faithfulness_tests.findings.explainer_scores import SAMPLE_COLUMNS, sample_rows
+from faithfulness_tests.findings.score_changes import falls, in_words
 from faithfulness_tests.harness.controller import Controller
 from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
-from faithfulness_tests.report.findings import pooled
 from faithfulness_tests.report.next_steps import blocking
-from faithfulness_tests.report.ranking import SAMPLE_COLUMNS, sample_rows
-from faithfulness_tests.report.score_changes import falls, in_words
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,10 +22,10 @@ from faithfulness_tests.harness.provenance import CALL, anonymous
 from faithfulness_tests.harness.results import Results
 from faithfulness_tests.models.pretrained import is_for_inference
 from faithfulness_tests.models.variant import is_model
-from faithfulness_tests.papers.study import Study
 from faithfulness_tests.problems import BadInput, require_known
-from faithfulness_tests.saliency.gradients import borrowed
+from faithfulness_tests.sites.lending import borrowed
 from faithfulness_tests.store.seeds import default_modes, same_draws
+from faithfulness_tests.study import Study
 
 ONLY_FOR_PYTEST = ("study", "model", "label", "cluster", "cluster_option", "list_store", "prune")
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")

@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
-from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.criteria.criterion import Case, Criterion
+from faithfulness_tests.experiments.base_study import BaseStudy, Explanation
 from faithfulness_tests.harness.options import CRITERIA, PACKAGE, Options
 from faithfulness_tests.problems import BadInput, listing, require_known
 from faithfulness_tests.store.recipes import is_suites
-from faithfulness_tests.study import BaseStudy, Explanation
 
 TAKEN = ("", "all", "faithfulness", "filterwarnings", "parametrize", "skip", "skipif", "usefixtures", "xfail")
 

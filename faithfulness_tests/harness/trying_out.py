@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection
 
+from faithfulness_tests.criteria.measurement import OWN_MEASUREMENT
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.harness.scheduler import Scheduler, describe
-from faithfulness_tests.measurements.own import OWN_MEASUREMENT
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, Job, with_needs
 from faithfulness_tests.store.recipes import is_built_in

@@ -9,18 +9,20 @@ from typing import Any
 
 import pytest
 
-from faithfulness_tests.criteria import Case, Criterion
+from faithfulness_tests.criteria.criterion import Case, Criterion
+from faithfulness_tests.criteria.trained_models import TrainedModels
+from faithfulness_tests.criteria.verdict import Verdict
 from faithfulness_tests.experiments.checkpoints import OtherFolds
+from faithfulness_tests.findings.document import FOLDERS
 from faithfulness_tests.harness import gate, intent, options
 from faithfulness_tests.harness.accepted import Accepted, read_accepted
 from faithfulness_tests.harness.cluster import Cluster
-from faithfulness_tests.harness.dry_run import dry_run
+from faithfulness_tests.harness.estimates import dry_run, estimate
 from faithfulness_tests.harness.evidence import Evidence
-from faithfulness_tests.harness.illustrations import illustrate
 from faithfulness_tests.harness.judging import new_verdict
 from faithfulness_tests.harness.loading import open_experiments
-from faithfulness_tests.harness.long_runs import estimate
 from faithfulness_tests.harness.manifest import describe_run, fold_members
+from faithfulness_tests.harness.picks import illustrate
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.provenance import loaded_libraries
@@ -29,10 +31,7 @@ from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
 from faithfulness_tests.outcomes import NotPassed
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.report.findings import FOLDERS
 from faithfulness_tests.report.writing import write_folds
-from faithfulness_tests.rules.trained_models import TrainedModels
-from faithfulness_tests.statistics.verdict import Verdict
 from faithfulness_tests.store.jobs import Job, JobFailed
 from faithfulness_tests.store.store import Store
 

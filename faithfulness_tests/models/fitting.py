@@ -9,8 +9,8 @@ from torch import nn
 
 from faithfulness_tests.models.training import Loss, train
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.gradients import hooked
 from faithfulness_tests.settings import Training
+from faithfulness_tests.sites.lending import hooked
 from faithfulness_tests.store.jobs import Checkpoint
 from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.tasks.splits import Split

@@ -12,8 +12,8 @@ from torch.utils.data import Dataset
 from faithfulness_tests.data.inputs import count_of
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.saliency import sites
-from faithfulness_tests.saliency.sites import NotImposed
+from faithfulness_tests.sites import taps
+from faithfulness_tests.sites.taps import NotImposed
 
 
 class TrainingSamples(Dataset[tuple[Any, Any]]):
@@ -43,12 +43,12 @@ def guided_dataset(twin: TrainedModel, guide: TrainedModel) -> Iterator[Training
     """Within it, each call of the twin runs the guide on the same arguments, and imposes its masks."""
     plain, passes = twin.model.forward, 0
 
-    def run(model: TrainedModel, function: Callable[..., Any], arguments: Any, masks: sites.Masks) -> Any:
+    def run(model: TrainedModel, function: Callable[..., Any], arguments: Any, masks: taps.Masks) -> Any:
         def forward(_: nn.Module, given: Any) -> Any:
             return function(*given[0], **given[1])
 
         count = 1 if model.engine.max_batch == 1 else count_of(arguments)
-        return sites.run(model.model, model.sites, arguments, count, masks, forward, features=model.task.features.main)
+        return taps.run(model.model, model.sites, arguments, count, masks, forward, features=model.task.features.main)
 
     def guided(*args: Any, **kwargs: Any) -> Any:
         nonlocal passes

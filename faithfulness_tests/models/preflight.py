@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from faithfulness_tests.data.datasets import DatasetSamples
 from faithfulness_tests.data.inputs import each_tensor, largest, tensors_in
 from faithfulness_tests.data.texts import TextSamples
+from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.models.fitting import Build
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.candidates import Candidate, nearest
-from faithfulness_tests.saliency.masks import Mask
-from faithfulness_tests.saliency.own_outputs import difference
-from faithfulness_tests.saliency.site_names import WrongSite
+from faithfulness_tests.sites.candidates import Candidate, nearest
+from faithfulness_tests.sites.masks import Mask
+from faithfulness_tests.sites.names import WrongSite
 from faithfulness_tests.store.seeds import require_repeatable, same_draws
 from faithfulness_tests.tasks.splits import Split
 

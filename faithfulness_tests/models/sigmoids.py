@@ -8,8 +8,8 @@ from torch import Tensor
 
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.calls import Watch, Weights
-from faithfulness_tests.saliency.gradients import plainly
+from faithfulness_tests.sites.calls import Watch, Weights
+from faithfulness_tests.sites.lending import plainly
 from faithfulness_tests.targets.logits import OfLogits
 from faithfulness_tests.tasks.task import Task
 

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.engine.engine import Engine, Prediction
+from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.problems import require_known
-from faithfulness_tests.saliency.explainers import Explainer
-from faithfulness_tests.saliency.masks import CONTROLS, DRAWS, Mask
-from faithfulness_tests.saliency.sites import Masks
-from faithfulness_tests.statistics.words import ATTRIBUTION
+from faithfulness_tests.sites.masks import CONTROLS, DRAWS, Mask
+from faithfulness_tests.sites.taps import Masks
 from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.words import ATTRIBUTION
 
 
 @dataclass(frozen=True)

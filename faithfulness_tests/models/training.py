@@ -1,6 +1,7 @@
 """The one training loop, for every network, twin and classifier."""
 
 import math
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.folds import equal_size_batches
-from faithfulness_tests.models.precision import bfloat16_is_faster, has_bfloat16
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.jobs import Checkpoint
 from faithfulness_tests.store.seeds import seed_everything
 
 LARGE_MODEL = 10**6  # parameters
 Loss = Callable[[np.ndarray], Tensor]  # from the indices of a batch
+ROUNDS = 3  # the first also warms up
+CLEARLY = 0.9  # of float32's time: a tie must not be decided by noise
 
 
 class Diverged(ArithmeticError):
@@ -93,3 +95,27 @@ def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.opti
     # All tensors in one call is faster for small ones, but takes another copy of the model. The result is the same.
     small = sum(parameter.numel() for parameter in parameters if not nn.parameter.is_lazy(parameter)) < LARGE_MODEL
     return torch.optim.Adam(parameters, settings.learning_rate, foreach=small or None)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def bfloat16_is_faster(model: nn.Module, loss: Callable[[], Tensor], device: torch.device) -> bool:
+    """By timing this model's own step. Its weights and buffers stay as they were."""
+    buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if not nn.parameter.is_lazy(buffer)]
+    best = {False: math.inf, True: math.inf}
+    for reduced in (False, True) * ROUNDS:
+        began = time.perf_counter()
+        with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
+            value = loss()
+        if value.requires_grad:
+            value.backward()
+        value.item()  # waits for a GPU
+        best[reduced] = min(best[reduced], time.perf_counter() - began)
+        model.zero_grad()
+    for buffer, values in buffers:
+        buffer.data = values
+    return best[True] < CLEARLY * best[False]

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.problems import BadInput, require_distinct, require_list
-from faithfulness_tests.saliency.explainers import Explainer
 from faithfulness_tests.settings import Settings
 
 

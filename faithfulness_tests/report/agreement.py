@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from faithfulness_tests.findings.document import Document
+from faithfulness_tests.findings.grid import Grid, verdict_grid
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
-from faithfulness_tests.report.findings import Document
-from faithfulness_tests.report.overview import Grid, heading, verdict_grid
+from faithfulness_tests.report.overview import heading
 
 VERDICTS = {"pass": "Passes", "fail": "Fails", "inconclusive": "Inconclusive"}
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, ClassVar
 
+from faithfulness_tests.findings.document import Document, Row, part_of, pooled
+from faithfulness_tests.findings.measurements import Measurements, remembered
 from faithfulness_tests.report import escaping
-from faithfulness_tests.report.findings import Document, Row, part_of, pooled
 from faithfulness_tests.report.latex import latex_table
-from faithfulness_tests.report.measurements import Measurements, remembered
-from faithfulness_tests.statistics.words import shown
+from faithfulness_tests.words import shown
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from faithfulness_tests.findings.document import Row
+from faithfulness_tests.findings.grid import Cell
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.blocks import Context, Table
-from faithfulness_tests.report.findings import Row
-from faithfulness_tests.statistics.words import ATTRIBUTION, condition_in_words, shown
+from faithfulness_tests.words import ATTRIBUTION, condition_in_words, shown
 
 IN_THE_TASKS_UNIT = ("accuracy_margin", "unchanged", "deletion_margin")
 NUMBERS = {
@@ -22,7 +23,7 @@ NUMBERS = {
 Pair = tuple[str, str]  # an explanation and a criterion
 
 
-def section(context: Context, name: str, cells: Mapping[Pair, overview.Cell], varying: Mapping[Pair, str]) -> Row:
+def section(context: Context, name: str, cells: Mapping[Pair, Cell], varying: Mapping[Pair, str]) -> Row:
     document, study = context.document, context.document["study"]
     names = [each for each in (*study["explanations"], *study["beside"]["explanations"]) if (each, name) in cells]
     cards = [

@@ -1,13 +1,12 @@
 """The error statistics of a run, in the tables and bar charts of Rizzo et al."""
 
 from collections.abc import Iterator
-from statistics import fmean
 
 import numpy as np
 
+from faithfulness_tests.findings.document import Row
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
-from faithfulness_tests.report.findings import Row
-from faithfulness_tests.statistics.words import condition_in_words
+from faithfulness_tests.words import condition_in_words
 
 STATISTICS = {
     "median": "Median", "trimean": "Trimean", "best_25": "Best 25%", "worst_25": "Worst 25%", "worst_5": "Worst 5%",
@@ -40,7 +39,7 @@ def error_blocks(context: Context) -> Iterator[Block]:
                 spread(key)[0],
                 spread(key)[1] if folds[key][1:] else None,
             ]
-            + [fmean(row[each] for row in folds[key]) if each in folds[key][0] else None for each in columns]
+            + [float(np.mean([row[each] for row in folds[key]])) if each in folds[key][0] else None for each in columns]
             for key in dict.fromkeys([*(key for key in GUESSES if key in folds), *keys])
         ]
         return Table(name, caption, ["Variant", "Masks", "Mean", "SD of folds", *columns.values()], rows, folded)
@@ -94,7 +93,7 @@ def loss_blocks(context: Context) -> Iterator[Block]:
         caption = "Training loss, averaged over folds. findings.json has each fold's."
         data, folds = context.document["data"], context.document["folds"]
         counts = [len(fold["train"]) if "train" in fold else data["samples"] - len(fold["indices"]) for fold in folds]
-        on = f"{round(fmean(counts)):,} training {data['sample']}s per fold"
+        on = f"{round(np.mean(counts)):,} training {data['sample']}s per fold"
         yield context.figure(
             "losses", caption, on, "panels.curves", True, panels=panels, x="epoch", y="loss", markers=False
         )

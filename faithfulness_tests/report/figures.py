@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from faithfulness_tests.findings.document import Row
 from faithfulness_tests.report.blocks import Block, Context
-from faithfulness_tests.report.findings import Row
-from faithfulness_tests.statistics.words import condition_in_words
+from faithfulness_tests.words import condition_in_words
 
 Panel = Callable[[Row, str, Any], Row]  # from a finding, a mask and its details
 RANKS: Row = {"x": "share of layers randomised", "y": "|ρ|"}

@@ -3,18 +3,19 @@
 from collections import Counter
 from dataclasses import replace
 
+from faithfulness_tests.criteria.standings import FAITHFUL, OF_EXPLAINERS, STANDINGS, UNDECIDED, Standing, weaker
+from faithfulness_tests.findings.document import Document, Row, pooled, sources
+from faithfulness_tests.findings.grid import LEADING, one_attention, standings
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
-from faithfulness_tests.report.findings import Document, Row, pooled, sources
-from faithfulness_tests.rules.standings import FAITHFUL, OF_EXPLAINERS, STANDINGS, UNDECIDED, Standing, weaker
 
 
 def findings_in_words(document: Document) -> list[Row]:
     """One network under two names counts once, and so does an attention that is both a site and an explainer."""
-    groups = overview.standings(document)
+    groups = standings(document)
     kinds = {name: kind for kind, names in groups.items() if kind != "further" for name in names}
     same = {name for name, row in document["study"]["variants"].items() if row["same_as"] in kinds}
-    joined, rows = overview.one_attention(document), dict[tuple[Standing, bool], list[str]]()
+    joined, rows = one_attention(document), dict[tuple[Standing, bool], list[str]]()
     for kind, names in groups.items():
         for name in (name for name in names if name not in same and (name not in joined or kind == "further")):
             standing = _with_its_reason(document, name, kind)
@@ -100,7 +101,7 @@ def _with_its_reason(document: Document, name: str, kind: str) -> Standing:
     """A fail names what failed. Where no comparison did, its own reason says why."""
     standing = STANDINGS[kind]
     if kind == "further":
-        named = overview.LEADING if name in document["study"]["variants"] else OF_EXPLAINERS
+        named = LEADING if name in document["study"]["variants"] else OF_EXPLAINERS
         claims = document["study"]["claims"]
         failed = [row["criterion"] for row in pooled(document) if row["variant"] == name and row["verdict"] == "fail"]
         further = [

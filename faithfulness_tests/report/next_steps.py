@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from faithfulness_tests.findings.document import Document, Row, pooled
+from faithfulness_tests.findings.score_changes import falls
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report.findings import Document, Row, pooled
-from faithfulness_tests.report.score_changes import falls
 
 NEW_FILE = "accepted.toml"
 WRITE = "--faithfulness-write-accepted"

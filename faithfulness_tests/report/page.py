@@ -13,22 +13,24 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from faithfulness_tests.report import cards, introduction, overview, ranking, verdict_tables
+from faithfulness_tests.findings.document import FOLDERS, Document, part_of, sources
+from faithfulness_tests.findings.explainer_scores import SAMPLE_COLUMNS, sample_rows
+from faithfulness_tests.findings.grid import SYMBOLS, ordered, verdict_grid
+from faithfulness_tests.findings.measurements import Measurements
+from faithfulness_tests.findings.score_changes import in_words
+from faithfulness_tests.report import cards, introduction, overview, recommendation, verdict_tables
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
 from faithfulness_tests.report.figures import FIGURES, gain_figures
-from faithfulness_tests.report.findings import FOLDERS, Document, part_of, sources
-from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.report.references import references
-from faithfulness_tests.report.score_changes import in_words
 from faithfulness_tests.report.viewer import viewer
-from faithfulness_tests.statistics.words import shown
+from faithfulness_tests.words import shown
 
 
 def render(document: Document, measurements: Measurements, template: str = "page.html") -> str:
     context = Context(document, measurements)
-    grid, beside = overview.verdict_grid(document), overview.verdict_grid(document, beside=True)
+    grid, beside = verdict_grid(document), verdict_grid(document, beside=True)
     own, others = _tasks_chapters(document, False) if grid.rows else None, _tasks_chapters(document, True)
     figures, cells = FIGURES | getattr(others, "FIGURES", {}), grid.cells | beside.cells
     varying = cards.varying(context, own.on_other_seeds(context) if own else {})
@@ -42,8 +44,11 @@ def render(document: Document, measurements: Measurements, template: str = "page
     built_in = [name for name, row in document["study"]["variants"].items() if row["type"] != "own"]
     small = getattr(others, "BUILT_IN", ()) if document["study"]["scale"] == "quick" else ()
     settings = [[name, str(context.settings[name])] for name in document["study"]["applied"]]
-    rankings, scores = ranking.tables(document), [list(row.values()) for row in ranking.sample_rows(document)]
-    columns = list(map(str.capitalize, ranking.COLUMNS))
+    rankings, scores = (
+        recommendation.tables(document),
+        [list(row.values()) for row in sample_rows(document)],
+    )
+    columns = list(map(str.capitalize, recommendation.COLUMNS))
     page = _environment(document).get_template(template)
     return page.render(
         headline=introduction.headline(document),
@@ -58,7 +63,7 @@ def render(document: Document, measurements: Measurements, template: str = "page
             Table(f"ranking-{k}", f"{advice if rankings[1:] else ''} {about}".strip(), columns, rows)
             for k, (advice, about, rows) in enumerate(rankings, 1)
         ],
-        sample_scores=Table("sample-scores", "Each sample's deletion score", ranking.SAMPLE_COLUMNS, scores),
+        sample_scores=Table("sample-scores", "Each sample's deletion score", SAMPLE_COLUMNS, scores),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
         stale=overview.stale_entries(document),
@@ -69,7 +74,7 @@ def render(document: Document, measurements: Measurements, template: str = "page
         criteria={
             name: cards.section(context, name, cells, varying)
             | {"blocks": list(figures.get(name, gain_figures)(context, name))}
-            for name in overview.ordered({*grid.columns, *beside.columns})
+            for name in ordered({*grid.columns, *beside.columns})
         },
         chapters={key: (title, made) for key, (title, blocks) in chapters.items() if (made := list(blocks))},
         viewer=viewer(context),
@@ -100,7 +105,7 @@ def _environment(document: Document) -> Environment:
         anchor=lambda variant, criterion: f"{criterion}-{names.index(variant)}",
         data_uri=data_uri,
         next_number=count().__next__,
-        symbols=overview.SYMBOLS,
+        symbols=SYMBOLS,
         numbers=cards.NUMBERS,
     )
     return environment

@@ -1,6 +1,6 @@
 """The works that the criteria name as their sources."""
 
-from faithfulness_tests.report.findings import Document
+from faithfulness_tests.findings.document import Document
 
 WORKS = {
     "Rizzo": "Rizzo, Conati, Jang and Hu. Evaluating the faithfulness of saliency-based explanations for deep learning "

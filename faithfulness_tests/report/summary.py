@@ -3,15 +3,15 @@
 import shlex
 from collections.abc import Callable, Sequence
 
+from faithfulness_tests.findings.changes import model_errors, overall
+from faithfulness_tests.findings.document import Document
+from faithfulness_tests.findings.grid import Cell, Grid, verdict_grid
+from faithfulness_tests.findings.score_changes import in_words
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report import overview, ranking
+from faithfulness_tests.report import overview, recommendation
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
-from faithfulness_tests.report.findings import Document
-from faithfulness_tests.report.model_errors import model_errors, overall
 from faithfulness_tests.report.next_steps import blocking, next_steps
-from faithfulness_tests.report.overview import Cell, Grid
-from faithfulness_tests.report.score_changes import in_words
-from faithfulness_tests.statistics.words import Words
+from faithfulness_tests.words import Words
 
 MOST_LISTED = 40
 
@@ -22,11 +22,11 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     lines = [one_line(text) for text in first if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
-    for *sentences, rows in ranking.tables(document):
+    for *sentences, rows in recommendation.tables(document):
         lines += [
             "",
             one_line(" ".join(sentences)),
-            *aligned([list(ranking.COLUMNS), *([*map(one_line, row)] for row in rows)]),
+            *aligned([list(recommendation.COLUMNS), *([*map(one_line, row)] for row in rows)]),
         ]
     lines += ["", one_line(overview.conclusion(document))]
     lines += [
@@ -44,10 +44,10 @@ def markdown_summary(document: Document) -> str:
     blocks += [f"> **{head}:** {markdown(text)}" for head, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append(_markdown_table(header, rows))
-    for *sentences, rows in ranking.tables(document):
+    for *sentences, rows in recommendation.tables(document):
         blocks += [
             markdown(" ".join(sentences)),
-            _markdown_table(ranking.COLUMNS, [list(map(markdown, row)) for row in rows]),
+            _markdown_table(recommendation.COLUMNS, [list(map(markdown, row)) for row in rows]),
         ]
     reasons = [
         f"{' '.join(pair)}: " + ("" if row["fold"] is None else f"Fold {row['fold']}: ") + row["reason"]
@@ -103,7 +103,7 @@ def _tables(document: Document, show: Callable[[Cell], str], escape: Callable[[s
 
 
 def _grids(document: Document) -> list[tuple[str, Grid]]:
-    variants = [("variant", part) for part in overview.verdict_grid(document).parts()]
+    variants = [("variant", part) for part in verdict_grid(document).parts()]
     return variants + list(overview.grids_beside(document).items())
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from faithfulness_tests.findings.document import Document, Row, pooled
+from faithfulness_tests.findings.grid import Cell, verdict_grid
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.blocks import Table
-from faithfulness_tests.report.findings import Document, Row, pooled
 
 Pair = tuple[str, str]  # an explanation and a criterion
 
@@ -13,7 +14,7 @@ Pair = tuple[str, str]  # an explanation and a criterion
 @dataclass(frozen=True)
 class Entry:
     pair: Pair
-    cell: overview.Cell
+    cell: Cell
     gain: str
     remark: str
 
@@ -40,7 +41,7 @@ def of_the_study(document: Document, varying: Mapping[Pair, str]) -> list[Verdic
     variants, level = document["study"]["variants"], 100 * (1 - document["study"]["settings"]["alpha"])
     caption = f"Verdicts, each with the weakest gain that it rests on, ± half of that gain's {level:g}% interval"
     weakest, tables = _weakest(document), []
-    for number, part in enumerate(overview.verdict_grid(document).parts(), 1):
+    for number, part in enumerate(verdict_grid(document).parts(), 1):
         same = {name: variants.get(name, {}).get("same_as") for name in part.rows}
         rows = {
             name: " = ".join([name, *(k for k in same if same[k] == name)]) for name in same if same[name] not in same
@@ -65,7 +66,7 @@ def beside_it(document: Document, small: tuple[str, ...]) -> dict[str, Verdicts]
     return tables
 
 
-def _entry(pair: Pair, cell: overview.Cell, row: Row | None, varying: Mapping[Pair, str]) -> Entry:
+def _entry(pair: Pair, cell: Cell, row: Row | None, varying: Mapping[Pair, str]) -> Entry:
     form = ".2f" if row and abs(row["gain"]) >= 0.05 else ".2g"
     gain = f"{row['gain']:+{form}}{row['unit']} ± {row['high'] - row['gain']:{form}}" if row else ""
     remarks = [cell.folds_remark, "varies with the seed" if pair in varying else ""]

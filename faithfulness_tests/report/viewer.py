@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.findings.document import Document, Row, pooled
+from faithfulness_tests.findings.grid import one_attention
+from faithfulness_tests.findings.measurements import Arrays, remembered
 from faithfulness_tests.report.blocks import Context
-from faithfulness_tests.report.findings import Document, Row, pooled
-from faithfulness_tests.report.measurements import Arrays, remembered
-from faithfulness_tests.report.overview import failures, one_attention
+from faithfulness_tests.report.overview import failures
 from faithfulness_tests.report.pictures import backdrop, bands, encoded, overlaid, overlay, polylines, tint
 
 MOST_FRAMES, MOST_BARS, MOST_COLUMNS = 6, 128, 16

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from faithfulness_tests.report.findings import Document, Row
+from faithfulness_tests.findings.document import Document, Row
 from faithfulness_tests.report.summary import markdown_summary
 from faithfulness_tests.report.superseding import UNFINISHED, replace_file
 

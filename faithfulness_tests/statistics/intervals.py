@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -13,6 +14,11 @@ LIKELY = 0.9  # the chance with which following the advice should decide a compa
 GROWTHS = (1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 100)
 MOST_REPEATS = 20
 UNSEEN_TAIL = 4  # a sample that flatters the model has missed most of the tail, and so understates its skew
+
+
+class Needed(NamedTuple):
+    growth: float  # how many times as many samples
+    repeats: int | None = None  # trainings per fold, if more are needed
 
 
 def interval_of(gains: Values, alpha: float, units: Units) -> "Interval":
@@ -38,17 +44,12 @@ class Interval:
         self.low, self.high = self.gain - self.half, self.gain + self.half
         self.wary_low = self.gain - self.wary_half  # what a pass must clear
 
-    def remedy(self, undecided: Undecided) -> str:
-        """A setting or an amount of data, after which the comparison is likely to be decided."""
-        if not self.exists:
-            fewer = sum(self.groups) // 2
-            setting = f"set `folds={fewer}`, or " if 2 <= fewer < len(self.groups) else ""
-            return f"every fold needs two independent held-out groups; {setting}add data from other groups"
-        return f"{self._change(undecided)} would probably decide it"
-
-    def remedy_around(self, bound: float) -> str:
-        """For a rule that asks on which side of `bound` the interval lies."""
-        return self.remedy(lambda half: (bound - half, bound + half))
+    def needed(self, undecided: Undecided) -> Needed:
+        """What would probably decide the comparison."""
+        for growth in GROWTHS:
+            if self._decides(self.sampling / growth, growth * self.freedom, undecided):
+                return Needed(growth)
+        return Needed(GROWTHS[-1])
 
     def _spread(self, gains: Values) -> tuple[float, float]:
         """The gain's variance, and its degrees of freedom."""
@@ -63,26 +64,11 @@ class Interval:
         skew = UNSEEN_TAIL * (cubes.sum() - math.sqrt(np.square(cubes).sum()) / 2)  # less half its standard error
         return math.sqrt(variance) * (t + max(-skew, 0) * (2 * t**2 + 1) / 6)  # Cornish and Fisher's term
 
-    def _change(self, undecided: Undecided) -> str:
-        enough = (g for g in GROWTHS if self._decides(self.sampling / g, g * self.freedom, undecided))
-        return self._more_data(next(enough, GROWTHS[-1]))
-
     def _decides(self, variance: float, freedom: float, undecided: Undecided) -> bool:
         """The next gain is uncertain both by its own error and by this one's."""
         spread = math.sqrt(self.variance + variance) or 1e-300
         ends = (np.array(undecided(self._half_width(variance, freedom))) - self.gain) / spread
         return bool(np.diff(stdtr(self.freedom, ends))[0] <= 1 - LIKELY)
-
-    def _more_data(self, growth: float) -> str:
-        samples = sum(len(stratum.values) for stratum in self.strata)
-        if self.units.cap:
-            wanted = _round_up(growth * samples / self.units.share / len(set(self.units.folds)))
-            where = " in each fold" if len(set(self.units.folds)) > 1 else ""
-            if wanted > self.units.available:
-                return f"more data, with about {wanted:,} held-out samples{where} and not {self.units.available:,.0f},"
-            return f"`{self.units.cap}={wanted}`, with that many held-out samples{where},"
-        count, what = (samples, "samples") if samples == sum(self.groups) else (sum(self.groups), "groups")
-        return f"more data, with about {_round_up(growth * count):,} held-out {what}, instead of {count:,},"
 
     def _half_width(self, variance: float, freedom: float) -> float:
         return float(stdtrit(freedom, 1 - self.alpha / 2)) * math.sqrt(variance)
@@ -108,7 +94,7 @@ class RecipeInterval(Interval):
     def _wary_half(self) -> float:
         return self.half
 
-    def _change(self, undecided: Undecided) -> str:
+    def needed(self, undecided: Undecided) -> Needed:
         folds = len(self.strata)
         present = len(self.units.folds) // folds
         choices = [(g, r) for g in (1, *GROWTHS) for r in range(present, max(present, MOST_REPEATS) + 1)][1:]
@@ -118,11 +104,16 @@ class RecipeInterval(Interval):
             return self._decides(variance, folds * repeats - 1, undecided)
 
         growth, repeats = next((choice for choice in choices if decides(*choice)), choices[-1])
-        changes = [f"`repeats={repeats}`"] if repeats > present else []
-        return " with ".join(changes + ([self._more_data(growth)] if growth > 1 else []))
+        return Needed(growth, repeats if repeats > present else None)
 
 
-def _round_up(count: float) -> int:
-    """To two significant digits."""
-    step = 10 ** max(0, int(math.log10(count)) - 1)
-    return math.ceil(count / step) * step
+def paired_fall(before: np.ndarray, now: np.ndarray, groups: np.ndarray, alpha: float) -> tuple[float, float, float]:
+    """With its interval. Each has a score per sample."""
+    found = Interval([before - now], alpha, Units([0], [np.arange(len(now))], [groups], [""]))
+    return found.gain, found.low, found.high
+
+
+def unpaired_fall(before: tuple[float, float], now: tuple[float, float]) -> tuple[float, float, float]:
+    """From each run's score, and its interval's half-width."""
+    fall, half = before[0] - now[0], math.hypot(before[1], now[1])
+    return fall, fall - half, fall + half

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from faithfulness_tests.statistics.judgements import Judgement
 from faithfulness_tests.statistics.records import Outcome, listed
 from faithfulness_tests.statistics.units import Folds, Units
-from faithfulness_tests.statistics.words import Words
 
 # Variant → condition → each fold's mean error. A variant that crashed has None, and still counts in the family.
 Table = Mapping[str, Mapping[str, Sequence[float]] | None]
@@ -110,22 +108,6 @@ def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha:
         verdicts[name]["wp2"] = second if first[name]["passes"] else "skipped"
     tests = {"wp1": first, "tukey_own": own, "tukey_random": random}
     return {"verdicts": verdicts, **tests, "anova": anova(table, factors)}
-
-
-def by_published_rule(
-    criterion: str, variant: str, family: Mapping[str, Folds | None], alpha: float, words: Words
-) -> Judgement:
-    """One variant's verdict, from all variants' folds."""
-    table = {name: fold_means(folds) if folds else None for name, folds in family.items()}
-    tests = RULES[criterion](table, alpha)[variant]
-    reasons = [
-        f"{name}: {words.amount(row['candidate_mean'])} against {words.amount(row['control_mean'])}, adjusted p = "
-        f"{row['adjusted_p']:.4f}"
-        for name, row in tests.items()
-    ]
-    passes = all(row["passes"] for row in tests.values())
-    reason = f"By the published rule, {'the gain is' if passes else 'there is no gain that is'} significant"
-    return Judgement("pass" if passes else "fail", f"{reason} ({'; '.join(reasons)}).", details={"published": tests})
 
 
 def _effect(candidate: Sequence[float], control: Sequence[float]) -> dict[str, Any]:

@@ -1,9 +1,16 @@
-"""Comparing two maps by the ranks of their cells."""
+"""Ranks: of a map's cells, and of explainers that were scored on the same samples."""
+
+from collections.abc import Mapping
+from itertools import combinations, takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faithfulness_tests.statistics.discriminants import standardised
+from faithfulness_tests.statistics.intervals import Interval
+from faithfulness_tests.statistics.units import Units, Values
+
+ROUNDING = 1e-6  # of the largest score: two methods that give one map differ by no more
 
 
 def rank_similarity(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -40,3 +47,25 @@ def similarity_where_marked(learned: np.ndarray, other: np.ndarray) -> np.ndarra
 def known_mean(similarities: ArrayLike, axis: int) -> np.ndarray:
     """Over those that aren't NaN; NaN where all are."""
     return np.ma.masked_invalid(similarities).mean(axis).filled(np.nan)
+
+
+def ranks(scores: Mapping[str, Values], units: Units, alpha: float) -> dict[str, int]:
+    """Rank 1 has the highest scores, down to the first that another clearly beats. Rank 2 begins there, and so on.
+
+    So a noisy score, which nothing beats clearly, never ranks above a higher one.
+    α is shared among all pairs, as by Bonferroni.
+    """
+    pairs = list(combinations(scores, 2))
+    least = ROUNDING * max(abs(units.mean(own)) for own in scores.values())
+    beats = {
+        (one, other)
+        for pair in pairs
+        for one, other in (pair, pair[::-1])
+        if Interval(list(map(np.ma.subtract, scores[one], scores[other])), alpha / len(pairs), units).wary_low > least
+    }
+    found: dict[str, int] = {}
+    by_score = sorted(scores, key=lambda name: -units.mean(scores[name]))
+    while rest := [name for name in by_score if name not in found]:
+        best = list(takewhile(lambda name: not any((other, name) in beats for other in rest), rest))
+        found |= dict.fromkeys(best or rest, max(found.values(), default=0) + 1)
+    return found

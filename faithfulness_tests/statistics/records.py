@@ -4,16 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from inspect import get_annotations
 from typing import Any, ClassVar
 
 import numpy as np
 
 from faithfulness_tests.settings import Margins, Thresholds
-from faithfulness_tests.statistics.paired import Divergence
 from faithfulness_tests.statistics.units import Folds, mean
 
 OWN = "own/"  # before the names of a user's measurements, so that they can't meet the suite's
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The distance between two compared sets of masks, and the distance that counts as high."""
+
+    distance: float
+    threshold: float
+
+    @classmethod
+    def between(cls, distance: Any, floor: Any, ceiling: Any, thresholds: Thresholds) -> Divergence:
+        """Each of the three is a mean, or the scores to take it of."""
+        distance, floor, ceiling = (float(np.mean(each)) for each in (distance, floor, ceiling))
+        fixed = thresholds.divergence_threshold
+        return cls(distance, max(thresholds.divergence_minimum, (floor + ceiling) / 2) if fixed is None else fixed)
+
+    @property
+    def high(self) -> bool:
+        return self.distance >= self.threshold
+
+    def __lt__(self, other: Divergence) -> bool:
+        return self.distance - self.threshold < other.distance - other.threshold
 
 
 class Scores(list[np.ndarray]):

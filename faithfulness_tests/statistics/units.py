@@ -1,5 +1,7 @@
 """How measurements hang together: which share a trained model, held-out samples, or a group."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,7 +66,7 @@ class Units:
     available: float = math.inf  # held-out samples in a fold, if no setting limited them
 
     @classmethod
-    def of(cls, folds: Folds, *, of_recipe: bool = False) -> "Units":
+    def of(cls, folds: Folds, *, of_recipe: bool = False) -> Units:
         """A measurement that took only some samples lists them in `measured`, and names its setting in `limit`."""
         groups = [_groups_of(fold, fold["measured"]) if "measured" in fold else fold["groups"] for fold in folds]
         numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
@@ -132,3 +134,11 @@ def by_model(folds: Folds) -> dict[str, Folds]:
 def _groups_of(fold: Mapping[str, np.ndarray], samples: np.ndarray) -> np.ndarray:
     order = np.argsort(fold["samples"])
     return fold["groups"][order[np.searchsorted(fold["samples"], samples, sorter=order)]]
+
+
+def share_under(delta: float, scores: Sequence[np.ndarray], units: Units) -> float:
+    return units.mean([(own < delta).astype(float) for own in scores])
+
+
+def known(scores: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return list(map(np.ma.masked_invalid, scores))

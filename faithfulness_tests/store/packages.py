@@ -14,9 +14,7 @@ from typing import Literal
 NETWORK_MODULES = {"tcc_models"} | {
     f"tcc_models.{name}" for name in ("variants", "network", "encoders", "convlstm", "convolution", "saliency")
 }
-STUDIES = tuple(
-    f"faithfulness_tests.{name}" for name in ("studies.", "papers.digits.settings", "papers.digits.networks")
-)
+STUDIES = tuple(f"faithfulness_tests.papers.{name}" for name in ("text", "digits.settings", "digits.networks"))
 # By import name. These count by their minor version, except timm, whose releases differ only in the third number.
 FRAMEWORKS = {
     name: name

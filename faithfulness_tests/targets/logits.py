@@ -12,9 +12,9 @@ from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.settings import Margins
-from faithfulness_tests.statistics.guards import near_chance
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.targets.target import Target
+from faithfulness_tests.targets.unlearned import near_chance
 
 CERTAIN = 30.0  # a logit that leaves the other classes no probability
 

@@ -11,9 +11,9 @@ from faithfulness_tests.data.labelled import NUMBER
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.statistics.guards import uncorrelated
 from faithfulness_tests.statistics.units import Folds
 from faithfulness_tests.targets.target import Target
+from faithfulness_tests.targets.unlearned import uncorrelated
 
 
 class Score(Target):

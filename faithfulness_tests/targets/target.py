@@ -14,9 +14,9 @@ from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import RECIPES, BadInput
 from faithfulness_tests.settings import Margins, Thresholds
-from faithfulness_tests.statistics.guards import unlearned
 from faithfulness_tests.statistics.units import Folds
-from faithfulness_tests.statistics.words import Words
+from faithfulness_tests.targets.unlearned import unlearned
+from faithfulness_tests.words import Words
 
 MOST_COMPONENTS = 16  # of an output that are differentiated one by one
 Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predict, and from a prediction to outputs

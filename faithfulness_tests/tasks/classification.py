@@ -10,10 +10,10 @@ from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.labelled import Labelled, Labeller
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.problems import BadInput, require_list
-from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.task import Task
+from faithfulness_tests.words import Words
 
 
 class Classification(Task):

@@ -18,9 +18,9 @@ from faithfulness_tests.features.several import as_features
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.problems import RECIPES, BadInput, require_list
 from faithfulness_tests.settings import Effort, Margins
-from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.recipes import Recipe
 from faithfulness_tests.targets.target import Target
+from faithfulness_tests.words import Words
 
 FLOOR_NOISE = 0.01
 

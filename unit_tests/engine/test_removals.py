@@ -9,8 +9,8 @@ from torch import nn
 
 from faithfulness_tests import ImageClassification, QuestionAnswering, Score, Sentences, Task, TextClassification
 from faithfulness_tests.data.inputs import each_tensor
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.features.removals import Removals, without_each_feature
-from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.models.variant import Variant
 from unit_tests.experiments import make_experiment, result
 from unit_tests.tasks import aimed, shortcuts, test_answering

@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from faithfulness_tests import Score, Task, Variant
+from faithfulness_tests.criteria.randomisation import randomised_layers
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.randomisation import randomised_layers
 from unit_tests.experiments import make_experiment, result
 from unit_tests.project import Project
 

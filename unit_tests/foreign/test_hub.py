@@ -14,13 +14,13 @@ import transformers
 from torchvision.transforms.functional import to_pil_image
 
 from faithfulness_tests import run
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.harness import long_runs
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.explainers.explainer import built_in
+from faithfulness_tests.harness import estimates as long_runs
+from faithfulness_tests.harness.published import published_study
+from faithfulness_tests.models.hub import model_folder
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.saliency.explainers import built_in
-from faithfulness_tests.studies.hub import model_folder
-from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of
 from unit_tests.hub import require_on_the_hub
 from unit_tests.project import Project

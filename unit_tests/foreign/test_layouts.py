@@ -12,15 +12,15 @@ from torch.nn import functional as F
 from benchmarks.architectures import checks, families
 from faithfulness_tests import ImageClassification, Patches, PredictedClass, Task, TextClassification, Variant
 from faithfulness_tests.data.inputs import call
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.explainers.feature_maps import located
+from faithfulness_tests.explainers.methods.attention_maps import keys_of
+from faithfulness_tests.explainers.methods.attributions import grad_cam
+from faithfulness_tests.harness.published import _last_attention
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.saliency.feature_maps import located
-from faithfulness_tests.saliency.gradients import prepared
-from faithfulness_tests.saliency.masks import random
-from faithfulness_tests.saliency.methods.attention_maps import keys_of
-from faithfulness_tests.saliency.methods.attributions import grad_cam
-from faithfulness_tests.studies.published import _last_attention
+from faithfulness_tests.sites.lending import prepared
+from faithfulness_tests.sites.masks import random
 from unit_tests.experiments import make_experiment
 from unit_tests.foreign.test_site_forms import Calling
 

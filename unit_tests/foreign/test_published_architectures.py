@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from faithfulness_tests import ImageClassification, Task, Variant
 from faithfulness_tests.engine.replay import encoder_replayed
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.saliency.masks import permuted
+from faithfulness_tests.sites.masks import permuted
 from unit_tests.experiments import judged, make_experiment, result
 from unit_tests.tasks.planted import images
 

@@ -7,13 +7,13 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from faithfulness_tests.measurements.erasure import erase
+from faithfulness_tests.criteria.erasure import erase
+from faithfulness_tests.explainers.methods.attention_maps import rollout
 from faithfulness_tests.problems import BadInput, NotApplicable
-from faithfulness_tests.saliency import sites
-from faithfulness_tests.saliency.attention import scaled_dot_product
-from faithfulness_tests.saliency.masks import CONTROLS, Mask, constant
-from faithfulness_tests.saliency.methods.attention_maps import rollout
-from faithfulness_tests.saliency.site_names import Site
+from faithfulness_tests.sites import taps as sites
+from faithfulness_tests.sites.attention import scaled_dot_product
+from faithfulness_tests.sites.masks import CONTROLS, Mask, constant
+from faithfulness_tests.sites.names import Site
 
 X = torch.randn(3, 5, 8, generator=torch.Generator().manual_seed(0))
 PADDING = torch.arange(5) >= torch.tensor([5, 3, 4])[:, None]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from faithfulness_tests.harness import slurm
+from faithfulness_tests.harness import cluster as slurm
 from faithfulness_tests.harness.cluster import cluster_parameter
 
 SEES_GPUS = """

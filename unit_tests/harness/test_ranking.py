@@ -15,8 +15,9 @@ from torch import nn
 
 from faithfulness_tests import GivenMaps, Patches, Score, Study, Task, Unfaithful, Variant, run
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.report.ranking import recommended
-from faithfulness_tests.statistics.ranking import paired_fall, ranks
+from faithfulness_tests.report.recommendation import recommended
+from faithfulness_tests.statistics.intervals import paired_fall
+from faithfulness_tests.statistics.ranks import ranks
 from faithfulness_tests.statistics.units import Units
 
 UNITS = Units([0], [np.arange(50)], [np.arange(50)], [""])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from faithfulness_tests.report.findings import read_findings
+from faithfulness_tests.findings.document import read_findings
 from unit_tests.project import ROOT
 
 FOLDER = ROOT / "reports" / "example"

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.report.latex import latex_table
-from faithfulness_tests.report.measurements import Measurements
 from faithfulness_tests.store.store import Store
 from unit_tests.project import ROOT
 from unit_tests.report.conftest import NAMES

@@ -2,13 +2,14 @@
 
 import pytest
 
+from faithfulness_tests.findings.grid import called, verdict_grid
 from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Context, Table
 from faithfulness_tests.report.figures import FIGURES
 from faithfulness_tests.report.introduction import findings_in_words, headline
-from faithfulness_tests.report.overview import called, conclusion, verdict_grid
+from faithfulness_tests.report.overview import conclusion
 
 VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive", "_": "skipped"}
 NOT_OF_CLASS = "faithful to where the model looks, but not shown to be about the class"

@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
+from faithfulness_tests.criteria.paired import lead
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.paired import lead
 from faithfulness_tests.statistics.units import Units
 from unit_tests.project import Project
 

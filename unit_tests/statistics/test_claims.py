@@ -8,10 +8,11 @@ import statsmodels.api as sm
 from scipy import stats
 
 from faithfulness_tests import criterion
+from faithfulness_tests.criteria.claims import least_share
+from faithfulness_tests.criteria.paired import compare
 from faithfulness_tests.harness.judging import judge
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.claims import least_share
-from faithfulness_tests.statistics.paired import Divergence, compare
+from faithfulness_tests.statistics.records import Divergence
 from faithfulness_tests.statistics.units import Units
 from unit_tests import simulated
 from unit_tests.experiments import models_of

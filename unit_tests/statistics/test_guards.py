@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from faithfulness_tests.saliency.masks import CONTROLS
+from faithfulness_tests.sites.masks import CONTROLS
 from unit_tests.experiments import by_rule
 from unit_tests.simulated import identified
 

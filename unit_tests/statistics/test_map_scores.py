@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import pearsonr
 
 from faithfulness_tests import ImageClassification
+from faithfulness_tests.criteria.randomisation import are_mostly_the_same, sameness
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.map_scores import OTHER_CLASS, SCRAMBLED
-from faithfulness_tests.statistics.randomisation import are_mostly_the_same, sameness
+from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED
 from unit_tests.experiments import by_rule
 from unit_tests.simulated import identified, scored, stopped
 

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from faithfulness_tests.criteria.judgements import combine
+from faithfulness_tests.criteria.paired import compare as compare_units
 from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.judgements import combine
-from faithfulness_tests.statistics.paired import Divergence
-from faithfulness_tests.statistics.paired import compare as compare_units
+from faithfulness_tests.statistics.records import Divergence
 from faithfulness_tests.statistics.units import Units
 from unit_tests.experiments import by_rule
 from unit_tests.simulated import identified

@@ -28,37 +28,29 @@ from faithfulness_tests import (
     Task,
     Variant,
 )
-from faithfulness_tests.criteria import measurements
+from faithfulness_tests.criteria import adversarial, counterfactual, erasure, errors, placement, randomisation
+from faithfulness_tests.criteria import measurement as own
+from faithfulness_tests.criteria import wp1 as controls
+from faithfulness_tests.criteria import wp2 as twins
+from faithfulness_tests.criteria.criterion import measurements
+from faithfulness_tests.criteria.deletion import controls as deletion
+from faithfulness_tests.criteria.deletion.ranking import ranked
+from faithfulness_tests.criteria.deletion.table import Column, Source, table_of
+from faithfulness_tests.criteria.rank_similarities import explainer_ranks
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements import (
-    adversarial,
-    controls,
-    counterfactual,
-    deletion,
-    erasure,
-    errors,
-    examples,
-    marks,
-    own,
-    placement,
-    randomisation,
-    twins,
-)
-from faithfulness_tests.measurements.rank_similarities import explainer_ranks
-from faithfulness_tests.measurements.ranking import ranked
-from faithfulness_tests.measurements.table import Column, Source, table_of
+from faithfulness_tests.explainers import explainer as explainers
+from faithfulness_tests.illustrations import examples, marks
 from faithfulness_tests.papers.colour_constancy import ranked_bins
 from faithfulness_tests.papers.colour_constancy.patch_twin import PatchTwin
 from faithfulness_tests.papers.digits import alignment
 from faithfulness_tests.papers.digits.networks import build_classifier
-from faithfulness_tests.saliency import explainers
+from faithfulness_tests.papers.text import TextNetwork
 from faithfulness_tests.store import revisions
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import MODEL, with_needs
 from faithfulness_tests.store.revisions import TASKS
 from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.store import file_digest
-from faithfulness_tests.studies.text import TextNetwork
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.response import Response
 from tcc_models.variants import DESIGNS

@@ -14,11 +14,11 @@ import pytest
 import torch
 
 from faithfulness_tests import Variant
+from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.criteria.wp2 import twins
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.harness.scheduler import execute
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.twins import twins
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.store import Store
 from faithfulness_tests.store.upkeep import Limits, prune

@@ -24,11 +24,11 @@ from faithfulness_tests import (
     TextClassification,
     Variant,
 )
+from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.criteria.randomisation import randomised_layers
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.examples import examples
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.measurements.randomisation import randomised_layers
+from faithfulness_tests.illustrations.examples import examples
 from unit_tests.experiments import DELETION, make_experiment, result
 from unit_tests.store.goldens import Smooth
 

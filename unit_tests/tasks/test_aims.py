@@ -23,12 +23,12 @@ from faithfulness_tests import (
     Variant,
     Words,
 )
+from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.explainers.explainer import built_in
 from faithfulness_tests.features.removals import without
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput, NotApplicable
-from faithfulness_tests.saliency.explainers import built_in
 from unit_tests.experiments import judged, make_experiment, result
 from unit_tests.tasks import shortcuts
 from unit_tests.tasks.aimed import CASES, Case, UNet, convolutional, drawn

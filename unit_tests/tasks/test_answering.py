@@ -16,10 +16,10 @@ from benchmarks.known_truth import answering
 from faithfulness_tests import GivenMaps, QuestionAnswering, Study, Variant, run
 from faithfulness_tests.data.questions import open_questions, sentences_of
 from faithfulness_tests.engine import answered, answerers
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.features.removals import without
-from faithfulness_tests.measurements.models import trained
+from faithfulness_tests.harness.published import published_study
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.studies.published import published_study
 from unit_tests.experiments import experiment_of, judged, result
 from unit_tests.hub import require_on_the_hub
 

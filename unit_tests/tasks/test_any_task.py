@@ -9,9 +9,9 @@ from sklearn.model_selection import KFold
 from torch import nn
 
 from faithfulness_tests import ImageClassification, Study, Task, Variant
+from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
-from faithfulness_tests.measurements.errors import errors
-from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.problems import BadInput
 from unit_tests.experiments import by_rule, judged, make_experiment, result
 from unit_tests.simulated import identified

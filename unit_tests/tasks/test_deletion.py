@@ -10,8 +10,8 @@ from torch import nn
 
 from faithfulness_tests import ImageClassification, Task, TextClassification, Variant
 from faithfulness_tests.data.inputs import largest
+from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.features.patches import centre, edges
-from faithfulness_tests.measurements.models import trained
 from faithfulness_tests.statistics.looks import look_sizes
 from unit_tests import simulated
 from unit_tests.experiments import DELETION, judged, make_experiment, result

@@ -10,8 +10,7 @@ import pytest
 from PIL import Image
 
 from faithfulness_tests import ImageClassification, Variant
-from faithfulness_tests.data.image_decoding import open_image
-from faithfulness_tests.data.image_files import read_images
+from faithfulness_tests.data.image_files import open_image, read_images
 from faithfulness_tests.data.labelled import Labeller, class_indices
 from faithfulness_tests.data.texts import read_texts
 from faithfulness_tests.problems import BadInput

@@ -7,8 +7,8 @@ import torch
 
 from faithfulness_tests import Study, TextClassification, Variant, run
 from faithfulness_tests.data.tokens import WORD, Tokenizer
-from faithfulness_tests.measurements.models import trained
-from faithfulness_tests.studies.text import text_study
+from faithfulness_tests.experiments.trainings import trained
+from faithfulness_tests.papers.text import text_study
 from unit_tests.experiments import make_experiment, result
 from unit_tests.tasks import shortcuts
 

@@ -9,12 +9,11 @@ import tifffile
 from PIL import Image
 
 from faithfulness_tests import Label, Score, Study, TextClassification, Variant, run
-from faithfulness_tests.data.image_decoding import open_image
-from faithfulness_tests.data.image_files import read_images
+from faithfulness_tests.data.image_files import open_image, read_images
 from faithfulness_tests.data.labelled import Labeller
 from faithfulness_tests.data.texts import read_texts
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.statistics.guards import near_chance
+from faithfulness_tests.targets.unlearned import near_chance
 from tcc_models.data.listed import read_listed
 from tcc_models.data.sequences import Encoding
 from unit_tests.tasks import shortcuts

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import stdev
 
+from faithfulness_tests.findings.document import Row
 from faithfulness_tests.papers.colour_constancy import rizzo
 from faithfulness_tests.report.blocks import Block, Context, Table, Text
-from faithfulness_tests.report.findings import Row
 from faithfulness_tests.report.references import WORKS
 from faithfulness_tests.statistics.published import CELLS
-from faithfulness_tests.statistics.words import condition_in_words
+from faithfulness_tests.words import condition_in_words
 from tcc_models.variants import DESIGNS
 
 LEGEND = (

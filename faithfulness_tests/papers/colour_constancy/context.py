@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from faithfulness_tests.models.trained import Batch, TrainedModel
-from faithfulness_tests.saliency.distances import js_distance
-from faithfulness_tests.saliency.masks import Mask
+from faithfulness_tests.sites.distances import js_distance
+from faithfulness_tests.sites.masks import Mask
 
 
 def context_shift(model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from torch.nn import functional as F
 
+from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.criteria.needs import task_with
 from faithfulness_tests.data.folds import for_linear_fit
 from faithfulness_tests.data.inputs import as_array
-from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.needs import task_with
 from faithfulness_tests.papers.colour_constancy.patch_twin import DEFAULT_GRID
 from faithfulness_tests.statistics.discriminants import NULL_DRAWS, batched_directions, correlations, fit_lda
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.settings import Settings
-from faithfulness_tests.study import BaseStudy
 from tcc_models.data.curves import BY_SETTING
 from tcc_models.variants import DESIGNS, SCALES
 

@@ -18,10 +18,10 @@ from faithfulness_tests.papers.colour_constancy.illuminant import Illuminant
 from faithfulness_tests.papers.colour_constancy.patch_twin import DEFAULT_GRID, PatchTwin
 from faithfulness_tests.papers.colour_constancy.samples import SequenceSamples, open_path, open_sequence_dataset
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.store.recipes import Recipe
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.task import FLOOR_NOISE, Task
+from faithfulness_tests.words import Words
 from tcc_models.data.curves import srgb_encoded
 
 

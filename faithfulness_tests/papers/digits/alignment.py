@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.criteria.needs import task_with
 from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.experiments.trials import Trial, job_of
-from faithfulness_tests.measurements.measurement import measurement
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.needs import task_with
 from faithfulness_tests.papers.digits.task import DigitClassification, DigitSamples
 from faithfulness_tests.statistics.discriminants import NULL_DRAWS, correlations, cosines, fit_lda, permuted_directions
-from faithfulness_tests.statistics.words import ATTRIBUTION
 from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.words import ATTRIBUTION
 
 Pairs = list[tuple[int, int]]
 PairsOfDigits = task_with("pairs of digits", "digit classifiers. Set the study's `digits=Digits()`")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from faithfulness_tests.findings.document import Row
 from faithfulness_tests.report.blocks import Block, Context, Text
 from faithfulness_tests.report.figures import alignment_figure
-from faithfulness_tests.report.findings import Row
 
 BUILT_IN = ("alexnet", "vgg16", "resnet", "densenet")
 

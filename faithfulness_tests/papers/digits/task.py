@@ -19,13 +19,13 @@ from faithfulness_tests.papers.digits import mnist
 from faithfulness_tests.papers.digits.settings import Digits
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.settings import Effort, Thresholds
-from faithfulness_tests.statistics.guards import more_epochs
 from faithfulness_tests.statistics.units import Folds, mean
 from faithfulness_tests.store.recipes import Recipe
 from faithfulness_tests.store.revisions import revisions
 from faithfulness_tests.store.store import Store
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.target import Target
+from faithfulness_tests.targets.unlearned import more_epochs
 from faithfulness_tests.tasks.classification import ImageClassification
 from faithfulness_tests.tasks.task import RandomisedSamples
 

@@ -8,11 +8,11 @@ from faithfulness_tests.data.questions import open_questions
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.features.features import Features
 from faithfulness_tests.features.sources import Sources
-from faithfulness_tests.statistics.words import Words
 from faithfulness_tests.targets.response import Response
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.answering.prompts import Prompter
 from faithfulness_tests.tasks.task import Task
+from faithfulness_tests.words import Words
 
 
 class QuestionAnswering(Task):

@@ -1,1 +1,0 @@
-"""Taking over what release 0.1 stored."""

@@ -1,0 +1,1 @@
+"""What the criteria are written with, and each one's measurement beside the parts of its rule."""

@@ -1,0 +1,66 @@
+"""The outputs for the intact inputs, from which a sample's class is chosen, and its other class."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.store.store import Arrays
+from faithfulness_tests.targets.target import Target
+from faithfulness_tests.tasks.splits import Split
+
+
+@measurement("outputs", 1, cost=0.2, of_model=True)
+def intact_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
+    """Each sample's outputs, under its index."""
+    arrays: dict[str, Any] = {}
+    for indices in model.split.batches(measured):
+        outputs = model.engine.intact_outputs(model.split.load(indices)[0])
+        arrays |= {str(index): output.numpy() for index, output in zip(indices, outputs, strict=True)}
+    return arrays
+
+
+def cuts_of(split: Split, indices: np.ndarray, intact: Arrays, axis: int | None = None) -> list[Cut]:
+    """The samples of one batch, each with its stored outputs."""
+    cuts = split.cut(indices, split.load(indices)[0], axis)
+    return [replace(cut, intact=torch.from_numpy(intact[str(cut.index)])[None]) for cut in cuts]
+
+
+def with_other_classes(split: Split, cuts: Sequence[Cut], first_intact: Sequence[Arrays]) -> list[Cut]:
+    """Each is drawn from the classes of the first look's samples, whose outputs are `first_intact`."""
+    target = split.task.target
+    first_classes = np.array([int(target.chosen(output[None])) for output in outputs_in(first_intact)])
+    with_classes = []
+    for cut, chosen in zip(cuts, classes_of(target, cuts), strict=True):
+        assert cut.intact is not None
+        count = count_of_scores(target, cut.intact[0])
+        other = other_class(chosen, count, first_classes, [split.draw_seed, cut.index])
+        with_classes.append(replace(cut, other_class=other))
+    return with_classes
+
+
+def outputs_in(pieces: Iterable[Arrays]) -> list[Tensor]:
+    return [torch.from_numpy(output) for piece in pieces for output in piece.values()]
+
+
+def classes_of(target: Target, cuts: Sequence[Cut]) -> list[int]:
+    return [int(target.chosen(cut.intact)) for cut in cuts if cut.intact is not None]
+
+
+def count_of_scores(target: Target, output: Tensor) -> int:
+    return target.scores(output[None], output[None]).shape[1]
+
+
+def other_class(chosen: int, count: int, predicted: np.ndarray, seed: list[int]) -> int:
+    """A different one among those `predicted` for other samples, or else among all. With one output, it is that."""
+    rng = np.random.default_rng(seed)
+    others = np.sort(predicted[(predicted != chosen) & (predicted < count)])
+    if len(others):
+        return int(rng.choice(others))
+    return (chosen + int(rng.integers(1, max(count, 2)))) % count

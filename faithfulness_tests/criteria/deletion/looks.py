@@ -1,0 +1,232 @@
+"""Stopping early: a map and its controls are scored look by look, and only while a comparison is undecided."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.criteria.deletion.intact import count_of_scores, intact_outputs, outputs_in
+from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
+from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps, site_maps
+from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
+from faithfulness_tests.criteria.deletion.table import Cell, Column, Reader, Source, Table, table_of
+from faithfulness_tests.criteria.errors import errors, nothing_to_explain
+from faithfulness_tests.criteria.judgements import Comparison
+from faithfulness_tests.criteria.measurement import Measurement
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.records import Deletion, margins_of
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.store.store import Arrays
+from faithfulness_tests.words import RANDOM
+
+EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
+NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
+COMPLETE = 0.05  # of the change in the score: what Integrated Gradients may miss, as Sundararajan et al. advise
+Rule = Callable[[MapScores], list[Comparison]]
+Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, to its controls by their names
+
+
+def leads(scores: MapScores) -> list[Comparison]:
+    """The plainest rule: the map leads a random one, and each of its controls."""
+    return [scores.over(control) for control in scores.controls]
+
+
+@dataclass(frozen=True, eq=False)
+class FromTable(Measurement):
+    """Its function takes the model's table and the trial, and gives a reader of that table."""
+
+    try_out: Callable[[Table, Trial], object] = lambda table, trial: None
+
+    def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
+        study = trial.study
+        keyed: dict[str, Any] = {
+            "errors": trial.job(errors),
+            "identity": trial.split.identity(),
+            "alpha": study.alpha,
+            "margin": repr(study.deletion_margin),
+            "margin is set": study.is_set("deletion_margin"),
+            "models": len(study.trainings(trial.variant)),
+            "rule": self.rule,
+        }
+        for part in (intact_outputs, site_maps, explainer_maps, deletion_scores):
+            keyed |= part.recipe
+        job = super().__call__(trial, **keyed | trial.removing)
+        table = table_of(trial)
+        table.add_reader(job.key, self._reader(table, trial))
+        return replace(
+            job,
+            shared=table,
+            compute=lambda _: table.result(job.key),
+            try_out=lambda: self.try_out(Table(table.trial, table.key, is_trained=False), trial),
+        )
+
+    def _reader(self, table: Table, trial: Trial) -> Reader:
+        if table.applies is not None and not table.applies.any():
+            return nothing_to_explain(trial.study.task.target, trial.experiment.arrays(trial.job(errors)))
+        yield [*table.first_intact_jobs(), *table.maps_jobs(Source(trial), 1)]
+        first_maps(table, trial)  # the explainer may not apply at all
+        return (yield from self.function(table, trial, **({"rule": self.rule or leads} if self.takes("rule") else {})))
+
+
+def try_own_scores(table: Table, trial: Trial) -> None:
+    """Before any training: make a few maps of an untrained model, and score them."""
+    source = Source(trial)
+    axes = Maps(table.maps_jobs(source, 1)[0].try_out()).axes
+    columns = [Column(axis, mask, source) for mask, axis in axes.items()]
+    table.scores_job(columns, table.pieces(1)[0]).try_out()
+
+
+class Depths(dict[str, int]):
+    """How many looks one mask's controls, and its reference, have had. The map's own count stands under RANDOM."""
+
+    def __init__(self, controls: Sequence[str], looks: int, most: int | None = None) -> None:
+        """The controls get at `most` so many."""
+        super().__init__(dict.fromkeys([RANDOM, *controls], 1) | {REFERENCE: 0})
+        self.most = dict.fromkeys(controls, most or looks) | {RANDOM: looks, REFERENCE: looks}
+
+    def deepen(self, scores: MapScores, rule: Rule) -> bool:
+        """One more look for whatever the rule leaves undecided. False if there is nothing left to measure."""
+        undecided = [name for name in _undecided(scores, rule) if name != REFERENCE]
+        exhausted = [name for name, depth in self.items() if depth == self.most[name]]
+        if any(scores.awaits_reference(name, name in exhausted) for name in undecided):
+            undecided.append(REFERENCE)
+        wanted = [name for name in undecided if name not in exhausted]
+        if REFERENCE in wanted and self[REFERENCE] < self[RANDOM]:
+            wanted = [REFERENCE]  # it may decide the others as they stand
+        for name in wanted:
+            self[name] += 1
+        self[RANDOM] = max(self.values())
+        return bool(wanted)
+
+
+class Looks:
+    """How far one explanation's maps, and their controls, have been scored for one criterion."""
+
+    def __init__(self, table: Table, trial: Trial, controls: Controls, most: int | None = None) -> None:
+        """The controls get at `most` so many looks."""
+        self.table = table
+        self.trial = trial
+        self.axes = axes_of(table, trial)
+        self.reading = reading_of(table, trial)
+        self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
+        self.depths = {mask: Depths(list(self.controls[mask]), len(table.looks), most) for mask in self.axes}
+
+    def wanted(self) -> list[Cell | Job]:
+        cells: list[Cell | Job] = []
+        for mask, axis in self.axes.items():
+            depths = self.depths[mask]
+            cells += self.table.cells(self._own(mask), depths[RANDOM])
+            for name, column in self.controls[mask].items():
+                cells += self.table.cells(column, depths[name])
+            for column in reference_columns(self.trial, axis, self.reading):
+                cells += self.table.cells(column, depths[REFERENCE])
+        return cells
+
+    def deepen(self, rule: Rule = leads) -> bool:
+        """False if no mask has anything left to measure."""
+        deepened = [self.depths[scores.mask].deepen(scores, rule) for scores in self.scores()]
+        return any(deepened)
+
+    def scores(self) -> list[MapScores]:
+        """As strict as a pooled test is with one of its models, or a model could stop short of failing that."""
+        study = self.trial.study
+        strict = self._thresholds().shared_by(len(self.table.looks) * len(study.trainings(self.trial.variant)))
+        arrays = self.trial.split.identity() | self.arrays()
+        return [MapScores([arrays], mask, strict, study.task.words) for mask in self.axes]
+
+    def arrays(self) -> dict[str, Any]:
+        """What `MapScores` reads: the part of the table that the comparisons rest on."""
+        table = self.table
+        first = first_maps(table, self.trial)
+        arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
+        arrays |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
+        arrays |= {} if table.applies is None else {"share": table.applies.mean()}
+        arrays |= _remark(first)
+        for mask, axis in self.axes.items():
+            depths = self.depths[mask]
+            controls = self.controls[mask]
+            control_scores = [table.scores(column, depths[name], self.reading) for name, column in controls.items()]
+            arrays |= Deletion.stored(
+                mask,
+                deletion=table.scores(self._own(mask), depths[RANDOM], self.reading),
+                controls=list(controls),
+                control_scores=np.column_stack(control_scores),
+            )
+            if depths[REFERENCE]:
+                arrays |= Deletion.stored(mask, reference=reference(table, axis, depths[REFERENCE], self.reading))
+        return arrays
+
+    def _own(self, mask: str) -> Column:
+        return Column(self.axes[mask], mask, Source(self.trial))
+
+    def _thresholds(self) -> Thresholds:
+        study = self.trial.study
+        if not math.isnan(study.deletion_margin):
+            return study.thresholds
+        measured_errors = self.trial.experiment.arrays(self.trial.job(errors))
+        return study.thresholds.with_margins(margins_of(study.task.margins, [measured_errors]))
+
+
+def first_maps(table: Table, trial: Trial) -> list[Arrays]:
+    return list(map(table.read, table.maps_jobs(Source(trial), 1)))
+
+
+def axes_of(table: Table, trial: Trial) -> dict[str, int]:
+    """How each mask that has places in the input cuts it."""
+    if trial.explainer and trial.split.why_uncut:
+        raise NotApplicable(trial.split.why_uncut)
+    return Maps(*first_maps(table, trial)).axes
+
+
+def reading_of(table: Table, trial: Trial) -> str:
+    """A map with negative values claims a direction. One without claims only importance."""
+    if not trial.explainer or trial.study.task.target.is_probability:
+        return "change"
+    extremes = np.array([piece["range"] for piece in first_maps(table, trial)])
+    return "signed" if extremes.min() < -NEGLIGIBLE * np.abs(extremes).max() else "size"
+
+
+def has_other_class(table: Table) -> bool:
+    outputs = outputs_in(map(table.read, table.first_intact_jobs()))
+    return any(count_of_scores(table.trial.study.task.target, output) > 1 for output in outputs)
+
+
+def reference_columns(trial: Trial, axis: int, reading: str) -> list[Column]:
+    """Occlusion, ranked by what this reading scores, and the task's own blind maps."""
+    task = trial.study.task
+    ranked_by = "signed" if task.target.is_probability else reading
+    [occlusion] = [name for name, its_reading in OCCLUSION.items() if its_reading == ranked_by]
+    blind_maps = task.features.along(axis).blind_maps(trial.split.samples)
+    return [Column(axis, name) for name in (occlusion, *blind_maps)]
+
+
+def reference(table: Table, axis: int, looks: int, reading: str) -> np.ndarray:
+    """The scores of whichever of those is the best on average."""
+    candidates = [table.scores(column, looks, reading) for column in reference_columns(table.trial, axis, reading)]
+    return max(candidates, key=np.nanmean)
+
+
+def _undecided(scores: MapScores, rule: Rule) -> list[str]:
+    """The controls against which more data could decide, and those that are beaten too narrowly to stop."""
+    wary_scores = MapScores(scores.folds, scores.mask, scores.thresholds.shared_by(EARLY_PASS), scores.words)
+    surely_passed = {comparison.control for comparison in rule(wary_scores) if comparison.verdict == "pass"}
+    return [
+        comparison.control
+        for comparison in rule(scores)
+        if comparison.lacks_data or (comparison.verdict == "pass" and comparison.control not in surely_passed)
+    ]
+
+
+def _remark(first: Sequence[Mapping[str, np.ndarray]]) -> dict[str, str]:
+    """A note for the report, if a method that must add up doesn't."""
+    sums, changes = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in first]).T
+    gap = np.abs(sums - changes).sum()
+    if gap <= COMPLETE * np.abs(changes).sum() + 1e-6 * len(sums):
+        return {}
+    missed = f"on the first {len(sums)} samples they miss {gap / np.abs(changes).sum():.0%} of the change in the score"
+    causes = "The path may need more steps, or a part of the model may have no gradient."
+    return {"remark": f"Its attributions don't add up: {missed}. {causes}"}

@@ -1,0 +1,35 @@
+"""An explainer's deletion scores on the samples that all of a model's explainers share, with the reference's."""
+
+from faithfulness_tests.criteria.deletion.looks import FromTable, axes_of, reading_of, reference, reference_columns
+from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.words import ATTRIBUTION
+
+RANKED = 50  # samples for each trained model, unless the study sets `samples`
+
+
+def on_shared_samples(table: Table, trial: Trial) -> Reader:
+    """It never stops early, since a rank must not depend on when a comparison ended."""
+    axis = axes_of(table, trial)[ATTRIBUTION]
+    reading = reading_of(table, trial)
+    looks = table.looks_nearest(_ranked_samples(trial))
+    explainer = Column(axis, ATTRIBUTION, Source(trial))
+    simple = {name: Column(axis, name) for name in trial.study.task.features.along(axis).simple_maps()}
+    columns = [explainer, *reference_columns(trial, axis, reading), *simple.values()]
+    yield [cell for column in columns for cell in table.cells(column, looks)]
+
+    arrays = {
+        "ranked": table.scores(explainer, looks, reading),
+        "reference": reference(table, axis, looks, reading),
+        "reading": reading,
+    }
+    arrays |= {f"simple/{name}": table.scores(column, looks, reading) for name, column in simple.items()}
+    passes = sum(float(table.read(job)["passes"]) for job in table.maps_jobs(Source(trial), looks))
+    return arrays | {"passes": passes / sum(map(len, table.pieces(looks)))}
+
+
+def _ranked_samples(trial: Trial) -> int:
+    return trial.study.samples or RANKED
+
+
+ranked = FromTable(on_shared_samples, "ranking", 2, cost=2, given=lambda trial: {"ranked": _ranked_samples(trial)})

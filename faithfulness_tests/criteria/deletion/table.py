@@ -1,0 +1,270 @@
+"""A trained model's one table of deletion scores: sample × map × reading.
+
+Its readers are the criteria and the ranking. Each says which cells it still wants. The table scores what they all
+want together, and asks them again, until none wants more.
+"""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterable
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from faithfulness_tests.criteria.deletion.intact import intact_outputs
+from faithfulness_tests.criteria.deletion.maps import control_maps, explainer_maps, scrambled_maps, site_maps
+from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
+from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.statistics.looks import look_sizes
+from faithfulness_tests.store.jobs import Job, RunJobs
+from faithfulness_tests.store.store import Arrays
+from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED
+
+PIECE = 13  # samples, for a pretrained model: it has no folds for the workers to share
+Piece = tuple[int, ...]  # some samples of one look, which one worker takes
+
+
+class Source(NamedTuple):
+    """What makes a map for each sample: an explanation, or one of its controls."""
+
+    trial: Trial
+    control: str | None = None
+    other_model: Job | None = None  # that is explained in the trained one's place
+    most_samples: int | None = None
+
+
+class Column(NamedTuple):
+    """One map. Without a `source`, `name` is that of a map which the features or occlusion give, and else a mask's."""
+
+    axis: int
+    name: str
+    source: Source | None = None
+    of_another_sample: bool = False
+
+
+Cell = tuple[Column, Piece]
+Reader = Generator[list[Cell | Job], None, dict[str, Any]]  # yields what it wants next, and returns its arrays
+
+
+def table_of(trial: Trial) -> "Table":
+    """All explanations of one trained model share it."""
+    key = trial.job(errors).key
+    if key not in trial.experiment.tables:
+        trial.experiment.tables[key] = Table(trial.of_model, key)
+    return trial.experiment.tables[key]
+
+
+class Table:
+    """Every worker that takes a reader's job fills the same table, and so they share its pieces."""
+
+    def __init__(self, trial: Trial, key: str, is_trained: bool = True) -> None:
+        """Unless it `is_trained`, no sample is left out, since nothing tells yet which the target applies to."""
+        self.trial = trial
+        self.key = f"{key}.table"
+        self.selects = is_trained and trial.study.task.target.is_selective
+        self._readers: dict[str, Reader] = {}
+        self._results: dict[str, dict[str, Any] | Exception] = {}
+        self._cells: dict[Cell, np.ndarray | Exception] = {}
+        self._arrays: dict[Job, Arrays | Exception] = {}
+        self._maps_jobs: dict[tuple[Source, Piece], Job] = {}
+        self._intact_jobs: dict[Piece, Job] = {}
+        self._cached_in: dict[Job, Piece] = {}  # the jobs that add to a piece's cache of removals
+
+    # Filling it
+
+    def add_reader(self, key: str, reader: Reader) -> None:
+        if key not in self._results:
+            self._readers.setdefault(key, reader)
+
+    def do(self, run: RunJobs) -> None:
+        while wanted := self._ask_readers():
+            cells = [item for item in wanted if not isinstance(item, Job) and item not in self._cells]
+            jobs = [item for item in wanted if isinstance(item, Job)]
+            jobs += [job for column, piece in cells if (job := self._maps_job_of(column, piece))]
+            self._make(jobs, run)
+            self._score(cells, run)
+
+    def result(self, key: str) -> dict[str, Any]:
+        return _or_raise(self._results[key])
+
+    def _ask_readers(self) -> list[Cell | Job]:
+        """A reader's fault is its own. The others go on."""
+        wanted: list[Cell | Job] = []
+        for key, reader in list(self._readers.items()):
+            try:
+                while not (more := next(reader)):
+                    continue
+                wanted += more
+                continue
+            except StopIteration as end:
+                self._results[key] = end.value
+            except NotApplicable as reason:
+                self._results[key] = {"skipped": str(reason)}
+            except Exception as error:
+                self._results[key] = error
+            del self._readers[key]
+        return list(dict.fromkeys(wanted))
+
+    def _make(self, jobs: list[Job], run: RunJobs) -> None:
+        """Jobs that share a cache run in a fixed order, or their batches would depend on timing."""
+        new = [job for job in dict.fromkeys(jobs) if job not in self._arrays]
+        queues: dict[Piece, list[Job]] = defaultdict(list)
+        for job in new:
+            if job in self._cached_in:
+                queues[self._cached_in[job]].append(job)
+        self._run([job for job in new if job not in self._cached_in], run)
+        for wave in zip_longest(*queues.values()):
+            self._run([job for job in wave if job], run)
+
+    def _score(self, cells: list[Cell], run: RunJobs) -> None:
+        """One job scores all that is wanted of a piece, so that its batches are full and no removal runs twice."""
+        by_piece: dict[Piece, list[Column]] = defaultdict(list)
+        for column, piece in cells:
+            maps_job = self._maps_job_of(column, piece)
+            if maps_job and isinstance(fault := self._arrays[maps_job], Exception):
+                self._cells[column, piece] = fault
+            else:
+                by_piece[piece].append(column)
+        jobs = {piece: self.scores_job(columns, piece) for piece, columns in by_piece.items()}
+        self._run(list(jobs.values()), run)
+        for piece, columns in by_piece.items():
+            arrays = self._arrays[jobs[piece]]
+            for number, column in enumerate(columns):
+                if not isinstance(arrays, Exception):
+                    self._cells[column, piece] = arrays["scores"][number]
+                elif len(columns) == 1:
+                    self._cells[column, piece] = arrays
+                else:  # one map's fault must not cost the others their verdicts
+                    self._score([(column, piece)], run)
+
+    def _run(self, jobs: list[Job], run: RunJobs) -> None:
+        failures = run(jobs)
+        for job in jobs:
+            arrays = failures.get(job) or self.trial.experiment.load(job)
+            is_skipped = not isinstance(arrays, Exception) and "skipped" in arrays
+            self._arrays[job] = NotApplicable(str(arrays["skipped"])) if is_skipped else arrays  # type: ignore[index]
+
+    # Reading it
+
+    def read(self, job: Job) -> Arrays:
+        """The arrays of a job that a reader has asked for."""
+        return _or_raise(self._arrays[job])
+
+    def cells(self, column: Column, looks: int) -> list[Cell]:
+        return [(column, piece) for piece in self.pieces(looks, column.source)]
+
+    def scores(self, column: Column, looks: int, reading: str) -> np.ndarray:
+        """The scores in the first so many looks, with NaN for the other held-out samples."""
+        by_index: dict[int, float] = {}
+        for cell in self.cells(column, looks):
+            piece_scores = _or_raise(self._cells[cell])[:, READINGS.index(reading)]
+            by_index.update(zip(cell[1], piece_scores, strict=True))
+        return self.by_sample(by_index)
+
+    def by_sample(self, by_index: dict[int, float]) -> np.ndarray:
+        return np.array([by_index.get(index, np.nan) for index in self.trial.split.test.tolist()])
+
+    # Its rows
+
+    @cached_property
+    def applies(self) -> np.ndarray | None:
+        """Which held-out samples a selective target explains."""
+        return self.trial.experiment.arrays(self.trial.job(errors))["applies"] if self.selects else None
+
+    @cached_property
+    def drawn(self) -> np.ndarray:
+        """The samples that may be scored, in the order in which they are."""
+        split = self.trial.split
+        drawn = split.drawn if self.applies is None else split.drawn[np.isin(split.drawn, split.test[self.applies])]
+        return drawn[: self.trial.study.task.most_deleted]
+
+    @cached_property
+    def looks(self) -> list[list[Piece]]:
+        if not len(self.drawn):
+            return []
+        sizes = look_sizes(self.trial.split.samples.groups[self.drawn])
+        looks = []
+        for samples in np.split(self.drawn, sizes[:-1]):
+            count = -(-len(samples) // PIECE) if self.trial.variant.pretrained else 1
+            looks.append([tuple(piece.tolist()) for piece in np.array_split(samples, count)])
+        return looks
+
+    def pieces(self, looks: int, source: Source | None = None) -> list[Piece]:
+        """Those of the first so many looks, in which `source` has any map."""
+        pieces = [piece for look in self.looks[:looks] for piece in look]
+        return [piece for piece in pieces if source is None or len(self._allowed(source, piece))]
+
+    def looks_nearest(self, samples: int) -> int:
+        """How many looks have most nearly so many samples."""
+        sizes = np.cumsum([sum(map(len, look)) for look in self.looks])
+        return 1 + int(np.abs(sizes - samples).argmin()) if len(sizes) else 0
+
+    # The jobs behind its cells
+
+    def first_intact_jobs(self) -> list[Job]:
+        """The first look's outputs, among whose classes each sample's other class is drawn."""
+        return list(map(self._intact_job, self.pieces(1)))
+
+    def maps_jobs(self, source: Source, looks: int) -> list[Job]:
+        return [self._maps_job(source, piece) for piece in self.pieces(looks, source)]
+
+    def scores_job(self, columns: Iterable[Column], piece: Piece) -> Job:
+        stored: dict[Job, int] = {}
+        scored = []
+        for column in columns:
+            maps_job = self._maps_job_of(column, piece)
+            number = stored.setdefault(maps_job, len(stored)) if maps_job else None
+            scored.append(Scored(column.axis, column.name, number, column.of_another_sample))
+        return deletion_scores(
+            self.trial,
+            measured=np.array(piece),
+            intact=self._intact_job(piece),
+            first_intact=self.first_intact_jobs(),
+            scored=scored,
+            stored=list(stored),
+            cached_with=self._intact_job(piece),
+        )
+
+    def _intact_job(self, piece: Piece) -> Job:
+        if piece not in self._intact_jobs:
+            self._intact_jobs[piece] = intact_outputs(self.trial, measured=np.array(piece))
+        return self._intact_jobs[piece]
+
+    def _maps_job_of(self, column: Column, piece: Piece) -> Job | None:
+        return self._maps_job(column.source, piece) if column.source else None
+
+    def _maps_job(self, source: Source, piece: Piece) -> Job:
+        if (source, piece) not in self._maps_jobs:
+            self._maps_jobs[source, piece] = self._new_maps_job(source, piece)
+        return self._maps_jobs[source, piece]
+
+    def _new_maps_job(self, source: Source, piece: Piece) -> Job:
+        trial = source.trial
+        if not trial.explainer:
+            return site_maps(trial, measured=np.array(piece))
+        inputs: dict[str, Any] = {"measured": self._allowed(source, piece), "intact": self._intact_job(piece)}
+        if source.other_model:
+            return control_maps(trial, model=source.other_model, **inputs)
+        if source.control == SCRAMBLED:
+            return scrambled_maps(trial, true_maps=self._maps_job(Source(trial), piece), **inputs)
+        make_maps = control_maps if source.control == OTHER_CLASS else explainer_maps
+        asks_the_engine = trial.explainer.traits.by_removal
+        if asks_the_engine or source.control == OTHER_CLASS:
+            inputs["first_intact"] = self.first_intact_jobs()
+        job = make_maps(trial, cached_with=self._intact_job(piece) if asks_the_engine else None, **inputs)
+        if asks_the_engine:
+            self._cached_in[job] = piece
+        return job
+
+    def _allowed(self, source: Source, piece: Piece) -> np.ndarray:
+        samples = np.array(piece)
+        return samples if source.most_samples is None else samples[np.isin(samples, self.drawn[: source.most_samples])]
+
+
+def _or_raise(outcome: Any) -> Any:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

@@ -1,0 +1,53 @@
+"""What a criterion may need. It applies wherever all of its needs are met."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from faithfulness_tests.experiments.base_study import Explanation
+
+
+@dataclass(frozen=True)
+class Need:
+    lacking: str  # finishes "it needs …", and says what to supply
+    is_met: Callable[[Explanation], bool]
+    of_task: bool = False  # no setting of another task's study would meet it
+
+
+def task_with(offer: str, lacking: str) -> Need:
+    return Need(lacking, lambda found: offer in found.study.task.offers, of_task=True)
+
+
+def _has_baseline(found: Explanation) -> bool:
+    baseline = found.study.baseline_variant
+    return baseline is not None and baseline.pretrained == found.variant.pretrained
+
+
+def _has_twin(found: Explanation) -> bool:
+    return bool(found.variant.twin) or set(found.variant.sites) <= set(found.study.task.twin_masks)
+
+
+Readable = Need("saliency that can be read", lambda found: True)
+Imposable = Need(
+    "a mask that can be imposed, and an explainer's can only be read. Name the variant's `sites`",
+    lambda found: not found.explainer,
+)
+Computed = Need(
+    "an explainer, since a mask is the same for every class. Name the variant's `explainers`",
+    lambda found: bool(found.explainer),
+)
+OfTheModel = Need(
+    "maps that can be made again from the model, and given ones can't. Give the explainer as a function",
+    lambda found: not found.explainer or found.explainer.traits.asks_the_model,
+)
+Trainable = Need(
+    "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
+)
+Labelled = Need("labels. Give the data a `label` column", lambda found: found.study.task.has_targets(found.study.data))
+Baseline = Need(
+    "a model to compare with. Name the study's `baseline`, which is `pretrained` if the variant is", _has_baseline
+)
+Twin = Need("a twin: the same model without context, and with the same sites. Name the variant's `twin`", _has_twin)

@@ -1,0 +1,98 @@
+"""The paired rule: one variant's gain over a control, sample by sample."""
+
+from dataclasses import replace
+
+from faithfulness_tests.criteria.judgements import Comparison
+from faithfulness_tests.criteria.remedies import remedy, remedy_around
+from faithfulness_tests.outcomes import Cause
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.intervals import Interval, interval_of
+from faithfulness_tests.statistics.records import Divergence
+from faithfulness_tests.statistics.units import Units, Values
+from faithfulness_tests.words import CORRELATION, Words
+
+ROUNDING = 1e-5  # a loss this small is float32 noise between equal masks
+
+
+def compare(
+    name: str,
+    candidate: Values,
+    control: Values,
+    units: Units,
+    thresholds: Thresholds,
+    words: Words = CORRELATION,
+    divergence: Divergence | None = None,
+    margin: float | None = None,
+    least_margin: float = 0.0,
+) -> Comparison:
+    """Lower is better. Without a `divergence`, the two sides are taken to differ by construction."""
+    gains = [worse - better for better, worse in zip(candidate, control, strict=True)]
+    interval = interval_of(gains, thresholds.alpha, units)
+    found = _measured(name, candidate, control, gains, interval)
+    gain = interval.gain
+    delta = max(thresholds.smallest_gain * abs(found.control_mean), least_margin) if margin is None else margin
+    found.delta, found.unit = delta, words.unit
+    if divergence:
+        found.divergence, found.threshold = divergence.distance, divergence.threshold
+    if interval.wary_low > 0 and gain >= delta:
+        return found.settle("pass", f"the gain of {words.amount(gain)} is clear")
+    if interval.high < delta:
+        small = f"the gain is at most {words.amount(interval.high, 1)}, under δ = {words.amount(delta, 1)}"
+        if divergence is None or divergence.high or interval.high < -ROUNDING:
+            return found.settle("fail", small)
+        distances = f"distance {divergence.distance:.2f}, where {divergence.threshold:.2f} is needed"
+        alike = f"the masks are too alike to tell ({distances}); sharper ones would decide it"
+        return replace(found.settle("inconclusive", f"{small}, but {alike}"), cause=Cause.TOO_ALIKE)
+    advice = remedy(interval, lambda half: (delta - half, max(delta, half)))
+    why = ", which a few samples or groups sway" if interval.low > 0 and gain >= delta else ""
+    reason = f"there is too little data to judge a gain of {words.amount(gain)}{why}: {advice}"
+    return found.settle("inconclusive", reason, lacks_data=True)
+
+
+def lead(
+    name: str,
+    candidate: Values,
+    control: Values,
+    margin: float,
+    units: Units,
+    thresholds: Thresholds,
+    words: Words = CORRELATION,
+) -> Comparison:
+    """As `compare`, but higher is better, and δ is `margin`."""
+    found = compare(name, control, candidate, units, thresholds, words, margin=margin)
+    found.candidate_mean, found.control_mean = found.control_mean, found.candidate_mean
+    return found
+
+
+def against_bound(
+    name: str, candidate: Values, control: Values, bound: float, units: Units, thresholds: Thresholds
+) -> Comparison:
+    """Higher is better. It passes if the whole interval of the difference lies above `bound`, and fails if below."""
+    gains = [ours - theirs for ours, theirs in zip(candidate, control, strict=True)]
+    interval = interval_of(gains, thresholds.alpha, units)
+    found = _measured(name, candidate, control, gains, interval)
+    found.delta = float(bound)
+    if interval.wary_low > bound:
+        return found.settle("pass", f"{interval.gain:.2f} is clearly above {bound:g}")
+    if interval.high < bound:
+        return found.settle("fail", f"{interval.gain:.2f} is clearly below {bound:g}")
+    reason = f"{interval.gain:.2f} may lie on either side of {bound:g}: {remedy_around(interval, bound)}"
+    return found.settle("inconclusive", reason, lacks_data=True)
+
+
+def _measured(name: str, candidate: Values, control: Values, gains: Values, interval: Interval) -> Comparison:
+    units = interval.units
+    return Comparison(
+        control=name,
+        mask=None,
+        verdict="inconclusive",
+        reason="",
+        gain=interval.gain,
+        low=interval.low if interval.exists else None,
+        high=interval.high if interval.exists else None,
+        delta=0.0,
+        fold_gains=units.fold_means(gains),
+        candidate_mean=units.mean(candidate),
+        control_mean=units.mean(control),
+        samples=sum(len(stratum.values) for stratum in interval.strata),
+    )

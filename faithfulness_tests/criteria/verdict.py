@@ -1,0 +1,88 @@
+"""What the `verdict` fixture gives: a place for a rule's requirements, from which its judgement follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.criteria.judgements import Comparison, Judgement, combine
+from faithfulness_tests.criteria.paired import against_bound, compare, lead
+from faithfulness_tests.criteria.remedies import remedy_around
+from faithfulness_tests.settings import Thresholds
+from faithfulness_tests.statistics.intervals import Interval, interval_of
+from faithfulness_tests.statistics.records import Scores
+from faithfulness_tests.statistics.units import Units, Values
+from faithfulness_tests.words import Words
+
+
+@dataclass
+class Verdict:
+    """It is a pass if every requirement clearly holds, a fail if any clearly doesn't, and otherwise inconclusive."""
+
+    units: Units
+    thresholds: Thresholds
+    words: Words
+    passed: str = "The claim holds."  # how a pass and a fail are worded; "{masks}" names those at fault
+    failed: str = "The claim does not hold."
+    comparisons: list[Comparison] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # plain data, for findings.json
+    _stated: bool = False
+    only_shows: bool = False  # its comparisons are shown, and don't decide
+    least_margin: float = 0.0  # a floor for the δ of `require_gain`
+
+    def require_gain(
+        self, errors: Sequence[Any], over: Sequence[Any], *, decides: bool = True, words: Words | None = None
+    ) -> Comparison:
+        """The errors must be lower than those `over` which they gain: clearly, and by δ."""
+        ours, theirs = self._checked(errors), self._checked(over)
+        name, words = theirs.name or "the control", words or self.words
+        found = compare(
+            name, ours, theirs, self.units, self.thresholds, words, theirs.divergence, None, self.least_margin
+        )
+        return self._kept(found, theirs.mask or ours.mask, decides)
+
+    def require_above(self, scores: Sequence[Any], bound: float, over: Sequence[Any] | None = None) -> Comparison:
+        """The mean score, less that of `over`, must lie clearly above the bound."""
+        ours = self._checked(scores)
+        theirs = ours.map(lambda values: 0 * values).named("zero") if over is None else self._checked(over)
+        found = against_bound(theirs.name or "the control", ours, theirs, bound, self.units, self.thresholds)
+        return self._kept(found, theirs.mask or ours.mask, decides=True)
+
+    def require_lead(self, scores: Sequence[Any], over: Sequence[Any], margin: float) -> Comparison:
+        """The scores must be higher than those of `over`: clearly, and by the margin."""
+        ours, theirs = self._checked(scores), self._checked(over)
+        found = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, self.words)
+        return self._kept(found, theirs.mask or ours.mask, decides=True)
+
+    def require(self, comparison: Comparison) -> None:
+        """One that a measurement of the suite's has made."""
+        self.comparisons.append(comparison)
+
+    def passes(self, reason: str) -> None:
+        """For a rule that has decided by other means. Any requirements must still hold."""
+        self.passed, self._stated = reason, True
+
+    def interval(self, values: Values) -> Interval:
+        return interval_of(values, self.thresholds.alpha, self.units)
+
+    def remedy_around(self, interval: Interval, bound: float) -> str:
+        """In words, what would decide on which side of the bound the interval lies."""
+        return remedy_around(interval, bound)
+
+    def so_far(self) -> Judgement:
+        if self._stated and (self.only_shows or not any(found.decides for found in self.comparisons)):
+            return Judgement("pass", self.passed, self.comparisons, self.details)
+        return replace(combine(self.comparisons, self.passed, self.failed), details=self.details)
+
+    def _kept(self, comparison: Comparison, mask: str | None, decides: bool) -> Comparison:
+        comparison.mask, comparison.decides = mask, decides
+        self.comparisons.append(comparison)
+        return comparison
+
+    def _checked(self, given: Sequence[Any]) -> Scores:
+        scores = (given if isinstance(given, Scores) else Scores(given)).map(lambda row: np.asanyarray(row, float))
+        shapes, wanted = ([list(row.shape) for row in side] for side in (scores, self.units.samples))
+        if shapes != wanted:
+            raise ValueError(f"Give an array per trained model, with a number per sample: {wanted}, not {shapes[:8]}.")
+        return scores

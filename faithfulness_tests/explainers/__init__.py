@@ -1,0 +1,1 @@
+"""Explainers: methods that make a map after the model has run. `methods/` has the built-in ones."""

@@ -1,0 +1,192 @@
+"""Saliency that is computed after the model has run. It can be read, but not imposed."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from operator import itemgetter
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
+
+from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, tensors_in
+from faithfulness_tests.data.samples import KEPT
+from faithfulness_tests.discovery import defined_in
+from faithfulness_tests.explainers.classifiers import Bound, as_classifiers
+from faithfulness_tests.explainers.embeddings import OverEmbeddings
+from faithfulness_tests.explainers.feature_maps import located
+from faithfulness_tests.explainers.given_maps import GivenMaps
+from faithfulness_tests.explainers.libraries import OverSwitches, as_method, is_of_a_library, require_unbound
+from faithfulness_tests.explainers.methods import Runner, Traits
+from faithfulness_tests.explainers.own_outputs import unchanged
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.several import Several
+from faithfulness_tests.problems import BadInput, NotApplicable, require_known
+from faithfulness_tests.sites.lending import borrowed, hooked, prepared, why_no_gradient
+from faithfulness_tests.sites.masks import Accounts, Mask
+
+
+@cache
+def built_in() -> dict[str, Any]:
+    return {each.traits.name: each for each in defined_in("explainers/methods/*.py") if hasattr(each, "traits")}
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    name: str
+    method: Any
+    built_in: bool = False
+    layer: str | None = None
+    steps: int | None = None  # of Integrated Gradients
+
+    @classmethod
+    def of(cls, entry: Any) -> "Explainer":
+        if isinstance(entry, Explainer):
+            return entry
+        if isinstance(entry, str):
+            name, colon, layer = entry.partition(":")
+            known = [name for name, method in built_in().items() if not colon or _takes(method, "layer")]
+            require_known("explainer that takes a layer" if colon else "explainer", name, known)
+            return cls(entry, built_in()[name], True, layer if colon else None)
+        is_named = isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str)
+        require_unbound(*(entry if is_named else ("mine", entry)))
+        if not is_named or not callable(entry[1]):
+            raise BadInput(f"{entry!r} is no explainer. Give a built-in name, (name, function) or (name, class).")
+        if is_of_a_library(entry[1]):
+            as_method(*entry)  # it may need an option that only the user can choose
+        return cls(*entry)
+
+    @property
+    def function(self) -> Any:
+        return as_method(self.name, self.method) if is_of_a_library(self.method) else self.method
+
+    @property
+    def is_users_function(self) -> bool:
+        """It takes the model and the inputs as they are. All others have traits."""
+        return not (self.built_in or is_of_a_library(self.method) or isinstance(self.method, GivenMaps))
+
+    @property
+    def traits(self) -> Traits:
+        return Traits() if self.is_users_function else self.function.traits
+
+    def explain(self, engine: Runner, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
+        """Signed, with a weight per place. `own` are the model's outputs, unless its weights are a control's."""
+        accounts = Accounts()
+        if self.traits.reads == "inputs":
+            maps = self._checked(self.method(engine, cuts, classes), cuts)
+        else:
+            parts = as_classifiers(engine, inputs, cuts, own, alone=not self.is_users_function)
+            maps = []
+            for bound, rows in parts:
+                maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
+        accounts.passes += len(engine.asked)
+        weights = torch.stack([one.flatten().to(classes.device) for one in maps])[:, None]
+        visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
+        grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
+        return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
+
+    def layer_read(self, engine: Runner, cut: Cut) -> str:
+        """In words. Empty for a method that reads none."""
+        if self.is_users_function or not _takes(self.function, "layer"):
+            return ""
+        bound = Bound(engine, cut.inputs, cut, own=torch.zeros(0))
+        with prepared(bound):
+            return located(bound, cut.values[None], self.layer, cut).source
+
+    def _maps(self, engine: Runner, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
+        if self.is_users_function:
+            given, rows = bound.for_function(), list[int]()
+
+            def count(_: nn.Module, arguments: Any, named: Any, __: Any) -> None:
+                rows.extend(len(each) for each in tensors_in([arguments, named])[:1] if each.ndim)
+
+            with borrowed(bound.unbound), hooked([bound.unbound], count, with_kwargs=True):
+                maps = self.method(given, each_tensor(Tensor.clone, bound.inputs), classes.clone())
+            accounts.passes += sum(rows) or math.nan  # it may have called only the model's parts
+            return self._checked(maps, cuts)
+        cut, intact = cuts[0], cuts[0].features.values(bound.inputs)
+        if self.traits.reads == "embeddings" and (why := cut.features.why_no_gradient(cut.inputs)):
+            raise NotApplicable(why)
+        if self.traits.reads == "embeddings" and self.traits.by_removal and not cut.features.can_be_blanked:
+            switches = OverSwitches(engine, cut)
+            return self._checked(self._computed(switches, switches.all_on, classes, switches.cut), cuts)
+        network: nn.Module = bound
+        values = intact
+        if not intact.is_floating_point() and self.traits.reads == "embeddings":
+            network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
+            values = network.own
+        with unchanged(network, values, None if bound.own is None else bound.scores(bound.own), lambda: bound(intact)):
+            before = bound.lasting.passes
+            maps = self._computed(network, values, classes, cut)
+            accounts.passes += max(bound.lasting.passes - before, len(cuts))  # LRP runs a rewritten model
+            if self.traits.adds_up and bound.own is not None:
+                accounts.sums += _sums(network, values, classes, maps).tolist()
+        if isinstance(network, OverEmbeddings) and maps.shape == values.shape:
+            return self._checked(maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1), cuts)
+        return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
+
+    def _computed(self, network: nn.Module, values: Tensor, classes: Tensor, cut: Cut) -> Tensor:
+        given = {"layer": self.layer, "steps": self.steps, "cut": cut}
+        options = {name: value for name, value in given.items() if value and _takes(self.function, name)}
+        try:
+            return self.function(network, values, classes, **options)
+        except RuntimeError as error:
+            if "inplace operation" in str(error):  # the model overwrites what its gradient needs
+                with saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
+                    return self.function(network, values, classes, **options)
+            if re.search("grad|graph|derivative", str(error)) and (why := why_no_gradient(network, values)):
+                raise NotApplicable(why) from error
+            raise
+
+    def _checked(self, maps: Any, cuts: list[Cut]) -> list[Tensor]:
+        """Each sample's weight per place."""
+        cut, count = cuts[0], len(cuts)
+        given = each_leaf(_as_weights, maps)
+        if isinstance(given, dict | tuple) and (own := cut.features.among(given)) is not None:
+            given = own  # of a map for each input
+        rows = _by_sample(given, count, isinstance(cut.features, Several))
+        found = [each.features.per_place(each, row) for each, row in zip(cuts, rows, strict=False)]
+        if not found or any(weights is None for weights in found):
+            raise BadInput(
+                f"The explainer {self.name!r} returns {describe(maps)}. It must return one map per sample: "
+                f"{[count, *cut.values.shape]}, as the input, or {[count, *cut.ids.squeeze().shape]}. Or it may give "
+                f"each feature a number: {[count, cut.count]}."
+            )
+        if not all(weights.isfinite().all() for weights in found if weights is not None):
+            raise FloatingPointError(f"The map of {self.name!r} holds NaN or infinity.")
+        return cast(list[Tensor], found)
+
+
+@torch.no_grad()
+def _sums(network: nn.Module, values: Tensor, classes: Tensor, maps: Tensor) -> Tensor:
+    """[N, 2]: what each map adds up to, and the change in the score that it should."""
+    blank, intact = (network(each).gather(1, classes[:, None])[:, 0].double() for each in (values * 0, values))
+    return torch.stack([maps.double().flatten(1).sum(1), intact - blank], 1)
+
+
+def _as_weights(leaf: Any) -> Any:
+    leaf = torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf
+    return leaf.detach().double() if isinstance(leaf, Tensor) else leaf
+
+
+def _by_sample(maps: Any, count: int, are_several: bool) -> list[Any]:
+    """Nothing, if there isn't a map for each sample. Captum gives a tuple, even for one input."""
+    maps = maps[0] if isinstance(maps, tuple) and len(maps) == 1 else maps
+    if isinstance(maps, list) and all(isinstance(own, list) and not tensors_in(own) for own in maps):
+        with suppress(TypeError, ValueError):
+            maps = [torch.tensor(own, dtype=torch.double) for own in maps]
+    if isinstance(maps, list) and len(maps) == count and all(isinstance(own, Tensor) and own.ndim == 1 for own in maps):
+        return maps
+    if (isinstance(maps, Tensor) or are_several) and {each.shape[:1] for each in tensors_in(maps)} == {(count,)}:
+        return [each_tensor(itemgetter(row), maps) for row in range(count)]
+    return []
+
+
+def _takes(method: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(method).parameters

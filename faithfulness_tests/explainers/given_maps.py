@@ -1,0 +1,110 @@
+"""Maps that were made elsewhere."""
+
+import hashlib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from faithfulness_tests.data.inputs import as_one_batch, describe, each_tensor
+from faithfulness_tests.explainers.methods import Runner, Traits
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.problems import BadInput, listing
+from faithfulness_tests.tasks.splits import Split
+
+SUFFIXES = (".npy", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".webp", ".jpg", ".jpeg")
+COARSE, STRETCH = 4, 1.1  # a map with under a quarter of the input's sides may have any proportions
+
+
+class GivenMaps:
+    """`source` is a folder of files that are named like the samples, a map for each in the data's order, or a
+    function of the inputs alone."""
+
+    traits = Traits("given maps", 1, reads="inputs", takes_a_class=False, asks_the_model=False)
+
+    def __init__(self, source: Any) -> None:
+        if not (isinstance(source, str | PathLike) or callable(source) or hasattr(source, "__len__")):
+            raise BadInput(f"GivenMaps({source!r}) needs a folder, an array, or a function of the inputs.")
+        self.source: Any = Path(source).absolute() if isinstance(source, str | PathLike) else source
+
+    def __call__(self, engine: Runner, cuts: list[Cut], classes: Tensor) -> Any:
+        if callable(self.source):
+            return self.source(each_tensor(Tensor.clone, as_one_batch([cut.inputs for cut in cuts])))
+        if any(cut.index is None for cut in cuts):
+            raise BadInput("Given maps are those of the data's samples, so there is none for another input.")
+        return torch.stack([self._per_place(engine.split, cut) for cut in cuts])
+
+    def digest(self, split: Split) -> str:
+        """Of the held-out samples' maps. Each is checked, so that no work is done in vain."""
+        if isinstance(self.source, Path):
+            if not self.source.is_dir():
+                raise BadInput(f"The given maps' folder {self.source} doesn't exist.")
+            if lost := [_stems(split, k)[0] for k in split.test if not self._file(split, k)]:
+                raise BadInput(
+                    f"{self.source} has no map for {listing(lost, 4)}. Name each like its sample, as {lost[0]}.npy."
+                )
+        elif len(self.source) != len(split.samples.groups):
+            raise BadInput(f"There are {len(self.source):,} given maps, for {len(split.samples.groups):,} samples.")
+        found = hashlib.sha256()
+        for index in split.test[:, None]:
+            found.update(self._per_place(split, *split.cut(index, split.load(index)[0])).numpy().tobytes())
+        return found.hexdigest()
+
+    def _file(self, split: Split, index: int) -> Path | None:
+        files = (self.source / f"{stem}{suffix}" for stem in _stems(split, index) for suffix in SUFFIXES)
+        return next(filter(Path.is_file, files), None)
+
+    def _per_place(self, split: Split, cut: Cut) -> Tensor:
+        file, name = isinstance(self.source, Path) and self._file(split, cut.index), split.name_of(cut.index)
+        try:
+            given = _read(file) if file else self.source[int(cut.index)]
+            weights = (given if isinstance(given, Tensor) else torch.from_numpy(np.array(given, float))).detach()
+        except (OSError, ValueError, TypeError, EOFError) as error:
+            raise BadInput(f"The given map of {name} can't be read: {error}") from error
+        weights = _no_finer(weights.cpu().double(), cut, name)
+        if (found := cut.features.per_place(cut, weights)) is None:
+            raise BadInput(
+                f"The given map of {name} has {describe(weights)}. It must lie over the input, "
+                f"{list(cut.values.shape)}, or give each of the {cut.count} features a number."
+            )
+        if not found.isfinite().all():
+            raise BadInput(f"The given map of {name} holds NaN or infinity.")
+        return found.contiguous()
+
+
+def _stems(split: Split, index: int) -> list[str]:
+    """Only images have names of their own. Other samples go by their index."""
+    names = split.samples.names
+    if not names or split.samples.words(index) is not None:
+        return [str(index)]
+    return [names[index].removesuffix(Path(names[index]).suffix), names[index]]
+
+
+def _read(file: Path) -> np.ndarray:
+    if file.suffix == ".npy":
+        return np.load(file)
+    from PIL import Image
+
+    with Image.open(file) as image:
+        pixels = np.array(image.convert("RGB") if image.mode[0] not in "IF" else image, float)
+    if pixels.ndim == 3 and np.ptp(pixels, axis=2).max() > 2:
+        raise ValueError("it is in colour, and the suite can't tell which colour is high. Save it in grey.")
+    return pixels.mean(2) if pixels.ndim == 3 else pixels
+
+
+def _no_finer(weights: Tensor, cut: Cut, name: str) -> Tensor:
+    """A map of the whole photo would lie wrongly over a crop of it, and its proportions may show that."""
+    if cut.features.axes != 2 or weights.squeeze().ndim != 2:
+        return weights
+    weights, (height, width) = weights.squeeze(), cut.values.shape[-2:]
+    scales = sorted([weights.shape[0] / height, weights.shape[1] / width])
+    if scales[1] > 1 / COARSE and scales[1] > STRETCH * scales[0]:
+        raise BadInput(
+            f"The given map of {name} has {describe(weights)}, and the model's input is {height}×{width}. Crop and "
+            "resize the map as the image is."
+        )
+    return F.adaptive_avg_pool2d(weights[None], (height, width))[0] if scales[1] > 1 else weights

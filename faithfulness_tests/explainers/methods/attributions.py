@@ -1,0 +1,81 @@
+"""The attribution methods. Each leaves the model as it found it. Captum loads only when a method runs."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from faithfulness_tests.data.inputs import resized
+from faithfulness_tests.explainers.classifiers import scores_of
+from faithfulness_tests.explainers.feature_maps import feature_map
+from faithfulness_tests.explainers.methods import explainer
+from faithfulness_tests.explainers.own_outputs import difference
+from faithfulness_tests.problems import BadInput, NotApplicable
+from faithfulness_tests.sites.lending import prepared
+
+INTEGRATION_STEPS = 32
+MOST_ROWS = 160  # in one backward pass
+MOST_VALUES = 2**19
+
+
+@explainer("grad-cam", 3, reads="values")
+def grad_cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
+    with prepared(model):
+        maps, gradient, _ = feature_map(model, images, labels, layer, cut)
+    weights = gradient.float().mean(list(range(2, maps.ndim)), keepdim=True)
+    return _enlarged(F.relu((weights * maps).sum(1, keepdim=True)), images)
+
+
+@explainer("cam", 2, reads="values")
+def cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
+    """Rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
+    with prepared(model):
+        maps, _, scores = feature_map(model, images, labels, layer, cut)
+        for head in (module for module in model.modules() if isinstance(module, nn.Linear)):
+            if head.in_features == maps.shape[1] and (weights := _class_weights(model, head, maps, scores, labels)):
+                return _enlarged(F.relu(torch.einsum("nc,nc...->n...", weights[0], maps))[:, None], images)
+    raise NotApplicable("CAM needs a network that ends in global average pooling and then one linear layer.")
+
+
+def _class_weights(model: nn.Module, head: nn.Linear, maps: Tensor, scores: Tensor, labels: Tensor) -> list[Tensor]:
+    """Those of each channel, if `head` gives the scores from the pooled maps."""
+    pooled = maps.flatten(2).mean(2).requires_grad_()
+    with torch.enable_grad(), suppress(BadInput):  # as when the target can't read another layer's outputs
+        found = scores_of(model)(head(pooled))
+        if found.shape == scores.shape and not difference(found, scores, head):
+            return list(torch.autograd.grad(found.gather(1, labels[:, None]).sum(), pooled))
+    return []
+
+
+@explainer("gradients", 2, library="captum", is_signed=False)
+def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+    from captum.attr import Saliency
+
+    with prepared(model):
+        return Saliency(model).attribute(_watched(images), labels, abs=False)
+
+
+@explainer("gradient-x-input", 2, library="captum")
+def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+    return gradients(model, images, labels) * images
+
+
+@explainer("integrated-gradients", 2, library="captum", from_a_baseline=True, adds_up=True)
+def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
+    """From a black image."""
+    from captum.attr import IntegratedGradients
+
+    fitting = min(MOST_ROWS, MOST_VALUES // images[0].numel())
+    batch = max(fitting, len(images))
+    with prepared(model):
+        return IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
+
+
+def _watched(images: Tensor) -> Tensor:
+    return images.detach().clone().requires_grad_()
+
+
+def _enlarged(maps: Tensor, images: Tensor) -> Tensor:
+    return resized(maps, images.shape[2 - maps.ndim :], smoothly=True)

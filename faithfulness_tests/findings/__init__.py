@@ -1,0 +1,1 @@
+"""findings.json: all that a run concluded, worked out from its verdicts and its stored measurements."""

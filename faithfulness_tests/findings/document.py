@@ -1,0 +1,177 @@
+"""findings.json: everything that a run concluded, as plain data."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.findings.changes import changes_since
+from faithfulness_tests.findings.measurements import Arrays, Measurements, remembered
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.statistics import published
+from faithfulness_tests.statistics.published import error_statistics
+
+FORMAT = 1
+GUESSES = ("constant-guess", "grey-world")
+Document = dict[str, Any]
+Row = dict[str, Any]
+# The folders of an absolute path, POSIX or Windows.
+FOLDERS = re.compile(r"(?<![\w.<:/\\-])(?:/(?:[^\s/'\"<>]+/)+|[A-Za-z]:\\(?:[^\\'\"<>]+\\)+)")
+
+
+def assemble(
+    manifest: dict[str, Any],
+    findings: list[Row],
+    missing: list[Row],
+    troubles: list[str],
+    accepted: list[Row],
+    run: Row,
+    measurements: Measurements | None,
+    earlier: Document | None,
+) -> Document:
+    study = manifest["study"]
+    errors, losses = _errors_and_losses(study, measurements) if measurements else ([], [])
+    names = names_by_index(manifest["members"])
+    document = {
+        "format": FORMAT,
+        "complete": not missing and not troubles,
+        "study": study,
+        **manifest["sources"],
+        "selection": {"partial": manifest["partial"], "tests": len(manifest["tests"])},
+        "troubles": troubles,
+        "missing": [row | {"reason": FOLDERS.sub("…/", row["reason"])} for row in missing],
+        "findings": findings,
+        "errors": errors,
+        "losses": losses,
+        "left_out": _left_out(study, measurements, names) if measurements else [],
+        "right_answers": _right_answers(study, measurements) if measurements else [],
+        "published_rule": _published_rule(study, errors, findings, measurements) if measurements else None,
+        "accepted": accepted,
+        "run": run,
+        **manifest["members"],
+    }
+    return document | {"changes": changes_since(earlier, document) if earlier else None}
+
+
+def read_findings(path: Path) -> Document:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise BadInput(f"The earlier findings {path} can't be read: {error}") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise BadInput(f"{path} is not a findings.json of format {FORMAT}.")
+    rows, keys = document.get("findings"), {"criterion", "variant", "fold", "verdict"}
+    if not isinstance(rows, list) or not all(isinstance(row, dict) and keys <= row.keys() for row in rows):
+        raise BadInput(f"{path}: `findings` must list entries that each have {', '.join(sorted(keys))}.")
+    return document
+
+
+def pooled(document: Document, criterion: str | None = None) -> list[Row]:
+    return [f for f in document["findings"] if f["fold"] is None and criterion in (None, f["criterion"])]
+
+
+def part_of(document: Document, beside: bool) -> Row:
+    return document["study"]["beside"] if beside else document["study"]
+
+
+def sources(document: Document) -> dict[str, Row]:
+    """The data sets that the run read, by their keys."""
+    return {key: data for key, data in document.items() if key.endswith("data") and data}
+
+
+def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row], list[Row]]:
+    """An array named `error/<condition>` gives rows of error statistics, and `losses…` a training curve."""
+    samples: dict[tuple[str, str], dict[int, dict[int, np.ndarray]]] = {}
+    correct: dict[str, dict[int, list[np.ndarray]]] = {}
+    losses = []
+    # A pretrained model beside others has one fold of its own, and so another trivial guess.
+    apart = [name for name, row in study["variants"].items() if row["pretrained"] and study["folds"] > 1]
+    for variant in dict.fromkeys([study["baseline"], *study["variants"]]):
+        for fold, repeat, what, arrays in measurements.each(variant):
+            if what == "errors" and "correct" in arrays:
+                correct.setdefault(variant, {}).setdefault(fold, []).append(arrays["correct"])
+            for name, values in arrays.items():
+                kind, _, condition = name.partition("/")
+                if (kind == "error" and not np.isnan(values).any()) or (name in GUESSES and variant not in apart):
+                    key = (variant, condition) if condition else (name, "learned")
+                    samples.setdefault(key, {}).setdefault(fold, {})[repeat] = values
+                elif kind == "losses" and len(values):
+                    row = {"variant": variant, "fold": fold, "repeat": repeat, "model": condition or "model"}
+                    losses.append(row | {"losses": values.round(4).tolist()})
+    errors = []
+    for (variant, condition), trainings in sorted(samples.items(), key=lambda item: [item[0][0] != g for g in GUESSES]):
+        fold_count, repeat_count = (1, 1) if variant in apart else (study["folds"], study["repeats"])
+        whole = {fold: repeats for fold, repeats in trainings.items() if len(repeats) == repeat_count}
+        folds = {fold: np.concatenate(list(repeats.values())) for fold, repeats in whole.items()}
+        everything = {None: np.concatenate(list(folds.values()))} if len(folds) == fold_count else {}
+        for each, values in (*folds.items(), *everything.items()):
+            errors.append({"variant": variant, "fold": each, "condition": condition} | error_statistics(values))
+            if condition == "learned" and variant in correct:
+                hits = [own for fold, repeats in correct[variant].items() if each in (None, fold) for own in repeats]
+                errors[-1]["accuracy"] = float(np.concatenate(hits).mean())
+    return errors, losses
+
+
+def names_by_index(document: Document) -> dict[int, str]:
+    """Of the samples that have any."""
+    folds = document.get("folds") or ()
+    return {k: name for fold in folds for k, name in zip(fold["indices"], fold.get("names", ()), strict=False)}
+
+
+def _left_out(study: Row, measurements: Measurements, names: dict[int, str]) -> list[Row]:
+    """By variant, the held-out samples that the target doesn't apply to. Repeats count each time."""
+
+    def by_text(folds: list[Arrays], column: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for fold in folds:
+            for index, text in sorted(zip(fold["samples"].tolist(), fold.get(column, ()), strict=False)):
+                if text:
+                    found.setdefault(str(text), []).append(names.get(index, str(index)))
+        return found
+
+    rows = []
+    for name in study["variants"]:
+        if folds := [arrays for arrays in measurements.of(name, "errors") if "applies" in arrays]:
+            applies = np.concatenate([fold["applies"] for fold in folds])
+            named = {"reasons": by_text(folds, "why_left_out"), "remarks": by_text(folds, "remarks")}
+            rows.append({"variant": name, "samples": int((~applies).sum()), "of": len(applies)} | named)
+    return rows
+
+
+def _right_answers(study: Row, measurements: Measurements) -> list[Row]:
+    rows = []
+    for name in study["variants"]:
+        marks = [mark for fold in measurements.of(name, "errors") for mark in fold.get("is_right", ())]
+        if known := [mark for mark in marks if not np.isnan(mark)]:
+            rows.append({"variant": name, "samples": int(sum(known)), "of": len(known)})
+    return rows
+
+
+def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurements: Measurements) -> Row | None:
+    """Only when every variant was measured on every fold, since its family is the whole study."""
+    table: dict[str, dict[str, list[float]]] = {
+        name: {} for name, row in study["variants"].items() if row["sites"] and not row["pretrained"]
+    }
+    for row in errors:
+        if row["variant"] in table and row["fold"] is not None:
+            table[row["variant"]].setdefault(row["condition"], []).append(row["mean"])
+
+    def covers(*conditions: str) -> bool:
+        return all(len(cells.get(name, ())) == study["folds"] for cells in table.values() for name in conditions)
+
+    if not table or study["folds"] < 2 or not covers("learned", "random"):
+        return None
+    factors = {name: (variant["dimension"], variant["type"]) for name, variant in study["variants"].items()}
+    twins = covers(*published.CELLS)
+    arguments = table, factors if twins else None, study["settings"]["alpha"]
+    analysis = remembered(measurements.store, arguments, lambda: published.analysis(*arguments))
+    # The paired rule's verdicts, whichever rule the tests followed.
+    paired: dict[str, Row] = {name: {} for name in table}
+    for row in findings:
+        if row["fold"] is None and row["criterion"] in ("wp1", "wp2") and row["variant"] in paired:
+            paired[row["variant"]][row["criterion"]] = row["details"].get("paired", row["verdict"])
+    for verdicts in paired.values():
+        verdicts |= {"wp2": "skipped"} if "wp2" in verdicts and verdicts.get("wp1") != "pass" else {}
+    return analysis | {"paired": paired}

@@ -1,0 +1,136 @@
+"""A study of one published model, from timm or transformers."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from torch import nn
+
+from faithfulness_tests.data.inputs import Forward, call, each_tensor
+from faithfulness_tests.engine.last_attention import last_attention
+from faithfulness_tests.explainers.explainer import Explainer, built_in
+from faithfulness_tests.explainers.methods.attributions import integrated_gradients
+from faithfulness_tests.models.hub import model_folder
+from faithfulness_tests.models.loaders import MakeTask, from_timm, from_transformers
+from faithfulness_tests.models.pretrained import weights_digest
+from faithfulness_tests.models.variant import Variant
+from faithfulness_tests.problems import RECIPES, BadInput, listing
+from faithfulness_tests.sites.names import ATTENTION
+from faithfulness_tests.store.packages import frameworks
+from faithfulness_tests.store.recipes import Recipe, key_of
+from faithfulness_tests.study import Study
+from faithfulness_tests.targets.label import Label
+from faithfulness_tests.targets.predicted_class import PredictedClass
+from faithfulness_tests.targets.score import Score
+from faithfulness_tests.tasks.classification import Classification, ImageClassification
+from faithfulness_tests.tasks.task import Task
+from faithfulness_tests.tasks.text import TextClassification
+
+FOR_ANSWERS: tuple[str, ...] = ("gradients", "attention", "occlusion")
+STEPS = 16  # of Integrated Gradients
+IMAGES_AT_ONCE = 4  # a ViT-B keeps about 0.15 GB per image for its gradients
+NAMES = ("_name_or_path", "transformers_version", "pretrained_cfg", "id2label", "label2id", "label_names")
+
+
+@dataclass(frozen=True, eq=False)
+class Published:
+    """A Variant's `build`. Its recipe holds the weights and the architecture, and not where they came from."""
+
+    model: nn.Module
+    recipe: Recipe
+    revision: str | None = None  # on the Hub
+
+    def __call__(self) -> nn.Module:
+        return self.model
+
+
+def published_study(name: str, explainers: Sequence[str], data: Path | None, label: str | None = None) -> Study:
+    if data is None:
+        raise BadInput(
+            "--faithfulness-model needs --faithfulness-data=PATH: images, texts or questions to judge it on."
+        )
+    wants_all, explainers = "all" in explainers, [name for name in explainers if name != "all"]
+    of_attention = [each for each in map(Explainer.of, explainers) if not each.traits.takes_a_class]
+    try:
+        folder = model_folder(name)
+        config = json.loads((folder / "config.json").read_bytes())
+        library = "timm" if "architecture" in config and "model_type" not in config else "transformers"
+        model, make_task, classes, forward = (from_timm if library == "timm" else from_transformers)(
+            name, folder, config
+        )
+    except ImportError as error:
+        raise BadInput(f"--faithfulness-model needs the extra [hub], with timm and transformers: {error}") from error
+    except BadInput:
+        raise
+    except Exception as error:  # each library has errors of its own
+        raise BadInput(f"The model {name} can't be loaded: {str(error).strip().splitlines()[0]}") from error
+
+    architecture = {key: value for key, value in config.items() if key not in NAMES}
+    architecture |= {"stops": model.generation_config.eos_token_id} if hasattr(model, "generate") else {}  # type: ignore[union-attr]
+    recipe = {"model": key_of(architecture | {"weights": weights_digest(model)})} | frameworks(library)
+    build = Published(model.eval(), recipe, None if Path(name).expanduser().is_dir() else folder.name)
+    if classes is None and label is not None:
+        raise BadInput(f"The model {name} answers questions, so it has no labels. Leave out --faithfulness-label.")
+    if classes is None:
+        task, site, defaults = make_task(), None, FOR_ANSWERS
+    else:
+        task = _aimed(name, make_task, classes, config.get("problem_type"), label, data)
+        site = _last_attention(model, task, forward or call)
+        defaults = ("attention", "integrated-gradients") if site else ("grad-cam", "gradients")
+    chosen = explainers or defaults
+    if wants_all:
+        chosen = [*explainers, *_those_that_apply(task, has_attention="attention" in defaults)]
+    variant = Variant(
+        Path(name).resolve().name if Path(name).is_dir() else name.partition("@")[0].rpartition("/")[2],
+        build,
+        {ATTENTION: site} if site and (of_attention or wants_all or not explainers) else {},
+        explainers=[_explainer(each) for each in dict.fromkeys(chosen)],
+        pretrained=True,
+        forward=forward,
+        max_batch=IMAGES_AT_ONCE if isinstance(task, ImageClassification) else None,
+    )
+    return Study(name=variant.name, task=task, data=data, variants=[variant])
+
+
+def _aimed(name: str, make: MakeTask, classes: list[str], problem: str | None, label: str | None, data: Path) -> Any:
+    """One output may be a logit or a regression's. Labels of two classes tell, and as a number it is right anyway."""
+    if label is not None:
+        if problem == "regression":
+            raise BadInput(f"The model {name} is a regression, so it has no labels. See {RECIPES}.")
+        which = int(label) if label.isdecimal() and label not in classes else label
+        return make(classes=classes, target=Label(which, probabilities=False))
+    if len(classes) > 1 and problem == "multi_label_classification":
+        raise BadInput(
+            f"The model {name} gives several labels, and one is explained at a time. Choose it with "
+            f"--faithfulness-label=NAME: {listing(classes, 16)}."
+        )
+    if len(classes) > 1 and problem == "regression":
+        raise BadInput(f"The model {name} gives {len(classes)} numbers. Choose one with Score(function): {RECIPES}.")
+    if len(classes) > 1:
+        return make(classes=classes)
+    if problem == "multi_label_classification":
+        return make(classes=classes, target=Label(0, probabilities=False))
+    as_number = make(target=Score())
+    labels = set(as_number.dataset(data).labels)
+    is_logit = problem != "regression" and labels and labels <= {0, 1}
+    return make(target=PredictedClass(probabilities=False)) if is_logit else as_number
+
+
+def _those_that_apply(task: Task, has_attention: bool) -> list[str]:
+    """As far as that is plain beforehand. Any other is skipped, with its reason."""
+    left_out = ("cam", "lrp") if has_attention else ("attention", "rollout", "gradient-rollout")
+    of_images = () if isinstance(task, ImageClassification) else ("grad-cam", "cam", "lrp")
+    return [name for name in built_in() if name not in (*left_out, *of_images)]
+
+
+def _explainer(name: str) -> Any:
+    return Explainer(name, integrated_gradients, True, steps=STEPS) if name == "integrated-gradients" else name
+
+
+def _last_attention(model: nn.Module, task: Classification, forward: Forward) -> str | None:
+    example = "An example." if isinstance(task, TextClassification) else Image.new("RGB", (224, 224))
+    inputs = each_tensor(lambda tensor: tensor[None], task.prepare(example, None)[0])
+    return last_attention(model, inputs, forward, task.features)

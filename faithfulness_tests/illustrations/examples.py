@@ -1,0 +1,172 @@
+"""A few samples for the report's viewer: each with its saliency and its controls, and what the model makes of them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from faithfulness_tests.criteria.deletion.intact import count_of_scores, other_class
+from faithfulness_tests.criteria.deletion.maps import placed
+from faithfulness_tests.criteria.deletion.scoring import by_salience, counts_removed
+from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.data.inputs import as_array, of_samples, resized
+from faithfulness_tests.engine.engine import Engine
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
+from faithfulness_tests.features.removals import without
+from faithfulness_tests.models.trained import Batch, TrainedModel
+from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.sites.masks import CONTROLS, Mask
+from faithfulness_tests.sites.places import on_features
+from faithfulness_tests.store.recipes import key_of
+from faithfulness_tests.words import ANOTHER_SAMPLE, ATTRIBUTION, OTHER_CLASS, RANDOM, SCRAMBLED
+
+SHARE_REMOVED = 0.3
+Panel = dict[str, Any]  # a control's has the `control` and `mask` that its comparisons have
+
+
+def _what_is_shown(trial: Trial) -> dict[str, Any]:
+    task, samples, shown = trial.study.task, trial.split.samples, trial.split.test.tolist()
+    wording = [[samples.names and samples.names[k], samples.credits.get(k, "")] for k in shown]
+    wording += [[repr(samples.classes), repr(task.words)]]
+    return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
+
+
+@measurement("examples", 4, cost=0.2, given=_what_is_shown)
+def examples(
+    model: TrainedModel, indices: np.ndarray, with_controls: Sequence[int] = (), dear: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`described` is JSON, in which a name stands for each array. `dear` are the controls that run an explainer."""
+    arrays: dict[str, Any] = {}
+
+    def kept(values: np.ndarray) -> str:
+        arrays[name := f"array {len(arrays)}"] = values
+        return name
+
+    samples, task, described = model.split.samples, model.task, []
+    batches = [next(model.batches(np.array([index]))) for index in indices.tolist()]
+    for index, batch in zip(indices.tolist(), batches, strict=True):
+        label = None if task.is_unlabelled(batch.targets) else of_samples(batch.targets, slice(1))
+        label = label[0] if isinstance(label, Tensor) else label
+        if model.explainer:
+            own = _of_map(model, batch, batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
+            controls = _of_explainer(model, batch, [each for each in batches if each is not batch], dear)
+        else:
+            own, controls = _panel(model, batch, "its own mask"), _of_sites(model, batch)
+        described.append({
+            "index": index,
+            "name": model.split.name_of(index),
+            "credit": samples.credits.get(index, ""),
+            "pictures": model.split.pictures(batch.inputs),
+            "words": samples.words(index),
+            "target": "" if label is None else task.scorer.label_in_words(samples, label),
+            "correction": task.scorer.correction(label) if isinstance(label, Tensor) else None,
+            "own": own,
+            "controls": list(controls) if index in with_controls else [],
+        })  # fmt: skip
+    text = json.dumps(described, default=kept)
+    return arrays | {"described": text}
+
+
+def _of_sites(model: TrainedModel, batch: Batch) -> Iterator[Panel]:
+    """One mask is replaced at a time, as in WP1."""
+    generator = model.generator()
+    for kind, mask in batch.masks.items():
+        for name, control in CONTROLS.items():
+            masks = batch.masks | {kind: control(mask, generator)}
+            panel = _panel(model, replace(batch, masks=masks), f"a {name} {kind} mask")
+            result = _result(model, batch, "", model.predict(batch.inputs, masks)[0][0])
+            yield panel | {"results": [result], "control": name, "mask": kind}
+
+
+def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: Sequence[str]) -> Iterator[Panel]:
+    mask, [cut], target = batch.masks[ATTRIBUTION], model.split.cut(batch.indices, batch.inputs), model.task.target
+
+    def like_own(weights: Tensor) -> Mask:
+        return mask.holding(weights.reshape(mask.values.shape).to(mask.values))
+
+    def asked_again(engine: Engine, classes: Tensor) -> Mask:
+        assert model.explainer
+        return engine.maps(model.explainer, [replace(cut, intact=batch.outputs)], classes, is_control=True)
+
+    noise = np.random.default_rng([model.split.draw_seed, cut.index]).random(cut.count)
+    found = {name: like_own(blind(cut)) for name, blind in cut.features.blind_maps(cut.samples).items()}
+    found[RANDOM] = like_own(cut.spread(noise))
+    alike = [each for each in others if each.masks[ATTRIBUTION].values.shape == mask.values.shape]
+    found |= {ANOTHER_SAMPLE: alike[0].masks[ATTRIBUTION]} if alike and cut.features.are_alike else {}
+    chosen, count, about = target.chosen(batch.outputs), count_of_scores(target, batch.outputs[0]), {}
+    if SCRAMBLED in dear:  # a control that fails is the verdict's to report
+        with suppress(Exception), model.engine.scrambled([cut.index]) as scrambled:
+            found[SCRAMBLED] = asked_again(scrambled, chosen)
+    if OTHER_CLASS in dear and count > 1:
+        predicted = np.array([int(target.chosen(each.outputs)) for each in others], int)
+        other = other_class(int(chosen), count, predicted, [model.split.draw_seed, cut.index])
+        with suppress(Exception):
+            found[OTHER_CLASS] = asked_again(model.engine, chosen.new_tensor([other]))
+            about[OTHER_CLASS] = target.class_in_words(model.split.samples, other)
+    for name, control in found.items():
+        yield _of_map(model, batch, control, name, about.get(name, "")) | {"control": name, "mask": ATTRIBUTION}
+
+
+def _explained_class(model: TrainedModel, batch: Batch) -> str:
+    assert model.explainer
+    target = model.task.target
+    name = target.class_in_words(model.split.samples, int(target.chosen(batch.outputs, batch.targets)))
+    return name if model.explainer.traits.takes_a_class or not name else f"no class, but it is scored for {name}"
+
+
+def _of_map(model: TrainedModel, batch: Batch, mask: Mask, title: str, about: str) -> Panel:
+    """No map can be imposed, so each is shown with what removing its highest features does."""
+    panel = _panel(model, replace(batch, masks={ATTRIBUTION: mask}), title)
+    [cut] = model.split.cut(batch.indices, batch.inputs)
+    count, removed = _removed(cut)
+    highest = by_salience(cut.pooled(mask.values), model.split.draw_seed, cut.index)[:count]
+    with suppress(NotApplicable):
+        [[reduced]] = model.engine.outputs([without(cut, highest)])
+        panel["results"].append(_result(model, batch, f"without the top {removed}", reduced.to(batch.outputs)))
+    return panel | {"about": about}
+
+
+def _removed(cut: Cut) -> tuple[int, str]:
+    if cut.features.are_few:
+        return 1, cut.features.noun
+    return counts_removed(cut.count, [SHARE_REMOVED])[0], f"{SHARE_REMOVED:.0%}"
+
+
+def _panel(model: TrainedModel, batch: Batch, title: str) -> Panel:
+    maps = [view | {"mask": kind} for kind in batch.masks for view in _views(model, batch, kind)]
+    captions = model.split.samples.captions(int(batch.indices[0]))
+    results = [_result(model, batch, "", batch.outputs[0])]
+    return {"title": title, "maps": maps, "results": results, "captions": captions, "about": ""}
+
+
+def _views(model: TrainedModel, batch: Batch, kind: str) -> list[View]:
+    outline = model.task.target.outline(batch.outputs)
+    outline, mask = None if outline is None else outline[0], batch.masks[kind]
+    if model.explainer:
+        [cut] = model.split.cut(batch.indices, batch.inputs)
+        return cut.features.views(cut, mask.values.reshape(cut.ids.shape), outline)
+    if not (found := placed(model, batch, kind)):
+        return [{"form": "cells", "values": as_array(mask.by_layer()[-1].values[0].mean(0))}]
+    places, [weights] = found
+    [cut] = model.split.cut(batch.indices, batch.inputs, OVER_A_GRID if places.grid else places.axes[0])
+    if (per_place := on_features(cut, places, weights)) is None:
+        return [{"form": "places", "values": as_array(weights.flatten())}]
+    views = cut.features.views(cut, per_place, outline)
+    if views[0]["form"] == "grid" and places.grid and not places.depth:  # its own cells, which may not divide evenly
+        views[0]["values"] = as_array(resized(weights, [min(side, FINEST_MAP) for side in places.grid]))
+    return views
+
+
+def _result(model: TrainedModel, batch: Batch, condition: str, output: Tensor) -> dict[str, Any]:
+    error = float(batch.error(output[None])[0])
+    return {
+        "condition": condition,
+        "output": model.task.target.output_in_words(model.split.samples, output, batch.outputs[0]),
+        "error": "" if np.isnan(error) else model.task.words.amount(error),
+        "correction": model.task.scorer.correction(output),
+    }

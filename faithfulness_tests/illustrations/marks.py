@@ -1,0 +1,127 @@
+"""What the saliency marks: kinds of patch, or words, with their share among the most salient and among all."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from faithfulness_tests.criteria.deletion.maps import Maps
+from faithfulness_tests.criteria.deletion.scoring import by_salience, counts_removed
+from faithfulness_tests.criteria.deletion.table import Source, table_of
+from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.features.items import Items
+from faithfulness_tests.features.patches import Patches
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.statistics.looks import LOOKS
+from faithfulness_tests.store.store import Arrays
+
+MOST_SALIENT = 0.1  # of each sample's features
+CLUSTERS, EXEMPLARS, THUMBNAIL = 6, 6, 12
+MOST_WORDS = 12
+SUPERLATIVES = ("lightest", "reddest", "yellowest", "most contrasty", "most detailed")
+ORDINALS = ("", "second ", "third ", "fourth ", "fifth ", "sixth ")
+
+
+def _first_looks(trial: Trial) -> dict[str, Any]:
+    """From deletion's first looks. A site's maps come cheap, so it has more, and most where they are of words."""
+    table = table_of(trial)
+    is_text = trial.split.samples.words(trial.split.test[0]) is not None
+    enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
+    return {"pieces": table.maps_jobs(Source(trial), table.looks_nearest(enough)), "picture": trial.study.task.picture}
+
+
+@measurement("marks", 4, cost=0.2, given=_first_looks)
+def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
+    """`described` is JSON. It names the array that has some patches of each cluster."""
+    result, described, known = dict[str, Any](), [], Maps(*pieces)
+    for mask, axis in known.axes.items():
+        saliency = known.values[mask]
+        chosen = np.concatenate(
+            [_most_salient(values, model.split.draw_seed, index) for index, values in saliency.items()]
+        )
+        found: dict[str, Any] = {"mask": mask, "samples": len(saliency), "fold": model.fold}
+        split = model.split
+        cuts = (split.cut([index], split.load(np.array([index]))[0], axis)[0] for index in saliency)
+        first = next(cuts)
+        if first.features.names(first):
+            names = [name for cut in (first, *cuts) for name in cut.features.names(cut)]
+            described.append(found | {"form": f"{first.features.noun}s", "rows": _commonest(names, chosen)})
+            continue
+        over_grid = isinstance(first.features, Patches) and first.features.axes == 2
+        counts = first.features.counts if isinstance(first.features, Patches) else (1, 1)
+        patches = _patches(model, list(saliency), counts) if over_grid or type(first.features) is Items else None
+        if patches is not None and len(patches) == len(chosen) >= CLUSTERS and chosen.any():
+            found["exemplars"] = name = f"array {len(result)}"
+            rows, result[name] = _clusters(patches, chosen)
+            described.append(found | {"form": "patches" if over_grid else "frames", "rows": rows})
+    return result | {"described": json.dumps(described)}
+
+
+def _most_salient(values: np.ndarray, seed: int, index: int) -> np.ndarray:
+    count = counts_removed(len(values), [MOST_SALIENT])[0]
+    return np.isin(np.arange(len(values)), by_salience(values, seed, index)[:count])
+
+
+def _commonest(words: list[str], chosen: np.ndarray) -> list[dict[str, Any]]:
+    everywhere, salient = Counter(words), Counter(word for word, is_in in zip(words, chosen, strict=True) if is_in)
+    return [
+        {"name": word, "salient": count / salient.total(), "all": everywhere[word] / len(words)}
+        for word, count in salient.most_common(MOST_WORDS)
+    ]
+
+
+def _patches(model: TrainedModel, indices: list[int], counts: tuple[int, ...]) -> np.ndarray | None:
+    """A thumbnail of each feature, in the features' order: [features, side, side, 3]."""
+    found = []
+    for index in indices:
+        pictures = model.split.pictures(model.split.load(np.array([index]))[0])
+        if pictures is None:
+            return None
+        frames = torch.from_numpy(pictures).permute(0, 3, 1, 2).float()
+        rows, columns = map(min, counts, frames.shape[2:])
+        whole = F.interpolate(frames, (rows * THUMBNAIL, columns * THUMBNAIL), mode="area")
+        cut = whole.view(-1, 3, rows, THUMBNAIL, columns, THUMBNAIL).permute(0, 2, 4, 3, 5, 1)
+        found.append(cut.reshape(-1, THUMBNAIL, THUMBNAIL, 3).round().byte().numpy())
+    return np.concatenate(found)
+
+
+def _clusters(patches: np.ndarray, chosen: np.ndarray) -> tuple[list[dict[str, Any]], np.ndarray]:
+    """By colour and contrast, over all patches: so the clusters owe nothing to the saliency."""
+    from skimage.color import rgb2lab
+    from sklearn.cluster import KMeans
+
+    colours, lightness = rgb2lab(patches.mean((1, 2))[None] / 255)[0], patches.mean(3) * (100 / 255)
+    contrast, detail = lightness.std((1, 2)), np.abs(np.diff(lightness, axis=1)).mean((1, 2))
+    looks = np.column_stack([colours, 2 * contrast, 2 * detail])  # all in units of lightness
+    kmeans = KMeans(min(CLUSTERS, len(np.unique(looks, axis=0))), n_init=1, random_state=0).fit(looks)
+    distances, rows, exemplars = kmeans.transform(looks), [], []
+    names = _names(kmeans.cluster_centers_)
+    for cluster in np.argsort(-np.bincount(kmeans.labels_[chosen], minlength=kmeans.n_clusters), kind="stable"):
+        members = np.flatnonzero(kmeans.labels_ == cluster)
+        typical = members[np.lexsort((distances[members, cluster], ~chosen[members]))]  # the salient ones first
+        exemplars.append(np.concatenate(patches[np.resize(typical, EXEMPLARS)], axis=1))
+        shares = {"salient": float(chosen[members].sum() / chosen.sum()), "all": len(members) / len(patches)}
+        rows.append({"name": names[cluster]} | shares)
+    return rows, np.stack(exemplars)
+
+
+def _names(centres: np.ndarray) -> list[str]:
+    """Clusters that the plain words don't tell apart are ranked by what they differ in most."""
+    names = [_in_words(*centre[:4]) for centre in centres]
+    for name in {name for name in names if names.count(name) > 1}:
+        alike = np.flatnonzero(np.equal(names, name))
+        quality = int(np.ptp(centres[alike], axis=0).argmax())
+        for place, cluster in enumerate(alike[np.argsort(-centres[alike, quality], kind="stable")]):
+            names[cluster] += f" (the {ORDINALS[place]}{SUPERLATIVES[quality]} of these)"
+    return names
+
+
+def _in_words(lightness: float, redness: float, yellowness: float, contrast: float) -> str:
+    hues = {"reddish": redness, "greenish": -redness, "yellowish": yellowness, "bluish": -yellowness}
+    hue = max(hues, key=lambda name: hues[name])
+    words = ["dark" if lightness < 35 else "light" if lightness > 65 else "mid", hue if hues[hue] > 10 else "greyish"]
+    return ", ".join([*words, "plain" if contrast < 20 else "contrasty"])

@@ -1,1 +1,0 @@
-"""Trained model in, arrays out."""

@@ -1,1 +1,0 @@
-"""What the criteria are written with, and what their verdicts add up to."""

@@ -1,1 +1,0 @@
-"""Sites, explainers and controls. They know of no verdict."""

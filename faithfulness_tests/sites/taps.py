@@ -1,0 +1,164 @@
+"""Reading and replacing a model's masks while it runs."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from faithfulness_tests.data.inputs import Forward, call, describe, each_tensor, largest
+from faithfulness_tests.features.features import Features
+from faithfulness_tests.features.unstated import Unstated
+from faithfulness_tests.sites import layouts
+from faithfulness_tests.sites.calls import Call, Visit, Watch, Weights
+from faithfulness_tests.sites.lending import plainly, whole_graph
+from faithfulness_tests.sites.masks import Mask
+from faithfulness_tests.sites.names import ATTENTION, Site
+
+Masks = Mapping[str, Mask]
+OnRead = Callable[[Weights], Tensor]  # gives the values to go on with
+
+
+class NotImposed(RuntimeError):
+    """The model ran without all of a mask that it was given, so its output says nothing about that mask."""
+
+
+def run(
+    model: nn.Module,
+    sites: Sequence[Site],
+    inputs: Any,
+    count: int,
+    imposed: Masks,
+    forward: Forward = call,
+    on_site: Callable[[], object] = lambda: None,
+    features: Features = Unstated(),  # noqa: B008
+    on_read: OnRead = lambda weights: weights.values,
+) -> tuple[Any, dict[str, Mask]]:
+    """What the model returns for `count` samples with `imposed` in place of its masks, and its other masks."""
+    taps = [
+        _Tap(site, form_of(site.kind, features), count, inputs, imposed.get(site.kind), on_site, on_read)
+        for site in sites
+    ]
+    of_calls = [site for site in sites if site.function]
+    watch = Watch(model, {str(site.function) for site in of_calls}, [tap.listen for tap in taps])
+    with ExitStack() as hooks:
+        hooks.enter_context(whole_graph(model) if torch.is_grad_enabled() else plainly())
+        for tap in taps:
+            for module in () if tap.site.function else tap.site.modules:
+                hooks.enter_context(module.register_forward_hook(tap.hook(watch)))
+        if of_calls or any(tap.form != "spatial" and tap.remaining is None for tap in taps):
+            hooks.enter_context(watch.within(module for site in of_calls for module in site.modules))
+        returned = forward(model, each_tensor(Tensor.clone, inputs))  # the model may change them in place
+    for tap in taps:
+        tap.require_all_taken()
+    return returned, {tap.site.kind: tap.mask() for tap in taps if tap.remaining is None}
+
+
+def form_of(kind: str, features: Features) -> str:
+    """The names "spatial" and "temporal" say how a mask lies over frames, which a signal or a volume hasn't."""
+    return kind if features.axes in (0, 2) or (features.axes, kind) == (3, "spatial") else ""
+
+
+class _Tap:
+    """One site during one pass. However the site splits its mask among calls, each call takes the next values."""
+
+    def __init__(
+        self,
+        site: Site,
+        form: str,
+        count: int,
+        inputs: Any,
+        imposed: Mask | None,
+        on_site: Callable[[], object],
+        on_read: OnRead,
+    ) -> None:
+        self.site, self.form, self.count, self.on_site = site, form, count, on_site
+        self.frames = largest(inputs).shape[1] if form == "temporal" else 0
+        self.on_read, self.runs, self.calls = on_read, 0, list[Weights]()
+        self.remaining = None if imposed is None else layouts.as_stream(imposed)
+
+    def listen(self, call: Call) -> Visit | None:
+        site = self.site
+        if site.function == ATTENTION:
+            is_ours = call.is_attention and not site.modules.isdisjoint(call.running)
+        else:
+            is_ours = call.function == site.function and call.running[-1] in site.modules
+        if not is_ours or site.number not in (None, call.number):
+            return None
+        self.runs += 1
+        if site.run not in (None, self.runs):
+            return None
+        if site.indices:
+            return lambda weights: self._within(weights.values, site.indices, Weights)
+        return self._visit
+
+    def hook(self, watch: Watch) -> Callable[..., Any]:
+        known = Weights if self.form == "spatial" or self.remaining is not None else watch.behind
+        return lambda module, args, output: self._within(output, self.site.indices, known)
+
+    def require_all_taken(self) -> None:
+        if self.remaining is not None and self.remaining.numel():
+            raise NotImposed(
+                f"{self.site} was given a mask, but the model ran without {'all of ' if self.calls else ''}it. It must "
+                "call the site in every pass, and in training as in eval mode."
+            )
+
+    def mask(self) -> Mask:
+        shapes = layouts.SHAPES.get(self.form, layouts.ANY_OTHER)
+        if not self.calls and self.site.function:
+            raise self.site.is_wrong("never runs: no such function is called in that module's own `forward`.")
+        if not self.calls:
+            raise self.site.is_wrong(
+                "never runs. Name a submodule that the model calls, as module(x) and not "
+                f"module.forward(x), and that returns {shapes}."
+            )
+        if (mask := layouts.as_mask(self.form, self.calls, self.count, self.frames)) is None:
+            found = ", ".join(dict.fromkeys(str(list(call.values.shape)) for call in self.calls))
+            frames = f" of T={self.frames} frames" if self.frames else ""
+            raise self.site.is_wrong(
+                f"gives shape {found} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
+                f"The shapes allowed: {shapes}."
+            )
+        return mask if self.calls[1:] else replace(mask, sides=tuple(self.calls[0].values.shape[1:]))
+
+    def _within(self, whole: Any, indices: Sequence[Any], known: Callable[[Tensor], Weights]) -> Any:
+        """`whole`, of which the part at `indices` has been visited."""
+        if not indices:
+            if not isinstance(whole, Tensor):
+                hint = f" Name the element that is the mask, as in '{self.site.name}[1]'."
+                hint = hint if isinstance(whole, tuple | list | Mapping) else ""
+                raise self.site.is_wrong(f"returns {describe(whole)}, not a tensor.{hint}")
+            return self._visit(known(whole))
+        index = indices[0]
+        try:
+            if isinstance(whole, Tensor) == isinstance(index, int | str):  # of a tensor, [1] would be a sample
+                raise IndexError
+            index = list(whole)[index] if isinstance(whole, Mapping) and index not in whole else index
+            part = whole[index]
+            if isinstance(part, Tensor) and not part.numel():
+                raise IndexError
+        except (LookupError, TypeError):
+            lacking = f"element {indices[0]}" if isinstance(indices[0], int | str) else "such slice"
+            raise self.site.is_wrong(f"returns {describe(whole)}, which has no {lacking}.") from None
+        if (visited := self._within(part, indices[1:], known)) is part:
+            return whole
+        mutable = list(whole) if isinstance(whole, tuple) else whole
+        changed = whole.clone() if isinstance(whole, Tensor) else copy.copy(mutable)
+        changed[index] = visited
+        return getattr(type(whole), "_make", type(whole))(changed) if isinstance(whole, tuple) else changed
+
+    def _visit(self, weights: Weights) -> Tensor:
+        self.on_site()
+        own = weights.values
+        if self.remaining is None:
+            self.calls.append(replace(weights, values=own.clone()))  # the model may go on to change it in place
+            return self.on_read(weights)
+        self.calls.append(Weights(own.new_empty(0)))
+        width = own.numel() // self.count
+        if width > self.remaining.shape[1]:
+            raise NotImposed(f"{self.site} runs more often, or on more cells, than when its mask was read.")
+        taken, self.remaining = self.remaining[:, :width], self.remaining[:, width:]
+        return taken.to(own.dtype).clone(memory_format=torch.contiguous_format).view(own.shape)

@@ -1,1 +1,0 @@
-"""The built-in studies, with their small networks."""

@@ -1,0 +1,57 @@
+"""How verdicts and reports speak of a task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+ATTRIBUTION = "attribution"  # the name of an explainer's one mask
+REPLACEMENTS = ("random", "permuted", "constant")
+TWINS = {
+    "twin_own": "the twin with its own masks",
+    "twin_guided": "the twin with the model's masks",
+    "twin_swapped": "the twin, given the model's masks only when tested",
+}
+RANDOM = "a random map"  # which scores 0, whatever removing does to the model
+SCRAMBLED = "its map from scrambled weights"
+SHUFFLED = "its map from shuffled labels"
+OTHER_CLASS = "its map for another class"
+ANOTHER_SAMPLE = "another sample's saliency"
+
+
+@dataclass(frozen=True)
+class Words:
+    task: str = "a task of the authors' own"
+    error: str = "error"
+    unit: str = ""
+    decimals: int | None = None  # None gives three significant figures
+    model: str = "model"
+    sample: str = "sample"
+    output: str = "output"
+    target: str = "the target"
+    step: str = "place"  # one element of a sample that is a series
+    order: str = "order"
+    feature: str = "part"  # of an input, which saliency weighs
+    about: str = "Each model turns a sample into an output. The authors' own measure gives its error; lower is better."
+
+    def amount(self, value: float, finer: int = 0) -> str:
+        return (f"{value:.3g}" if self.decimals is None else f"{value:.{self.decimals + finer}f}") + self.unit
+
+    def margin(self, value: float) -> str:
+        return f"{value:.3g}{self.unit}"
+
+
+CORRELATION = Words(decimals=2)
+
+
+def condition_in_words(name: str) -> str:
+    """From its name in findings.json, such as "twin_own" or "permuted:spatial"."""
+    control, _, mask = name.partition(":")
+    return f"{control}, only the {mask} mask" if mask and control in REPLACEMENTS else TWINS.get(name, name)
+
+
+def shown(value: Any) -> str:
+    """For a table, where numbers of any unit stand together."""
+    if isinstance(value, float):
+        return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
+    return "" if value is None else str(value)
