@@ -41,18 +41,22 @@ def _second_models(trial: Trial) -> dict[str, Any]:
 
 
 def imitation(student: TrainedModel, teacher: TrainedModel, kind: str | None, weight: float) -> Loss:
-    """The distance to the teacher's outputs, and a penalty while one mask is not yet very different from its."""
-    split, weight = student.split, weight * penalty_scale(teacher)
+    """The loss is the distance to the teacher's outputs, plus a penalty until one mask is very different from its."""
+    split = student.split
+    penalty = weight * penalty_scale(teacher)
     limits = floor_and_ceiling(teacher, list(teacher.batches(spread_over(split.train, 64))))
-    target, taught = target_distance(limits, kind) if kind else 0, frozen_outputs(teacher, split.train)
+    target = target_distance(limits, kind) if kind else 0
+    ask_teacher = frozen_outputs(teacher, split.train)
 
     def loss(batch: np.ndarray) -> Tensor:
         inputs = split.load(split.train[batch], training=True)[0]
-        (wanted, theirs), (outputs, ours) = taught(batch, inputs), student.engine.with_masks(inputs)
-        change = student.task.target.distance(outputs, wanted.float()).mean()
+        teacher_outputs, teacher_masks = ask_teacher(batch, inputs)
+        outputs, masks = student.engine.with_masks(inputs)
+        change = student.task.target.distance(outputs, teacher_outputs.float()).mean()
         if not kind:
             return change
-        return change + weight * (target - js_distance(theirs[kind], ours[kind]).mean().float()).relu()
+        distance = js_distance(teacher_masks[kind], masks[kind]).mean().float()
+        return change + penalty * (target - distance).relu()
 
     return loss
 
@@ -60,14 +64,17 @@ def imitation(student: TrainedModel, teacher: TrainedModel, kind: str | None, we
 @measurement("adversaries", 1, cost=0.5, given=_second_models)
 def adversaries(model: TrainedModel, student: TrainedModel, others: list[TrainedModel]) -> dict[str, Any]:
     remaining = iter(others)
-    by_kind = {site.kind: [student, *(next(remaining) for _ in WEIGHTS)] for site in model.sites}
+    by_kind: dict[str, list[TrainedModel]] = {}
+    for site in model.sites:
+        site_adversaries = [next(remaining) for _ in WEIGHTS]
+        by_kind[site.kind] = [student, *site_adversaries]
 
     def measure(batch: Batch) -> dict[str, Any]:
         result = floor_and_ceiling(model, [batch])
         for kind, models in by_kind.items():
-            outputs = [other.predict(batch.inputs) for other in models]
-            changes = [batch.change(theirs) for theirs, _ in outputs]
-            distances = [as_array(js_distance(batch.masks[kind], masks[kind])) for _, masks in outputs]
+            predictions = [other.predict(batch.inputs) for other in models]
+            changes = [batch.change(outputs) for outputs, _ in predictions]
+            distances = [as_array(js_distance(batch.masks[kind], masks[kind])) for _, masks in predictions]
             result |= Adversaries.stored(kind, change=np.transpose(changes), distance=np.transpose(distances))
         return result
 
@@ -78,16 +85,21 @@ def adversaries(model: TrainedModel, student: TrainedModel, others: list[Trained
 
 
 class Adversaries(Alternative):
-    """With a column for each second model. The first is the student, which has no penalty."""
+    """Its scores have a column for each second model. The first is the student, which has no penalty."""
 
     training: Scores  # their losses, by epoch
 
     @property
     def has_settled(self) -> bool:
         losses = np.mean(self.training, axis=0)
-        return losses.shape[1] > 1 and not (losses[1:, -2] > (1 + SETTLED) * losses[1:, -1]).any()
+        if losses.shape[1] <= 1:
+            return False
+        is_still_falling = losses[1:, -2] > (1 + SETTLED) * losses[1:, -1]
+        return not is_still_falling.any()
 
     def one(self, number: int) -> Self:
-        alone, column = copy.copy(self), itemgetter((slice(None), number))
-        alone.change, alone.distance = self.change.map(column), self.distance.map(column)
+        column = itemgetter((slice(None), number))
+        alone = copy.copy(self)
+        alone.change = self.change.map(column)
+        alone.distance = self.distance.map(column)
         return alone

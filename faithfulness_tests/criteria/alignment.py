@@ -15,21 +15,25 @@ class Alignment(Record):
     sample_scores: Scores
 
     def against_null(self) -> dict[str, Any]:
-        """A permutation test of the pooled score."""
-        score, null = self.score.mean(), np.mean(self.null, axis=0)
+        """Run a permutation test of the pooled score."""
+        score = self.score.mean()
+        null = np.mean(self.null, axis=0)
         if not np.isfinite([score, *null]).all():
             raise FloatingPointError("An alignment score is NaN or infinity, so it can't be judged.")
-        p, folds = (1 + int((null >= score).sum())) / (1 + len(null)), [float(each) for each in self.score]
+        p = (1 + int((null >= score).sum())) / (1 + len(null))
+        fold_scores = [float(fold_score) for fold_score in self.score]
         null_mean = float(null.mean())
-        return {"score": score, "null_mean": null_mean, "margin": score - null_mean, "p": p, "fold_scores": folds}
+        return {"score": score, "null_mean": null_mean, "margin": score - null_mean, "p": p, "fold_scores": fold_scores}
 
     def require_above_null(self, verdict: Verdict) -> None:
-        found, alpha, margin = self.against_null(), verdict.thresholds.alpha, verdict.thresholds.lda_margin
+        test = self.against_null()
+        alpha = verdict.thresholds.alpha
+        margin = verdict.thresholds.lda_margin
         numbers = (
-            f"r = {found['score']:.3f}, {found['margin']:+.3f} from the null's mean, p = {found['p']:.3f}. A pass "
+            f"r = {test['score']:.3f}, {test['margin']:+.3f} from the null's mean, p = {test['p']:.3f}. A pass "
             f"needs {margin:+g} and p ≤ {alpha:g}."
         )
-        if found["p"] > alpha or found["margin"] < margin:
+        if test["p"] > alpha or test["margin"] < margin:
             raise Unfaithful(f"The saliency does not line up with the LDA direction: {numbers}")
         verdict.passes(f"The saliency lines up with the LDA direction: {numbers}")
 

@@ -28,7 +28,8 @@ def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, An
         noisy = model.predict(model.task.with_noise(batch.inputs, generator))[1]
         result: dict[str, Any] = {}
         for kind, mask in batch.masks.items():
-            floor, ceiling = js_distance(mask, noisy[kind]), js_distance(mask, permuted(mask, generator))
+            floor = js_distance(mask, noisy[kind])
+            ceiling = js_distance(mask, permuted(mask, generator))
             result |= Limits.stored(kind, floor=floor, ceiling=ceiling)
         return result
 
@@ -36,8 +37,9 @@ def floor_and_ceiling(model: TrainedModel, batches: list[Batch]) -> dict[str, An
 
 
 def target_distance(limits: dict[str, Any], kind: str) -> float:
-    found = Limits([limits], kind)
-    return OVERSHOOT * max(LEAST_DISTANCE, (found.floor.mean() + found.ceiling.mean()) / 2)
+    mask_limits = Limits([limits], kind)
+    halfway = (mask_limits.floor.mean() + mask_limits.ceiling.mean()) / 2
+    return OVERSHOOT * max(LEAST_DISTANCE, halfway)
 
 
 def penalty_scale(model: TrainedModel) -> float:
@@ -51,28 +53,36 @@ class Alternative(Limits):
 
     def require_change(self, verdict: Verdict, name: str) -> Comparison:
         """The output must move further than `unchanged`. The gain is by how much."""
-        limits, words, distance = verdict.thresholds, verdict.words, verdict.units.mean(self.distance)
-        changes = self.change.named(name, Divergence.between(distance, self.floor, self.ceiling, limits))
-        found = verdict.require_gain(changes.map(lambda each: np.full(len(each), limits.unchanged)), over=changes)
-        if found.verdict == "fail":
-            moves, margin = words.amount(found.control_mean), words.margin(limits.unchanged)
-            found.reason = f"the {words.output} moves by {moves}, and up to {margin} counts as unchanged"
-        return found
+        thresholds = verdict.thresholds
+        words = verdict.words
+        distance = verdict.units.mean(self.distance)
+        changes = self.change.named(name, Divergence.between(distance, self.floor, self.ceiling, thresholds))
+        tolerated = changes.map(lambda model_changes: np.full(len(model_changes), thresholds.unchanged))
+        comparison = verdict.require_gain(tolerated, over=changes)
+        if comparison.verdict == "fail":
+            moves = words.amount(comparison.control_mean)
+            margin = words.margin(thresholds.unchanged)
+            comparison.reason = f"the {words.output} moves by {moves}, and up to {margin} counts as unchanged"
+        return comparison
 
     def require_rare(self, verdict: Verdict, found: Comparison) -> Interval:
         """A few samples must not outweigh most in the means and earn a pass, and nor must a lucky sample.
 
-        Returns the share of the samples that have an alternative.
+        `found` is the comparison that `require_change` gave. Returns the share of the samples that have an alternative.
         """
-        pairs, words = zip(self.distance, self.change, strict=True), verdict.words
-        hits = [(distance >= found.threshold) & (change < verdict.thresholds.unchanged) for distance, change in pairs]
-        share = verdict.interval([each.astype(float) for each in hits])
+        words = verdict.words
+        hits: list[np.ndarray] = []
+        for distance, change in zip(self.distance, self.change, strict=True):
+            has_alternative = (distance >= found.threshold) & (change < verdict.thresholds.unchanged)
+            hits.append(has_alternative.astype(float))
+        share = verdict.interval(hits)
         if (found.decides and found.verdict == "fail") or share.high < MOST:
             return share
         reason = f"{share.gain:.0%} of the {words.sample}s have a very different mask that keeps the {words.output}"
+        is_undecidable = found.decides and found.verdict == "inconclusive" and not found.lacks_data
         if share.low > MOST:
             found.settle("fail", f"{reason}, a clear majority")
-        elif not (found.decides and found.verdict == "inconclusive" and not found.lacks_data):
+        elif not is_undecidable:
             reason += f", which may or may not be most: {verdict.remedy_around(share, MOST)}"
             found.settle("inconclusive", reason, lacks_data=True)
         found.decides = True

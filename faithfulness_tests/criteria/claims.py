@@ -16,31 +16,39 @@ def of_these_models(
     rule: Rule, folds: Folds, thresholds: Thresholds, fails_alone: Rule | None = None, bounds_recipe: bool = True
 ) -> Judgement:
     """Pool a rule over several trained models. `fails_alone` stands in for a rule whose fail has no error rate."""
-    whole, models = rule(folds, thresholds), by_model(folds)
+    whole = rule(folds, thresholds)
+    models = by_model(folds)
     if len(models) == 1 or whole.verdict == "skipped":
         return whole
-    alone = {name: rule(own, thresholds) for name, own in models.items()}
+    alone = {name: rule(model_folds, thresholds) for name, model_folds in models.items()}
     verdicts = {name: judgement.verdict for name, judgement in alone.items()}
     whole = replace(whole, details={**whole.details, "models": verdicts})
     strict = thresholds.shared_by(len(models))
     suspects = [name for name, verdict in verdicts.items() if verdict == "fail"]
-    if failing := [name for name in suspects if (fails_alone or rule)(models[name], strict).verdict == "fail"]:
+    rule_for_one = fails_alone or rule
+    failing = [name for name in suspects if rule_for_one(models[name], strict).verdict == "fail"]
+    if failing:
         return _decided_by(failing, alone, whole)
-    if stuck := [name for name, found in alone.items() if found.verdict == "inconclusive" and not found.lacks_data]:
+    stuck = [name for name, verdict in verdicts.items() if verdict == "inconclusive" and not alone[name].lacks_data]
+    if stuck:
         return _decided_by(stuck, alone, whole)
     if whole.verdict == "pass" and bounds_recipe:
-        return _with_recipe_bound(whole, list(verdicts.values()).count("pass"), len(models), thresholds.alpha)
+        passes = list(verdicts.values()).count("pass")
+        return _with_recipe_bound(whole, passes, len(models), thresholds.alpha)
     return whole
 
 
 def least_share(passes: int, trainings: int, alpha: float) -> float:
-    """Clopper and Pearson's one-sided bound on the share of such trainings that would pass."""
+    """Return Clopper and Pearson's one-sided bound on the share of such trainings that would pass."""
     return float(betaincinv(passes, trainings - passes + 1, alpha)) if passes else 0.0
 
 
 def _decided_by(names: list[str], alone: dict[str, Judgement], whole: Judgement) -> Judgement:
-    first, one = alone[names[0]], len(names) == 1
-    verb = ("fails" if one else "fail") if first.verdict == "fail" else f"{'is' if one else 'are'} inconclusive"
+    first = alone[names[0]]
+    if first.verdict == "fail":
+        verb = "fails" if len(names) == 1 else "fail"
+    else:
+        verb = "is inconclusive" if len(names) == 1 else "are inconclusive"
     count = f"{len(names)} of {len(alone)} trained models {verb} ({', '.join(names)})."
     if len(names) == len(alone) and whole.verdict == first.verdict and not whole.lacks_data:
         return whole.overruled(first.verdict, f"{whole.reason} {count}", whole.cause)

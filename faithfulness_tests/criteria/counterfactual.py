@@ -34,35 +34,39 @@ def searched_masks(model: TrainedModel, generator: torch.Generator, steps: int, 
     model.model.requires_grad_(False)
     searched = spread_over(model.split.test, most or len(model.split.test))
     batches = list(model.batches(searched))
-    result = limits = floor_and_ceiling(model, batches)
+    limits = floor_and_ceiling(model, batches)
+    result = dict(limits)
     penalty = PENALTY * penalty_scale(model)
     for kind in batches[0].masks:
         target = target_distance(limits, kind)
-        result = result | joined(_search(model, batch, kind, target, penalty, steps, generator) for batch in batches)
+        result |= joined(_search(model, batch, kind, target, penalty, steps, generator) for batch in batches)
     return result | {"measured": searched, "limit": "search_sequences", "steps": steps}
 
 
 def _search(
     model: TrainedModel, batch: Batch, kind: str, target: float, penalty: float, steps: int, generator: torch.Generator
 ) -> dict[str, Any]:
-    """Gradient descent from a permutation of the mask. Each row keeps its sum, so scale alone finds nothing."""
+    """Descend the gradient from a permutation of the mask. Each row keeps its sum, so scale alone finds nothing."""
     learned = batch.masks[kind]
-    sums, start = learned.movable.sum(2, keepdim=True), permuted(learned, generator).movable
+    sums = learned.movable.sum(2, keepdim=True)
+    start = permuted(learned, generator).movable
     jitter = 0.5 * torch.randn(start.shape, generator=generator).to(start)  # a flat mask is its own permutation
     logits = ((start + 0.05 * start.mean(2, keepdim=True) + 1e-30).log() + jitter).requires_grad_()
     optimizer = torch.optim.Adam([logits], STEP_SIZE)
     best = torch.full((3, len(start)), torch.inf, device=start.device)  # objective, change and distance
-    earlier, steers = best[0], torch.zeros_like(best[0], dtype=torch.bool)
+    earlier = best[0]
+    steers = torch.zeros_like(best[0], dtype=torch.bool)
     not_finite = torch.zeros_like(steers)
     with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for step in range(steps):
-            mask = learned.changed_to(logits.masked_fill(~learned.visible, -1e30).softmax(2) * sums)
+            shares = logits.masked_fill(~learned.visible, -1e30).softmax(2)
+            mask = learned.changed_to(shares * sums)
             outputs = model.engine.with_masks(batch.inputs, batch.masks | {kind: mask})[0]
             change = model.task.target.distance(outputs, batch.outputs).float()
             distance = js_distance(learned, mask).float()
             shortfall = penalty * (target - distance).relu()
-            found = torch.stack([change + shortfall, change, distance]).detach()
-            best = torch.where(found[0] < best[0], found, best)
+            reached = torch.stack([change + shortfall, change, distance]).detach()
+            best = torch.where(reached[0] < best[0], reached, best)
             if step == steps - 1 - LAST_STEPS:
                 earlier = best[0]
             optimizer.zero_grad()

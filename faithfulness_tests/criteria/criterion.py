@@ -24,11 +24,11 @@ Test = TypeVar("Test", bound=Callable[..., None])
 
 @cache
 def measurements() -> dict[str, Measurement]:
-    """The suite's own, by name."""
+    """Return the suite's own measurements, by name."""
     from faithfulness_tests.criteria.measurement import Measurement
 
-    found = defined_in("criteria/**/*.py", "illustrations/*.py", "papers/*/*.py")
-    return {each.what: each for each in found if isinstance(each, Measurement)}
+    definitions = defined_in("criteria/**/*.py", "illustrations/*.py", "papers/*/*.py")
+    return {definition.what: definition for definition in definitions if isinstance(definition, Measurement)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,27 +57,35 @@ class Criterion:
 
     @cached_property
     def measurements(self) -> list[Measurement]:
-        """One that can impose masks gets WP1's controls, unless it names other measurements of the suite's."""
+        """A criterion that can impose masks gets WP1's controls, unless it names other measurements of the suite's."""
         from faithfulness_tests.criteria.measurement import as_measurement
 
-        ours = measurements()
-        for name in (names := [each for each in self.measures if isinstance(each, str)]):
-            require_known("measurement", name, ours)
+        built_in = measurements()
+        names = [entry for entry in self.measures if isinstance(entry, str)]
+        for name in names:
+            require_known("measurement", name, built_in)
         implied = ["errors", "controls"] if Imposable in self.needs and not names else ["errors"]
-        listed = [ours[each] if isinstance(each, str) else as_measurement(each) for each in (*implied, *self.measures)]
-        return [replace(each, rule=self.stops_by) if each.takes("rule") else each for each in listed]
+        listed: list[Measurement] = []
+        for entry in (*implied, *self.measures):
+            measurement = built_in[entry] if isinstance(entry, str) else as_measurement(entry)
+            if measurement.takes("rule"):
+                measurement = replace(measurement, rule=self.stops_by)
+            listed.append(measurement)
+        return listed
 
     @cached_property
     def all_needs(self) -> list[Need]:
-        """With those of its measurements. One that only another task can meet comes first."""
-        needs = [*self.needs, *(need for measurement in self.measurements for need in measurement.needs)]
+        """These include the needs of its measurements. One that only another task can meet comes first."""
+        needs = list(self.needs)
+        for measurement in self.measurements:
+            needs += measurement.needs
         return sorted(needs, key=lambda need: not need.of_task)
 
     def lacks(self, explanation: Explanation) -> str | None:
         return next((need.lacking for need in self.all_needs if not need.is_met(explanation)), None)
 
     def described(self) -> dict[str, Any]:
-        """For the report. The test's docstring gives the claim, and after an empty line the rule."""
+        """Describe it for the report. The test's docstring gives the claim, and after an empty line the rule."""
         from faithfulness_tests.store.recipes import is_suites
 
         claim, _, rule = (inspect.getdoc(self.test) or "").partition("\n\n")
@@ -99,14 +107,14 @@ def criterion(*, needs: Need | Sequence[Need] = Readable, **options: Any) -> Cal
         raise TypeError(f"`needs` is {needs!r}. Give Readable, Imposable or Trainable, or a list of them.")
     if options.get("after") == "wp1":
         listed.append(Labelled)  # WP1 can do without labels, but what builds on it compares errors
-    names = [
-        getattr(function, "__name__", "") for function in options.get("measures", ()) if not isinstance(function, str)
-    ]
+    functions = [entry for entry in options.get("measures", ()) if not isinstance(entry, str)]
+    names = [getattr(function, "__name__", "") for function in functions]
     if not all(map(str.isidentifier, names)) or len(set(names)) < len(names):
         raise TypeError("`measures` must list functions that each have a name of their own, as `def` gives them.")
 
     def marked(test: Test) -> Test:
-        if missing := {"trained_models", "verdict"} - set(inspect.signature(test).parameters):
+        missing = {"trained_models", "verdict"} - set(inspect.signature(test).parameters)
+        if missing:
             raise TypeError(f"{test.__name__} is a criterion, so it must take the fixture `{min(missing)}`.")
         test.criterion = Criterion(test, listed, **options)  # type: ignore[attr-defined]
         return pytest.mark.faithfulness(test)
@@ -123,4 +131,5 @@ class Case:
     @property
     def id(self) -> str:
         repeat = f"-repeat{self.repeat}" if self.repeat else ""
-        return f"{self.variant}-{'pooled' if self.fold is None else f'fold{self.fold}'}{repeat}"
+        fold = "pooled" if self.fold is None else f"fold{self.fold}"
+        return f"{self.variant}-{fold}{repeat}"

@@ -28,7 +28,8 @@ def erased_weights(model: TrainedModel, batch: Batch, generator: torch.Generator
     result: dict[str, Any] = {}
     with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for kind, mask in batch.masks.items():
-            result |= Erasure.stored(kind, **removal_curves(batch, mask, SHARES, partial(estimate, kind), generator))
+            curves = removal_curves(batch, mask, SHARES, partial(estimate, kind), generator)
+            result |= Erasure.stored(kind, **curves)
     return result
 
 
@@ -44,18 +45,19 @@ def erase(mask: Mask, removed: Tensor) -> Mask:
 def removal_curves(
     batch: Batch, mask: Mask, shares: Sequence[float], estimate: Callable[[Tensor], Tensor], generator: torch.Generator
 ) -> dict[str, Any]:
-    """Each order's errors [N, shares], and the shares after rounding. `estimate` is given the cells to remove."""
+    """Return each order's errors [N, shares], and the shares after rounding. `estimate` takes the cells to remove."""
     visible = mask.visible.sum(2, keepdim=True)
     # At least one cell of each row goes, and at least one stays. Over a few cells, two shares may then be one.
-    counts = torch.stack(
-        [torch.minimum((share * visible).round().clamp_min(1), (visible - 1).relu()) for share in shares]
-    )
+    most = (visible - 1).relu()
+    counts = torch.stack([torch.minimum((share * visible).round().clamp_min(1), most) for share in shares])
     distinct, repeats = counts.unique(dim=0, return_inverse=True)
     removed = as_array((counts / visible.clamp_min(1)).mean((2, 3))).T
     result = {"shares": np.broadcast_to(removed, (len(batch.indices), len(shares)))}
     for order, sign in ORDERS.items():
         rankings = [_ranks(mask, sign, generator) for _ in range(1 if sign else RANDOM_ORDERS)]
-        errors = [[batch.error(estimate(ranks < count)) for count in distinct] for ranks in rankings]
+        errors: list[list[np.ndarray]] = []
+        for ranks in rankings:
+            errors.append([batch.error(estimate(ranks < count)) for count in distinct])
         result[order] = np.mean(errors, axis=0)[repeats.tolist()].T
     return result
 

@@ -22,22 +22,31 @@ from faithfulness_tests.statistics.records import Limits, Outcome
 from faithfulness_tests.store.seeds import require_repeatable
 from faithfulness_tests.targets.target import Target
 
-SPREAD_SAMPLES, EMPTIED_SAMPLES = 128, 16
+SPREAD_SAMPLES = 128
+EMPTIED_SAMPLES = 16
 
 
 def _identity(trial: Trial) -> dict[str, Any]:
-    identity = {"identity": trial.split.identity(trial.job(trained).recipe.get("checkpoint", ""))}
-    return identity | (trial.removing if trial.study.task.target.is_partial else {})
+    checkpoint = trial.job(trained).recipe.get("checkpoint", "")
+    given: dict[str, Any] = {"identity": trial.split.identity(checkpoint)}
+    if trial.study.task.target.is_partial:
+        given |= trial.removing
+    return given
 
 
 @measurement("errors", 1, cost=0.3, given=_identity, of_model=True)
 def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, Any]) -> dict[str, Any]:
     """`applies` tells the samples that a selective target explains, and `left_out` lists those that have no value."""
-    split, target, scorer = model.split, model.task.target, model.task.scorer
+    split = model.split
+    target = model.task.target
+    scorer = model.task.scorer
     first, label = split.load(split.test[:1])
     require_repeatable(lambda: model.predict(first)[0])  # again: noise behind a gate shows only after training
     require_known_scale(model.engine)
-    guess = None if model.task.is_unlabelled(label) else scorer.trivial_guess(split, model.predict(first)[0][0])
+    guess = None
+    if not model.task.is_unlabelled(label):
+        first_output = model.predict(first)[0][0]
+        guess = scorer.trivial_guess(split, first_output)
 
     def measure(batch: Batch) -> dict[str, Any]:
         result = Outcome.stored("learned", error=batch.error(batch.outputs))
@@ -45,37 +54,47 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
             result |= scorer.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
         result |= split.samples.observations(batch.indices, batch.outputs)
         if target.is_selective:
-            result["applies"] = target.applies(batch.outputs).cpu().numpy() & (result.get("why_left_out", "") == "")
+            has_value = result.get("why_left_out", "") == ""
+            result["applies"] = target.applies(batch.outputs).cpu().numpy() & has_value
         for kind, mask in batch.masks.items():
             others = [batch.masks | {kind: control(mask, generator)} for control in (random, permuted)]
             changes = [batch.change(model.predict(batch.inputs, masks)[0]) for masks in others]
             result |= Limits.stored(kind, effect=np.max(changes, axis=0))
-        return result | ({} if guess is None else {"constant-guess": batch.error(guess.expand_as(batch.outputs))})
+        if guess is not None:
+            result["constant-guess"] = batch.error(guess.expand_as(batch.outputs))
+        return result
 
     in_tuples = np.array([site.kind for site in model.sites if site.in_tuple], dtype=str)
-    relative = {"spread": _spread(model)} if math.isnan(target.margins.unchanged) else {}
-    of_model = identity | relative | {"losses": model.losses, "tuple_sites": in_tuples}
-    arrays: dict[str, Any] = of_model | joined(map(measure, model.batches()))
+    arrays = dict(identity)
+    if math.isnan(target.margins.unchanged):
+        arrays["spread"] = _spread(model)
+    arrays["losses"] = model.losses
+    arrays["tuple_sites"] = in_tuples
+    arrays |= joined(map(measure, model.batches()))
     if target.is_partial:
-        arrays |= {"left_out": split.test[~arrays["applies"]]} | nothing_to_explain(target, arrays)
+        arrays["left_out"] = split.test[~arrays["applies"]]
+        arrays |= nothing_to_explain(target, arrays)
     return arrays
 
 
 def nothing_to_explain(target: Target, errors: Mapping[str, Any]) -> dict[str, str]:
-    """A note that makes any verdict inconclusive."""
-    whys = " or ".join(dict.fromkeys(filter(None, errors.get("why_left_out", [target.why_left_out()]))))
+    """If the target applies to no sample, return a note that makes any verdict inconclusive."""
+    sample_whys = errors.get("why_left_out", [target.why_left_out()])
+    whys = " or ".join(dict.fromkeys(why for why in sample_whys if why))
     reason = f"There is nothing to explain: in all {len(errors['applies']):,} samples, {whys}."
     return {} if errors["applies"].any() else {"nothing to explain": reason}
 
 
 def unchanged(model: TrainedModel) -> float:
-    """The task's own, and not the study's, so that changing a threshold redoes nothing."""
+    """Return the task's own margin, and not the study's, so that changing a threshold redoes nothing."""
     margins = model.task.margins
-    return (margins.filled(0, _spread(model)) if math.isnan(margins.unchanged) else margins).unchanged
+    if math.isnan(margins.unchanged):
+        margins = margins.filled(0, _spread(model))
+    return margins.unchanged
 
 
 def _spread(model: TrainedModel) -> float:
-    """The root mean square distance of the outputs from their mean. Where shapes differ, that is one number."""
+    """Return the root mean square distance of the outputs from their mean. Where shapes differ, that is one number."""
     batches = model.batches(spread_over(model.split.test, SPREAD_SAMPLES))
     if model.task.target.is_partial:
         return _spread_of_scores(model, batches)
@@ -86,7 +105,10 @@ def _spread(model: TrainedModel) -> float:
 
 
 def _spread_of_scores(model: TrainedModel, batches: Iterable[Batch]) -> float:
-    """Or how far removing everything moves a score, if that is more: a confidence may hardly vary between samples."""
+    """Return the scores' standard deviation, or how far removing everything moves a score if that is more.
+
+    The second is needed because a confidence may hardly vary between samples.
+    """
     target = model.task.target
     scores: list[float] = []
     changes: list[float] = []
@@ -101,4 +123,5 @@ def _spread_of_scores(model: TrainedModel, batches: Iterable[Batch]) -> float:
                     if emptied.shape == intact.shape:
                         changes += target.change(emptied.to(intact), intact).tolist()
     moved = np.sqrt(np.mean(np.square(np.nan_to_num(changes)))) if changes else 0.0
-    return float(max(np.std(scores) if scores else 0.0, moved))
+    deviation = np.std(scores) if scores else 0.0
+    return float(max(deviation, moved))

@@ -12,7 +12,7 @@ Outcome = Literal["pass", "fail", "inconclusive", "skipped"]
 
 @dataclass(eq=False)
 class Comparison:
-    """How much better the candidate is than a control. `low` and `high` are None where there is no interval."""
+    """It says how much better the candidate is than a control. `low` and `high` are None where there is no interval."""
 
     control: str
     mask: str | None
@@ -34,7 +34,9 @@ class Comparison:
     samples: int | None = None  # that it rests on
 
     def settle(self, verdict: Outcome, reason: str, lacks_data: bool = False) -> "Comparison":
-        self.verdict, self.reason, self.lacks_data = verdict, reason, lacks_data
+        self.verdict = verdict
+        self.reason = reason
+        self.lacks_data = lacks_data
         self.cause = Cause.TOO_LITTLE_DATA if lacks_data else None
         return self
 
@@ -52,9 +54,10 @@ class Comparison:
         return TWINS.get(self.control, self.label)
 
     def __str__(self) -> str:
-        ours, theirs, gain, delta = (
-            shown(value) + self.unit for value in (self.candidate_mean, self.control_mean, self.gain, self.delta)
-        )
+        ours = shown(self.candidate_mean) + self.unit
+        theirs = shown(self.control_mean) + self.unit
+        gain = shown(self.gain) + self.unit
+        delta = shown(self.delta) + self.unit
         interval = "no interval" if self.low is None else f"interval {shown(self.low)} to {shown(self.high)}"
         outcome = self.verdict if self.decides else "reported only"
         return f"{self.label}: {ours} against {theirs}, gain {gain} ({interval}), δ {delta}: {outcome}"
@@ -81,14 +84,18 @@ def combine(comparisons: Sequence[Comparison], passed: str, failed: str) -> Judg
             "The criterion has no comparison to judge by. Call `verdict.require_gain` or `verdict.require_above`, or "
             "else end with `verdict.passes(reason)`."
         )
-    if failures := [comparison for comparison in deciding if comparison.verdict == "fail"]:
+    failures = [comparison for comparison in deciding if comparison.verdict == "fail"]
+    if failures:
         masks = " and ".join(dict.fromkeys(failure.mask or "" for failure in failures))
         reason = f"{failed.replace('{masks}', masks)} Against {failures[0].in_words}, {failures[0].reason}."
         return Judgement("fail", reason, comparisons)
-    if undecided := [comparison for comparison in deciding if comparison.verdict != "pass"]:
+    undecided = [comparison for comparison in deciding if comparison.verdict != "pass"]
+    if undecided:
         ordered = sorted(undecided, key=lambda comparison: (not comparison.lacks_data, -comparison.gain))
         weakest = {comparison.mask: comparison for comparison in ordered}.values()
         reason = " ".join(f"Against {comparison.in_words}, {comparison.reason}." for comparison in weakest)
-        cause = next((cause for cause in Cause if any(each.cause is cause for each in weakest)), None)
-        return Judgement("inconclusive", reason, comparisons, {}, all(each.lacks_data for each in undecided), cause)
+        causes = [comparison.cause for comparison in weakest]
+        first_cause = next((cause for cause in Cause if cause in causes), None)
+        lacks_data = all(comparison.lacks_data for comparison in undecided)
+        return Judgement("inconclusive", reason, comparisons, {}, lacks_data, first_cause)
     return Judgement("pass", passed, comparisons)

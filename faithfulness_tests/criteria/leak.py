@@ -16,7 +16,7 @@ MOST_FEATURES = 2048  # a finer spatial mask is pooled to fit
 
 
 def ridge_errors(model: TrainedModel) -> np.ndarray:
-    """The better of two regressions: on the masks cell by cell, and on their levels wherever those lie.
+    """Return the errors of the better of two regressions: on the masks' cells, and on their levels wherever those lie.
 
     The first alone needs far more data to see an answer that is written in the height of a moving peak.
     """
@@ -24,31 +24,39 @@ def ridge_errors(model: TrainedModel) -> np.ndarray:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    split, task = model.split, model.task
+    split = model.split
+    task = model.task
     drawn = np.random.default_rng(split.entropy).permutation(len(split.train))  # a stride could meet one class only
-    train, length = split.train[np.sort(drawn[:MOST_FITTED])], split.samples.typical_length(split.train)
-    (known, taught), (unknown, outputs) = (_features(model, indices, length) for indices in (train, split.test))
-    if len({output.shape[1:] for output in taught + outputs}) > 1:
+    train = split.train[np.sort(drawn[:MOST_FITTED])]
+    length = split.samples.typical_length(split.train)
+    train_features, train_outputs = _features(model, train, length)
+    test_features, test_outputs = _features(model, split.test, length)
+    if len({output.shape[1:] for output in train_outputs + test_outputs}) > 1:
         raise NotApplicable("WP2 needs outputs of one shape, to tell whether the masks give the answer away.")
+    regressions = task.scorer.regressions(split.targets(train), torch.cat(train_outputs))
     errors = []
-    for name, (wanted, decode) in product(known, task.scorer.regressions(split.targets(train), torch.cat(taught))):
+    for name, (wanted, decode) in product(train_features, regressions):
         ridge = make_pipeline(StandardScaler(), RidgeCV(alphas=np.logspace(-3, 6, 19)))
-        guesses = decode(ridge.fit(known[name], wanted).predict(unknown[name]).reshape(len(split.test), -1))
+        ridge.fit(train_features[name], wanted)
+        predicted = ridge.predict(test_features[name])
+        guesses = decode(predicted.reshape(len(split.test), -1))
         errors.append(task.errors(guesses, split.targets(split.test)))
     return min(errors, key=lambda error: error.mean())
 
 
 def _features(model: TrainedModel, indices: np.ndarray, length: int) -> tuple[dict[str, np.ndarray], list[Tensor]]:
-    parts, outputs = [], []
+    parts: list[dict[str, Tensor]] = []
+    outputs: list[Tensor] = []
     for batch in model.batches(indices):
         cells = torch.cat([_cells(mask, length) for mask in batch.masks.values()], dim=1)
-        parts.append({"cells": cells, "levels": torch.cat([_levels(mask) for mask in batch.masks.values()], dim=1)})
+        levels = torch.cat([_levels(mask) for mask in batch.masks.values()], dim=1)
+        parts.append({"cells": cells, "levels": levels})
         outputs.append(batch.outputs)
     return joined(parts), outputs
 
 
 def _cells(mask: Mask, length: int) -> Tensor:
-    """Resampled to one length."""
+    """Return the mask's cells, resampled to one length."""
     values = mask.values[:, None]  # [N, 1, rows, cells]
     if mask.grid is None:
         return F.adaptive_avg_pool2d(values, (length, length)).flatten(1)

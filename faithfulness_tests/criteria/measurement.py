@@ -65,7 +65,11 @@ class Measurement:
         trial = trial.of_model if self.of_model else trial
         split = trial.split
         explainer = trial.explainer
-        inputs = ({"model": trial.job(trained)} if self.takes("model") else {}) | dict(self.given(trial)) | inputs
+        defaults: dict[str, Any] = {}
+        if self.takes("model"):
+            defaults["model"] = trial.job(trained)
+        defaults.update(self.given(trial))
+        inputs = defaults | inputs
 
         def compute(_: object) -> Any:
             given = resolved(inputs, trial.experiment.load)
@@ -80,10 +84,12 @@ class Measurement:
                 return next(inputs["model"].try_out().batches())
             brief = {"measured": split.few().test, "steps": 2}
             given = resolved(inputs, lambda job: job.try_out())
-            return self._measured(trial, given | {name: brief[name] for name in brief if name in inputs})
+            given |= {name: value for name, value in brief.items() if name in inputs}
+            return self._measured(trial, given)
 
         keyed = {"function": self.function, "seeds": split.entropy} | inputs
-        keyed |= {} if split.held_out is None else {"limited to": split.test}
+        if split.held_out is not None:
+            keyed["limited to"] = split.test
         if explainer:
             keyed |= _of_explainer(trial, explainer)
         recipe = frameworks(*LIBRARIES) | trial.task_recipe(training=False) | trial.recipe(self.what, keyed)
@@ -99,7 +105,8 @@ class Measurement:
         seed_everything(*trial.split.entropy)
         if self.takes("generator"):
             given["generator"] = given["model"].generator()
-        function = partial(self.function, **{name: value for name, value in given.items() if self.takes(name)})
+        arguments = {name: value for name, value in given.items() if self.takes(name)}
+        function = partial(self.function, **arguments)
         try:
             if not self.takes("batch"):
                 return function()
@@ -110,20 +117,28 @@ class Measurement:
 
 
 def _cache_of(trial: Trial, intact: Job) -> AbstractContextManager[Cache]:
-    recipe = trial.of_model.recipe("removals", {"intact": intact} | trial.removing) | {"revision removals": REVISION}
+    recipe = trial.of_model.recipe("removals", {"intact": intact} | trial.removing)
+    recipe["revision removals"] = REVISION
     record = {"variant": trial.variant.name, "fold": trial.fold, "repeat": trial.repeat, "what": "removals"}
     return stored_cache(trial.experiment.store, key_of(recipe), record | {"recipe": recipe})
 
 
 def _of_explainer(trial: Trial, explainer: Explainer) -> dict[str, Any]:
-    """For a key."""
-    method, traits = explainer.method, explainer.traits
+    """Return what an explainer adds to the key of a measurement."""
+    method = explainer.method
+    traits = explainer.traits
     if isinstance(method, GivenMaps):
-        once, name = trial.experiment.once, repr(("maps", trial.name, trial.fold))
-        method = method.source if callable(method.source) else once(name, partial(method.digest, trial.split))
+        if callable(method.source):
+            method = method.source
+        else:
+            name = repr(("maps", trial.name, trial.fold))
+            method = trial.experiment.once(name, partial(method.digest, trial.split))
     keyed = {"method": method, "layer": explainer.layer, "integration steps": explainer.steps}
-    keyed |= {} if explainer.is_users_function else {f"revision {traits.name}": traits.revision}
-    return keyed | (trial.removing if traits.reads == "inputs" else {})
+    if not explainer.is_users_function:
+        keyed[f"revision {traits.name}"] = traits.revision
+    if traits.reads == "inputs":
+        keyed |= trial.removing
+    return keyed
 
 
 def measurement(what: str, revision: int, **options: Any) -> Callable[[Callable[..., Any]], Measurement]:
@@ -133,8 +148,10 @@ def measurement(what: str, revision: int, **options: Any) -> Callable[[Callable[
 @cache
 def as_measurement(function: Callable[[TrainedModel, Batch], Any]) -> Measurement:
     def checked(model: TrainedModel, batch: Batch) -> dict[str, Any]:
-        found, result = function(model, batch), {}
-        for key, values in found.items() if isinstance(found, Mapping) else [(None, found)]:
+        returned = function(model, batch)
+        by_key = returned if isinstance(returned, Mapping) else {None: returned}
+        result: dict[str, Any] = {}
+        for key, values in by_key.items():
             name = function.__name__ if key is None else f"{function.__name__}/{key}"
             array = as_array(values) if isinstance(values, Tensor) else np.asarray(values, float)
             if array.shape != batch.indices.shape:

@@ -18,35 +18,39 @@ class Need:
 
 
 def task_with(offer: str, lacking: str) -> Need:
-    return Need(lacking, lambda found: offer in found.study.task.offers, of_task=True)
+    return Need(lacking, lambda explanation: offer in explanation.study.task.offers, of_task=True)
 
 
-def _has_baseline(found: Explanation) -> bool:
-    baseline = found.study.baseline_variant
-    return baseline is not None and baseline.pretrained == found.variant.pretrained
+def _has_baseline(explanation: Explanation) -> bool:
+    baseline = explanation.study.baseline_variant
+    return baseline is not None and baseline.pretrained == explanation.variant.pretrained
 
 
-def _has_twin(found: Explanation) -> bool:
-    return bool(found.variant.twin) or set(found.variant.sites) <= set(found.study.task.twin_masks)
+def _has_twin(explanation: Explanation) -> bool:
+    return bool(explanation.variant.twin) or set(explanation.variant.sites) <= set(explanation.study.task.twin_masks)
 
 
-Readable = Need("saliency that can be read", lambda found: True)
+Readable = Need("saliency that can be read", lambda explanation: True)
 Imposable = Need(
     "a mask that can be imposed, and an explainer's can only be read. Name the variant's `sites`",
-    lambda found: not found.explainer,
+    lambda explanation: not explanation.explainer,
 )
 Computed = Need(
     "an explainer, since a mask is the same for every class. Name the variant's `explainers`",
-    lambda found: bool(found.explainer),
+    lambda explanation: bool(explanation.explainer),
 )
 OfTheModel = Need(
     "maps that can be made again from the model, and given ones can't. Give the explainer as a function",
-    lambda found: not found.explainer or found.explainer.traits.asks_the_model,
+    lambda explanation: not explanation.explainer or explanation.explainer.traits.asks_the_model,
 )
 Trainable = Need(
-    "a model that can be trained. Give `build`, without `pretrained`", lambda found: not found.variant.pretrained
+    "a model that can be trained. Give `build`, without `pretrained`",
+    lambda explanation: not explanation.variant.pretrained,
 )
-Labelled = Need("labels. Give the data a `label` column", lambda found: found.study.task.has_targets(found.study.data))
+Labelled = Need(
+    "labels. Give the data a `label` column",
+    lambda explanation: explanation.study.task.has_targets(explanation.study.data),
+)
 Baseline = Need(
     "a model to compare with. Name the study's `baseline`, which is `pretrained` if the variant is", _has_baseline
 )

@@ -28,25 +28,27 @@ def compare(
     """Lower is better. Without a `divergence`, the two sides are taken to differ by construction."""
     gains = [worse - better for better, worse in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
-    found = _measured(name, candidate, control, gains, interval)
+    comparison = _measured(name, candidate, control, gains, interval)
     gain = interval.gain
-    delta = max(thresholds.smallest_gain * abs(found.control_mean), least_margin) if margin is None else margin
-    found.delta, found.unit = delta, words.unit
+    delta = max(thresholds.smallest_gain * abs(comparison.control_mean), least_margin) if margin is None else margin
+    comparison.delta = delta
+    comparison.unit = words.unit
     if divergence:
-        found.divergence, found.threshold = divergence.distance, divergence.threshold
+        comparison.divergence = divergence.distance
+        comparison.threshold = divergence.threshold
     if interval.wary_low > 0 and gain >= delta:
-        return found.settle("pass", f"the gain of {words.amount(gain)} is clear")
+        return comparison.settle("pass", f"the gain of {words.amount(gain)} is clear")
     if interval.high < delta:
         small = f"the gain is at most {words.amount(interval.high, 1)}, under δ = {words.amount(delta, 1)}"
         if divergence is None or divergence.high or interval.high < -ROUNDING:
-            return found.settle("fail", small)
+            return comparison.settle("fail", small)
         distances = f"distance {divergence.distance:.2f}, where {divergence.threshold:.2f} is needed"
         alike = f"the masks are too alike to tell ({distances}); sharper ones would decide it"
-        return replace(found.settle("inconclusive", f"{small}, but {alike}"), cause=Cause.TOO_ALIKE)
+        return replace(comparison.settle("inconclusive", f"{small}, but {alike}"), cause=Cause.TOO_ALIKE)
     advice = remedy(interval, lambda half: (delta - half, max(delta, half)))
     why = ", which a few samples or groups sway" if interval.low > 0 and gain >= delta else ""
     reason = f"there is too little data to judge a gain of {words.amount(gain)}{why}: {advice}"
-    return found.settle("inconclusive", reason, lacks_data=True)
+    return comparison.settle("inconclusive", reason, lacks_data=True)
 
 
 def lead(
@@ -58,10 +60,10 @@ def lead(
     thresholds: Thresholds,
     words: Words = CORRELATION,
 ) -> Comparison:
-    """As `compare`, but higher is better, and δ is `margin`."""
-    found = compare(name, control, candidate, units, thresholds, words, margin=margin)
-    found.candidate_mean, found.control_mean = found.control_mean, found.candidate_mean
-    return found
+    """This is `compare` for scores of which higher is better. δ is `margin`."""
+    comparison = compare(name, control, candidate, units, thresholds, words, margin=margin)
+    comparison.candidate_mean, comparison.control_mean = comparison.control_mean, comparison.candidate_mean
+    return comparison
 
 
 def against_bound(
@@ -70,14 +72,14 @@ def against_bound(
     """Higher is better. It passes if the whole interval of the difference lies above `bound`, and fails if below."""
     gains = [ours - theirs for ours, theirs in zip(candidate, control, strict=True)]
     interval = interval_of(gains, thresholds.alpha, units)
-    found = _measured(name, candidate, control, gains, interval)
-    found.delta = float(bound)
+    comparison = _measured(name, candidate, control, gains, interval)
+    comparison.delta = float(bound)
     if interval.wary_low > bound:
-        return found.settle("pass", f"{interval.gain:.2f} is clearly above {bound:g}")
+        return comparison.settle("pass", f"{interval.gain:.2f} is clearly above {bound:g}")
     if interval.high < bound:
-        return found.settle("fail", f"{interval.gain:.2f} is clearly below {bound:g}")
+        return comparison.settle("fail", f"{interval.gain:.2f} is clearly below {bound:g}")
     reason = f"{interval.gain:.2f} may lie on either side of {bound:g}: {remedy_around(interval, bound)}"
-    return found.settle("inconclusive", reason, lacks_data=True)
+    return comparison.settle("inconclusive", reason, lacks_data=True)
 
 
 def _measured(name: str, candidate: Values, control: Values, gains: Values, interval: Interval) -> Comparison:

@@ -26,39 +26,48 @@ LEAST_CHANGE = 1e-3  # in reliance, as a share; less is rounding
 
 @measurement("placement", 6)
 def placed_masks(model: TrainedModel, generator: torch.Generator) -> dict[str, Any]:
-    """Pearson's r for each mask, for each of its `mistakes`, and for how reliance follows it when it is moved."""
+    """Measure Pearson's r for each mask, for each of its `mistakes`, and for how reliance follows it when moved."""
     model.model.requires_grad_(False)
-    words, names, unplaced = model.task.words, dict[str, Any](), set()
+    words = model.task.words
+    mistake_names: dict[str, Any] = {}
+    unplaced: set[str] = set()
 
     def following(batch: Batch, kind: str, places: Places, rows_read: Tensor, before: Parts) -> np.ndarray:
         draws: list[np.ndarray] = []
         for _ in range(MOST_MOVES):
             moved = _moved(batch.masks[kind], generator)
             reliance = reliance_of(model, batch, batch.masks | {kind: moved})[0]
-            draws.append(np.concatenate(list(map(_following, *by_feature(moved, places, rows_read, reliance), before))))
+            moved_weights, after = by_feature(moved, places, rows_read, reliance)
+            draws.append(np.concatenate(list(map(_following, moved_weights, after, before))))
             scores = np.nan_to_num(draws)
-            if scores.mean() - 3 * scores.std() / scores.size**0.5 > PLAINLY_FOLLOWS:
+            lower_bound = scores.mean() - 3 * scores.std() / scores.size**0.5
+            if lower_bound > PLAINLY_FOLLOWS:
                 break
         return known_mean(draws, axis=0)
 
     def measure(batch: Batch) -> dict[str, Any]:
         reliance, rows_read = reliance_of(model, batch, batch.masks)
-        flat, shape = reliance.reshape(len(reliance), -1), batch.values.shape
+        flat = reliance.reshape(len(reliance), -1)
         result: dict[str, Any] = {"not_finite": ~flat.isfinite().all(1), "relies": flat.any(1)}
         for kind, mask in batch.masks.items():
-            if not (places := model.engine.places_of(kind, mask, batch.inputs)):
+            places = model.engine.places_of(kind, mask, batch.inputs)
+            if not places:
                 unplaced.add(kind)
                 continue
             weights, used = by_feature(mask, places, rows_read[kind], reliance)
-            mistaken = [dict(mistakes(part, words, has_steps=len(shape) > 4 or places.depth > 0)) for part in weights]
-            names.update(Placement.stored(kind, mistakes=list(mistaken[0])))
-            misplaced = [_correlations([part[name] for part in mistaken], used) for name in mistaken[0]]
+            has_steps = len(batch.values.shape) > 4 or places.depth > 0
+            mistaken = [dict(mistakes(part, words, has_steps=has_steps)) for part in weights]
+            mistake_names.update(Placement.stored(kind, mistakes=list(mistaken[0])))
+            misplaced: list[np.ndarray] = []
+            for name in mistaken[0]:
+                mistaken_weights = [part[name] for part in mistaken]
+                misplaced.append(_correlations(mistaken_weights, used))
             result |= Placement.stored(kind, placement=_correlations(weights, used), misplaced=np.stack(misplaced, 1))
             result |= Placement.stored(kind, following=following(batch, kind, places, rows_read[kind], used))
         return result
 
     try:
-        arrays = joined(map(measure, model.batches())) | names
+        arrays = joined(map(measure, model.batches())) | mistake_names
     except NoGradient as reason:
         return {"no_gradient": str(reason)}
     if not np.any(arrays["relies"]):
@@ -68,7 +77,7 @@ def placed_masks(model: TrainedModel, generator: torch.Generator) -> dict[str, A
 
 
 def mistakes(weights: np.ndarray, words: Words, has_steps: bool = True) -> Iterator[tuple[str, np.ndarray]]:
-    """A mask [N, steps] or [N, steps, h, w] under each of the usual indexing mistakes."""
+    """Yield a mask [N, steps] or [N, steps, h, w] under each of the usual indexing mistakes."""
     if has_steps or weights.ndim == 2:
         yield f"reversed in {words.order}", weights[:, ::-1]
         yield f"moved one {words.step} earlier", np.roll(weights, -1, 1)
@@ -76,7 +85,8 @@ def mistakes(weights: np.ndarray, words: Words, has_steps: bool = True) -> Itera
     if weights.ndim == 2:
         return
     for down, right in product((-1, 0, 1), repeat=2):
-        if way := " and ".join(STEPS[step] for step in ((down, 0), (0, right)) if step in STEPS):
+        way = " and ".join(STEPS[step] for step in ((down, 0), (0, right)) if step in STEPS)
+        if way:
             yield f"moved one cell {way}", np.roll(weights, (down, right), (2, 3))
     yield "mirrored left to right", weights[..., ::-1]
     yield "mirrored top to bottom", weights[..., ::-1, :]
@@ -97,16 +107,24 @@ def _moved(mask: Mask, generator: torch.Generator) -> Mask:
 
 
 def _following(moved: np.ndarray, after: np.ndarray, before: np.ndarray) -> np.ndarray:
-    """The moved mask against the relative change in reliance, within frames. NaN where hardly anything changes."""
+    """Correlate the moved mask with reliance's relative change, within frames. It is NaN if hardly anything changes."""
     within = (2, 3) if moved.ndim == 4 else (1,)
-    live, middle = after + before > 0, np.median(moved, within, keepdims=True)
-    # On the change's scale, or only a sharp mask's peak would count.
+    live = after + before > 0
+    middle = np.median(moved, within, keepdims=True)
+    # The mask is put on the change's scale, or only a sharp mask's peak would count.
     moved = (moved - middle) / (moved + middle + 1e-300)
     with np.errstate(invalid="ignore"):
-        sides = [np.ma.array(side, mask=~live) for side in (moved, (after - before) / (after + before))]
-    moved, change = ((side - side.mean(within, keepdims=True)).filled(0) for side in sides)
+        change = (after - before) / (after + before)
+    moved = _centred(moved, live, within)
+    change = _centred(change, live, within)
     changes = np.abs(change).reshape(len(change), -1).max(1) > LEAST_CHANGE
     return np.where(changes, _correlation(moved, change), np.nan)
+
+
+def _centred(values: np.ndarray, live: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """Subtract the mean of the live cells along the axes. The other cells become 0."""
+    masked = np.ma.array(values, mask=~live)
+    return (masked - masked.mean(axes, keepdims=True)).filled(0)
 
 
 def _correlations(weights: Parts, reliance: Parts) -> np.ndarray:
@@ -114,8 +132,9 @@ def _correlations(weights: Parts, reliance: Parts) -> np.ndarray:
 
 
 def _correlation(weights: np.ndarray, reliance: np.ndarray) -> np.ndarray:
-    """[N]. NaN where the mask is flat, and so marks no place, or the reliance is not finite."""
-    weights, reliance = standardised(weights.reshape(len(weights), -1)), reliance.reshape(len(reliance), -1)
+    """Return r for each sample. It is NaN where the mask is flat, and so marks no place, or reliance is not finite."""
+    weights = standardised(weights.reshape(len(weights), -1))
+    reliance = reliance.reshape(len(reliance), -1)
     finite = np.isfinite(reliance).all(1)
     scores = (weights * standardised(np.where(finite[:, None], reliance, 0))).sum(1)
     return np.where(weights.any(1) & finite, scores, np.nan)

@@ -3,7 +3,7 @@
 Sites are compared by their ranks. An explainer's map must lead the one that it gives when the learning is undone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,8 @@ def _against_unlearned(table: Table, trial: Trial, control: str) -> Reader:
     try:
         arrays, beats_random = yield from _scores_against(table, source)
     except NotApplicable:
-        arrays, beats_random = {}, False
+        arrays = {}
+        beats_random = False
     if beats_random:
         return arrays
     ranks = _ranks_job(table, source)
@@ -56,10 +57,11 @@ def _against_unlearned(table: Table, trial: Trial, control: str) -> Reader:
 
 
 def _scores_against(table: Table, source: Source) -> Any:
-    """A reader that returns its arrays, and whether the map leads a random one."""
+    """This reader returns its arrays, and whether the map leads a random one."""
     trial = source.trial
     control = str(source.control)
-    allowed_looks = sum(look[0] in table.pieces(len(table.looks), source) for look in table.looks)
+    allowed_pieces = table.pieces(len(table.looks), source)
+    allowed_looks = sum(look[0] in allowed_pieces for look in table.looks)
     looks = Looks(table, trial, lambda mask, axis: {control: Column(axis, mask, source)}, allowed_looks)
     while True:
         yield looks.wanted()
@@ -87,7 +89,8 @@ def _sameness(table: Table, source: Source, looks: int) -> np.ndarray:
 
 def _unlearned(trial: Trial, control: str) -> Source:
     other_model = trial.job(on_shuffled_labels) if control == SHUFFLED else None
-    return Source(trial, control, other_model, trial.study.task.randomised(trial.split, trial.study).most_scored)
+    randomised = trial.study.task.randomised(trial.split, trial.study)
+    return Source(trial, control, other_model, randomised.most_scored)
 
 
 def _ranks_job(table: Table, source: Source) -> Job:
@@ -107,8 +110,11 @@ def _for_explainers(what: str, control: str) -> FromTable:
     def keyed(trial: Trial) -> dict[str, Any]:
         randomised = trial.study.task.randomised(trial.split, trial.study)
         other_model = _unlearned(trial, control).other_model
-        limits = {"cap": randomised.most_scored, "ranked": randomised.ranked}
-        return limits | explainer_ranks.recipe | ({"other": other_model} if other_model else {})
+        given: dict[str, Any] = {"cap": randomised.most_scored, "ranked": randomised.ranked}
+        given |= explainer_ranks.recipe
+        if other_model:
+            given["other"] = other_model
+        return given
 
     def try_out(table: Table, trial: Trial) -> None:
         try_own_scores(table, trial)
@@ -140,12 +146,10 @@ class Randomised:
     """Only an explainer has `scores`. Its ranks are compared on a few samples, and only in the models that need it."""
 
     def __init__(self, folds: Folds, masks: list[str], scores: MapScores | None) -> None:
-        self._folds, self._masks, self._scores = folds, masks, scores
-        self._ranked = [
-            {**fold, "measured": fold["ranked"], "limit": fold["ranks_limit"]} if "ranked" in fold else fold
-            for fold in folds
-            if Ranks([fold], masks[0]).chance
-        ]
+        self._folds = folds
+        self._masks = masks
+        self._scores = scores
+        self._ranked = [_on_ranked_samples(fold) for fold in folds if Ranks([fold], masks[0]).chance]
         self.has_weights = all(fold.get("has_weights", True) for fold in folds)
         self.scores_decide = scores is not None and (scores.over(RANDOM).verdict == "pass" or not self._ranked)
 
@@ -171,29 +175,47 @@ class Randomised:
         verdict.failed += self._why()
 
     def _require_changed_ranks(self, verdict: Verdict) -> None:
-        verdict.units, verdict.details["curves"] = Units.of(self._ranked), {}
+        verdict.units = Units.of(self._ranked)
+        verdict.details["curves"] = {}
         verdict.passed = "The saliency changes when what the model learned is destroyed."
         verdict.failed = "The {masks} mask stays much the same when what the model learned is destroyed." + self._why()
-        for ranks in (Ranks(self._ranked, mask) for mask in self._masks):
-            stages, chance = ranks.similarity.map(np.ma.masked_invalid), ranks.chance.mean()
+        for mask in self._masks:
+            ranks = Ranks(self._ranked, mask)
+            stages = ranks.similarity.map(np.ma.masked_invalid)
+            chance = ranks.chance.mean()
             last = stages.map(lambda similarities: _not_blank(similarities[:, -1]))
-            midway = [np.full(len(each), (1 + own.mean()) / 2) for each, own in zip(last, ranks.chance, strict=True)]
-            found = verdict.require_gain(last, over=Scores(midway, "halfway to chance"), words=CORRELATION)
-            if (1 - chance) / 2 < found.delta:  # not even an unrelated mask could pass
+            midway = [
+                np.full(len(similarities), (1 + model_chance.mean()) / 2)
+                for similarities, model_chance in zip(last, ranks.chance, strict=True)
+            ]
+            comparison = verdict.require_gain(last, over=Scores(midway, "halfway to chance"), words=CORRELATION)
+            if (1 - chance) / 2 < comparison.delta:  # not even an unrelated mask could pass
                 reason = f"ranks can't show a change, as |ρ| is {chance:.2f} by chance: the mask is flat, or too small"
-                found.settle("inconclusive", reason)
-            by_stage = np.ma.vstack([each.mean(0) for each in stages]).mean(0)  # None where every map went blank
+                comparison.settle("inconclusive", reason)
+            by_model = [similarities.mean(0) for similarities in stages]
+            by_stage = np.ma.vstack(by_model).mean(0)  # None where every map went blank
             verdict.details["curves"][ranks.mask] = {"similarity": [1.0, *by_stage.tolist()], "chance": chance}
 
     def _why_the_same(self) -> str | None:
-        if not self._scores or not are_mostly_the_same(same := [fold["same"] for fold in self._folds]):
+        if not self._scores:
             return None
-        control, share = self._scores.controls[-1], share_the_same(same)
+        same = [fold["same"] for fold in self._folds]
+        if not are_mostly_the_same(same):
+            return None
+        control = self._scores.controls[-1]
+        share = share_the_same(same)
         return f"The map is the same as {control}, but for sign and scale, on {share:.0%} of the samples.{self._why()}"
 
     def _why(self) -> str:
         calls_model = any(fold.get("calls_model", True) for fold in self._folds)
         return "" if calls_model else " The explainer never calls the model that it is given."
+
+
+def _on_ranked_samples(fold: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """If only some samples were ranked, name them as those measured, which is what `Units` reads."""
+    if "ranked" not in fold:
+        return fold
+    return {**fold, "measured": fold["ranked"], "limit": fold["ranks_limit"]}
 
 
 def _not_blank(similarities: np.ndarray) -> np.ndarray:
@@ -202,14 +224,15 @@ def _not_blank(similarities: np.ndarray) -> np.ndarray:
 
 
 def sameness(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """1 or 0, or NaN where either map is blank."""
+    """Return 1 if the maps are the same but for sign and scale, 0 if they aren't, and NaN if either is blank."""
     if len(ours) < FEWEST_FEATURES or not np.ptp(ours) or not np.ptp(theirs):
         return np.nan
-    return float(abs(np.corrcoef(ours / np.ptp(ours), theirs / np.ptp(theirs))[0, 1]) >= SAME)
+    correlation = np.corrcoef(ours / np.ptp(ours), theirs / np.ptp(theirs))[0, 1]
+    return float(abs(correlation) >= SAME)
 
 
 def share_the_same(folds: Sequence[np.ndarray]) -> float:
-    """Of the samples on which neither map is blank. One such sample tells nothing."""
+    """The share is of the samples on which neither map is blank. One such sample tells nothing."""
     known = np.ma.masked_invalid(np.concatenate(folds)).compressed()
     return float(known.mean()) if len(known) > 1 else 0.0
 

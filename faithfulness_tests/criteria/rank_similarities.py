@@ -17,7 +17,8 @@ from faithfulness_tests.statistics.ranks import known_mean, rank_similarity, sim
 from faithfulness_tests.statistics.records import Ranks
 from faithfulness_tests.words import ATTRIBUTION
 
-STAGES, CASCADES = 4, 3
+STAGES = 4
+CASCADES = 3
 EXPLAINER_STAGES = 3  # of one cascade: an explainer is far dearer than a site
 LARGE_MODEL = 5 * 10**6  # parameters, beyond which an explainer meets only the last stage
 
@@ -27,10 +28,10 @@ def ranks_by_layers(model: TrainedModel, batch: Batch) -> dict[str, Any]:
     for site in model.sites:
         layers = layers_top_down(model.model, partial(_until_site, model, site, batch.inputs))
         generator = model.generator()  # anew, so that every batch meets the same randomised networks
-        curves = [
-            [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
-            for _ in range(CASCADES)
-        ]
+        curves: list[list[np.ndarray]] = []
+        for _ in range(CASCADES):
+            curve = [_similarity(batch, model, site.kind) for _ in cascade(model.model, layers, STAGES, generator)]
+            curves.append(curve)
         result |= Ranks.stored(site.kind, similarity=known_mean(curves, axis=0).T)
     return result
 
@@ -46,8 +47,9 @@ def ranks_in_other(model: TrainedModel, batch: Batch, generator: torch.Generator
 def explainer_ranks(
     model: TrainedModel, measured: np.ndarray, limit: str, other: TrainedModel | None = None
 ) -> dict[str, Any]:
-    """Against `other`, or else a cascade. Each map explains the class that the trained model's does."""
-    seed, rng = torch.initial_seed(), np.random.default_rng(model.split.entropy)
+    """Compare with `other`'s maps, or else a cascade's. Each map explains the class that the trained model's does."""
+    seed = torch.initial_seed()
+    rng = np.random.default_rng(model.split.entropy)
 
     def magnitudes(masks: dict[str, Mask]) -> np.ndarray:
         return np.abs(as_array(masks[ATTRIBUTION].values.flatten(1)))
@@ -63,11 +65,15 @@ def explainer_ranks(
         after = (other or model).explain(batch.inputs, explained, batch.outputs, batch.indices, is_control=True)
         return similarity_where_marked(before, magnitudes(after))
 
-    stages = [
-        np.concatenate(list(map(similarity, batches, learned)))
-        for _ in ([None] if other else cascade(model.model, layers, 1 if is_large else EXPLAINER_STAGES, generator))
-    ]
-    chance = np.concatenate([rank_similarity(own, rng.permuted(own, axis=1)) for own in learned])
+    def all_similarities() -> np.ndarray:
+        return np.concatenate(list(map(similarity, batches, learned)))
+
+    if other:
+        stages = [all_similarities()]
+    else:
+        stage_count = 1 if is_large else EXPLAINER_STAGES
+        stages = [all_similarities() for _ in cascade(model.model, layers, stage_count, generator)]
+    chance = np.concatenate([rank_similarity(maps, rng.permuted(maps, axis=1)) for maps in learned])
     result = {"ranked": np.concatenate([batch.indices for batch in batches]), "ranks_limit": limit}
     return result | model.layer_read() | Ranks.stored(ATTRIBUTION, chance=chance, similarity=np.stack(stages, axis=1))
 
@@ -96,15 +102,17 @@ def _chance(batch: Batch, generator: torch.Generator) -> dict[str, Any]:
 
 
 def _between(learned: Mask, other: Mask) -> np.ndarray:
-    """Layer by layer, and over the visible cells: padding is alike in any two masks."""
+    """Compare layer by layer, and over the visible cells: padding is alike in any two masks."""
     by_layer = []
     for ours, theirs in zip(learned.by_layer(), other.by_layer(), strict=True):
-        first, second = (as_array(mask.merged().values) for mask in (ours, theirs))
+        first = as_array(ours.merged().values)
+        second = as_array(theirs.merged().values)
         seen = ours.visible.any(1).expand(len(first), -1).cpu().numpy()
-        similarities = (
-            rank_similarity(first, second)
-            if seen.all()
-            else [rank_similarity(a[:, kept], b[:, kept]) for a, b, kept in zip(first, second, seen, strict=True)]
-        )
+        similarities: np.ndarray | list[np.ndarray]
+        if seen.all():
+            similarities = rank_similarity(first, second)
+        else:
+            samples = zip(first, second, seen, strict=True)
+            similarities = [rank_similarity(a[:, kept], b[:, kept]) for a, b, kept in samples]
         by_layer.append(known_mean(similarities, axis=1))
     return known_mean(by_layer, axis=0)

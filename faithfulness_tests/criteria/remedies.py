@@ -18,7 +18,7 @@ def remedy(interval: Interval, undecided: Undecided) -> str:
 
 
 def remedy_around(interval: Interval, bound: float) -> str:
-    """For a rule that asks on which side of `bound` the interval lies."""
+    """Give the remedy for a rule that asks on which side of `bound` the interval lies."""
     return remedy(interval, lambda half: (bound - half, bound + half))
 
 
@@ -38,6 +38,6 @@ def _more_data(interval: Interval, growth: float) -> str:
 
 
 def _round_up(count: float) -> int:
-    """To two significant digits."""
+    """Round up to two significant digits."""
     step = 10 ** max(0, int(math.log10(count)) - 1)
     return math.ceil(count / step) * step

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 Status = Callable[[str], str | None]  # from a criterion to its pooled verdict, or None if it wasn't run
 OF_EXPLAINERS = ("deletion", "model_randomisation", "class_sensitivity")  # the criteria that name an explainer
 
-FAITHFUL, UNFAITHFUL, UNDECIDED = "faithful", "unfaithful", "undecided"
+FAITHFUL = "faithful"
+UNFAITHFUL = "unfaithful"
+UNDECIDED = "undecided"
 LOOKS = "faithful to where the model looks"
 NOT_OF_CLASS = f"{LOOKS}, but not shown to be about the class"
 NOT_OF_MODEL = "marks what matters, but not shown to come from the model"
@@ -25,7 +27,7 @@ class Standing:
 
     @property
     def status(self) -> str:
-        """The verdict whose colour it has."""
+        """It is shown in the colour of this verdict."""
         return {FAITHFUL: "pass", UNFAITHFUL: "fail"}.get(self.called, "inconclusive")
 
     @property
@@ -34,7 +36,7 @@ class Standing:
 
     @property
     def counted_as(self) -> str:
-        """In a headline."""
+        """A headline counts it under these words."""
         return {FAITHFUL: FAITHFUL, NOT_OF_CLASS: LOOKS, UNFAITHFUL: "not faithful"}.get(self.called, UNDECIDED)
 
 
@@ -118,7 +120,9 @@ def weaker(*standings: Standing) -> Standing:
 
 def of_sites(status: Status) -> str:
     """Only both WP1 and placement earn the word "faithful"."""
-    wp1, placement, wp2 = map(status, ("wp1", "placement", "wp2"))
+    wp1 = status("wp1")
+    placement = status("placement")
+    wp2 = status("wp2")
     if "fail" in (wp1, placement):
         return "unused" if wp1 == "fail" else "misplaced"
     if wp1 != "pass":

@@ -50,7 +50,7 @@ def _of_each_mask(kind: type[Kind]) -> Callable[[TrainedModels], list[Kind]]:
 
 @dataclass(frozen=True, eq=False)
 class TrainedModels:
-    """Those of one fold, or of all for the pooled test. Iterating gives each as a `TrainedModel`."""
+    """It holds the models of one fold, or of all for the pooled test. Iterating gives each as a `TrainedModel`."""
 
     variant: str
     measured: Folds
@@ -71,19 +71,23 @@ class TrainedModels:
         return all(name in arrays for arrays in self.measured)
 
     def __getitem__(self, name: str) -> Scores:
-        """A measurement. One per mask is named like "stability/spatial"."""
+        """Return a measurement. One per mask is named like "stability/spatial"."""
         stored = OWN + name if OWN + name in self else name
         require_known("measurement", name, [known.removeprefix(OWN) for known in self.measured[0]])
         mask = name.partition("/")[2]
-        return Scores((arrays[stored] for arrays in self.measured), name, mask if mask in self.masks else None)
+        values = [arrays[stored] for arrays in self.measured]
+        return Scores(values, name, mask if mask in self.masks else None)
 
     @property
     def masks(self) -> list[str]:
-        """The names of the sites, or "attribution" for an explainer's map."""
+        """These are the names of the sites, or "attribution" for an explainer's map."""
         return [ATTRIBUTION] if self.explainer else listed(self.measured, "effect")
 
     def errors(self, replacing: str | None = None, by: str | None = None) -> Scores:
-        """With the learned masks, or with one or all replaced `by` a "random", "permuted" or "constant" control."""
+        """Return the errors with the learned masks, or with one or all replaced `by` a control.
+
+        The controls are "random", "permuted" and "constant".
+        """
         if replacing is None:
             return self._errors(by or "learned").named(by or "learned")
         require_known("mask", replacing, self.masks)
@@ -92,13 +96,18 @@ class TrainedModels:
 
     # What the suite's own criteria read.
 
-    limits, erasures, placements = _of_each_mask(Limits), _of_each_mask(Erasure), _of_each_mask(Placement)
-    searches, adversaries, twin_masks = _of_each_mask(Search), _of_each_mask(Adversaries), _of_each_mask(TwinMask)
+    limits = _of_each_mask(Limits)
+    erasures = _of_each_mask(Erasure)
+    placements = _of_each_mask(Placement)
+    searches = _of_each_mask(Search)
+    adversaries = _of_each_mask(Adversaries)
+    twin_masks = _of_each_mask(TwinMask)
 
     def deletion(self) -> list[MapScores]:
-        """Of each mask that has places in the input, with intervals that are widened for stopping early."""
+        """Return the scores of each mask that has places in the input. The intervals are widened for stopping early."""
         placed = [mask for mask in self.masks if Deletion(self.measured, mask).deletion]
-        thresholds = self.thresholds.shared_by(max(int(fold.get("looks", 1)) for fold in self.measured))
+        looks = max(int(fold.get("looks", 1)) for fold in self.measured)
+        thresholds = self.thresholds.shared_by(looks)
         return [MapScores(self.measured, mask, thresholds, self.task.words) for mask in placed]
 
     def randomised(self) -> Randomised:
@@ -115,12 +124,13 @@ class TrainedModels:
         return more_epochs(self.measured)
 
     def for_wp1(self) -> tuple[TrainedModels, float]:
-        """The models with the errors that WP1 compares, and the least gain that counts.
+        """Return the models with the errors that WP1 compares, and the least gain that counts.
 
         Without labels, a model's own outputs stand in for them: an error is then how far a control moves them.
         """
         if not np.isnan(self.errors()[0]).all():
-            return self, WP1_FLOOR * abs(self["constant-guess"].mean()) if "constant-guess" in self else 0.0
+            least_gain = WP1_FLOOR * abs(self["constant-guess"].mean()) if "constant-guess" in self else 0.0
+            return self, least_gain
         folds = [{**fold, **Outcome.stored("learned", error=np.zeros(len(fold["samples"])))} for fold in self.measured]
         for fold, name in product(folds, listed(folds, "change")):
             fold |= Outcome.stored(name, error=Outcome([fold], name).change[0])
@@ -128,12 +138,14 @@ class TrainedModels:
 
     def divergence(self, mask: str, control: str) -> Divergence:
         # A constant mask lies halfway to any permutation, so the permutation stands in for it.
-        controls = "permuted" if control == "constant" else control, "permuted"
-        distance, ceiling = (Outcome(self.measured, condition(each, mask)).distance for each in controls)
-        return Divergence.between(distance, Limits(self.measured, mask).floor, ceiling, self.thresholds)
+        compared = "permuted" if control == "constant" else control
+        distance = Outcome(self.measured, condition(compared, mask)).distance
+        ceiling = Outcome(self.measured, condition("permuted", mask)).distance
+        floor = Limits(self.measured, mask).floor
+        return Divergence.between(distance, floor, ceiling, self.thresholds)
 
     def note(self, name: str) -> str | None:
-        """Text that a measurement left for any of the models."""
+        """Return the text that a measurement left under this name for any of the models."""
         return next((str(arrays[name]) for arrays in self.measured if name in arrays), None)
 
     @cached_property
@@ -148,7 +160,7 @@ class TrainedModels:
         return self.task.scorer.why_unlearned(self.measured, self.thresholds, self.task.words, who, self.why_dead())
 
     def idle_masks(self, *, in_tuple: bool) -> list[str]:
-        """Those whose replacement changes nothing. An element of a tuple may be only a report of the real weights."""
+        """List the masks whose replacement changes nothing. A tuple's element may only report the real weights."""
         imposed = [] if self.explainer else self.limits()
         idle = [limits.mask for limits in imposed if max(map(np.max, limits.effect)) <= self.margins.rounding]
         return [mask for mask in idle if (mask in self.measured[0]["tuple_sites"]) == in_tuple]

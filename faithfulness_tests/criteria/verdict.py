@@ -35,54 +35,61 @@ class Verdict:
         self, errors: Sequence[Any], over: Sequence[Any], *, decides: bool = True, words: Words | None = None
     ) -> Comparison:
         """The errors must be lower than those `over` which they gain: clearly, and by δ."""
-        ours, theirs = self._checked(errors), self._checked(over)
-        name, words = theirs.name or "the control", words or self.words
-        found = compare(
-            name, ours, theirs, self.units, self.thresholds, words, theirs.divergence, None, self.least_margin
+        ours = self._checked(errors)
+        theirs = self._checked(over)
+        name = theirs.name or "the control"
+        words = words or self.words
+        comparison = compare(
+            name, ours, theirs, self.units, self.thresholds, words, theirs.divergence, least_margin=self.least_margin
         )
-        return self._kept(found, theirs.mask or ours.mask, decides)
+        return self._kept(comparison, theirs.mask or ours.mask, decides)
 
     def require_above(self, scores: Sequence[Any], bound: float, over: Sequence[Any] | None = None) -> Comparison:
         """The mean score, less that of `over`, must lie clearly above the bound."""
         ours = self._checked(scores)
         theirs = ours.map(lambda values: 0 * values).named("zero") if over is None else self._checked(over)
-        found = against_bound(theirs.name or "the control", ours, theirs, bound, self.units, self.thresholds)
-        return self._kept(found, theirs.mask or ours.mask, decides=True)
+        comparison = against_bound(theirs.name or "the control", ours, theirs, bound, self.units, self.thresholds)
+        return self._kept(comparison, theirs.mask or ours.mask, decides=True)
 
     def require_lead(self, scores: Sequence[Any], over: Sequence[Any], margin: float) -> Comparison:
         """The scores must be higher than those of `over`: clearly, and by the margin."""
-        ours, theirs = self._checked(scores), self._checked(over)
-        found = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, self.words)
-        return self._kept(found, theirs.mask or ours.mask, decides=True)
+        ours = self._checked(scores)
+        theirs = self._checked(over)
+        comparison = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, self.words)
+        return self._kept(comparison, theirs.mask or ours.mask, decides=True)
 
     def require(self, comparison: Comparison) -> None:
-        """One that a measurement of the suite's has made."""
+        """Require a comparison that a measurement of the suite's has made."""
         self.comparisons.append(comparison)
 
     def passes(self, reason: str) -> None:
-        """For a rule that has decided by other means. Any requirements must still hold."""
-        self.passed, self._stated = reason, True
+        """State the pass of a rule that has decided by other means. Any requirements must still hold."""
+        self.passed = reason
+        self._stated = True
 
     def interval(self, values: Values) -> Interval:
         return interval_of(values, self.thresholds.alpha, self.units)
 
     def remedy_around(self, interval: Interval, bound: float) -> str:
-        """In words, what would decide on which side of the bound the interval lies."""
+        """Say in words what would decide on which side of the bound the interval lies."""
         return remedy_around(interval, bound)
 
     def so_far(self) -> Judgement:
-        if self._stated and (self.only_shows or not any(found.decides for found in self.comparisons)):
+        if self._stated and (self.only_shows or not any(comparison.decides for comparison in self.comparisons)):
             return Judgement("pass", self.passed, self.comparisons, self.details)
         return replace(combine(self.comparisons, self.passed, self.failed), details=self.details)
 
     def _kept(self, comparison: Comparison, mask: str | None, decides: bool) -> Comparison:
-        comparison.mask, comparison.decides = mask, decides
+        comparison.mask = mask
+        comparison.decides = decides
         self.comparisons.append(comparison)
         return comparison
 
     def _checked(self, given: Sequence[Any]) -> Scores:
-        scores = (given if isinstance(given, Scores) else Scores(given)).map(lambda row: np.asanyarray(row, float))
-        shapes, wanted = ([list(row.shape) for row in side] for side in (scores, self.units.samples))
+        scores = given if isinstance(given, Scores) else Scores(given)
+        scores = scores.map(lambda row: np.asanyarray(row, float))
+        shapes = [list(row.shape) for row in scores]
+        wanted = [list(row.shape) for row in self.units.samples]
         if shapes != wanted:
             raise ValueError(f"Give an array per trained model, with a number per sample: {wanted}, not {shapes[:8]}.")
         return scores

@@ -10,20 +10,24 @@ from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.sites.distances import js_distance
-from faithfulness_tests.sites.masks import CONTROLS, DRAWS
+from faithfulness_tests.sites.masks import CONTROLS, DRAWS, Mask
 from faithfulness_tests.statistics.records import Limits, Outcome, condition
 
 
 @measurement("controls", 4)
 def controls(model: TrainedModel, batch: Batch, generator: torch.Generator) -> dict[str, Any]:
-    """With all masks replaced, and with just one, the others as learned."""
-    learned, result = batch.masks, dict[str, Any]()
-    for kind, noisy in model.predict(model.task.with_noise(batch.inputs, generator))[1].items():
+    """Measure with all masks replaced, and with just one replaced while the others stay as learned."""
+    learned = batch.masks
+    result: dict[str, Any] = {}
+    noisy_masks = model.predict(model.task.with_noise(batch.inputs, generator))[1]
+    for kind, noisy in noisy_masks.items():
         result |= Limits.stored(kind, floor=js_distance(learned[kind], noisy))
     with encoder_replayed(model.engine, batch.inputs, batch.masks, batch.outputs):
         for name, control in CONTROLS.items():
             count = 1 if name == "constant" else DRAWS
-            draws = [{kind: control(mask, generator) for kind, mask in learned.items()} for _ in range(count)]
+            draws: list[dict[str, Mask]] = []
+            for _ in range(count):
+                draws.append({kind: control(mask, generator) for kind, mask in learned.items()})
             result |= _costs(name, batch, [model.predict(batch.inputs, draw)[0] for draw in draws])
             for kind, mask in learned.items():
                 if len(learned) > 1:
@@ -35,5 +39,6 @@ def controls(model: TrainedModel, batch: Batch, generator: torch.Generator) -> d
 
 
 def _costs(name: str, batch: Batch, draws: list[Tensor]) -> dict[str, Any]:
-    error, change = (np.mean(list(map(measure, draws)), axis=0) for measure in (batch.error, batch.change))
+    error = np.mean([batch.error(outputs) for outputs in draws], axis=0)
+    change = np.mean([batch.change(outputs) for outputs in draws], axis=0)
     return Outcome.stored(name, error=error, change=change)

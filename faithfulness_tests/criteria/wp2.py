@@ -26,20 +26,21 @@ from faithfulness_tests.statistics.records import Outcome, TwinMask
 
 
 class HasTwin(Protocol):
-    """A task with a twin of its own, for the masks in its `twin_masks`."""
+    """Such a task has a twin of its own, for the masks in its `twin_masks`."""
 
     def twin(self, model: Callable[[], TrainedModel], sites: Sequence[str]) -> tuple[Build, dict[str, str]]:
-        """How to build it, and its sites."""
+        """Return how to build the twin, and its sites."""
 
     def context_shift(self, model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:
-        """How far a mask moves when only its context changes."""
+        """Measure how far a mask moves when only its context changes."""
 
 
 def _twins(trial: Trial) -> dict[str, Any]:
-    twin = Network(trial, *_twin(trial.experiment, trial.name))
-    own = twin.trained("own twin", supervised, plain_dataset)
+    build, sites = _twin(trial.experiment, trial.name)
+    twin = Network(trial, build, sites)
+    unguided = twin.trained("own twin", supervised, plain_dataset)
     guided = twin.trained("guided twin", imposed, guided_dataset, guide=trial.job(trained))
-    return {"own": own, "guided": guided, "generic": trial.variant.twin is None}
+    return {"own": unguided, "guided": guided, "generic": trial.variant.twin is None}
 
 
 @lru_cache(maxsize=64)
@@ -53,17 +54,19 @@ def _twin(experiment: Experiment, name: str) -> tuple[Build, dict[str, str]]:
 
 
 def imposed(twin: TrainedModel, guide: TrainedModel) -> Loss:
-    """The task's loss under the guide's masks, which stay frozen."""
-    split, guided = twin.split, frozen_outputs(guide, twin.split.train)
+    """The loss is the task's, under the guide's masks, which stay frozen."""
+    split = twin.split
+    ask_guide = frozen_outputs(guide, split.train)
     forms: dict[str, dict[str, Mask]] = {}  # of the twin's own masks, by the inputs' shapes
 
     def loss(batch: np.ndarray) -> Tensor:
         inputs, targets = split.load(split.train[batch], training=True)
-        if (shapes := repr([tensor.shape[1:] for tensor in tensors_in(inputs)])) not in forms:
+        shapes = repr([tensor.shape[1:] for tensor in tensors_in(inputs)])
+        if shapes not in forms:
             twin.model.eval()  # so that this pass leaves no trace in the training
             forms[shapes] = twin.predict(inputs)[1]
             twin.model.train()
-        masks = _fitted(guided(batch, inputs)[1], forms[shapes])
+        masks = _fitted(ask_guide(batch, inputs)[1], forms[shapes])
         return twin.task.training_loss(twin.engine.with_masks(inputs, masks)[0], targets)
 
     return loss
@@ -76,14 +79,19 @@ def twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, generic:
     def measure(batch: Batch) -> dict[str, Any]:
         own_outputs, own_masks = own.predict(batch.inputs)
         masks = _fitted(batch.masks, own_masks)
-        noisy = _fitted(model.predict(model.task.with_noise(batch.inputs, generator))[1], own_masks)
+        noisy_masks = model.predict(model.task.with_noise(batch.inputs, generator))[1]
+        noisy = _fitted(noisy_masks, own_masks)
         result = Outcome.stored("twin_own", error=batch.error(own_outputs))
         for name, twin in (("twin_guided", guided), ("twin_swapped", own)):
             result |= Outcome.stored(name, error=batch.error(twin.predict(batch.inputs, masks)[0]))
         for kind, mask in masks.items():
-            others = {"twin_distance": own_masks[kind], "twin_floor": noisy[kind]}
-            others["twin_ceiling"] = permuted(mask, generator)
-            result |= TwinMask.stored(kind, **{name: js_distance(mask, other) for name, other in others.items()})
+            shuffled = permuted(mask, generator)
+            result |= TwinMask.stored(
+                kind,
+                twin_distance=js_distance(mask, own_masks[kind]),
+                twin_floor=js_distance(mask, noisy[kind]),
+                twin_ceiling=js_distance(mask, shuffled),
+            )
             for name, values in published_measures(mask, own_masks[kind]).items():
                 result |= TwinMask.stored(f"{kind}/{name}", published=values)
             if generic:
@@ -92,7 +100,8 @@ def twins(model: TrainedModel, own: TrainedModel, guided: TrainedModel, generic:
         return result
 
     losses = Outcome.stored("twin_own", losses=own.losses) | Outcome.stored("twin_guided", losses=guided.losses)
-    return joined(map(measure, model.batches())) | {"ridge": ridge_errors(model), "generic_twin": generic} | losses
+    arrays = joined(map(measure, model.batches()))
+    return arrays | {"ridge": ridge_errors(model), "generic_twin": generic} | losses
 
 
 def _fitted(masks: dict[str, Mask], forms: dict[str, Mask]) -> dict[str, Mask]:

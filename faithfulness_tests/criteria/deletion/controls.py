@@ -9,7 +9,7 @@ from faithfulness_tests.words import ANOTHER_SAMPLE, OTHER_CLASS
 
 
 def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
-    """One clear fail ends it."""
+    """Score the map and the blind maps look by look. One clear fail ends it."""
 
     def blind_maps(mask: str, axis: int) -> dict[str, Column]:
         features = trial.study.task.features.along(axis)

@@ -18,7 +18,7 @@ from faithfulness_tests.tasks.splits import Split
 
 @measurement("outputs", 1, cost=0.2, of_model=True)
 def intact_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
-    """Each sample's outputs, under its index."""
+    """Store each sample's outputs under its index."""
     arrays: dict[str, Any] = {}
     for indices in model.split.batches(measured):
         outputs = model.engine.intact_outputs(model.split.load(indices)[0])
@@ -27,13 +27,13 @@ def intact_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
 
 
 def cuts_of(split: Split, indices: np.ndarray, intact: Arrays, axis: int | None = None) -> list[Cut]:
-    """The samples of one batch, each with its stored outputs."""
+    """Cut the samples of one batch, and give each its stored outputs."""
     cuts = split.cut(indices, split.load(indices)[0], axis)
     return [replace(cut, intact=torch.from_numpy(intact[str(cut.index)])[None]) for cut in cuts]
 
 
 def with_other_classes(split: Split, cuts: Sequence[Cut], first_intact: Sequence[Arrays]) -> list[Cut]:
-    """Each is drawn from the classes of the first look's samples, whose outputs are `first_intact`."""
+    """Give each cut its other class, drawn from those of the first look's samples, whose outputs are `first_intact`."""
     target = split.task.target
     first_classes = np.array([int(target.chosen(output[None])) for output in outputs_in(first_intact)])
     with_classes = []
@@ -58,7 +58,7 @@ def count_of_scores(target: Target, output: Tensor) -> int:
 
 
 def other_class(chosen: int, count: int, predicted: np.ndarray, seed: list[int]) -> int:
-    """A different one among those `predicted` for other samples, or else among all. With one output, it is that."""
+    """Draw another class among those `predicted` for other samples, or else among all. With one output, it is that."""
     rng = np.random.default_rng(seed)
     others = np.sort(predicted[(predicted != chosen) & (predicted < count)])
     if len(others):

@@ -31,7 +31,7 @@ Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, 
 
 
 def leads(scores: MapScores) -> list[Comparison]:
-    """The plainest rule: the map leads a random one, and each of its controls."""
+    """This is the plainest rule: the map leads a random one, and each of its controls."""
     return [scores.over(control) for control in scores.controls]
 
 
@@ -69,11 +69,13 @@ class FromTable(Measurement):
             return nothing_to_explain(trial.study.task.target, trial.experiment.arrays(trial.job(errors)))
         yield [*table.first_intact_jobs(), *table.maps_jobs(Source(trial), 1)]
         first_maps(table, trial)  # the explainer may not apply at all
-        return (yield from self.function(table, trial, **({"rule": self.rule or leads} if self.takes("rule") else {})))
+        if self.takes("rule"):
+            return (yield from self.function(table, trial, rule=self.rule or leads))
+        return (yield from self.function(table, trial))
 
 
 def try_own_scores(table: Table, trial: Trial) -> None:
-    """Before any training: make a few maps of an untrained model, and score them."""
+    """Before any training, make a few maps of an untrained model, and score them."""
     source = Source(trial)
     axes = Maps(table.maps_jobs(source, 1)[0].try_out()).axes
     columns = [Column(axis, mask, source) for mask, axis in axes.items()]
@@ -81,7 +83,7 @@ def try_own_scores(table: Table, trial: Trial) -> None:
 
 
 class Depths(dict[str, int]):
-    """How many looks one mask's controls, and its reference, have had. The map's own count stands under RANDOM."""
+    """It counts the looks that one mask's controls and its reference have had. The map's own count is under RANDOM."""
 
     def __init__(self, controls: Sequence[str], looks: int, most: int | None = None) -> None:
         """The controls get at `most` so many."""
@@ -89,7 +91,7 @@ class Depths(dict[str, int]):
         self.most = dict.fromkeys(controls, most or looks) | {RANDOM: looks, REFERENCE: looks}
 
     def deepen(self, scores: MapScores, rule: Rule) -> bool:
-        """One more look for whatever the rule leaves undecided. False if there is nothing left to measure."""
+        """Add a look for whatever the rule leaves undecided. Return False if there is nothing left to measure."""
         undecided = [name for name in _undecided(scores, rule) if name != REFERENCE]
         exhausted = [name for name, depth in self.items() if depth == self.most[name]]
         if any(scores.awaits_reference(name, name in exhausted) for name in undecided):
@@ -104,7 +106,7 @@ class Depths(dict[str, int]):
 
 
 class Looks:
-    """How far one explanation's maps, and their controls, have been scored for one criterion."""
+    """It tracks how far one explanation's maps, and their controls, have been scored for one criterion."""
 
     def __init__(self, table: Table, trial: Trial, controls: Controls, most: int | None = None) -> None:
         """The controls get at `most` so many looks."""
@@ -127,24 +129,28 @@ class Looks:
         return cells
 
     def deepen(self, rule: Rule = leads) -> bool:
-        """False if no mask has anything left to measure."""
+        """Add a look for each mask that needs one. Return False if no mask has anything left to measure."""
         deepened = [self.depths[scores.mask].deepen(scores, rule) for scores in self.scores()]
         return any(deepened)
 
     def scores(self) -> list[MapScores]:
-        """As strict as a pooled test is with one of its models, or a model could stop short of failing that."""
+        """They are as strict as a pooled test is with one of its models, or one could stop short of failing that."""
         study = self.trial.study
-        strict = self._thresholds().shared_by(len(self.table.looks) * len(study.trainings(self.trial.variant)))
+        thresholds = self._thresholds()
+        model_count = len(study.trainings(self.trial.variant))
+        strict = thresholds.shared_by(len(self.table.looks) * model_count)
         arrays = self.trial.split.identity() | self.arrays()
         return [MapScores([arrays], mask, strict, study.task.words) for mask in self.axes]
 
     def arrays(self) -> dict[str, Any]:
-        """What `MapScores` reads: the part of the table that the comparisons rest on."""
+        """Return what `MapScores` reads: the part of the table that the comparisons rest on."""
         table = self.table
         first = first_maps(table, self.trial)
         arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
-        arrays |= {"layer": first[0]["layer"]} if "layer" in first[0] else {}
-        arrays |= {} if table.applies is None else {"share": table.applies.mean()}
+        if "layer" in first[0]:
+            arrays["layer"] = first[0]["layer"]
+        if table.applies is not None:
+            arrays["share"] = table.applies.mean()
         arrays |= _remark(first)
         for mask, axis in self.axes.items():
             depths = self.depths[mask]
@@ -176,7 +182,7 @@ def first_maps(table: Table, trial: Trial) -> list[Arrays]:
 
 
 def axes_of(table: Table, trial: Trial) -> dict[str, int]:
-    """How each mask that has places in the input cuts it."""
+    """Tell how each mask that has places in the input cuts it."""
     if trial.explainer and trial.split.why_uncut:
         raise NotApplicable(trial.split.why_uncut)
     return Maps(*first_maps(table, trial)).axes
@@ -196,7 +202,7 @@ def has_other_class(table: Table) -> bool:
 
 
 def reference_columns(trial: Trial, axis: int, reading: str) -> list[Column]:
-    """Occlusion, ranked by what this reading scores, and the task's own blind maps."""
+    """The reference's candidates are occlusion, ranked by what this reading scores, and the task's own blind maps."""
     task = trial.study.task
     ranked_by = "signed" if task.target.is_probability else reading
     [occlusion] = [name for name, its_reading in OCCLUSION.items() if its_reading == ranked_by]
@@ -205,13 +211,13 @@ def reference_columns(trial: Trial, axis: int, reading: str) -> list[Column]:
 
 
 def reference(table: Table, axis: int, looks: int, reading: str) -> np.ndarray:
-    """The scores of whichever of those is the best on average."""
+    """Return the scores of whichever of the `reference_columns` is the best on average."""
     candidates = [table.scores(column, looks, reading) for column in reference_columns(table.trial, axis, reading)]
     return max(candidates, key=np.nanmean)
 
 
 def _undecided(scores: MapScores, rule: Rule) -> list[str]:
-    """The controls against which more data could decide, and those that are beaten too narrowly to stop."""
+    """List the controls against which more data could decide, and those that are beaten too narrowly to stop."""
     wary_scores = MapScores(scores.folds, scores.mask, scores.thresholds.shared_by(EARLY_PASS), scores.words)
     surely_passed = {comparison.control for comparison in rule(wary_scores) if comparison.verdict == "pass"}
     return [
@@ -222,7 +228,7 @@ def _undecided(scores: MapScores, rule: Rule) -> list[str]:
 
 
 def _remark(first: Sequence[Mapping[str, np.ndarray]]) -> dict[str, str]:
-    """A note for the report, if a method that must add up doesn't."""
+    """Return a note for the report, if a method that must add up doesn't."""
     sums, changes = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in first]).T
     gap = np.abs(sums - changes).sum()
     if gap <= COMPLETE * np.abs(changes).sum() + 1e-6 * len(sums):

@@ -27,13 +27,18 @@ CANT_TELL = "neither the map nor the reference clearly leads a random map, so re
 
 
 class MapScores:
-    """Of one mask, over some trained models."""
+    """It holds the deletion scores of one mask and its controls, over some trained models."""
 
     def __init__(self, folds: Folds, mask: str, thresholds: Thresholds, words: Words) -> None:
-        self.folds, self.mask, self.thresholds, self._words = folds, mask, thresholds, words
+        self.folds = folds
+        self.mask = mask
+        self.thresholds = thresholds
+        self._words = words
         stored = Deletion(folds, mask)
         self.controls = [RANDOM, *map(str, stored.controls[0])]
-        self._own, self._theirs, self._units = known(stored.deletion), known(stored.control_scores), Units.of(folds)
+        self._own = known(stored.deletion)
+        self._theirs = known(stored.control_scores)
+        self._units = Units.of(folds)
         self._referenced = [fold for fold in folds if Deletion([fold], mask).reference]
         self.samples = int(sum(map(np.ma.count, self._own)))
         self._rounding = ROUNDING_SHARE * thresholds.deletion_margin
@@ -53,7 +58,8 @@ class MapScores:
         margin = self.thresholds.deletion_margin
         if self.reference is None or self.thresholds.is_set("deletion_margin"):
             return margin
-        return min(margin, max(MARGIN_SHARE * max(self.reference, self.own), self._rounding))
+        best = max(self.reference, self.own)
+        return min(margin, max(MARGIN_SHARE * best, self._rounding))
 
     @property
     def words(self) -> Words:
@@ -61,14 +67,14 @@ class MapScores:
         return replace(self._words, decimals=None) if self.delta < self.thresholds.deletion_margin / 10 else self._words
 
     def over(self, control: str) -> Comparison:
-        """The paired rule, except that nothing fails while removal may not tell, or δ may still shrink."""
-        found = replace(self._lead(control))
-        if found.verdict == "fail" and not self._removal_tells:
+        """Apply the paired rule, except that nothing fails while removal may not tell, or δ may still shrink."""
+        comparison = replace(self._lead(control))
+        if comparison.verdict == "fail" and not self._removal_tells:
             is_idle = self._reference_lead is not None and self._reference_lead.verdict == "fail"
-            found.settle("inconclusive", CANT_TELL, lacks_data=not is_idle)
-        elif found.verdict == "fail" and self._delta_may_shrink(found):
-            found.settle("inconclusive", "δ depends on the reference, which wasn't measured", lacks_data=True)
-        return found
+            comparison.settle("inconclusive", CANT_TELL, lacks_data=not is_idle)
+        elif comparison.verdict == "fail" and self._delta_may_shrink(comparison):
+            comparison.settle("inconclusive", "δ depends on the reference, which wasn't measured", lacks_data=True)
+        return comparison
 
     def over_random(self) -> Comparison:
         return self.over(RANDOM)
@@ -79,33 +85,38 @@ class MapScores:
 
     @cached_property
     def reach(self) -> Comparison | None:
-        """Against most of the reference, on the trained models and samples that have one."""
+        """It compares the map with most of the reference, on the trained models and samples that have one."""
         if not self._referenced:
             return None
-        near = [NEAR * scores for scores in known(Deletion(self._referenced, self.mask).reference)]
-        own = _alongside(known(Deletion(self._referenced, self.mask).deletion), near)
-        units, gains = Units.of(self._referenced), list(map(np.ma.subtract, own, near))
-        found = replace(against_bound(REFERENCE, own, near, 0, units, self.thresholds), mask=self.mask)
-        ours, theirs = map(self.words.amount, (found.candidate_mean, found.control_mean))
-        side = {"pass": "is clearly above", "fail": "is clearly under"}.get(found.verdict, "may lie on either side of")
+        stored = Deletion(self._referenced, self.mask)
+        near = [NEAR * scores for scores in known(stored.reference)]
+        map_scores = _alongside(known(stored.deletion), near)
+        units = Units.of(self._referenced)
+        gains = list(map(np.ma.subtract, map_scores, near))
+        comparison = against_bound(REFERENCE, map_scores, near, 0, units, self.thresholds)
+        ours = self.words.amount(comparison.candidate_mean)
+        theirs = self.words.amount(comparison.control_mean)
+        sides = {"pass": "is clearly above", "fail": "is clearly under"}
+        side = sides.get(comparison.verdict, "may lie on either side of")
         interval = interval_of(gains, self.thresholds.alpha, units)
-        remedy = f": {remedy_around(interval, 0)}" if found.lacks_data else ""
-        return replace(found, unit=self.words.unit, reason=f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}")
+        remedy = f": {remedy_around(interval, 0)}" if comparison.lacks_data else ""
+        reason = f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}"
+        return replace(comparison, mask=self.mask, unit=self.words.unit, reason=reason)
 
     def awaits_reference(self, control: str, is_exhausted: bool) -> bool:
-        """Whether more of the reference could decide a comparison that more samples are unlikely to pass."""
-        found = self._lead(control)
-        is_behind = found.gain < found.delta
+        """Tell whether more of the reference could decide a comparison that more samples are unlikely to pass."""
+        comparison = self._lead(control)
+        is_behind = comparison.gain < comparison.delta
         if control not in NOT_BLIND:
-            is_stuck = is_behind or (is_exhausted and found.verdict != "pass")
+            is_stuck = is_behind or (is_exhausted and comparison.verdict != "pass")
             return is_stuck and (self.reach is None or self.reach.verdict != "fail")
-        return is_behind and (not self._removal_tells or self._delta_may_shrink(found))
+        return is_behind and (not self._removal_tells or self._delta_may_shrink(comparison))
 
     def share_no_better_than_random(self) -> float:
         return share_under(self.delta, self._own, self._units)
 
     def described(self) -> dict[str, Any]:
-        """For findings.json."""
+        """Describe the scores for findings.json."""
         return {
             "own": self.own,
             "controls": {control: self._lead(control).control_mean for control in self.controls},
@@ -121,8 +132,8 @@ class MapScores:
             if control != RANDOM:
                 number = self.controls.index(control) - 1
                 theirs = [scores[:, number] for scores in self._theirs]
-            own = _alongside(self._own, theirs)
-            self._leads[control] = lead(control, own, theirs, self.delta, self._units, self.thresholds, self.words)
+            ours = _alongside(self._own, theirs)
+            self._leads[control] = lead(control, ours, theirs, self.delta, self._units, self.thresholds, self.words)
             self._leads[control].mask = self.mask
         return self._leads[control]
 
@@ -130,25 +141,27 @@ class MapScores:
     def _reference_lead(self) -> Comparison | None:
         if not self._referenced:
             return None
-        scores, units = known(Deletion(self._referenced, self.mask).reference), Units.of(self._referenced)
-        return lead(RANDOM, scores, [0 * each for each in scores], self._rounding, units, self.thresholds)
+        scores = known(Deletion(self._referenced, self.mask).reference)
+        units = Units.of(self._referenced)
+        zeros = [0 * model_scores for model_scores in scores]
+        return lead(RANDOM, scores, zeros, self._rounding, units, self.thresholds)
 
     @property
     def _removal_tells(self) -> bool:
         """A map that is clearly worse than a random one shows it too: its opposite would lead."""
-        own = self._lead(RANDOM)
-        if own.verdict == "pass" or (own.high is not None and own.high < -self._rounding):
+        over_random = self._lead(RANDOM)
+        if over_random.verdict == "pass" or (over_random.high is not None and over_random.high < -self._rounding):
             return True
         return self._reference_lead is not None and self._reference_lead.verdict == "pass"
 
-    def _delta_may_shrink(self, found: Comparison) -> bool:
-        """Once the reference is known, and by enough to matter to this comparison."""
+    def _delta_may_shrink(self, comparison: Comparison) -> bool:
+        """Tell whether δ may shrink once the reference is known, and by enough to matter to this comparison."""
         if self._referenced or self.thresholds.is_set("deletion_margin"):
             return False
         least = max(MARGIN_SHARE * self.own, self._rounding)
-        return least < self.delta and (found.high is None or found.high >= least)
+        return least < self.delta and (comparison.high is None or comparison.high >= least)
 
 
 def _alongside(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Only on the samples that the other side has."""
-    return [np.ma.array(own, mask=np.ma.getmaskarray(other)) for own, other in zip(ours, theirs, strict=True)]
+    """Keep our scores only on the samples that the other side has."""
+    return [np.ma.array(scores, mask=np.ma.getmaskarray(other)) for scores, other in zip(ours, theirs, strict=True)]

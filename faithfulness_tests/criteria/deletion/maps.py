@@ -29,13 +29,14 @@ class Maps:
     def __init__(self, *pieces: Arrays) -> None:
         self.values: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
         self.axes: dict[str, int] = {}
-        for name, array in (entry for piece in pieces for entry in piece.items()):
-            field, _, rest = name.partition("/")
-            if field == "saliency":
-                mask, _, index = rest.rpartition("/")
-                self.values[mask][int(index)] = array
-            elif field == "axis" and all(name in piece for piece in pieces):
-                self.axes[rest] = int(array)
+        for piece in pieces:
+            for name, array in piece.items():
+                field, _, rest = name.partition("/")
+                if field == "saliency":
+                    mask, _, index = rest.rpartition("/")
+                    self.values[mask][int(index)] = array
+                elif field == "axis" and all(name in other for other in pieces):
+                    self.axes[rest] = int(array)
 
     def stored(self) -> dict[str, Any]:
         arrays: dict[str, Any] = {}
@@ -69,10 +70,12 @@ def site_maps(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
 
 
 def placed(model: TrainedModel, batch: Batch, kind: str) -> tuple[Places, Tensor] | None:
-    """A mask as it lies on the input, unless its cells are no places in it."""
+    """Return a mask's places and its weights as they lie on the input, or None if its cells are no places in it."""
     mask = batch.masks[kind].on_one_grid()
     places = model.engine.places_of(kind, mask, batch.inputs)
-    return (places, on_input(mask, places, rows_read(model, batch, kind), batch.values.shape)) if places else None
+    if not places:
+        return None
+    return places, on_input(mask, places, rows_read(model, batch, kind), batch.values.shape)
 
 
 @of_an_explainer
@@ -90,7 +93,8 @@ def explainer_maps(
     passes = 0.0
     for indices in model.split.batches(measured, model.engine.max_batch):
         cuts = cuts_of(model.split, indices, intact)
-        cuts = with_other_classes(model.split, cuts, first_intact) if first_intact else cuts
+        if first_intact:
+            cuts = with_other_classes(model.split, cuts, first_intact)
         classes = torch.tensor(classes_of(model.task.target, cuts), device=model.split.device)
         mask = model.engine.maps(model.explainer, cuts, classes)
         assert mask.accounts
@@ -99,7 +103,9 @@ def explainer_maps(
         extremes += [float(mask.values.min()), float(mask.values.max())]
         sums += mask.accounts.sums
         passes += mask.accounts.passes
-    accounts = {"range": [min(extremes), max(extremes)], "passes": passes} | ({"sums": sums} if sums else {})
+    accounts: dict[str, Any] = {"range": [min(extremes), max(extremes)], "passes": passes}
+    if sums:
+        accounts["sums"] = sums
     return maps.stored() | accounts | model.layer_read()
 
 
@@ -107,7 +113,7 @@ def explainer_maps(
 def control_maps(
     model: TrainedModel, measured: np.ndarray, intact: Arrays, first_intact: Sequence[Arrays] = ()
 ) -> dict[str, Any]:
-    """Another model's maps, for the classes that `intact` gives. With `first_intact`, those for the other classes."""
+    """Make another model's maps for the classes that `intact` gives, or with `first_intact`, for the other classes."""
     assert model.explainer
     maps = Maps()
     for indices in model.split.batches(measured, model.engine.max_batch):
@@ -138,7 +144,7 @@ def scrambled_maps(model: TrainedModel, measured: np.ndarray, intact: Arrays, tr
 
 
 def _habits(engine: Engine, explainer: Explainer, cut: Cut, chosen: int, true_maps: Arrays) -> tuple[bool, bool]:
-    """Whether the explainer calls its model, and whether it gives a sample alone the map that it gives it in a batch.
+    """Tell whether the explainer calls its model, and whether it gives a sample the same map alone as in a batch.
 
     If it doesn't, explaining each sample alone would change the map, and that would pass for the weights' doing.
     """

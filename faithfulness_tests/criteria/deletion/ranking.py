@@ -25,7 +25,8 @@ def on_shared_samples(table: Table, trial: Trial) -> Reader:
     }
     arrays |= {f"simple/{name}": table.scores(column, looks, reading) for name, column in simple.items()}
     passes = sum(float(table.read(job)["passes"]) for job in table.maps_jobs(Source(trial), looks))
-    return arrays | {"passes": passes / sum(map(len, table.pieces(looks)))}
+    sample_count = sum(map(len, table.pieces(looks)))
+    return arrays | {"passes": passes / sample_count}
 
 
 def _ranked_samples(trial: Trial) -> int:

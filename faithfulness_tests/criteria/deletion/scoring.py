@@ -20,7 +20,7 @@ OCCLUSION = {f"occlusion, by its {reading} effects": reading for reading in READ
 
 
 class Scored(NamedTuple):
-    """One map to score. It is a mask among the stored maps, or else a map that the features or occlusion give."""
+    """It names one map to score: a mask among the stored maps, or else a map that the features or occlusion give."""
 
     axis: int
     name: str
@@ -76,23 +76,24 @@ def counts_removed(features: int, shares: Sequence[float] = SHARES) -> list[int]
 
 
 def by_salience(values: np.ndarray, seed: int, index: int) -> np.ndarray:
-    """The features from the highest to the lowest. Ties fall at random, and alike for every map of one sample."""
+    """Order the features from the highest to the lowest. Ties fall at random, and alike for every map of one sample."""
     shuffled = np.random.default_rng([seed, index]).permutation(len(values))
     return shuffled[np.argsort(-values[shuffled], kind="stable")]
 
 
 def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int]) -> list[np.ndarray]:
-    """Occlusion's maps, or those that need no pass."""
+    """Make occlusion's maps, or those that need no pass."""
     if name in OCCLUSION:
         singles = model.engine.effects([without_each_feature(cut) for cut in cuts], classes)
-        return [_read(effects)[:, READINGS.index(OCCLUSION[name])] for effects in singles]
+        column = READINGS.index(OCCLUSION[name])
+        return [_read(effects)[:, column] for effects in singles]
     features = cuts[0].features
     make_map = {**features.blind_maps(model.split.samples), **features.simple_maps()}[name]
     return [cut.pooled(make_map(cut)) for cut in cuts]
 
 
 def _from_both_ends(cut: Cut, weights: np.ndarray, seed: int) -> Removals:
-    """Passes without each share of the highest features, and then without each share of the lowest."""
+    """Ask for passes without each share of the highest features, and then without each share of the lowest."""
     stretched = weights[np.arange(cut.count) * len(weights) // cut.count]  # another sample's may have another length
     ranks = np.argsort(by_salience(stretched, seed, cut.index))
     counts = np.array(counts_removed(cut.count))[:, None]
@@ -105,5 +106,5 @@ def _score(effects: Effects) -> np.ndarray:
 
 
 def _read(effects: Effects) -> np.ndarray:
-    """[pass, reading]."""
+    """Return a row for each pass, with a column for each reading."""
     return np.column_stack([effects.change, effects.fall, np.abs(effects.fall)])

@@ -28,7 +28,7 @@ Piece = tuple[int, ...]  # some samples of one look, which one worker takes
 
 
 class Source(NamedTuple):
-    """What makes a map for each sample: an explanation, or one of its controls."""
+    """A source makes a map for each sample. It is an explanation, or one of its controls."""
 
     trial: Trial
     control: str | None = None
@@ -37,7 +37,7 @@ class Source(NamedTuple):
 
 
 class Column(NamedTuple):
-    """One map. Without a `source`, `name` is that of a map which the features or occlusion give, and else a mask's."""
+    """A column is one map. With a `source`, `name` is a mask's. Without, the features or occlusion give the map."""
 
     axis: int
     name: str
@@ -83,7 +83,10 @@ class Table:
         while wanted := self._ask_readers():
             cells = [item for item in wanted if not isinstance(item, Job) and item not in self._cells]
             jobs = [item for item in wanted if isinstance(item, Job)]
-            jobs += [job for column, piece in cells if (job := self._maps_job_of(column, piece))]
+            for column, piece in cells:
+                maps_job = self._maps_job_of(column, piece)
+                if maps_job:
+                    jobs.append(maps_job)
             self._make(jobs, run)
             self._score(cells, run)
 
@@ -95,8 +98,9 @@ class Table:
         wanted: list[Cell | Job] = []
         for key, reader in list(self._readers.items()):
             try:
-                while not (more := next(reader)):
-                    continue
+                more = next(reader)
+                while not more:
+                    more = next(reader)
                 wanted += more
                 continue
             except StopIteration as end:
@@ -124,8 +128,9 @@ class Table:
         by_piece: dict[Piece, list[Column]] = defaultdict(list)
         for column, piece in cells:
             maps_job = self._maps_job_of(column, piece)
-            if maps_job and isinstance(fault := self._arrays[maps_job], Exception):
-                self._cells[column, piece] = fault
+            maps_or_fault = self._arrays[maps_job] if maps_job else None
+            if isinstance(maps_or_fault, Exception):
+                self._cells[column, piece] = maps_or_fault
             else:
                 by_piece[piece].append(column)
         jobs = {piece: self.scores_job(columns, piece) for piece, columns in by_piece.items()}
@@ -144,20 +149,22 @@ class Table:
         failures = run(jobs)
         for job in jobs:
             arrays = failures.get(job) or self.trial.experiment.load(job)
-            is_skipped = not isinstance(arrays, Exception) and "skipped" in arrays
-            self._arrays[job] = NotApplicable(str(arrays["skipped"])) if is_skipped else arrays  # type: ignore[index]
+            if not isinstance(arrays, Exception) and "skipped" in arrays:
+                self._arrays[job] = NotApplicable(str(arrays["skipped"]))
+            else:
+                self._arrays[job] = arrays
 
     # Reading it
 
     def read(self, job: Job) -> Arrays:
-        """The arrays of a job that a reader has asked for."""
+        """Return the arrays of a job that a reader has asked for."""
         return _or_raise(self._arrays[job])
 
     def cells(self, column: Column, looks: int) -> list[Cell]:
         return [(column, piece) for piece in self.pieces(looks, column.source)]
 
     def scores(self, column: Column, looks: int, reading: str) -> np.ndarray:
-        """The scores in the first so many looks, with NaN for the other held-out samples."""
+        """Return the scores in the first so many looks, with NaN for the other held-out samples."""
         by_index: dict[int, float] = {}
         for cell in self.cells(column, looks):
             piece_scores = _or_raise(self._cells[cell])[:, READINGS.index(reading)]
@@ -171,14 +178,16 @@ class Table:
 
     @cached_property
     def applies(self) -> np.ndarray | None:
-        """Which held-out samples a selective target explains."""
+        """It marks the held-out samples that a selective target explains."""
         return self.trial.experiment.arrays(self.trial.job(errors))["applies"] if self.selects else None
 
     @cached_property
     def drawn(self) -> np.ndarray:
-        """The samples that may be scored, in the order in which they are."""
+        """These are the samples that may be scored, in the order in which they are."""
         split = self.trial.split
-        drawn = split.drawn if self.applies is None else split.drawn[np.isin(split.drawn, split.test[self.applies])]
+        drawn = split.drawn
+        if self.applies is not None:
+            drawn = drawn[np.isin(drawn, split.test[self.applies])]
         return drawn[: self.trial.study.task.most_deleted]
 
     @cached_property
@@ -193,19 +202,19 @@ class Table:
         return looks
 
     def pieces(self, looks: int, source: Source | None = None) -> list[Piece]:
-        """Those of the first so many looks, in which `source` has any map."""
+        """List the pieces of the first so many looks, in which `source` has any map."""
         pieces = [piece for look in self.looks[:looks] for piece in look]
         return [piece for piece in pieces if source is None or len(self._allowed(source, piece))]
 
     def looks_nearest(self, samples: int) -> int:
-        """How many looks have most nearly so many samples."""
+        """Tell how many looks together have most nearly so many samples."""
         sizes = np.cumsum([sum(map(len, look)) for look in self.looks])
         return 1 + int(np.abs(sizes - samples).argmin()) if len(sizes) else 0
 
     # The jobs behind its cells
 
     def first_intact_jobs(self) -> list[Job]:
-        """The first look's outputs, among whose classes each sample's other class is drawn."""
+        """These give the first look's outputs, among whose classes each sample's other class is drawn."""
         return list(map(self._intact_job, self.pieces(1)))
 
     def maps_jobs(self, source: Source, looks: int) -> list[Job]:
