@@ -9,7 +9,7 @@ FEWEST_GROUPS = 15
 
 
 def look_sizes(groups: np.ndarray) -> list[int]:
-    """For samples in their drawn order. A look ends with a whole group."""
+    """Return each look's size, given the samples' groups in their drawn order. A look ends with a whole group."""
     ends = np.append(np.flatnonzero(np.diff(groups)) + 1, len(groups))
     sizes = [len(groups)]
     for wanted in reversed(LOOKS):

@@ -22,21 +22,25 @@ def fold_means(folds: Folds) -> dict[str, list[float]]:
 
 
 def t_tests(table: Table, candidate: str, control: str, alpha: float) -> Rows:
-    """Student's t-test per variant, with Benjamini–Hochberg over the family, and Cohen's d."""
+    """Run Student's t-test per variant, with Benjamini–Hochberg over the family, and give Cohen's d."""
     from scipy.stats import ttest_ind_from_stats
     from statsmodels.stats.multitest import multipletests
 
     rows = {name: _effect(cells[candidate], cells[control]) for name, cells in table.items() if cells}
     for name, row in rows.items():
-        sides = [np.array((table[name] or {})[condition]) for condition in (candidate, control)]
-        statistics = [value for side in sides for value in (side.mean(), side.std(ddof=1), len(side))]
+        cells = table[name] or {}
+        statistics: list[float] = []
+        for condition in (candidate, control):
+            errors = np.array(cells[condition])
+            statistics += [errors.mean(), errors.std(ddof=1), len(errors)]
         row["p"] = 1.0 if row["d"] is None else float(ttest_ind_from_stats(*statistics).pvalue)
-    adjusted = multipletests([rows[name]["p"] if name in rows else 1.0 for name in table], method="fdr_bh")[1]
+    family = [rows[name]["p"] if name in rows else 1.0 for name in table]
+    adjusted = multipletests(family, method="fdr_bh")[1]
     return {name: _decided(rows[name], p, alpha) for name, p in zip(table, adjusted, strict=True) if name in rows}
 
 
 def tukey(table: Table, control: str, alpha: float) -> Rows:
-    """Tukey's HSD over every variant's three cells, for `twin_guided` against `control`.
+    """Run Tukey's HSD over every variant's three cells, for `twin_guided` against `control`.
 
     statsmodels would work out all 351 pairs of 27 cells, which takes seconds; nine of them are needed.
     """
@@ -50,23 +54,23 @@ def tukey(table: Table, control: str, alpha: float) -> Rows:
     for name, cells in present.items():
         row = _effect(cells["twin_guided"], cells[control])
         q = abs(row["difference"]) / standard_error if standard_error else 0.0
-        rows[name] = _decided(row, studentized_range.sf(q, len(CELLS) * len(table), count * (folds - 1)), alpha)
+        p = studentized_range.sf(q, len(CELLS) * len(table), count * (folds - 1))
+        rows[name] = _decided(row, p, alpha)
     return rows
 
 
 def anova(table: Table, factors: Mapping[str, tuple[str, str]]) -> list[dict[str, Any]]:
-    """Main effects of dimension, type and weights. `factors` gives each variant's dimension and type."""
+    """Test the main effects of dimension, type and weights. `factors` gives each variant's dimension and type."""
     import pandas as pd
     from statsmodels.formula.api import ols
     from statsmodels.stats.anova import anova_lm
 
-    rows = [
-        (*factors[name], cell, error)
-        for name, cells in table.items()
-        if cells
-        for cell in CELLS
-        for error in cells[cell]
-    ]
+    rows: list[tuple[str, str, str, float]] = []
+    for name, cells in table.items():
+        if not cells:
+            continue
+        for cell in CELLS:
+            rows += [(*factors[name], cell, error) for error in cells[cell]]
     frame = pd.DataFrame(rows, columns=["dimension", "type", "weights", "error"])
     kept: list[str] = []
     for factor in ("weights", "dimension", "type"):
@@ -78,10 +82,11 @@ def anova(table: Table, factors: Mapping[str, tuple[str, str]]) -> list[dict[str
         return []
     result = anova_lm(ols(f"error ~ {' + '.join(kept)}", frame).fit(), typ=2)
     columns = {"sum_sq": "sum_of_squares", "df": "df", "F": "F", "PR(>F)": "p"}
-    return [
-        {"factor": str(factor).lower()} | {ours: _finite(row[theirs]) for theirs, ours in columns.items()}
-        for factor, row in result.iterrows()
-    ]
+    effects: list[dict[str, Any]] = []
+    for term, row in result.iterrows():
+        numbers = {ours: _finite(row[theirs]) for theirs, ours in columns.items()}
+        effects.append({"factor": str(term).lower()} | numbers)
+    return effects
 
 
 def published_wp1(table: Table, alpha: float) -> dict[str, Rows]:
@@ -89,24 +94,29 @@ def published_wp1(table: Table, alpha: float) -> dict[str, Rows]:
 
 
 def published_wp2(table: Table, alpha: float) -> dict[str, Rows]:
-    own, random = tukey(table, "twin_own", alpha), tukey(table, "random", alpha)
-    return {name: {"guided against own twin": own[name], "guided twin against random": random[name]} for name in own}
+    over_own_twin = tukey(table, "twin_own", alpha)
+    over_random = tukey(table, "random", alpha)
+    return {
+        name: {"guided against own twin": over_own_twin[name], "guided twin against random": over_random[name]}
+        for name in over_own_twin
+    }
 
 
 RULES: dict[str, PublishedRule] = {"wp1": published_wp1, "wp2": published_wp2}
 
 
 def analysis(table: Table, factors: Mapping[str, tuple[str, str]] | None, alpha: float) -> dict[str, Any]:
-    """All of it, for the report. Without `factors`, the twins were not trained and WP2 is left out."""
-    first = t_tests(table, "learned", "random", alpha)
-    verdicts = {name: {"wp1": "pass" if row["passes"] else "fail"} for name, row in first.items()}
+    """Run the whole analysis, for the report. Without `factors`, the twins were not trained and WP2 is left out."""
+    wp1_rows = t_tests(table, "learned", "random", alpha)
+    verdicts = {name: {"wp1": "pass" if row["passes"] else "fail"} for name, row in wp1_rows.items()}
     if factors is None:
-        return {"verdicts": verdicts, "wp1": first}
-    own, random = tukey(table, "twin_own", alpha), tukey(table, "random", alpha)
-    for name in own:
-        second = "pass" if own[name]["passes"] and random[name]["passes"] else "fail"
-        verdicts[name]["wp2"] = second if first[name]["passes"] else "skipped"
-    tests = {"wp1": first, "tukey_own": own, "tukey_random": random}
+        return {"verdicts": verdicts, "wp1": wp1_rows}
+    over_own_twin = tukey(table, "twin_own", alpha)
+    over_random = tukey(table, "random", alpha)
+    for name in over_own_twin:
+        wp2_verdict = "pass" if over_own_twin[name]["passes"] and over_random[name]["passes"] else "fail"
+        verdicts[name]["wp2"] = wp2_verdict if wp1_rows[name]["passes"] else "skipped"
+    tests = {"wp1": wp1_rows, "tukey_own": over_own_twin, "tukey_random": over_random}
     return {"verdicts": verdicts, **tests, "anova": anova(table, factors)}
 
 

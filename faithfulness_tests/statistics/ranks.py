@@ -1,7 +1,7 @@
 """Ranks: of a map's cells, and of explainers that were scored on the same samples."""
 
 from collections.abc import Mapping
-from itertools import combinations, takewhile
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,25 +14,26 @@ ROUNDING = 1e-6  # of the largest score: two methods that give one map differ by
 
 
 def rank_similarity(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """|Spearman's ρ| along the last axis: a map that is only inverted has not changed."""
+    """Return |Spearman's ρ| along the last axis: a map that is only inverted has not changed."""
     return np.abs(rank_correlation(learned, other))
 
 
 def rank_correlation(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Spearman's ρ along the last axis.
+    """Return Spearman's ρ along the last axis.
 
     A learned map that is flat has nothing to lose, so it counts as unchanged. Against another that is flat, the
     result is NaN: a gain that fell to zero hides the pattern, and doesn't show that the pattern was learned.
     """
     from scipy.stats import rankdata
 
-    first, second = (standardised(rankdata(np.nan_to_num(maps), axis=-1)) for maps in (learned, other))
+    first = standardised(rankdata(np.nan_to_num(learned), axis=-1))
+    second = standardised(rankdata(np.nan_to_num(other), axis=-1))
     similarity = np.where(second.any(axis=-1), (first * second).sum(axis=-1), np.nan)
     return np.where(standardised(learned).any(axis=-1), similarity, 1.0)
 
 
 def similarity_where_marked(learned: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Each pair's rank similarity, without the cells that are zero in both: many methods are on any black pixel.
+    """Return each pair's rank similarity, without the cells that are zero in both: many methods are on any black pixel.
 
     Leaving those out makes unrelated sparse maps look opposed, so an inversion is read from the whole maps.
     """
@@ -41,11 +42,12 @@ def similarity_where_marked(learned: np.ndarray, other: np.ndarray) -> np.ndarra
         rank_correlation(a[kept], b[kept]) if kept.any() else 1.0
         for a, b, kept in zip(learned, other, marked, strict=True)
     ]
-    return np.maximum(np.maximum(np.array(within), -rank_correlation(learned, other)), 0)
+    inversion = -rank_correlation(learned, other)
+    return np.maximum(np.maximum(np.array(within), inversion), 0)
 
 
 def known_mean(similarities: ArrayLike, axis: int) -> np.ndarray:
-    """Over those that aren't NaN; NaN where all are."""
+    """Average the values that aren't NaN. The mean is NaN where all are."""
     return np.ma.masked_invalid(similarities).mean(axis).filled(np.nan)
 
 
@@ -56,16 +58,24 @@ def ranks(scores: Mapping[str, Values], units: Units, alpha: float) -> dict[str,
     α is shared among all pairs, as by Bonferroni.
     """
     pairs = list(combinations(scores, 2))
-    least = ROUNDING * max(abs(units.mean(own)) for own in scores.values())
-    beats = {
-        (one, other)
-        for pair in pairs
-        for one, other in (pair, pair[::-1])
-        if Interval(list(map(np.ma.subtract, scores[one], scores[other])), alpha / len(pairs), units).wary_low > least
-    }
-    found: dict[str, int] = {}
-    by_score = sorted(scores, key=lambda name: -units.mean(scores[name]))
-    while rest := [name for name in by_score if name not in found]:
-        best = list(takewhile(lambda name: not any((other, name) in beats for other in rest), rest))
-        found |= dict.fromkeys(best or rest, max(found.values(), default=0) + 1)
-    return found
+    least = ROUNDING * max(abs(units.mean(values)) for values in scores.values())
+    beats: set[tuple[str, str]] = set()
+    for pair in pairs:
+        for one, other in (pair, pair[::-1]):
+            gains = list(map(np.ma.subtract, scores[one], scores[other]))
+            if Interval(gains, alpha / len(pairs), units).wary_low > least:
+                beats.add((one, other))
+
+    rank_of: dict[str, int] = {}
+    rank = 1
+    unranked = sorted(scores, key=lambda name: -units.mean(scores[name]))
+    while unranked:
+        unbeaten: list[str] = []
+        for name in unranked:
+            if any((other, name) in beats for other in unranked):
+                break
+            unbeaten.append(name)
+        rank_of |= dict.fromkeys(unbeaten or unranked, rank)
+        unranked = [name for name in unranked if name not in rank_of]
+        rank += 1
+    return rank_of

@@ -18,7 +18,7 @@ OWN = "own/"  # before the names of a user's measurements, so that they can't me
 
 @dataclass(frozen=True)
 class Divergence:
-    """The distance between two compared sets of masks, and the distance that counts as high."""
+    """It holds the distance between two compared sets of masks, and the distance that counts as high."""
 
     distance: float
     threshold: float
@@ -26,9 +26,12 @@ class Divergence:
     @classmethod
     def between(cls, distance: Any, floor: Any, ceiling: Any, thresholds: Thresholds) -> Divergence:
         """Each of the three is a mean, or the scores to take it of."""
-        distance, floor, ceiling = (float(np.mean(each)) for each in (distance, floor, ceiling))
-        fixed = thresholds.divergence_threshold
-        return cls(distance, max(thresholds.divergence_minimum, (floor + ceiling) / 2) if fixed is None else fixed)
+        mean_distance = float(np.mean(distance))
+        halfway = (float(np.mean(floor)) + float(np.mean(ceiling))) / 2
+        threshold = thresholds.divergence_threshold
+        if threshold is None:
+            threshold = max(thresholds.divergence_minimum, halfway)
+        return cls(mean_distance, threshold)
 
     @property
     def high(self) -> bool:
@@ -39,7 +42,7 @@ class Divergence:
 
 
 class Scores(list[np.ndarray]):
-    """An array for each trained model, with a row per held-out sample. Its labels go into the comparison."""
+    """It has an array for each trained model, with a row per held-out sample. Its labels go into the comparison."""
 
     def __init__(
         self,
@@ -49,7 +52,9 @@ class Scores(list[np.ndarray]):
         divergence: Divergence | None = None,
     ) -> None:
         super().__init__(arrays)
-        self.name, self.mask, self.divergence = name, mask, divergence
+        self.name = name
+        self.mask = mask
+        self.divergence = divergence
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Scores:
         return Scores(map(change, self), self.name, self.mask, self.divergence)
@@ -58,24 +63,30 @@ class Scores(list[np.ndarray]):
         return Scores(self, name, self.mask, divergence or self.divergence)
 
     def mean(self, axis: int | None = None, **options: Any) -> Any:
-        """Of the models' means. `np.mean` calls it too, perhaps with an axis."""
+        """Return the mean of the models' means. `np.mean` calls it too, perhaps with an axis."""
         if axis is not None:
             return np.mean(list(self), axis, **options)
         return float(np.mean([values.mean() for values in self]))
 
     def profile(self) -> list[float]:
-        """As `mean`, for each column."""
+        """Return the mean of the models' means for each column."""
         return np.mean([values.mean(0) for values in self], axis=0).tolist()
 
 
 def margins_of(own: Margins, folds: Folds) -> Margins:
-    """A task's, filled in from the measured errors."""
-    scales = [mean(folds, name) if all(name in f for f in folds) else math.nan for name in ("constant-guess", "spread")]
-    return own.filled(*scales)
+    """Fill in a task's `own` margins from the measured errors."""
+    return own.filled(_mean_or_nan(folds, "constant-guess"), _mean_or_nan(folds, "spread"))
+
+
+def _mean_or_nan(folds: Folds, name: str) -> float:
+    return mean(folds, name) if all(name in fold for fold in folds) else math.nan
 
 
 class Record:
-    """Of some trained models, and perhaps of one mask or condition. A field that any of them lacks is empty."""
+    """A record holds arrays of some trained models, and perhaps of one mask or condition.
+
+    A field that any of the models lacks is empty.
+    """
 
     _fields: ClassVar[tuple[str, ...]] = ()
 
@@ -85,12 +96,14 @@ class Record:
     def __init__(self, folds: Folds, of: str = "") -> None:
         self.mask = of
         for field in self._fields:
-            arrays = [fold[name] for fold in folds if (name := _name(field, of)) in fold]
-            setattr(self, field, Scores(arrays if len(arrays) == len(folds) else (), field, of or None))
+            name = _name(field, of)
+            arrays = [fold[name] for fold in folds if name in fold]
+            is_complete = len(arrays) == len(folds)
+            setattr(self, field, Scores(arrays if is_complete else (), field, of or None))
 
     @classmethod
     def stored(cls, of: str = "", /, **arrays: Any) -> dict[str, Any]:
-        """One model's arrays, under their names in the store."""
+        """Put one model's arrays under their names in the store."""
         assert arrays.keys() <= set(cls._fields), arrays.keys()
         return {_name(field, of): values for field, values in arrays.items()}
 
@@ -101,17 +114,17 @@ class Record:
 
 
 def listed(folds: Folds, field: str) -> list[str]:
-    """The masks or conditions for which the first model has that field."""
+    """List the masks or conditions for which the first model has that field."""
     return [name.partition("/")[2] for name in folds[0] if name.startswith(f"{field}/")]
 
 
 def condition(control: str, mask: str | None = None) -> str:
-    """With all masks replaced by that control, or just one."""
+    """Name the condition in which all masks are replaced by that control, or just one is."""
     return f"{control}:{mask}" if mask else control
 
 
 class Outcome(Record):
-    """Under one condition, such as "learned" or "twin_own"."""
+    """It holds what was measured under one condition, such as "learned" or "twin_own"."""
 
     error: Scores
     change: Scores  # of the outputs
@@ -126,7 +139,7 @@ class Limits(Record):
 
 
 class Erasure(Record):
-    """The errors [N, shares] when weights are erased in each order."""
+    """It holds the errors [N, shares] when weights are erased in each order."""
 
     shares: Scores
     highest: Scores
@@ -135,7 +148,7 @@ class Erasure(Record):
 
 
 class Placement(Record):
-    """Pearson's r with the model's reliance on the input."""
+    """Each score is Pearson's r with the model's reliance on the input."""
 
     placement: Scores
     misplaced: Scores  # a column for each of the `mistakes`
@@ -144,7 +157,7 @@ class Placement(Record):
 
 
 class TwinMask(Record):
-    """How a mask compares with the twin's own."""
+    """It tells how a mask compares with the twin's own."""
 
     twin_distance: Scores
     twin_floor: Scores
@@ -163,7 +176,7 @@ class Ranks(Record):
 
 
 class Deletion(Record):
-    """Each held-out sample's score, or NaN where a comparison didn't need it."""
+    """It holds each held-out sample's score, or NaN where a comparison didn't need it."""
 
     deletion: Scores
     control_scores: Scores  # a column for each of the `controls`

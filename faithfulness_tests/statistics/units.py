@@ -15,14 +15,14 @@ Values = Sequence[np.ndarray]  # for each training, one number per sample; a mas
 
 @dataclass(frozen=True)
 class Stratum:
-    """Held-out samples that one model, or one fold's repeats, were measured on. Each counts once."""
+    """A stratum is the held-out samples that one model, or one fold's repeats, were measured on. Each counts once."""
 
     values: np.ndarray
     groups: np.ndarray
 
     @cached_property
     def members(self) -> np.ndarray:
-        """The groups, numbered from 0."""
+        """It gives each sample's group, with the groups numbered from 0."""
         return np.unique(self.groups, return_inverse=True)[1]
 
     @cached_property
@@ -31,29 +31,29 @@ class Stratum:
 
     @cached_property
     def pulls(self) -> np.ndarray:
-        """How far each group draws the mean to its side."""
+        """A group's pull is how far it draws the mean to its side."""
         return np.bincount(self.members, self.values - self.values.mean()) / len(self.values)
 
     @property
     def variance(self) -> float:
-        """Of the mean, and cluster-robust as in statsmodels. Without groups it is the ordinary one."""
+        """This is the mean's variance, cluster-robust as in statsmodels. Without groups it is the ordinary one."""
         return float(len(self.sizes) / (len(self.sizes) - 1) * np.square(self.pulls).sum())
 
     @property
     def jackknife_variance(self) -> float:
-        """The same for groups of one size. Otherwise a large group would hide its pull by moving the mean."""
+        """It equals `variance` for groups of one size, but no large group can hide its pull by moving the mean."""
         shifts = self.pulls / (1 - self.sizes / len(self.values))
         return float((len(self.sizes) - 1) / len(self.sizes) * np.square(shifts).sum())
 
     @property
     def effective_groups(self) -> float:
-        """Kish's count, in which a few large groups outweigh many small ones."""
+        """This is Kish's count, in which a few large groups outweigh many small ones."""
         return float(self.sizes.sum() ** 2 / np.square(self.sizes).sum())
 
 
 @dataclass(frozen=True)
 class Units:
-    """One entry per training."""
+    """Each sequence has one entry per training."""
 
     folds: Sequence[int]
     samples: Sequence[np.ndarray]
@@ -69,8 +69,10 @@ class Units:
     def of(cls, folds: Folds, *, of_recipe: bool = False) -> Units:
         """A measurement that took only some samples lists them in `measured`, and names its setting in `limit`."""
         groups = [_groups_of(fold, fold["measured"]) if "measured" in fold else fold["groups"] for fold in folds]
-        numbers, checkpoints = [int(fold["fold"]) for fold in folds], [str(fold["checkpoint"]) for fold in folds]
-        samples, cap = [fold.get("measured", fold["samples"]) for fold in folds], str(folds[0].get("limit", ""))
+        numbers = [int(fold["fold"]) for fold in folds]
+        checkpoints = [str(fold["checkpoint"]) for fold in folds]
+        samples = [fold.get("measured", fold["samples"]) for fold in folds]
+        cap = str(folds[0].get("limit", ""))
         share = sum(float(fold.get("share", 1.0)) for fold in folds) / len(folds)
         left_out = [fold["left_out"] for fold in folds if "left_out" in fold]
         available = max(float(fold.get("available", math.inf)) for fold in folds)
@@ -80,18 +82,24 @@ class Units:
         """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""
         members: dict[Hashable, list[int]] = {}
         for training, (fold, checkpoint) in enumerate(zip(self.folds, self.checkpoints, strict=True)):
-            members.setdefault(checkpoint if checkpoint and not self.of_recipe else fold, []).append(training)
+            key = checkpoint if checkpoint and not self.of_recipe else fold
+            members.setdefault(key, []).append(training)
         return [self.stratum(values, trainings) for trainings in members.values()]
 
     def stratum(self, values: Values, trainings: Sequence[int]) -> Stratum:
         values = self._known(values)
-        if len(trainings) == 1 and self._distinct[trainings[0]] and not np.ma.is_masked(values[trainings[0]]):
-            return Stratum(np.asarray(values[trainings[0]], dtype=float), self.groups[trainings[0]])
+        if len(trainings) == 1:
+            only = trainings[0]
+            if self._distinct[only] and not np.ma.is_masked(values[only]):
+                return Stratum(np.asarray(values[only], dtype=float), self.groups[only])
         kept = ~np.concatenate([np.ma.getmaskarray(values[training]) for training in trainings])
-        numbers, samples, groups = (
-            np.concatenate([np.ma.getdata(column[training]) for training in trainings])[kept]
-            for column in (values, self.samples, self.groups)
-        )
+
+        def gathered(column: Values) -> np.ndarray:
+            return np.concatenate([np.ma.getdata(column[training]) for training in trainings])[kept]
+
+        numbers = gathered(values)
+        samples = gathered(self.samples)
+        groups = gathered(self.groups)
         _, first, sample = np.unique(samples, return_index=True, return_inverse=True)
         return Stratum(np.bincount(sample, numbers) / np.bincount(sample), groups[first])
 
@@ -99,7 +107,7 @@ class Units:
         if not self.left_out:
             return values
         rows = zip(values, self.samples, self.left_out, strict=True)
-        return [np.ma.masked_where(np.isin(samples, left_out), own) for own, samples, left_out in rows]
+        return [np.ma.masked_where(np.isin(samples, left_out), numbers) for numbers, samples, left_out in rows]
 
     @cached_property
     def _distinct(self) -> list[bool]:
@@ -114,20 +122,22 @@ class Units:
 
 
 def mean(folds: Folds, name: str) -> float:
-    """The mean of the trainings' means."""
+    """Return the mean of the trainings' means."""
     return float(np.mean([fold[name].mean() for fold in folds]))
 
 
 def by_model(folds: Folds) -> dict[str, Folds]:
-    """Each trained model's measurements, under a name such as "fold 2". One checkpoint is one model."""
+    """Put each trained model's measurements under a name such as "fold 2". One checkpoint is one model."""
     members: dict[Hashable, list[Mapping[str, np.ndarray]]] = {}
     for training, fold in enumerate(folds):
         members.setdefault(str(fold["checkpoint"]) or training, []).append(fold)
     repeated = any(fold["repeat"] and not str(fold["checkpoint"]) for fold in folds)
     models: dict[str, Folds] = {}
-    for own in members.values():
-        name = " and ".join(dict.fromkeys(f"fold {fold['fold']}" for fold in own))
-        models[f"{name} repeat {own[0]['repeat']}" if repeated else name] = own
+    for model_folds in members.values():
+        name = " and ".join(dict.fromkeys(f"fold {fold['fold']}" for fold in model_folds))
+        if repeated:
+            name += f" repeat {model_folds[0]['repeat']}"
+        models[name] = model_folds
     return models
 
 
@@ -137,7 +147,7 @@ def _groups_of(fold: Mapping[str, np.ndarray], samples: np.ndarray) -> np.ndarra
 
 
 def share_under(delta: float, scores: Sequence[np.ndarray], units: Units) -> float:
-    return units.mean([(own < delta).astype(float) for own in scores])
+    return units.mean([(model_scores < delta).astype(float) for model_scores in scores])
 
 
 def known(scores: Sequence[np.ndarray]) -> list[np.ndarray]:
