@@ -22,7 +22,7 @@ RESERVED = ("constant-guess", "grey-world", "digits")
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What gets a verdict: a variant's sites together, or one of its explainers."""
+    """An explanation is what gets a verdict: a variant's sites together, or one of its explainers."""
 
     study: BaseStudy
     variant: Variant
@@ -34,13 +34,13 @@ class Explanation:
 
     @property
     def names(self) -> dict[str, str | None]:
-        """Apart, since either part may hold a slash."""
+        """The model's and the explainer's names are also given apart, since either may hold a slash."""
         explainer = self.explainer.name if self.explainer else None
         return {"variant": self.name, "model": self.variant.name, "explainer": explainer}
 
     @property
     def folds(self) -> list[int | None]:
-        """Of its tests. None is the pooled one, which is all that a pretrained model needs."""
+        """It has a test for each of these. None is the pooled one, which is all that a pretrained model needs."""
         return [None] if self.variant.pretrained else [*range(self.study.fold_count), None]
 
     @property
@@ -57,7 +57,7 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class BaseStudy(Training, Effort, Thresholds):
-    """A study of any task. Users write `Study`, which adds the papers' settings and defaults."""
+    """This is a study of any task. Users write `Study`, which adds the papers' settings and defaults."""
 
     task: Task
     variants: Sequence[Variant | str]
@@ -112,7 +112,7 @@ class BaseStudy(Training, Effort, Thresholds):
         return variant
 
     def trainings(self, variant: Variant) -> list[tuple[int, int]]:
-        """The fold and repeat of each of a variant's trained models."""
+        """List the fold and repeat of each of a variant's trained models."""
         return [(0, 0)] if variant.pretrained else list(product(range(self.fold_count), range(self.repeats)))
 
     @cached_property
@@ -132,30 +132,31 @@ class BaseStudy(Training, Effort, Thresholds):
 
     @cached_property
     def explanations(self) -> dict[str, Explanation]:
-        """Of all parts."""
-        found = [
-            Explanation(part, variant, explainer)
-            for part in self.parts
-            for variant in part.judged.values()
-            for explainer in (None, *variant.parsed_explainers)
-            if explainer or variant.sites
-        ]
-        require_distinct("variants", [explanation.name for explanation in found])
-        return {explanation.name: explanation for explanation in found}
+        """These are the explanations of all parts, by name."""
+        explanations: list[Explanation] = []
+        for part in self.parts:
+            for variant in part.judged.values():
+                if variant.sites:
+                    explanations.append(Explanation(part, variant))
+                explanations += [Explanation(part, variant, explainer) for explainer in variant.parsed_explainers]
+        require_distinct("variants", [explanation.name for explanation in explanations])
+        return {explanation.name: explanation for explanation in explanations}
 
     def _check_variants(self) -> None:
         names = [self._resolved(variant).name for variant in require_list("variants", self.variants)]
         if self.baseline_variant and self.baseline not in self.variants and self.baseline not in names:
             names.append(self.baseline_variant.name)
-        require_distinct("variants", names + [name for name, each in self.explanations.items() if each.explainer])
-        if not self.task.part and (taken := [name for name in names if name in RESERVED]):
+        explainer_names = [name for name, explanation in self.explanations.items() if explanation.explainer]
+        require_distinct("variants", names + explainer_names)
+        taken = [name for name in names if name in RESERVED]
+        if taken and not self.task.part:
             raise BadInput(f"{taken[0]!r} can't name a variant. Use text other than {', '.join(RESERVED)}.")
         baseline = self.baseline_variant
         if baseline and baseline.pretrained and not any(variant.pretrained for variant in self.judged.values()):
             raise BadInput("A `pretrained` `baseline` is compared only with `pretrained` variants, and there is none.")
 
     def require_saliency(self) -> None:
-        """Not asked on making a study, so that its sites can be listed first."""
+        """This isn't checked on making a study, so that its sites can be listed first."""
         for variant in self.judged.values():
             if not variant.sites and not variant.explainers:
                 raise BadInput(

@@ -34,7 +34,11 @@ class Experiment:
         progress: Callable[[int, int], None] = lambda done, total: None,
         once: Once = lambda name, compute: compute(),
     ) -> None:
-        self.study, self.task, self.store, self.device, self.progress = study, study.task, store, device, progress
+        self.study = study
+        self.task = study.task
+        self.store = store
+        self.device = device
+        self.progress = progress
         self.task.refresh()
         self.once: Once = lambda name, compute: once(f"{study.task.part} {name}", compute)
         self.users_code = UsersCode(Fingerprinter(settings_files), store.locks.run, store.locks.say, self.once)
@@ -49,7 +53,8 @@ class Experiment:
 
     @cached_property
     def samples(self) -> Samples:
-        study, is_trained_on = self.study, not self.study.all_pretrained
+        study = self.study
+        is_trained_on = not study.all_pretrained
         if is_trained_on and not self.task.has_targets(study.data):
             raise BadInput(self.task.why_untrainable)
         most_read = None if is_trained_on else study.samples or PRETRAINED_SAMPLES
@@ -59,28 +64,28 @@ class Experiment:
 
     @cached_property
     def assignment(self) -> np.ndarray | None:
-        """Each sample's test fold, unless the user gave the folds."""
+        """It gives each sample's test fold, unless the user gave the folds."""
         study = self.study
-        return (
-            None
-            if isinstance(study.folds, tuple) or study.all_pretrained
-            else self.samples.cut(study.folds, study.seed)
-        )
+        if isinstance(study.folds, tuple) or study.all_pretrained:
+            return None
+        return self.samples.cut(study.folds, study.seed)
 
     @cached_property
     def folds_id(self) -> str:
         folds = self.study.folds if self.assignment is None else self.assignment.tolist()
-        return hashlib.sha256(repr((self.samples.names or self.samples.fingerprint, folds)).encode()).hexdigest()[:12]
+        samples = self.samples.names or self.samples.fingerprint
+        return hashlib.sha256(repr((samples, folds)).encode()).hexdigest()[:12]
 
     @cached_property
     def whole(self) -> Split:
-        """A pretrained model's one fold."""
+        """This is a pretrained model's one fold."""
         read = np.flatnonzero(self.samples.sizes >= 0)
         return self._split(0, read[:0], read).limited(self.study.samples or PRETRAINED_SAMPLES)
 
     @cached_property
     def splits(self) -> list[Split]:
-        study, cut = self.study, self.assignment
+        study = self.study
+        cut = self.assignment
         if study.all_pretrained:
             return [self.whole]
         if cut is None:
@@ -90,7 +95,7 @@ class Experiment:
         return [self._split(fold, *pair).limited(study.samples) for fold, pair in enumerate(pairs)]
 
     def load(self, job: Job) -> Any:
-        """A finished job's result."""
+        """Return a finished job's result."""
         if job.kind == GIVEN:
             return job.open(None)
         stored = self.store.read_state(MODEL, job.key) if job.kind == MODEL else self.store.read_arrays(job.key)
@@ -99,24 +104,29 @@ class Experiment:
         return job.open(stored)
 
     def first_time(self, *what: str) -> bool:
-        """True once for each `what`: a network needs checking on one fold only."""
+        """Return True once for each `what`: a network needs checking on one fold only."""
         is_new = what not in self._met
         self._met.add(what)
         return is_new
 
     def trainings(self, name: str, fold: int | None) -> list[tuple[int, int]]:
-        """The fold and repeat of each: on one fold, or on all."""
-        return [each for each in self.study.trainings(self.study.variant_of(name)) if fold in (None, each[0])]
+        """List the fold and repeat of each training on one fold, or on all."""
+        trainings = self.study.trainings(self.study.variant_of(name))
+        return [(its_fold, repeat) for its_fold, repeat in trainings if fold in (None, its_fold)]
 
     def _split(self, fold: int, train: np.ndarray, test: np.ndarray) -> Split:
-        train, test = (part[np.argsort(self.samples.sizes[part], kind="stable")] for part in (train, test))
+        train = train[np.argsort(self.samples.sizes[train], kind="stable")]
+        test = test[np.argsort(self.samples.sizes[test], kind="stable")]
         removal = self.study.removal or self.task.features.removals[0]
         return Split(self.samples, fold, self.study.seed, train, test, self.device, task=self.task, removal=removal)
 
 
 class Experiments(list[Experiment]):
-    """A run's studies. The first is the user's own."""
+    """These are a run's studies. The first is the user's own."""
 
     def of(self, name: str) -> Experiment:
         """`name` is an explanation's, or the baseline's."""
-        return next((each for each in self[1:] if name in each.study.explanations), self[0])
+        for experiment in self[1:]:
+            if name in experiment.study.explanations:
+                return experiment
+        return self[0]

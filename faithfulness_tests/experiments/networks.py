@@ -43,13 +43,19 @@ COMPLETED_AT_ONCE = 10  # samples
 
 
 class Network:
-    """The variant's own on its fold, unless others are given. Each explainer opens the one job for itself."""
+    """It is the variant's own network on its fold, unless others are given.
+
+    Each explainer opens the one job for itself.
+    """
 
     def __init__(
         self, trial: Trial, build: Build | None = None, sites: Mapping[str, str] = {}, split: Split | None = None
     ) -> None:
         variant = trial.variant
-        self.trial, self.variant, self.build, self.split = trial, variant, build or variant.build, split or trial.split
+        self.trial = trial
+        self.variant = variant
+        self.build = build or variant.build
+        self.split = split or trial.split
         self.is_users = build is None or build is variant.twin
         calling = variant.calling if self.is_users else {}
         self.keywords: dict[str, Any] = {"sites": dict(sites or variant.sites)} | calling
@@ -63,7 +69,7 @@ class Network:
         explainer: Explainer | None = None,
         with_sites: bool = True,
     ) -> TrainedModel:
-        """The module as measurements see it. An explainer's has no sites."""
+        """Return the module as measurements see it. An explainer's view has no sites."""
         memory = self.trial.experiment.memories.setdefault((self.variant.name, id(self.build)), Memory())
         if not self.variant.pretrained:  # each training has weights of its own, and only their layouts are alike
             memory = Memory(memory.layouts)
@@ -77,14 +83,19 @@ class Network:
         return TrainedModel(engine, losses, explainer)
 
     def untrained(self) -> nn.Module:
-        """Or a pretrained model as it is."""
+        """Return a freshly built network, or a pretrained model as it is."""
         if self.variant.pretrained:
             return self.trial.experiment.pretrained.of(self.variant).to(self.split.device).eval()
         return restore(self.build, self.split, None)
 
     def trained(self, what: str, objective: Callable[..., Loss], own_loop: Any = None, **inputs: Any) -> Job:
-        """On `objective(model, **inputs)`. A variant's `train` is used if `own_loop`, called alike, gives its data."""
-        trial, split, settings = self.trial, self.split, Training(**self.trial.study.group(Training))
+        """Return the job that trains on `objective(model, **inputs)`.
+
+        A variant's `train` is used instead if there is an `own_loop`, which is called alike and gives its data.
+        """
+        trial = self.trial
+        split = self.split
+        settings = Training(**trial.study.group(Training))
         if self.variant.train and own_loop and self.is_users:
             return self._by_own_loop(what, self.variant.train, own_loop, inputs)
 
@@ -93,11 +104,16 @@ class Network:
             return fit(self.build, lambda net: objective(self.view(net, split), **given), split, settings, checkpoint)
 
         def rehearse() -> float:
-            few, ends = min(len(split.train), REHEARSED_STEPS * settings.batch_size), list[float]()
-            typical = split.train[(len(split.train) - few) // 2 :][:few]  # of median size
+            few = min(len(split.train), REHEARSED_STEPS * settings.batch_size)
+            start = (len(split.train) - few) // 2
+            typical = split.train[start : start + few]  # of median size
+            ends: list[float] = []
             clock = SimpleNamespace(load=lambda: None, save=lambda _: ends.append(time.perf_counter()))
             run(replace(split, train=typical), replace(settings, epochs=2), clock, lambda job: job.open(None))
-            return (ends[1] - ends[0]) * len(split.train) / few * settings.epochs if ends else 0.0
+            if not ends:
+                return 0.0
+            second_epoch = ends[1] - ends[0]
+            return second_epoch * len(split.train) / few * settings.epochs
 
         def try_out() -> Any:
             if job.needs:  # any other training shows its faults as soon as it begins
@@ -118,21 +134,27 @@ class Network:
         def describe(build: Any, fingerprint: Any) -> Any:
             return describe_pretrained(build, self.trial.experiment.pretrained.of(self.variant), fingerprint)
 
-        experiment, job = self.trial.experiment, self._job("pretrained model", lambda _: None, describe=describe)
+        experiment = self.trial.experiment
+        job = self._job("pretrained model", lambda _: None, describe=describe)
         parts = self._completions(job) if self.split.task.needs_completing else []
 
         def open_model(_: None) -> TrainedModel:
-            known = {k: own for part in parts for k, own in (experiment.store.read_arrays(part.key) or {}).items()}
-            return self.view(self.untrained(), self.split, known, explainer=self.trial.explainer)
+            answers: dict[str, Any] = {}
+            for part in parts:
+                answers.update(experiment.store.read_arrays(part.key) or {})
+            return self.view(self.untrained(), self.split, answers, explainer=self.trial.explainer)
 
-        recipe = job.recipe | (self.trial.recipe(job.what, {"completions": parts}) if parts else {})
+        recipe = dict(job.recipe)
+        if parts:
+            recipe |= self.trial.recipe(job.what, {"completions": parts})
         return replace(job, kind=GIVEN, open=open_model, recipe=recipe, needs=tuple(parts))
 
     def adopted(self) -> Job:
         if self.trial.experiment.first_time("folds", self.variant.name):
             require_same_folds(self.trial.experiment, self.variant)
         try:
-            sha256 = self.trial.experiment.file_digest(path := checkpoint_path(self.variant, self.trial.fold))
+            path = checkpoint_path(self.variant, self.trial.fold)
+            sha256 = self.trial.experiment.file_digest(path)
         except OSError as error:
             raise BadInput(f"Variant {self.trial.name!r}: the checkpoint can't be read: {error}") from error
         job = self._job("checkpoint", lambda _: read_checkpoint(path, self.build, sha256))
@@ -154,8 +176,9 @@ class Network:
         return [part(drawn[start : start + COMPLETED_AT_ONCE]) for start in range(0, len(drawn), COMPLETED_AT_ONCE)]
 
     def _task(self) -> Task:
-        """With a target that knows whether this network ends in a sigmoid."""
-        fitted, split = self.trial.experiment.fitted, self.split
+        """Return the task, with a target that knows whether this network ends in a sigmoid."""
+        fitted = self.trial.experiment.fitted
+        split = self.split
         if not isinstance(split.task.target, OfLogits) or is_built_in(self.build):
             return split.task
         if id(self.build) not in fitted:
@@ -176,7 +199,8 @@ class Network:
         return replace(job, recipe=recipe, needs=jobs_among(inputs), trains=True, cost=TRAINING_COST)
 
     def _job(self, what: str, compute: Any, has_loss: bool = False, describe: Any = describe_model) -> Job:
-        trial, variant = self.trial, self.variant
+        trial = self.trial
+        variant = self.variant
         network = trial.experiment.users_code.described(self.build, describe, variant.key, variant.name, what)
         recipe = network.recipe | frameworks("torch") | plain(self.split) | trial.recipe(what, self.keywords)
 
@@ -194,7 +218,8 @@ class Network:
         return replace(job, repeat=trial.repeat, unseen_by_v1=network.unseen_by_v1)
 
     def _opened(self, stored: dict[str, Any] | None, split: Split | None = None) -> TrainedModel:
-        split, losses = split or self.split, stored["losses"] if stored else []
+        split = split or self.split
+        losses = stored["losses"] if stored else []
         return self.view(restore(self.build, split, stored), split, losses=losses, explainer=self.trial.explainer)
 
     def _try_out(self) -> TrainedModel:

@@ -15,11 +15,13 @@ IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "twi
 
 
 def customised(task: Task, training: bool) -> tuple[type, dict[str, Any]] | None:
-    """The task's class and state, if they hold code of the user's that a training, or else a measurement, may call."""
+    """Return the task's class and state, if they hold user code that a training, or else a measurement, may call."""
     names = vars(task).keys() - ARGUMENTS - set(task.caches)
     for kind in type(task).__mro__[:-1]:
         names |= {name for name, value in vars(kind).items() if not is_suites(kind) or _is_patched_in(value)}
-    if not (names & IN_TRAINING if training else names):
+    if training:
+        names &= IN_TRAINING
+    if not names:
         return None
     return type(task), {name: value for name, value in vars(task).items() if name not in task.caches}
 
@@ -30,15 +32,15 @@ def _is_patched_in(value: object) -> bool:
 
 
 def aims(task: Task) -> dict[str, Any]:
-    """The target and features, if the user has named them."""
+    """Return the target and features, if the user has named them."""
     return {name: value for name, value in vars(task).items() if name in ("target", "features")}
 
 
 def own_loss(task: Task, samples: Samples) -> dict[str, Any]:
-    """What a training depends on in a target that the user has named."""
+    """Return what a training depends on in a target that the user has named."""
     if not task.is_aimed or task.error or task.loss or task.scorer is not task.target:
         return {}
     alike = task.target.trains_alike(samples)
-    return (
-        {} if alike is None and type(task.target) is type(type(task).target) else {"target": (type(task.target), alike)}
-    )
+    if alike is None and type(task.target) is type(type(task).target):
+        return {}
+    return {"target": (type(task.target), alike)}

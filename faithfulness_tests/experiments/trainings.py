@@ -26,32 +26,38 @@ def trained(trial: Trial) -> Job:
 
 
 def supervised(model: TrainedModel, labels_from: np.ndarray | None = None) -> Loss:
-    """The task's loss. `labels_from` pairs each training sample with another's target."""
+    """The loss is the task's. `labels_from` pairs each training sample with another's target."""
     split = model.split
 
     def loss(batch: np.ndarray) -> Tensor:
         inputs, targets = split.load(split.train[batch], training=True)
-        targets = targets if labels_from is None else split.targets(labels_from[batch])
+        if labels_from is not None:
+            targets = split.targets(labels_from[batch])
         return model.task.training_loss(model.engine.forward(inputs), targets)
 
     return loss
 
 
 def frozen_outputs(model: TrainedModel, train: np.ndarray) -> Callable[[np.ndarray, Any], Prediction]:
-    """From a batch's positions in `train`, and its inputs. Samples that never vary are worked out only once."""
+    """Return a function from a batch's positions in `train`, and its inputs, to the model's prediction.
+
+    Samples that never vary are worked out only once.
+    """
     if model.split.samples.varies:
         return lambda _, inputs: model.predict(inputs)
-    known = {
-        index: (batch.outputs, batch.masks, row)
-        for batch in model.batches(train)
-        for row, index in enumerate(batch.indices)
-    }
+    known: dict[int, tuple[Tensor, dict[str, Mask], int]] = {}
+    for batch in model.batches(train):
+        for row, index in enumerate(batch.indices):
+            known[index] = (batch.outputs, batch.masks, row)
 
     def gathered(positions: np.ndarray, _: Any) -> Prediction:
         parts = [known[index] for index in train[positions]]
-        return torch.stack([outputs[row] for outputs, _, row in parts]), {
-            kind: Mask.joined([masks[kind].of_samples(slice(row, row + 1)) for _, masks, row in parts])
-            for kind in parts[0][1]
-        }
+        stacked_outputs = torch.stack([outputs[row] for outputs, _, row in parts])
+        _, first_masks, _ = parts[0]
+        joined_masks: dict[str, Mask] = {}
+        for kind in first_masks:
+            sample_masks = [masks[kind].of_samples(slice(row, row + 1)) for _, masks, row in parts]
+            joined_masks[kind] = Mask.joined(sample_masks)
+        return stacked_outputs, joined_masks
 
     return gathered

@@ -29,7 +29,7 @@ Plan = Callable[["Trial"], Job]
 
 @dataclass(frozen=True)
 class Trial:
-    """One training of a variant. Among a job's `inputs`, another job stands for its result."""
+    """A trial is one training of a variant. Among a job's `inputs`, another job stands for its result."""
 
     experiment: Experiment
     name: str
@@ -60,7 +60,7 @@ class Trial:
 
     @property
     def removing(self) -> dict[str, Any]:
-        """For the key of whatever removes features."""
+        """This goes into the key of whatever removes features."""
         return {"removal": self.split.removal, "remove": self.study.task.remove}
 
     def job(self, plan: Plan) -> Job:
@@ -68,14 +68,22 @@ class Trial:
 
     def task_recipe(self, training: bool) -> Recipe:
         task = self.study.task
-        recipe = (revisions(task.revision) if task.revision else {}) | self.recipe("task", task.functions(training))
-        if code := customised(task, training):
+        recipe: Recipe = {}
+        if task.revision:
+            recipe |= revisions(task.revision)
+        recipe |= self.recipe("task", task.functions(training))
+        code = customised(task, training)
+        if code:
             recipe |= self._users_code("task", "task", code)
-        for name, aim in (own_loss(task, self.split.samples) if training else aims(task)).items():
-            recipe |= self._users_code("task", f"{name}{' in training' if training else ''}", aim)
-        of_target: Recipe = {"kind of target": type(task.target).__name__}
-        of_target |= {f"revision {name}": number for name, number in task.target.revisions.items()}
-        return recipe if training else recipe | of_target | dict(self.split.samples.recipe)
+        if training:
+            for name, aim in own_loss(task, self.split.samples).items():
+                recipe |= self._users_code("task", f"{name} in training", aim)
+            return recipe
+        for name, aim in aims(task).items():
+            recipe |= self._users_code("task", name, aim)
+        recipe["kind of target"] = type(task.target).__name__
+        recipe |= {f"revision {name}": number for name, number in task.target.revisions.items()}
+        return recipe | dict(self.split.samples.recipe)
 
     def recipe(self, what: str, inputs: dict[str, Any]) -> Recipe:
         recipe: Recipe = {"threads": int(self.study.threads)}
@@ -92,12 +100,12 @@ class Trial:
 
     def _users_code(self, what: str, name: str, code: Any) -> Recipe:
         described = self.experiment.users_code.described
-        found = described(code, describe_function, self.variant.key, self.name, f"{what}: {name}").recipe
-        return {name if part == "code" else part: digest for part, digest in found.items()}
+        recipe = described(code, describe_function, self.variant.key, self.name, f"{what}: {name}").recipe
+        return {name if part == "code" else part: digest for part, digest in recipe.items()}
 
 
 def job_of(experiment: Experiment, plan: Plan, name: str, fold: int, repeat: int = 0) -> Job:
-    """Made once: a run must see one key for a job from start to end. `name` is an explanation's or a variant's."""
+    """Make a job only once: a run must see one key for it throughout. `name` is an explanation's or a variant's."""
     origin = plan, name, fold, repeat
     if origin not in experiment.origins:
         experiment.origins[origin] = plan(Trial(experiment, name, fold, repeat))
@@ -110,22 +118,31 @@ def jobs_among(inputs: dict[str, Any]) -> tuple[Job, ...]:
 
 def resolved(inputs: dict[str, Any], load: Callable[[Job], Any]) -> dict[str, Any]:
     def result(value: Any) -> Any:
-        return [load(job) for job in value] if _are_jobs(value) else load(value) if isinstance(value, Job) else value
+        if _are_jobs(value):
+            return [load(job) for job in value]
+        return load(value) if isinstance(value, Job) else value
 
     return {name: result(value) for name, value in inputs.items()}
 
 
 def _spread(inputs: dict[str, Any]) -> dict[str, Any]:
-    several = {f"{name} {k}": job for name, value in inputs.items() if _are_jobs(value) for k, job in enumerate(value)}
-    return {name: value for name, value in inputs.items() if not _are_jobs(value)} | several
+    """Give each job in a list of jobs an entry of its own, after the other inputs."""
+    single: dict[str, Any] = {}
+    several: dict[str, Job] = {}
+    for name, value in inputs.items():
+        if _are_jobs(value):
+            several |= {f"{name} {number}": job for number, job in enumerate(value)}
+        else:
+            single[name] = value
+    return single | several
 
 
 def _are_jobs(value: Any) -> bool:
-    return isinstance(value, list | tuple) and any(isinstance(each, Job) for each in value)
+    return isinstance(value, list | tuple) and any(isinstance(item, Job) for item in value)
 
 
 def plain(value: Any) -> Any:
-    """As JSON gives it back, so that a recipe equals its stored record. An array stands for its digest."""
+    """Return a value as JSON gives it back, so that a recipe equals its stored record. An array becomes its digest."""
     if isinstance(value, Split):
         held_out = value.test if value.held_out is None else value.held_out  # measuring fewer retrains nothing
         samples = {"data": value.samples.fingerprint, "samples": samples_digest(value.train, held_out)}
