@@ -30,8 +30,10 @@ Panel = dict[str, Any]  # a control's has the `control` and `mask` that its comp
 
 
 def _what_is_shown(trial: Trial) -> dict[str, Any]:
-    task, samples, shown = trial.study.task, trial.split.samples, trial.split.test.tolist()
-    wording = [[samples.names and samples.names[k], samples.credits.get(k, "")] for k in shown]
+    task = trial.study.task
+    samples = trial.split.samples
+    shown = trial.split.test.tolist()
+    wording = [[samples.names and samples.names[index], samples.credits.get(index, "")] for index in shown]
     wording += [[repr(samples.classes), repr(task.words)]]
     return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
@@ -44,19 +46,25 @@ def examples(
     arrays: dict[str, Any] = {}
 
     def kept(values: np.ndarray) -> str:
-        arrays[name := f"array {len(arrays)}"] = values
+        name = f"array {len(arrays)}"
+        arrays[name] = values
         return name
 
-    samples, task, described = model.split.samples, model.task, []
+    samples = model.split.samples
+    task = model.task
+    described: list[dict[str, Any]] = []
     batches = [next(model.batches(np.array([index]))) for index in indices.tolist()]
     for index, batch in zip(indices.tolist(), batches, strict=True):
         label = None if task.is_unlabelled(batch.targets) else of_samples(batch.targets, slice(1))
-        label = label[0] if isinstance(label, Tensor) else label
+        if isinstance(label, Tensor):
+            label = label[0]
         if model.explainer:
-            own = _of_map(model, batch, batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
-            controls = _of_explainer(model, batch, [each for each in batches if each is not batch], dear)
+            own_panel = _of_map(model, batch, batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
+            other_batches = [other for other in batches if other is not batch]
+            controls = _of_explainer(model, batch, other_batches, dear)
         else:
-            own, controls = _panel(model, batch, "its own mask"), _of_sites(model, batch)
+            own_panel = _panel(model, batch, "its own mask")
+            controls = _of_sites(model, batch)
         described.append({
             "index": index,
             "name": model.split.name_of(index),
@@ -65,7 +73,7 @@ def examples(
             "words": samples.words(index),
             "target": "" if label is None else task.scorer.label_in_words(samples, label),
             "correction": task.scorer.correction(label) if isinstance(label, Tensor) else None,
-            "own": own,
+            "own": own_panel,
             "controls": list(controls) if index in with_controls else [],
         })  # fmt: skip
     text = json.dumps(described, default=kept)
@@ -84,7 +92,9 @@ def _of_sites(model: TrainedModel, batch: Batch) -> Iterator[Panel]:
 
 
 def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: Sequence[str]) -> Iterator[Panel]:
-    mask, [cut], target = batch.masks[ATTRIBUTION], model.split.cut(batch.indices, batch.inputs), model.task.target
+    mask = batch.masks[ATTRIBUTION]
+    [cut] = model.split.cut(batch.indices, batch.inputs)
+    target = model.task.target
 
     def like_own(weights: Tensor) -> Mask:
         return mask.holding(weights.reshape(mask.values.shape).to(mask.values))
@@ -94,21 +104,25 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
         return engine.maps(model.explainer, [replace(cut, intact=batch.outputs)], classes, is_control=True)
 
     noise = np.random.default_rng([model.split.draw_seed, cut.index]).random(cut.count)
-    found = {name: like_own(blind(cut)) for name, blind in cut.features.blind_maps(cut.samples).items()}
-    found[RANDOM] = like_own(cut.spread(noise))
-    alike = [each for each in others if each.masks[ATTRIBUTION].values.shape == mask.values.shape]
-    found |= {ANOTHER_SAMPLE: alike[0].masks[ATTRIBUTION]} if alike and cut.features.are_alike else {}
-    chosen, count, about = target.chosen(batch.outputs), count_of_scores(target, batch.outputs[0]), {}
+    control_maps = {name: like_own(blind(cut)) for name, blind in cut.features.blind_maps(cut.samples).items()}
+    control_maps[RANDOM] = like_own(cut.spread(noise))
+    other_maps = [other_batch.masks[ATTRIBUTION] for other_batch in others]
+    alike = [other_map for other_map in other_maps if other_map.values.shape == mask.values.shape]
+    if alike and cut.features.are_alike:
+        control_maps[ANOTHER_SAMPLE] = alike[0]
+    chosen = target.chosen(batch.outputs)
+    count = count_of_scores(target, batch.outputs[0])
+    about: dict[str, str] = {}
     if SCRAMBLED in dear:  # a control that fails is the verdict's to report
         with suppress(Exception), model.engine.scrambled([cut.index]) as scrambled:
-            found[SCRAMBLED] = asked_again(scrambled, chosen)
+            control_maps[SCRAMBLED] = asked_again(scrambled, chosen)
     if OTHER_CLASS in dear and count > 1:
-        predicted = np.array([int(target.chosen(each.outputs)) for each in others], int)
+        predicted = np.array([int(target.chosen(other_batch.outputs)) for other_batch in others], int)
         other = other_class(int(chosen), count, predicted, [model.split.draw_seed, cut.index])
         with suppress(Exception):
-            found[OTHER_CLASS] = asked_again(model.engine, chosen.new_tensor([other]))
+            control_maps[OTHER_CLASS] = asked_again(model.engine, chosen.new_tensor([other]))
             about[OTHER_CLASS] = target.class_in_words(model.split.samples, other)
-    for name, control in found.items():
+    for name, control in control_maps.items():
         yield _of_map(model, batch, control, name, about.get(name, "")) | {"control": name, "mask": ATTRIBUTION}
 
 
@@ -138,7 +152,9 @@ def _removed(cut: Cut) -> tuple[int, str]:
 
 
 def _panel(model: TrainedModel, batch: Batch, title: str) -> Panel:
-    maps = [view | {"mask": kind} for kind in batch.masks for view in _views(model, batch, kind)]
+    maps: list[View] = []
+    for kind in batch.masks:
+        maps += [view | {"mask": kind} for view in _views(model, batch, kind)]
     captions = model.split.samples.captions(int(batch.indices[0]))
     results = [_result(model, batch, "", batch.outputs[0])]
     return {"title": title, "maps": maps, "results": results, "captions": captions, "about": ""}
@@ -146,15 +162,20 @@ def _panel(model: TrainedModel, batch: Batch, title: str) -> Panel:
 
 def _views(model: TrainedModel, batch: Batch, kind: str) -> list[View]:
     outline = model.task.target.outline(batch.outputs)
-    outline, mask = None if outline is None else outline[0], batch.masks[kind]
+    if outline is not None:
+        outline = outline[0]
+    mask = batch.masks[kind]
     if model.explainer:
         [cut] = model.split.cut(batch.indices, batch.inputs)
         return cut.features.views(cut, mask.values.reshape(cut.ids.shape), outline)
-    if not (found := placed(model, batch, kind)):
+    placement = placed(model, batch, kind)
+    if not placement:
         return [{"form": "cells", "values": as_array(mask.by_layer()[-1].values[0].mean(0))}]
-    places, [weights] = found
-    [cut] = model.split.cut(batch.indices, batch.inputs, OVER_A_GRID if places.grid else places.axes[0])
-    if (per_place := on_features(cut, places, weights)) is None:
+    places, [weights] = placement
+    axis = OVER_A_GRID if places.grid else places.axes[0]
+    [cut] = model.split.cut(batch.indices, batch.inputs, axis)
+    per_place = on_features(cut, places, weights)
+    if per_place is None:
         return [{"form": "places", "values": as_array(weights.flatten())}]
     views = cut.features.views(cut, per_place, outline)
     if views[0]["form"] == "grid" and places.grid and not places.depth:  # its own cells, which may not divide evenly

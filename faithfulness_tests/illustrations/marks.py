@@ -20,44 +20,57 @@ from faithfulness_tests.statistics.looks import LOOKS
 from faithfulness_tests.store.store import Arrays
 
 MOST_SALIENT = 0.1  # of each sample's features
-CLUSTERS, EXEMPLARS, THUMBNAIL = 6, 6, 12
+CLUSTERS = 6
+EXEMPLARS = 6
+THUMBNAIL = 12
 MOST_WORDS = 12
 SUPERLATIVES = ("lightest", "reddest", "yellowest", "most contrasty", "most detailed")
 ORDINALS = ("", "second ", "third ", "fourth ", "fifth ", "sixth ")
 
 
 def _first_looks(trial: Trial) -> dict[str, Any]:
-    """From deletion's first looks. A site's maps come cheap, so it has more, and most where they are of words."""
+    """Take the maps of deletion's first looks. A site's come cheap, so it has more, and most if they are of words."""
     table = table_of(trial)
     is_text = trial.split.samples.words(trial.split.test[0]) is not None
-    enough = LOOKS[0] if trial.explainer else LOOKS[-1] if is_text else LOOKS[1]
-    return {"pieces": table.maps_jobs(Source(trial), table.looks_nearest(enough)), "picture": trial.study.task.picture}
+    if trial.explainer:
+        enough = LOOKS[0]
+    elif is_text:
+        enough = LOOKS[-1]
+    else:
+        enough = LOOKS[1]
+    pieces = table.maps_jobs(Source(trial), table.looks_nearest(enough))
+    return {"pieces": pieces, "picture": trial.study.task.picture}
 
 
 @measurement("marks", 4, cost=0.2, given=_first_looks)
 def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
     """`described` is JSON. It names the array that has some patches of each cluster."""
-    result, described, known = dict[str, Any](), [], Maps(*pieces)
-    for mask, axis in known.axes.items():
-        saliency = known.values[mask]
+    result: dict[str, Any] = {}
+    described: list[dict[str, Any]] = []
+    maps = Maps(*pieces)
+    for mask, axis in maps.axes.items():
+        saliency = maps.values[mask]
         chosen = np.concatenate(
             [_most_salient(values, model.split.draw_seed, index) for index, values in saliency.items()]
         )
-        found: dict[str, Any] = {"mask": mask, "samples": len(saliency), "fold": model.fold}
+        description: dict[str, Any] = {"mask": mask, "samples": len(saliency), "fold": model.fold}
         split = model.split
         cuts = (split.cut([index], split.load(np.array([index]))[0], axis)[0] for index in saliency)
         first = next(cuts)
         if first.features.names(first):
             names = [name for cut in (first, *cuts) for name in cut.features.names(cut)]
-            described.append(found | {"form": f"{first.features.noun}s", "rows": _commonest(names, chosen)})
+            described.append(description | {"form": f"{first.features.noun}s", "rows": _commonest(names, chosen)})
             continue
         over_grid = isinstance(first.features, Patches) and first.features.axes == 2
         counts = first.features.counts if isinstance(first.features, Patches) else (1, 1)
-        patches = _patches(model, list(saliency), counts) if over_grid or type(first.features) is Items else None
+        has_thumbnails = over_grid or type(first.features) is Items
+        patches = _patches(model, list(saliency), counts) if has_thumbnails else None
         if patches is not None and len(patches) == len(chosen) >= CLUSTERS and chosen.any():
-            found["exemplars"] = name = f"array {len(result)}"
-            rows, result[name] = _clusters(patches, chosen)
-            described.append(found | {"form": "patches" if over_grid else "frames", "rows": rows})
+            name = f"array {len(result)}"
+            rows, exemplars = _clusters(patches, chosen)
+            result[name] = exemplars
+            description["exemplars"] = name
+            described.append(description | {"form": "patches" if over_grid else "frames", "rows": rows})
     return result | {"described": json.dumps(described)}
 
 
@@ -67,7 +80,8 @@ def _most_salient(values: np.ndarray, seed: int, index: int) -> np.ndarray:
 
 
 def _commonest(words: list[str], chosen: np.ndarray) -> list[dict[str, Any]]:
-    everywhere, salient = Counter(words), Counter(word for word, is_in in zip(words, chosen, strict=True) if is_in)
+    everywhere = Counter(words)
+    salient = Counter(word for word, is_chosen in zip(words, chosen, strict=True) if is_chosen)
     return [
         {"name": word, "salient": count / salient.total(), "all": everywhere[word] / len(words)}
         for word, count in salient.most_common(MOST_WORDS)
@@ -75,8 +89,8 @@ def _commonest(words: list[str], chosen: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _patches(model: TrainedModel, indices: list[int], counts: tuple[int, ...]) -> np.ndarray | None:
-    """A thumbnail of each feature, in the features' order: [features, side, side, 3]."""
-    found = []
+    """Return a thumbnail of each feature, in the features' order: [features, side, side, 3]."""
+    thumbnails = []
     for index in indices:
         pictures = model.split.pictures(model.split.load(np.array([index]))[0])
         if pictures is None:
@@ -85,22 +99,28 @@ def _patches(model: TrainedModel, indices: list[int], counts: tuple[int, ...]) -
         rows, columns = map(min, counts, frames.shape[2:])
         whole = F.interpolate(frames, (rows * THUMBNAIL, columns * THUMBNAIL), mode="area")
         cut = whole.view(-1, 3, rows, THUMBNAIL, columns, THUMBNAIL).permute(0, 2, 4, 3, 5, 1)
-        found.append(cut.reshape(-1, THUMBNAIL, THUMBNAIL, 3).round().byte().numpy())
-    return np.concatenate(found)
+        thumbnails.append(cut.reshape(-1, THUMBNAIL, THUMBNAIL, 3).round().byte().numpy())
+    return np.concatenate(thumbnails)
 
 
 def _clusters(patches: np.ndarray, chosen: np.ndarray) -> tuple[list[dict[str, Any]], np.ndarray]:
-    """By colour and contrast, over all patches: so the clusters owe nothing to the saliency."""
+    """Cluster all patches by colour and contrast, so that the clusters owe nothing to the saliency."""
     from skimage.color import rgb2lab
     from sklearn.cluster import KMeans
 
-    colours, lightness = rgb2lab(patches.mean((1, 2))[None] / 255)[0], patches.mean(3) * (100 / 255)
-    contrast, detail = lightness.std((1, 2)), np.abs(np.diff(lightness, axis=1)).mean((1, 2))
+    colours = rgb2lab(patches.mean((1, 2))[None] / 255)[0]
+    lightness = patches.mean(3) * (100 / 255)
+    contrast = lightness.std((1, 2))
+    detail = np.abs(np.diff(lightness, axis=1)).mean((1, 2))
     looks = np.column_stack([colours, 2 * contrast, 2 * detail])  # all in units of lightness
-    kmeans = KMeans(min(CLUSTERS, len(np.unique(looks, axis=0))), n_init=1, random_state=0).fit(looks)
-    distances, rows, exemplars = kmeans.transform(looks), [], []
+    cluster_count = min(CLUSTERS, len(np.unique(looks, axis=0)))
+    kmeans = KMeans(cluster_count, n_init=1, random_state=0).fit(looks)
+    distances = kmeans.transform(looks)
     names = _names(kmeans.cluster_centers_)
-    for cluster in np.argsort(-np.bincount(kmeans.labels_[chosen], minlength=kmeans.n_clusters), kind="stable"):
+    salient_counts = np.bincount(kmeans.labels_[chosen], minlength=kmeans.n_clusters)
+    rows: list[dict[str, Any]] = []
+    exemplars: list[np.ndarray] = []
+    for cluster in np.argsort(-salient_counts, kind="stable"):
         members = np.flatnonzero(kmeans.labels_ == cluster)
         typical = members[np.lexsort((distances[members, cluster], ~chosen[members]))]  # the salient ones first
         exemplars.append(np.concatenate(patches[np.resize(typical, EXEMPLARS)], axis=1))
@@ -115,7 +135,8 @@ def _names(centres: np.ndarray) -> list[str]:
     for name in {name for name in names if names.count(name) > 1}:
         alike = np.flatnonzero(np.equal(names, name))
         quality = int(np.ptp(centres[alike], axis=0).argmax())
-        for place, cluster in enumerate(alike[np.argsort(-centres[alike, quality], kind="stable")]):
+        ranked = alike[np.argsort(-centres[alike, quality], kind="stable")]
+        for place, cluster in enumerate(ranked):
             names[cluster] += f" (the {ORDINALS[place]}{SUPERLATIVES[quality]} of these)"
     return names
 
@@ -123,5 +144,12 @@ def _names(centres: np.ndarray) -> list[str]:
 def _in_words(lightness: float, redness: float, yellowness: float, contrast: float) -> str:
     hues = {"reddish": redness, "greenish": -redness, "yellowish": yellowness, "bluish": -yellowness}
     hue = max(hues, key=lambda name: hues[name])
-    words = ["dark" if lightness < 35 else "light" if lightness > 65 else "mid", hue if hues[hue] > 10 else "greyish"]
-    return ", ".join([*words, "plain" if contrast < 20 else "contrasty"])
+    if lightness < 35:
+        shade = "dark"
+    elif lightness > 65:
+        shade = "light"
+    else:
+        shade = "mid"
+    colour = hue if hues[hue] > 10 else "greyish"
+    texture = "plain" if contrast < 20 else "contrasty"
+    return f"{shade}, {colour}, {texture}"
