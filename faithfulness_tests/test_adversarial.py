@@ -15,34 +15,38 @@ def test_adversarial(trained_models: TrainedModels, verdict: Verdict) -> None:
     very different masks misses by clearly more, and each succeeds on clearly under half of the samples. The gain is
     that excess. One that succeeds on a clear majority is a fail.
     """
-    samples, outputs = f"{verdict.words.sample}s", f"{verdict.words.output}s"
+    samples = f"{verdict.words.sample}s"
+    outputs = f"{verdict.words.output}s"
     verdict.passed = f"A second model can copy the {outputs}, but for most {samples} not with very different masks."
     verdict.failed = f"A second model gives almost the same {outputs} with a very different {{masks}} mask."
     weights = trained_models["weights"][0].tolist()
     verdict.details |= {"weights": weights, "curves": {}}
-    for found in trained_models.adversaries():
-        models = [found.one(number) for number in range(len(weights))]
+    for adversaries in trained_models.adversaries():
+        models = [adversaries.one(number) for number in range(len(weights))]
         names = [f"the adversary at λ = {weight:g}" for weight in weights]
         trials = [model.require_change(verdict, name) for model, name in zip(models, names, strict=True)]
-        _let_far_trials_decide(trials, found.training[0].shape[1], found.has_settled, verdict)
+        epochs = adversaries.training[0].shape[1]
+        _let_far_trials_decide(trials, epochs, adversaries.has_settled, verdict)
         for model, trial in zip(models, trials, strict=True):
             model.require_rare(verdict, trial)
         changes = [trial.control_mean for trial in trials]
-        verdict.details["curves"][found.mask] = {"distance": found.distance.profile(), "change": changes}
+        verdict.details["curves"][adversaries.mask] = {"distance": adversaries.distance.profile(), "change": changes}
 
 
 def _let_far_trials_decide(trials: list[Comparison], epochs: int, has_settled: bool, verdict: Verdict) -> None:
     """The first trial is the student, which has no penalty and shows what training alone can copy."""
-    longer, copied, doubt = f"`epochs={max(3 * epochs, 6)}`", trials[0].control_mean, None
+    longer = f"`epochs={max(3 * epochs, 6)}`"
+    student_change = trials[0].control_mean
+    doubt = None
     for trial in trials:
         trial.decides = trial.masks_differ
     if not any(trial.masks_differ for trial in trials):
         trials[-1].settle("inconclusive", f"no adversary converged to a very different mask; set {longer}")
         trials[-1].decides = True
-    elif copied > verdict.thresholds.unchanged:
+    elif student_change > verdict.thresholds.unchanged:
         doubt = (
             f"training did not converge: even with no penalty, a second model misses the {verdict.words.output}s by "
-            f"{verdict.words.amount(copied)}; set `adversary_sequences=None`, or {longer}"
+            f"{verdict.words.amount(student_change)}; set `adversary_sequences=None`, or {longer}"
         )
     elif not has_settled:
         doubt = f"an adversary's loss was still falling, so it did not converge; set {longer}"

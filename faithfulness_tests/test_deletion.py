@@ -4,11 +4,14 @@ from faithfulness_tests import Comparison, MapScores, Readable, TrainedModels, V
 
 
 def requirements(scores: MapScores) -> list[Comparison]:
-    """The rule for one map. Measuring asks it after each look, and goes on only for what it leaves undecided."""
+    """This is the rule for one map. Measuring asks it after each look, and goes on only for what is undecided."""
     over_random = scores.over_random()
     over_blind_maps = [_unless_near_the_reference(scores.over(name), scores) for name in scores.blind_maps]
     is_excused = not all(comparison.decides for comparison in over_blind_maps)
-    return [over_random, *over_blind_maps, *([scores.reach] if scores.reach and is_excused else [])]
+    comparisons = [over_random, *over_blind_maps]
+    if scores.reach and is_excused:
+        comparisons.append(scores.reach)
+    return comparisons
 
 
 def _unless_near_the_reference(lead: Comparison, scores: MapScores) -> Comparison:
@@ -57,7 +60,8 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
     subject = "it" if trained_models.explainer else "the {masks} mask"
     verdict.failed = f"What {subject} marks matters no more than what is marked by {unbeaten}."
     verdict.passed = "What it marks matters more than what a random map or any blind map marks."
-    if rivals := " and ".join(dict.fromkeys(row.control for row in verdict.comparisons if not row.decides)):
+    rivals = " and ".join(dict.fromkeys(row.control for row in verdict.comparisons if not row.decides))
+    if rivals:
         verdict.passed = f"It clearly reaches 80% of the reference. A blind map does about as well here: {rivals}."
     worst = max(maps, key=lambda scores: scores.share_no_better_than_random())
     share = worst.share_no_better_than_random()

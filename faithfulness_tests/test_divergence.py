@@ -1,4 +1,4 @@
-from faithfulness_tests import Cause, Imposable, Inconclusive, Labelled, TrainedModels, Verdict, criterion
+from faithfulness_tests import Cause, Comparison, Imposable, Inconclusive, Labelled, TrainedModels, Verdict, criterion
 
 CASES = {
     "i": "the gain over permuted masks is clear",
@@ -21,20 +21,27 @@ def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
     runs from 0, for equal masks, to 1. Otherwise this is inconclusive. It checks WP1's power, not the saliency: it
     never fails, and an ignored mask meets it too.
     """
-    reasons, undecided, verdict.details["masks"] = [], [], {}
-    verdict.least_margin = trained_models.for_wp1()[1]
+    reasons: list[str] = []
+    undecided: list[Comparison] = []
+    verdict.details["masks"] = {}
+    _, verdict.least_margin = trained_models.for_wp1()
     for limits in trained_models.limits():
         mask = limits.mask
-        found = verdict.require_gain(trained_models.errors(), trained_models.errors(replacing=mask, by="permuted"))
-        apart, floor = trained_models.divergence(mask, "permuted"), limits.floor.mean()
-        case = "i" if found.verdict == "pass" else "ii" if apart.high else "iii"
-        if case == "iii":
-            undecided.append(found)
-        numbers = f"distance {apart.distance:.2f}, threshold {apart.threshold:.2f}"
+        comparison = verdict.require_gain(trained_models.errors(), trained_models.errors(replacing=mask, by="permuted"))
+        divergence = trained_models.divergence(mask, "permuted")
+        floor = limits.floor.mean()
+        if comparison.verdict == "pass":
+            case = "i"
+        elif divergence.high:
+            case = "ii"
+        else:
+            case = "iii"
+            undecided.append(comparison)
+        numbers = f"distance {divergence.distance:.2f}, threshold {divergence.threshold:.2f}"
         reasons.append(f"For the {mask} mask, {CASES[case]} ({numbers}).")
-        verdict.details["masks"][mask] = {"case": case, **vars(apart), "floor": floor}
+        verdict.details["masks"][mask] = {"case": case, **vars(divergence), "floor": floor}
     if undecided:
-        lacks_data = all(found.lacks_data for found in undecided)
+        lacks_data = all(comparison.lacks_data for comparison in undecided)
         raise Inconclusive(" ".join(reasons), cause=Cause.TOO_ALIKE, lacks_data=lacks_data)
     verdict.only_shows = True  # a gain that fails WP1 still shows that WP1 can tell
     verdict.passes(" ".join([*reasons, "This shows that WP1 can tell, not that the saliency is used."]))

@@ -16,10 +16,12 @@ def test_erasure(trained_models: TrainedModels, verdict: Verdict) -> None:
     """
     verdict.passed = "Removing what the masks rank highest hurts more than removing as much at random."
     verdict.failed = "What the {masks} mask ranks highest matters no more than the rest."
-    intact, verdict.details["curves"] = trained_models.errors().mean(), {}
+    intact = trained_models.errors().mean()
+    verdict.details["curves"] = {}
     for erased in trained_models.erasures():
-        # The mean over the shares, so that no single share is picked.
-        highest, random = (order.map(lambda errors: errors.mean(1)) for order in (erased.highest, erased.random))
+        # The errors are averaged over the shares, so that no single share is picked.
+        highest = erased.highest.map(lambda errors: errors.mean(1))
+        random = erased.random.map(lambda errors: errors.mean(1))
         verdict.require_gain(random, over=highest.named("highest first"))
         curves = {order.name: [intact, *order.profile()] for order in (erased.highest, erased.random, erased.lowest)}
         verdict.details["curves"][erased.mask] = {"shares": [0.0, *erased.shares.profile()]} | curves

@@ -16,7 +16,7 @@ def test_model_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     that doesn't lead a random one: as the layers are randomised from the top down, the rank similarity |ρ| to the
     learned saliency must fall clearly below the halfway mark between 1 and chance. The gain is then that fall.
     """
-    found = trained_models.randomised()
-    if not found.has_weights:
+    randomised = trained_models.randomised()
+    if not randomised.has_weights:
         raise Inconclusive("The model has no parameters to scramble. Keep what it learned in `nn.Parameter`s.")
-    found.require_change(verdict)
+    randomised.require_change(verdict)

@@ -33,26 +33,29 @@ def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
         pytest.skip(f"Placement doesn't apply: {lacking}.")
     if reported := trained_models.idle_masks(in_tuple=True):
         pytest.skip(f"Placement doesn't apply: the suite can't hold the {reported[0]} mask in place.")
-    placed = [found for found in trained_models.placements() if found.placement]
-    unplaced = " and ".join(found.mask for found in trained_models.placements() if not found.placement)
+    placed = [record for record in trained_models.placements() if record.placement]
+    unplaced = " and ".join(record.mask for record in trained_models.placements() if not record.placement)
     if not placed:
         pytest.skip(f"Placement doesn't apply: the cells of the {unplaced} mask aren't places in the input.")
 
     verdict.passed = "The masks are high where the model draws on the input."
-    verdict.passed += f" The {unplaced} mask is left out: its cells aren't places in it." if unplaced else ""
+    if unplaced:
+        verdict.passed += f" The {unplaced} mask is left out: its cells aren't places in it."
     verdict.details["scores"] = {}
-    for found in placed:
-        own = _require_correlation(found.placement, verdict)
-        misplaced = _require_no_mistake_to_fit_better(found.placement, found.misplaced, found.mistakes[0], verdict)
-        if own.verdict == "fail":  # beside an inverted or aimless mask something always scores higher
-            misplaced.decides &= misplaced.control_mean > abs(own.gain) + 2 * own.delta
+    for record in placed:
+        correlation = _require_correlation(record.placement, verdict)
+        misplaced = _require_no_mistake_to_fit_better(record.placement, record.misplaced, record.mistakes[0], verdict)
+        if correlation.verdict == "fail":  # beside an inverted or aimless mask something always scores higher
+            misplaced.decides &= misplaced.control_mean > abs(correlation.gain) + 2 * correlation.delta
         else:
-            _require_reliance_to_follow(found.following, verdict)
-        verdict.details["scores"][found.mask] = {"r": own.gain, "misplaced": misplaced.control_mean}
+            _require_reliance_to_follow(record.following, verdict)
+        verdict.details["scores"][record.mask] = {"r": correlation.gain, "misplaced": misplaced.control_mean}
 
-    if failures := [row for row in verdict.comparisons if row.decides and row.verdict == "fail"]:
+    failures = [row for row in verdict.comparisons if row.decides and row.verdict == "fail"]
+    if failures:
         raise Unfaithful(" ".join(f"The {row.mask} mask {row.reason}." for row in failures))
-    if broken := sum(int(each.sum()) for each in trained_models["not_finite"]):
+    broken = sum(int(not_finite.sum()) for not_finite in trained_models["not_finite"])
+    if broken:
         raise Inconclusive(
             f"The gradient is NaN or infinite for {broken} sample(s). Look for a root or a division at zero."
         )
@@ -60,47 +63,52 @@ def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
 
 def _require_correlation(scores: Scores, verdict: Verdict) -> Comparison:
     margin = verdict.thresholds.placement_margin
-    found = verdict.require_above(scores.map(_known), margin)
-    found.control = "no correlation"
-    if any(np.isnan(each).all() for each in scores):
-        found.settle("inconclusive", "the mask is flat, or has no finite gradient, so it marks no place")
-    elif found.verdict == "fail":
-        fault = "is inverted" if found.high is not None and found.high < -margin else "is not high where it matters"
-        numbers = f"{found.gain:.2f}, and {margin:g} is needed"
-        found.reason = f"{fault}: its correlation with the model's reliance on the input is {numbers}"
-    return found
+    comparison = verdict.require_above(scores.map(_known), margin)
+    comparison.control = "no correlation"
+    if any(np.isnan(model_scores).all() for model_scores in scores):
+        comparison.settle("inconclusive", "the mask is flat, or has no finite gradient, so it marks no place")
+    elif comparison.verdict == "fail":
+        is_inverted = comparison.high is not None and comparison.high < -margin
+        fault = "is inverted" if is_inverted else "is not high where it matters"
+        numbers = f"{comparison.gain:.2f}, and {margin:g} is needed"
+        comparison.reason = f"{fault}: its correlation with the model's reliance on the input is {numbers}"
+    return comparison
 
 
-def _require_no_mistake_to_fit_better(own: Scores, others: Scores, names: np.ndarray, verdict: Verdict) -> Comparison:
+def _require_no_mistake_to_fit_better(
+    placement: Scores, misplaced: Scores, names: np.ndarray, verdict: Verdict
+) -> Comparison:
     """The best of the usual indexing mistakes decides only where it beats the mask by the margin."""
-    margin, mistaken = verdict.thresholds.placement_margin, others.map(_known)
-    best = int(np.argmax(np.mean([each.mean(0) for each in mistaken], axis=0)))
+    margin = verdict.thresholds.placement_margin
+    mistaken = misplaced.map(_known)
+    mean_by_mistake = np.mean([model_scores.mean(0) for model_scores in mistaken], axis=0)
+    best = int(np.argmax(mean_by_mistake))
     mistake = str(names[best])
     theirs = mistaken.map(lambda scores: scores[:, best]).named(f"the mask {mistake}")
-    found = verdict.require_above(own.map(_known), -margin, over=theirs)
-    found.decides = found.gain <= -margin
-    if found.decides and found.high is not None and found.high < 0:
-        scores = f"r = {found.control_mean:.2f}, not {found.candidate_mean:.2f}"
-        found.settle(
+    comparison = verdict.require_above(placement.map(_known), -margin, over=theirs)
+    comparison.decides = comparison.gain <= -margin
+    if comparison.decides and comparison.high is not None and comparison.high < 0:
+        scores = f"r = {comparison.control_mean:.2f}, not {comparison.candidate_mean:.2f}"
+        comparison.settle(
             "fail", f"fits the model's reliance better when {mistake} ({scores}): look for an indexing mistake"
         )
-    return found
+    return comparison
 
 
 def _require_reliance_to_follow(scores: Scores, verdict: Verdict) -> None:
     """A map can lie in the right place and steer nothing. Where reliance never changes, that is for WP1 to say."""
-    if any(np.isnan(each).mean() > 0.5 for each in scores):
+    if any(np.isnan(model_scores).mean() > 0.5 for model_scores in scores):
         return
-    found = verdict.require_above(scores.map(_known), verdict.thresholds.placement_margin)
-    found.control = "not following a moved mask"
-    found.decides = found.verdict == "fail" and found.low is not None and found.low <= 0
-    if found.decides:
-        found.reason = (
+    comparison = verdict.require_above(scores.map(_known), verdict.thresholds.placement_margin)
+    comparison.control = "not following a moved mask"
+    comparison.decides = comparison.verdict == "fail" and comparison.low is not None and comparison.low <= 0
+    if comparison.decides:
+        comparison.reason = (
             "is read only as a checksum: moving it changes what the model draws on, but not towards where it now is "
-            f"(r = {found.gain:.2f})"
+            f"(r = {comparison.gain:.2f})"
         )
 
 
 def _known(scores: np.ndarray) -> np.ndarray:
-    """Without the samples that have no score, unless none has one."""
+    """Leave out the samples that have no score, unless none has one."""
     return np.zeros(scores.shape) if np.isnan(scores).all() else np.ma.masked_invalid(scores)

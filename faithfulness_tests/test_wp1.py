@@ -22,15 +22,16 @@ def test_wp1(trained_models: TrainedModels, verdict: Verdict) -> None:
     verdict.passed = "The learned masks beat random, permuted and constant ones."
     verdict.failed = "The model does not need what its {masks} mask marks."
     models, verdict.least_margin = trained_models.for_wp1()
-    learned, masks = models.errors(), models.masks
+    learned = models.errors()
+    masks = models.masks
     if models is not trained_models:
         verdict.passed = "Random, permuted and constant masks all change the model's outputs. There are no labels."
     unreachable = trained_models.idle_masks(in_tuple=True)
     for mask in masks:
         for control in CONTROLS:
-            found = verdict.require_gain(learned, over=models.errors(replacing=mask, by=control))
+            comparison = verdict.require_gain(learned, over=models.errors(replacing=mask, by=control))
             if mask in unreachable:
-                found.settle("inconclusive", "the suite can't intervene")
+                comparison.settle("inconclusive", "the suite can't intervene")
     if len(masks) > 1:
         for control in CONTROLS:
             together = verdict.require_gain(learned, over=models.errors(by=control), decides=False)

@@ -23,28 +23,36 @@ def test_wp2(trained_models: TrainedModels, verdict: Verdict) -> None:
     """
     verdict.passed = "A twin without context does better with this model's masks than with its own."
     verdict.failed = "This model's masks bring no context to a twin that has none."
-    models, masks, amount = trained_models, trained_models.twin_masks(), verdict.words.amount
-    guided, generic = models.errors(by="twin_guided"), bool(models["generic_twin"][0])
+    models = trained_models
+    masks = models.twin_masks()
+    amount = verdict.words.amount
+    guided = models.errors(by="twin_guided")
+    generic = bool(models["generic_twin"][0])
     from_own = max(mask.divergence(verdict.thresholds) for mask in masks)
     from_random = max(models.divergence(mask, "random") for mask in models.masks)
-    own = verdict.require_gain(guided, over=models.errors(by="twin_own").named("twin_own", from_own))
+    over_own_twin = verdict.require_gain(guided, over=models.errors(by="twin_own").named("twin_own", from_own))
     # The suite's twin is another network than the model, so a gap between them may come from size alone.
     verdict.require_gain(guided, over=models.errors(by="random").named("random", from_random), decides=not generic)
 
-    error, ridge = guided.mean(), models["ridge"].mean()
-    context = {each.mask: (each.context.mean(), each.floor.mean()) for each in masks if generic}
+    error = guided.mean()
+    ridge = models["ridge"].mean()
+    context: dict[str, tuple[float, float]] = {}
+    if generic:
+        context = {record.mask: (record.context.mean(), record.floor.mean()) for record in masks}
     verdict.details |= {
         "twin": "the suite's" if generic else "the model's own",
         "ridge_error": ridge,
         "context": {mask: {"shift": shift, "floor": floor} for mask, (shift, floor) in context.items()},
         "published_measures": models.published_measures(),
     }
-    if "constant-guess" in models and error >= (guess := models["constant-guess"].mean()):
-        raise Inconclusive(
-            f"The guided twin ({amount(error)}) is no better than the constant guess ({amount(guess)}), so it shows "
-            f"nothing. Train longer{models.longer_training}, or name a stronger `twin`."
-        )
-    if ridge - error < max(own.delta, verdict.thresholds.smallest_gain * abs(ridge)):
+    if "constant-guess" in models:
+        guess = models["constant-guess"].mean()
+        if error >= guess:
+            raise Inconclusive(
+                f"The guided twin ({amount(error)}) is no better than the constant guess ({amount(guess)}), so it "
+                f"shows nothing. Train longer{models.longer_training}, or name a stronger `twin`."
+            )
+    if ridge - error < max(over_own_twin.delta, verdict.thresholds.smallest_gain * abs(ridge)):
         raise Inconclusive(
             f"The masks leak the answer: a ridge regression from them alone errs by {amount(ridge)}, and the guided "
             f"twin by {amount(error)}. Only masks that don't encode {verdict.words.target} can be judged."
