@@ -45,53 +45,77 @@ def read_accepted(path: Path) -> Accepted:
         raise BadInput(f"The accepted file {path} can't be read as UTF-8 TOML: {error}") from error
     for key in document:
         require_known(f"key in {path}", key, ("format", "accepted"))
-    if (version := document.get("format", 1)) not in (1, FORMAT):
+    version = document.get("format", 1)
+    if version not in (1, FORMAT):
         raise BadInput(f"The accepted file {path} has format {version!r}. This release reads 1 and {FORMAT}.")
-    tables, accepted = document.get("accepted", []), {}
-    for number, table in enumerate(tables if isinstance(tables, list) else [{}], 1):
-        entry = _entry(table, f"{path}, entry {number}", version)
-        if version > 1 and (table["variant"], table["criterion"]) in accepted:
-            raise BadInput(
-                f"{path}, entry {number}: {table['variant']} {table['criterion']} is listed twice. Keep one."
-            )
-        accepted[table["variant"], table["criterion"]] = entry
+    tables = document.get("accepted", [])
+    if not isinstance(tables, list):
+        tables = [{}]  # An empty entry is refused, with a message that says what one needs.
+    accepted: Accepted = {}
+    for number, table in enumerate(tables, 1):
+        where = f"{path}, entry {number}"
+        entry = _entry(table, where, version)
+        pair = (table["variant"], table["criterion"])
+        if version > 1 and pair in accepted:
+            raise BadInput(f"{where}: {table['variant']} {table['criterion']} is listed twice. Keep one.")
+        accepted[pair] = entry
     return accepted
 
 
 def as_entries(accepted: Accepted) -> list[dict[str, Any]]:
     return [
-        {"variant": variant, "criterion": criterion, "verdict": entry.verdict}
-        | {"failed_folds": list(entry.failed_folds), "reason": entry.reason}
+        {
+            "variant": variant,
+            "criterion": criterion,
+            "verdict": entry.verdict,
+            "failed_folds": list(entry.failed_folds),
+            "reason": entry.reason,
+        }
         for (variant, criterion), entry in sorted(accepted.items())
     ]
 
 
 def write_accepted(path: Path, accepted: Accepted) -> None:
-    entries = [entry | {"verdict": entry["verdict"] or "fail"} for entry in as_entries(accepted)]
-    tables = [f"\n[[accepted]]\n{''.join(_line(*pair) for pair in entry.items() if pair[1])}" for entry in entries]
-    replace_file(path, f"format = {FORMAT}\n{''.join(tables)}")
+    lines = [f"format = {FORMAT}\n"]
+    for entry in as_entries(accepted):
+        entry["verdict"] = entry["verdict"] or "fail"
+        lines.append("\n[[accepted]]\n")
+        lines += [_line(key, value) for key, value in entry.items() if value]
+    replace_file(path, "".join(lines))
 
 
 def updated(accepted: Accepted, findings: list[Finding], folds: int) -> Accepted:
     """Accept just what blocks. Existing reasons are kept, and so is what an entry says of tests that didn't run."""
     result = dict(accepted)
     for pair, group in _by_pair(findings).items():
-        blocking = sorted((f for f in group if f["blocks"]), key=lambda finding: finding["fold"] is not None)
-        before = accepted.get(pair) or Entry(blocking[0]["reason"] if blocking else "", "pass")
-        ran = {finding["fold"]: finding for finding in group}
-        verdict = (
-            (before.verdict or "fail") if None not in ran else ran[None]["verdict"] if ran[None]["blocks"] else "pass"
-        )
-        failed = [k for k in range(folds) if (ran[k]["blocks"] if k in ran else before.covers("fail", k))]
-        if verdict == "pass" and not failed:
+        blocking = [finding for finding in group if finding["blocks"]]
+        blocking.sort(key=lambda finding: finding["fold"] is not None)  # The pooled test's reason is preferred.
+        reason = blocking[0]["reason"] if blocking else ""
+        before = accepted.get(pair) or Entry(reason, "pass")
+        by_fold = {finding["fold"]: finding for finding in group}
+
+        if None not in by_fold:
+            verdict = before.verdict or "fail"
+        elif by_fold[None]["blocks"]:
+            verdict = by_fold[None]["verdict"]
+        else:
+            verdict = "pass"
+
+        failed_folds = []
+        for fold in range(folds):
+            has_failed = by_fold[fold]["blocks"] if fold in by_fold else before.covers("fail", fold)
+            if has_failed:
+                failed_folds.append(fold)
+
+        if verdict == "pass" and not failed_folds:
             result.pop(pair, None)
         else:
-            result[pair] = Entry(before.reason, verdict, () if verdict == "fail" else tuple(failed))
+            result[pair] = Entry(before.reason, verdict, () if verdict == "fail" else tuple(failed_folds))
     return result
 
 
 def review(entries: list[dict[str, Any]], findings: list[Finding], study: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Each entry with its status: "needed", "exceeded", "now passes", "not needed", "not run" or "matches nothing"."""
+    """Give each entry a status: "needed", "exceeded", "now passes", "not needed", "not run" or "matches nothing"."""
     groups = _by_pair(findings)
 
     def status(variant: str, criterion: str) -> str:

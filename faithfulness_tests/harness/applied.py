@@ -14,14 +14,21 @@ OF_FILES = ("frame_step", "black_level", "white_level", "transfer", "pan_photos"
 
 
 def applied(study: Study, names: Collection[str], criteria: Collection[Criterion], has_digits: bool) -> list[str]:
-    """Among the `names`. A criterion of the user's may read any threshold."""
+    """Return the settings among `names` that had an effect. A criterion of the user's may read any threshold."""
     idle: set[str] = set()
     if all(is_suites(criterion.test) for criterion in criteria):
-        idle |= {name for criterion in built_in().values() for name in criterion.settings}
-        idle -= {name for criterion in criteria for name in criterion.settings}
-    idle |= set(OF_TRAINING) if study.all_pretrained else set()
-    idle |= set(OF_FILES) if study.data is None else set()
-    idle |= {"encoder_weights"} if study.scale != "paper" else set()
-    idle |= {"rule"} if study.rule == Study.rule else set()
-    idle |= {name for name in names if name.startswith("digits.") and not has_digits}
+        for criterion in built_in().values():
+            idle.update(criterion.settings)
+        for criterion in criteria:
+            idle.difference_update(criterion.settings)
+    if study.all_pretrained:
+        idle.update(OF_TRAINING)
+    if study.data is None:
+        idle.update(OF_FILES)
+    if study.scale != "paper":
+        idle.add("encoder_weights")
+    if study.rule == Study.rule:
+        idle.add("rule")
+    if not has_digits:
+        idle.update(name for name in names if name.startswith("digits."))
     return [name for name in names if name not in idle]

@@ -55,10 +55,12 @@ class RemoteTraining:
         os.chdir(self.working_folder)
         if self.slot is not None:
             os.environ.pop(VISIBLE_GPUS, None)
-            os.environ.update({} if self.visible_gpus is None else {VISIBLE_GPUS: self.visible_gpus})
+            if self.visible_gpus is not None:
+                os.environ[VISIBLE_GPUS] = self.visible_gpus
         experiments = open_experiments(self.options, Store(self.options.store, self.run), self.slot or 0)
         experiment = experiments[self.origin[0]]
-        job = next((job for job in with_needs([job_of(experiment, *self.origin[1:])]) if job.key == self.key), None)
+        root = job_of(experiment, *self.origin[1:])
+        job = next((job for job in with_needs([root]) if job.key == self.key), None)
         if job is None:
             raise RuntimeError("This node sees other code, library versions or data than the run that sent the job.")
         experiment.store.locks.keep(need.key for need in with_needs([job]))
@@ -79,11 +81,13 @@ class Cluster:
         import submitit
 
         require_known("cluster", options.cluster, ("slurm", "local"))
-        self.options, self.queue = options, Queue() if options.cluster == "slurm" else None
+        self.options = options
+        self.queue = Queue() if options.cluster == "slurm" else None
         parameters: dict[str, Any] = DEFAULTS | dict(map(cluster_parameter, options.cluster_option))
         self.shares_gpus = options.cluster == "local" and not any(name.endswith("gpus_per_node") for name in parameters)
         gpus = 0 if options.device == "cpu" else torch.cuda.device_count()
-        self.most_at_once = parameters.pop("max_jobs", 1000 if self.queue else gpus or os.cpu_count() or 1)
+        local_slots = gpus or os.cpu_count() or 1
+        self.most_at_once = parameters.pop("max_jobs", 1000 if self.queue else local_slots)
         if type(self.most_at_once) is not int or self.most_at_once < 1:
             raise BadInput(
                 f"The cluster option max_jobs is {self.most_at_once!r}. It must be a whole number, at least 1."
@@ -97,8 +101,7 @@ class Cluster:
 
     def train(self, jobs: list[Job], scheduler: Scheduler, experiments: Experiments) -> None:
         """One worker submits each training as its guide arrives. The others wait here."""
-        roots = [((k, *origin), job) for k, each in enumerate(experiments) for origin, job in each.origins.items()]
-        origins = {job.key: origin for origin, root in reversed(roots) for job in with_needs([root])}
+        origins = _origins(experiments)
         running: dict[int, tuple[Job, Any]] = {}  # by slot
         with FileLock(scheduler.run_state.folder / "cluster"):
             waiting = [job for job in jobs if job.trains and not scheduler.settled(job)]
@@ -142,15 +145,28 @@ class Cluster:
             scheduler.progress.advance(job, 1)
 
 
+def _origins(experiments: Experiments) -> dict[str, tuple[int, Plan, str, int, int]]:
+    """Map each job's key to the first origin from which a node can make that job again."""
+    origins: dict[str, tuple[int, Plan, str, int, int]] = {}
+    for number, experiment in enumerate(experiments):
+        for origin, root in experiment.origins.items():
+            for job in with_needs([root]):
+                origins.setdefault(job.key, (number, *origin))
+    return origins
+
+
 def cluster_parameter(setting: str) -> tuple[str, Any]:
     name, equals, text = setting.partition("=")
     if not equals:
         raise BadInput(f"The cluster option {setting!r} must read KEY=VALUE, like slurm_partition=gpu.")
-    name, text = name.strip(), text.strip()
+    name = name.strip()
+    text = text.strip()
     if text.lower() in ("true", "false"):
         return name, text.lower() == "true"
     with suppress(ValueError):
-        return name, float(text) if name.endswith("mem_gb") and not text.isdecimal() else int(text)
+        if name.endswith("mem_gb") and not text.isdecimal():
+            return name, float(text)
+        return name, int(text)
     return name, text
 
 
@@ -160,20 +176,30 @@ class Queue:
         self._suspects: set[str] = set()
 
     def ended(self, jobs: Collection[Any]) -> dict[str, str]:
-        """submitit's jobs by id, each with its last state. One being requeued can look ended, but only once."""
+        """Return the last state of each of submitit's jobs that has ended, by its id.
+
+        A job that is being requeued can look ended, but only once. So it must look ended twice in a row.
+        """
         if not jobs or time.monotonic() - self._asked < INTERVAL:
             return {}
-        self._asked, ids = time.monotonic(), [job.job_id for job in jobs]
-        if (states := _queued(ids)) is None:
+        self._asked = time.monotonic()
+        ids = [job.job_id for job in jobs]
+        states = _queued(ids)
+        if states is None:
             states = {job.job_id: job.state.partition(" ")[0] for job in jobs}  # the accounting's, or UNKNOWN
-        over = {job: states.get(job, "gone from the queue") for job in ids if states.get(job, "FAILED") in ENDED}
-        confirmed = {job: state for job, state in over.items() if job in self._suspects}
-        self._suspects = set(over)
+        look_ended: dict[str, str] = {}
+        for job_id in ids:
+            if job_id not in states:
+                look_ended[job_id] = "gone from the queue"
+            elif states[job_id] in ENDED:
+                look_ended[job_id] = states[job_id]
+        confirmed = {job_id: state for job_id, state in look_ended.items() if job_id in self._suspects}
+        self._suspects = set(look_ended)
         return confirmed
 
 
 def _queued(ids: Collection[str]) -> dict[str, str] | None:
-    """None if the scheduler doesn't answer, which says nothing about any job."""
+    """Ask Slurm for each job's state. Return None if it doesn't answer, which says nothing about any job."""
     command = ["squeue", "--noheader", "--states=all", "--format=%i %T", f"--jobs={','.join(ids)}"]
     try:
         done = subprocess.run(command, capture_output=True, text=True)
@@ -181,4 +207,5 @@ def _queued(ids: Collection[str]) -> dict[str, str] | None:
         return None
     if done.returncode and "Invalid job id" not in done.stderr:
         return None
-    return {row[0]: row[1] for row in map(str.split, done.stdout.splitlines()) if len(row) > 1}
+    rows = [line.split() for line in done.stdout.splitlines()]
+    return {row[0]: row[1] for row in rows if len(row) > 1}

@@ -16,53 +16,71 @@ from faithfulness_tests.study import Study
 
 
 def store_lines(options: Options) -> Iterator[str]:
-    limits, store = Limits.parse(options.prune), Store(options.store)
+    limits = Limits.parse(options.prune)
+    store = Store(options.store)
     if options.prune and store.root.is_dir():
         if options.dry_run:
             raise BadInput("--faithfulness-prune has no dry run. See what is there with --faithfulness-list-store.")
         store.create()
         removed, spared = prune(store, limits)
-        yield f"Removed {_tally(removed)}." + (f" Kept {_tally(spared)} for a running study." if spared else "")
+        kept = f" Kept {_tally(spared)} for a running study." if spared else ""
+        yield f"Removed {_tally(removed)}.{kept}"
     present = entries(store)
     if options.list_store and present:
         yield from _table(present)
     yield one_line(f"The store {options.store} holds {_tally(present)}.")
-    if old := [file for file in (options.store / "v1").glob("*") if file.is_file()]:
-        size = size_text(sum(file.stat().st_size for file in old))
+    v1_files = [file for file in (options.store / "v1").glob("*") if file.is_file()]
+    if v1_files:
+        size = size_text(sum(file.stat().st_size for file in v1_files))
         yield f"Its folder v1 holds {size} more, from release 0.1. Pruning leaves that: migrate it, and then delete it."
 
 
 def _table(present: list[Entry]) -> list[str]:
-    """A row for each model and data set. A variant's measurements, and all figures, take one each."""
+    """List the store with a row for each model and data set. A variant's measurements share one, as do all figures."""
     rows: dict[tuple[str, ...], list[Entry]] = {}
     for entry in present:
-        record, kinds = entry.record, {file.suffix for file in entry.files}
-        variant, what = str(record.get("variant", "")), str(record.get("what", "damaged or unfinished"))
-        if kinds & {".measurement", ".rendered"}:
-            row = (variant, "measurements" if variant else "figures", "", "")
-        else:
-            fold = f"{record.get('fold', '')}" + (f", repeat {record['repeat']}" if record.get("repeat") else "")
-            row = (variant, f"{what} (unfinished)" if ".epoch" in kinds else what, fold, entry.key[:8])
-        rows.setdefault(row, []).append(entry)
+        rows.setdefault(_row_names(entry), []).append(entry)
     table = [["variant or data", "what", "fold", "key", "size", "last used"]]
-    for names, own in sorted(rows.items(), key=lambda item: item[0][:3]):
-        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(max(entry.used for entry in own)))
-        table.append([*map(one_line, names), size_text(sum(entry.size for entry in own)), used])
+    for names, row_entries in sorted(rows.items(), key=lambda item: item[0][:3]):
+        size = size_text(sum(entry.size for entry in row_entries))
+        last_used = time.localtime(max(entry.used for entry in row_entries))
+        table.append([*map(one_line, names), size, time.strftime("%Y-%m-%d %H:%M", last_used)])
     return aligned(table)
 
 
-def _tally(some: list[Entry]) -> str:
-    return f"{len(some):,} {'entry' if len(some) == 1 else 'entries'} ({size_text(sum(entry.size for entry in some))})"
+def _row_names(entry: Entry) -> tuple[str, str, str, str]:
+    """Return the first four cells of the row in which an entry is listed."""
+    record = entry.record
+    suffixes = {file.suffix for file in entry.files}
+    variant = str(record.get("variant", ""))
+    if suffixes & {".measurement", ".rendered"}:
+        return variant, "measurements" if variant else "figures", "", ""
+    what = str(record.get("what", "damaged or unfinished"))
+    if ".epoch" in suffixes:
+        what += " (unfinished)"
+    fold = str(record.get("fold", ""))
+    if record.get("repeat"):
+        fold += f", repeat {record['repeat']}"
+    return variant, what, fold, entry.key[:8]
+
+
+def _tally(counted: list[Entry]) -> str:
+    noun = "entry" if len(counted) == 1 else "entries"
+    size = size_text(sum(entry.size for entry in counted))
+    return f"{len(counted):,} {noun} ({size})"
 
 
 def site_lines(options: Options, given: tuple[Study, str] | None) -> list[str]:
     store = Store(options.store)
     store.create()
+    lines: list[str] = []
     try:
-        experiment, lines = open_experiments(options, store, given=given)[0], []
+        experiment = open_experiments(options, store, given=given)[0]
         for name in options.variant or experiment.study.judged:
             require_known("variant", name, experiment.study.judged)
-            lines += [one_line(f"{name}:"), *(f"  {line}" for line in _of_variant(Trial(experiment, name, 0, 0))), ""]
+            lines.append(one_line(f"{name}:"))
+            lines += [f"  {line}" for line in _of_variant(Trial(experiment, name, 0, 0))]
+            lines.append("")
     finally:
         store.locks.release()
     return [*lines, "Paste one as the Variant's `sites`, or join several under names of their own."]
@@ -71,11 +89,11 @@ def site_lines(options: Options, given: tuple[Study, str] | None) -> list[str]:
 def _of_variant(trial: Trial) -> list[str]:
     network = Network(trial)
     try:
-        found = candidate_sites(network.view(network.untrained(), trial.split, with_sites=False))
+        candidates = candidate_sites(network.view(network.untrained(), trial.split, with_sites=False))
     except Exception as error:
         raise BadInput(
             f"Variant {trial.name!r} can't be run on the data: {error!r}. For a model with its own calling "
             "convention, give `forward`. For one that takes a sample at a time, give `max_batch=1`."
         ) from error
-    rows = [[each.as_argument, each.shape] for each in found]
+    rows = [[site.as_argument, site.shape] for site in candidates]
     return aligned(rows) or ["No softmax, sigmoid, attention or map of weights runs. Its `explainers` can be judged."]

@@ -35,7 +35,8 @@ def start(config: pytest.Config) -> object:
 
 class DryRun:
     def __init__(self, lines: list[str], errors: list[str]) -> None:
-        self.lines, self.errors = lines + [f"\nError: {error}" for error in errors], errors
+        self.lines = lines + [f"\nError: {error}" for error in errors]
+        self.errors = errors
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
@@ -48,7 +49,9 @@ class DryRun:
 
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
-        self.config, self.run_state, self.options = config, config.stash[RUN_STATE], options.read(config)
+        self.config = config
+        self.run_state = config.stash[RUN_STATE]
+        self.options = options.read(config)
         self.manifest = self.run_state.read("manifest")
         # The report reads the store after the workers, who kept these entries so far, have gone.
         self.store = Store(self.options.store)
@@ -72,18 +75,20 @@ class Controller:
             config.add_cleanup(partial(signal.signal, signal.SIGTERM, previous))  # type: ignore[arg-type]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        nodeid = report.nodeid if report.nodeid in self.manifest["tests"] else report.nodeid.rpartition("@")[0]
-        if nodeid not in self.manifest["tests"]:
+        tests = self.manifest["tests"]
+        nodeid = report.nodeid if report.nodeid in tests else report.nodeid.rpartition("@")[0]
+        if nodeid not in tests:
             return
+        criterion = tests[nodeid]["criterion"]
         finding = dict(report.user_properties).get("finding")
         if isinstance(finding, str):
             self.findings[nodeid] = json.loads(finding)
             self.judged |= _judges(self.findings[nodeid])
-        elif report.failed and (report.when != "call" or self.manifest["tests"][nodeid]["criterion"]):
+        elif report.failed and (report.when != "call" or criterion):
             crash = getattr(report.longrepr, "reprcrash", None)
-            message = (crash.message if crash else str(report.longrepr)).removeprefix("JobFailed: ")
-            self.problems[nodeid] = message.partition("\n")[0]
-        elif report.when == "call" and not self.manifest["tests"][nodeid]["criterion"]:
+            message = crash.message if crash else str(report.longrepr)
+            self.problems[nodeid] = message.removeprefix("JobFailed: ").partition("\n")[0]
+        elif report.when == "call" and not criterion:
             self.judged |= not report.skipped or hasattr(report, "wasxfail")
         if report.when == "teardown":
             self.finished.add(nodeid)
@@ -104,9 +109,9 @@ class Controller:
         if self.run_state.lost_workers:
             troubles.append(f"{self.run_state.lost_workers} worker process(es) died.")
         measurements = Measurements(self.store, self.manifest["measurements"], self.run_state.read("illustrations"))
-        self.document = document = self._document(measurements, troubles)
-        named = self.manifest["accepted_file"]
-        self.lines = terminal_lines(document, typed_command(self.config), named and _nearby(Path(named)))
+        document = self._document(measurements, troubles)
+        self.document = document
+        self.lines = terminal_lines(document, typed_command(self.config), self._accepted_file())
         succeeded = document["complete"] and self.judged and not falls(document)
         try:
             write_findings(self.options.report, document)
@@ -124,40 +129,59 @@ class Controller:
         terminalreporter.line("\n".join(self.lines))
 
     def _document(self, measurements: Measurements | None, troubles: list[str]) -> dict[str, Any]:
-        tests = self.manifest["tests"]
-        findings = [self.findings[nodeid] for nodeid in tests if nodeid in self.findings]
-        missing = [
-            test | {"reason": self.problems.get(nodeid, "The test did not finish."), "error": nodeid in self.problems}
-            for nodeid, test in tests.items()
-            if nodeid not in self.findings
-            and (test["criterion"] or nodeid in self.problems or nodeid not in self.finished)
-        ]
-        ran = list(self.run_state.read_all("ran-").values())
-        named = self.manifest["accepted_file"]
-        study, loaded = self.manifest["study"], self.run_state.read_all("libraries-").values()
-        revision = next((row["revision"] for row in study["variants"].values()), None)
-        run = self.provenance | {
-            "rerun": rerun(self.config, self.options, revision),
-            "libraries": versions([SUITE, *sorted({name for own in (*loaded, study["libraries"]) for name in own})]),
-            "accepted_file": named and anonymous(_nearby(Path(named))),
-            "seconds": time.time() - self.run_state.began,
-            "trained": sum(job["kind"] == "model" for job in ran),
-            "measured": sum(job["kind"] != "model" for job in ran),
-            "cpu_seconds": sum(job["cpu_seconds"] for job in ran),
-            "cpu_seconds_by_variant": {
-                name: sum(job["cpu_seconds"] for job in ran if job["variant"] == name)
-                for name in sorted({job["variant"] for job in ran})
-            },
-        }
+        findings = [self.findings[nodeid] for nodeid in self.manifest["tests"] if nodeid in self.findings]
+        missing = self._missing_tests()
+        run = self._run_details()
         entries = accepted.review(self.manifest["accepted"], findings, self.manifest["study"])
         document = assemble(self.manifest, findings, missing, troubles, entries, run, measurements, self.earlier)
-        document |= {"judged": self.judged, "called": called(document)}
+        document["judged"] = self.judged
+        document["called"] = called(document)
         document["ranking"] = ranking(document, measurements) if measurements else []
         document["sample_scores"] = sample_scores(document, measurements) if measurements else []
         if self.earlier:
             max_drop = None if self.options.max_drop is None else float(self.options.max_drop)
             document["changes"] |= {"max_drop": max_drop, "scores": score_changes(self.earlier, document, max_drop)}
         return document
+
+    def _missing_tests(self) -> list[dict[str, Any]]:
+        """List the criteria's tests that gave no finding, and any other test that had an error or didn't finish."""
+        missing = []
+        for nodeid, test in self.manifest["tests"].items():
+            if nodeid in self.findings:
+                continue
+            has_error = nodeid in self.problems
+            if test["criterion"] or has_error or nodeid not in self.finished:
+                reason = self.problems.get(nodeid, "The test did not finish.")
+                missing.append(test | {"reason": reason, "error": has_error})
+        return missing
+
+    def _run_details(self) -> dict[str, Any]:
+        """Say how to repeat this run, and what it cost."""
+        study = self.manifest["study"]
+        jobs_run = list(self.run_state.read_all("ran-").values())
+        libraries = set(study["libraries"])
+        for loaded_by_worker in self.run_state.read_all("libraries-").values():
+            libraries.update(loaded_by_worker)
+        revision = next((row["revision"] for row in study["variants"].values()), None)
+        accepted_file = self._accepted_file()
+        return self.provenance | {
+            "rerun": rerun(self.config, self.options, revision),
+            "libraries": versions([SUITE, *sorted(libraries)]),
+            "accepted_file": anonymous(accepted_file) if accepted_file else None,
+            "seconds": time.time() - self.run_state.began,
+            "trained": sum(job["kind"] == "model" for job in jobs_run),
+            "measured": sum(job["kind"] != "model" for job in jobs_run),
+            "cpu_seconds": sum(job["cpu_seconds"] for job in jobs_run),
+            "cpu_seconds_by_variant": {
+                name: sum(job["cpu_seconds"] for job in jobs_run if job["variant"] == name)
+                for name in sorted({job["variant"] for job in jobs_run})
+            },
+        }
+
+    def _accepted_file(self) -> str | None:
+        """Return the path by which to show the study's own accepted file, if it has one."""
+        path = self.manifest["accepted_file"]
+        return _nearby(Path(path)) if path else None
 
     def _write_page(self, document: dict[str, Any], measurements: Measurements) -> None:
         if self.options.no_page:
@@ -176,9 +200,10 @@ class Controller:
             before = accepted.read_accepted(target) if target.exists() else {}
             folds = max(document["study"]["folds"], document["study"]["beside"]["folds"])
             accepted.write_accepted(target, accepted.updated(before, document["findings"], folds))
-            named = self.manifest["accepted_file"]
-            then = "run again" if named and Path(named).resolve() == target.resolve() else "name it in the study"
-            self.lines.append(f"Wrote the accepted file {_nearby(target)}. Review it, then {then}.")
+            studys_file = self.manifest["accepted_file"]
+            is_in_use = studys_file and Path(studys_file).resolve() == target.resolve()
+            next_step = "run again" if is_in_use else "name it in the study"
+            self.lines.append(f"Wrote the accepted file {_nearby(target)}. Review it, then {next_step}.")
 
 
 def _judges(finding: dict[str, Any]) -> bool:

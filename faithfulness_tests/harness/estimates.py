@@ -13,18 +13,26 @@ from faithfulness_tests.store.jobs import MODEL, Job
 LONG = 600  # seconds
 # For one sample, if no test stops early: two maps' removals for three criteria, the blind maps and the reference. A
 # backward pass counts as two.
-REMOVALS, INTEGRATING = 2 * 3 * 6 + 2 * 6 + 50, 3 * 16 * 3
+REMOVALS = 2 * 3 * 6 + 2 * 6 + 50
+INTEGRATING = 3 * 16 * 3
 PER_FEATURE = 8  # at most: among a few features, removals repeat
 
 
 def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> dict[str, list[str]]:
-    """The lines to show, and the errors. `raised` holds those that the checks before training met."""
-    lines, total, missing, errors = [], 0.0, 0, {job.variant: message for job, message in raised.items()}
-    timed: dict[tuple[str, str], float | str] = {}  # one rehearsal serves all folds
+    """Return the lines to show, and the errors. `raised` holds the errors that the checks before training met."""
+    lines: list[str] = []
+    total_seconds = 0.0
+    untrained = 0
+    errors = {job.variant: message for job, message in raised.items()}
+    # One rehearsal serves all folds. It gives the seconds, or a text that says why they are unknown.
+    timed: dict[tuple[str, str], float | str] = {}
     models = [job for job in jobs if job.kind == MODEL]
     for job in models:
-        if scheduler.stored(job) or not job.trains:
-            lines.append(f"{'stored' if scheduler.stored(job) else 'load':8}{job.label}")
+        if scheduler.stored(job):
+            lines.append(f"{'stored':8}{job.label}")
+            continue
+        if not job.trains:
+            lines.append(f"{'load':8}{job.label}")
             continue
         kind = job.variant, job.what
         if kind not in timed:
@@ -33,18 +41,21 @@ def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> di
             except (Exception, SystemExit) as error:
                 timed[kind] = f"it raises {error!r}"
                 errors.setdefault(job.variant, describe(job, error))
-        seconds, missing = timed[kind], missing + 1
+        untrained += 1
+        seconds = timed[kind]
         if isinstance(seconds, str):
             lines.append(f"{'train':8}{job.label} ({seconds})")
             continue
-        done = len((scheduler.store.read_state("epoch", job.key) or {}).get("losses", ()))
-        seconds *= 1 - done / max(job.epochs, 1)
-        total += seconds
-        lines.append(f"{'train':8}{job.label} (about {_duration(seconds)}{f', from epoch {done + 1}' if done else ''})")
+        last_epoch = scheduler.store.read_state("epoch", job.key) or {}
+        epochs_done = len(last_epoch.get("losses", ()))
+        seconds *= 1 - epochs_done / max(job.epochs, 1)
+        total_seconds += seconds
+        resumes = f", from epoch {epochs_done + 1}" if epochs_done else ""
+        lines.append(f"{'train':8}{job.label} (about {_duration(seconds)}{resumes})")
     unmeasured = sum(not scheduler.stored(job) for job in jobs if job.kind != MODEL)
     lines += [
-        f"{missing} of {len(models)} models would be trained, and {unmeasured} measurements made.",
-        f"Training would take about {_duration(total)} on one worker with this device. Measuring comes on top.",
+        f"{untrained} of {len(models)} models would be trained, and {unmeasured} measurements made.",
+        f"Training would take about {_duration(total_seconds)} on one worker with this device. Measuring comes on top.",
     ]
     return {"lines": lines, "errors": list(errors.values())}
 
@@ -58,7 +69,9 @@ def estimate(experiment: Experiment, workers: int) -> str | None:
         began = time.perf_counter()
         model.engine.forward(inputs)
     [cut] = model.split.cut(model.split.drawn[:1], inputs)
-    passes = min(REMOVALS, PER_FEATURE * cut.count) + (INTEGRATING if variant.sites else 0)
+    passes = min(REMOVALS, PER_FEATURE * cut.count)
+    if variant.sites:
+        passes += INTEGRATING
     seconds = (time.perf_counter() - began) * passes * len(model.split.test) / workers
     if seconds < LONG:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -28,7 +29,9 @@ from faithfulness_tests.store.jobs import Job, JobFailed
 
 class Evidence:
     def __init__(self, experiments: Experiments, scheduler: Scheduler) -> None:
-        self.experiments, self.study, self.scheduler = experiments, experiments[0].study, scheduler
+        self.experiments = experiments
+        self.study = experiments[0].study
+        self.scheduler = scheduler
         self._pooled: dict[tuple[str, str], str] = {}
 
     def training(self, case: Case) -> Job:
@@ -37,28 +40,39 @@ class Evidence:
         return job_of(self.experiments.of(case.variant), trained, case.variant, case.fold, case.repeat)
 
     def own_jobs(self, spec: Criterion, case: Case) -> list[Job]:
-        """Of the variant, and of the baseline that it is compared with."""
-        cases = [case, *filter(None, [self._baseline(spec, case)])]
-        return [job for each in cases for jobs in self._jobs(spec, each) for job in jobs]
+        """Return the jobs that measure the variant, and the baseline that it is compared with."""
+        baseline = self._baseline(spec, case)
+        by_training = self._jobs(spec, case)
+        if baseline:
+            by_training += self._jobs(spec, baseline)
+        return list(chain.from_iterable(by_training))
 
     def all_jobs(self, spec: Criterion, case: Case) -> list[Job]:
-        family = [job for name in self._family(spec) for job in self.own_jobs(spec, Case(name, None))]
-        return self.own_jobs(spec, case) + family
+        family_jobs: list[Job] = []
+        for name in self._family(spec):
+            family_jobs += self.own_jobs(spec, Case(name, None))
+        return self.own_jobs(spec, case) + family_jobs
 
     def ranking_jobs(self, tests: list[tuple[Criterion, Case]]) -> list[Job]:
-        """Of the explainers of each model that has several in a pooled `deletion` test."""
-        chosen = [
-            self.study.explanations[case.variant]
-            for spec, case in tests
-            if spec.name == "deletion" and case.fold is None
-        ]
-        chosen = [found for found in chosen if found.explainer and found.study is self.study]
-        names = [found.name for found in chosen if sum(other.variant is found.variant for other in chosen) > 1]
+        """Return the jobs that rank the explainers of each model that has several in a pooled `deletion` test."""
+        candidates = []
+        for spec, case in tests:
+            if spec.name == "deletion" and case.fold is None:
+                explanation = self.study.explanations[case.variant]
+                if explanation.explainer and explanation.study is self.study:
+                    candidates.append(explanation)
         main = self.experiments[0]
-        return [job_of(main, ranked, name, *training) for name in names for training in main.trainings(name, None)]
+        jobs: list[Job] = []
+        for explanation in candidates:
+            of_same_model = [other for other in candidates if other.variant is explanation.variant]
+            if len(of_same_model) > 1:
+                name = explanation.name
+                jobs += [job_of(main, ranked, name, fold, repeat) for fold, repeat in main.trainings(name, None)]
+        return jobs
 
     def trained_model(self, case: Case) -> TrainedModel:
-        self.scheduler.require([job := self.training(case)])
+        job = self.training(case)
+        self.scheduler.require([job])
         model = self.experiments[0].load(job)
         model.variant = case.variant
         return model
@@ -68,7 +82,7 @@ class Evidence:
         return replace(self._models(spec, case), baseline=self._models(spec, baseline) if baseline else None)
 
     def unmeasured(self, spec: Criterion, case: Case, reason: str) -> TrainedModels:
-        """With only their errors, so that the criterion is skipped for that reason."""
+        """Return the models with only their errors measured, marked so that the criterion is skipped for `reason`."""
         models = self._models(replace(spec, measures=()), case)
         return replace(models, measured=[{**fold, "skipped": np.array(reason)} for fold in models.measured])
 
@@ -76,7 +90,8 @@ class Evidence:
         self, spec: Criterion, case: Case, models: TrainedModels, body: Body | None = None, given: Verdict | None = None
     ) -> Judgement:
         paired = judge(spec, models, case.fold is None, body, given)
-        if case.variant not in (names := self._family(spec)):
+        names = self._family(spec)
+        if case.variant not in names:
             return paired
         family: dict[str, Folds | None] = dict.fromkeys(names)
         for name in names:
@@ -97,8 +112,10 @@ class Evidence:
         return variant.weights is not None and is_one_checkpoint(self.experiments[0], variant)
 
     def _models(self, spec: Criterion, case: Case) -> TrainedModels:
-        study, found = self.experiments.of(case.variant).study, self.study.explanations.get(case.variant)
-        explainer, load = found.names["explainer"] if found else None, partial(self._loaded, case.variant)
+        study = self.experiments.of(case.variant).study
+        explanation = self.study.explanations.get(case.variant)
+        explainer = explanation.names["explainer"] if explanation else None
+        load = partial(self._loaded, case.variant)
         models = TrainedModels(case.variant, self._measured(spec, case), study.task, study.thresholds, load, explainer)
         return replace(models, is_pretrained=study.variant_of(case.variant).pretrained)
 
@@ -110,24 +127,30 @@ class Evidence:
         """The published rule measures all of the study's variants, whichever tests were selected. It needs folds."""
         if not spec.published or self.study.rule != "published":
             return []
-        return [name for name, found in self.study.explanations.items() if not lacks(spec, found) and found.folds[1:]]
+        return [
+            name
+            for name, explanation in self.study.explanations.items()
+            if not lacks(spec, explanation) and len(explanation.folds) > 1
+        ]
 
     def _jobs(self, spec: Criterion, case: Case) -> list[list[Job]]:
+        """Return a list for each training, with a job for each of the criterion's measurements."""
         experiment = self.experiments.of(case.variant)
         return [
-            [job_of(experiment, measurement, case.variant, *training) for measurement in spec.measurements]
-            for training in experiment.trainings(case.variant, case.fold)
+            [job_of(experiment, measurement, case.variant, fold, repeat) for measurement in spec.measurements]
+            for fold, repeat in experiment.trainings(case.variant, case.fold)
         ]
 
     def _measured(self, spec: Criterion, case: Case) -> Folds:
-        trainings = self._jobs(spec, case)
-        self.scheduler.require([job for jobs in trainings for job in jobs])
+        by_training = self._jobs(spec, case)
+        self.scheduler.require(list(chain.from_iterable(by_training)))
         experiment = self.experiments.of(case.variant)
-        splits = [
-            Trial(experiment, case.variant, *each).split for each in experiment.trainings(case.variant, case.fold)
+        trainings = experiment.trainings(case.variant, case.fold)
+        splits = [Trial(experiment, case.variant, fold, repeat).split for fold, repeat in trainings]
+        return [
+            self._merged(jobs) | {"available": np.array(split.available)}
+            for jobs, split in zip(by_training, splits, strict=True)
         ]
-        pairs = zip(trainings, splits, strict=True)
-        return [self._merged(jobs) | {"available": np.array(split.available)} for jobs, split in pairs]
 
     def _merged(self, jobs: list[Job]) -> dict[str, np.ndarray]:
         """A later measurement's limit is the tighter. Any other array must not hide another of its name."""

@@ -30,10 +30,11 @@ def conclude(
     entry = accepted.get((case.variant, spec.name))
     excuse = entry.reason if failure and entry and entry.covers(judgement.verdict, case.fold) else None
     finding = {"criterion": spec.name, "variant": case.variant, "fold": case.fold}
-    finding |= asdict(judgement, dict_factory=lambda fields: {name: v for name, v in fields if name != "cause"})
+    finding |= asdict(judgement, dict_factory=_without_cause)
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
     finding |= {"only_informs": why_it_informs == UNNAMED}
-    finding |= study.explanations[case.variant].names | {"advice": _advice(spec.name, judgement)}
+    finding |= study.explanations[case.variant].names
+    finding |= {"advice": _advice(spec.name, judgement)}
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [
         ("finding", json.dumps(finding, allow_nan=False, default=_plain)),
@@ -56,16 +57,24 @@ def conclude(
         pytest.skip(f"{judgement.verdict}: {judgement.reason} {why_it_informs or ''}".rstrip())
 
 
+def _without_cause(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if name != "cause"}
+
+
 def _advice(criterion: str, judgement: Judgement) -> str | None:
     if judgement.verdict not in ("fail", "inconclusive"):
         return None
-    return ADVICE + (judgement.cause or (criterion if criterion in CRITERIA else "a-criterion-of-your-own"))
+    if judgement.cause:
+        return ADVICE + judgement.cause
+    return ADVICE + (criterion if criterion in CRITERIA else "a-criterion-of-your-own")
 
 
 def _failure(spec: Criterion, case: Case, judgement: Judgement) -> type[NotPassed] | None:
     if judgement.verdict == "fail":
         return spec.failure
-    return Inconclusive if judgement.verdict == "inconclusive" and case.fold is None and spec.must_decide else None
+    if judgement.verdict == "inconclusive" and case.fold is None and spec.must_decide:
+        return Inconclusive
+    return None
 
 
 def _plain(value: Any) -> Any:

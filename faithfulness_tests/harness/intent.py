@@ -12,7 +12,7 @@ LISTINGS = ("collectonly", "showfixtures", "show_fixtures_per_test", "setupplan"
 
 
 def only_lists(arguments: Namespace) -> bool:
-    """Such a run must neither train nor touch the report."""
+    """A run that only lists things must neither train nor touch the report."""
     commands = [f"faithfulness_{name}" for name in COMMANDS]
     return any(getattr(arguments, name, None) for name in (*LISTINGS, "version", *commands))
 
@@ -22,13 +22,15 @@ def writes_report(arguments: Namespace) -> bool:
 
 
 def typed_options(config: pytest.Config) -> list[str]:
-    """Ours on the command line. Those in an ini file also stand when the user runs other tests."""
+    """Return our options on the command line. Those in an ini file also stand when the user runs other tests."""
     return [argument for argument in _typed(config) if argument.startswith("--faithfulness-")]
 
 
 def names_the_suite(config: pytest.Config) -> bool:
-    parts = [part.partition(".")[0] for argument in _typed(config) for part in PurePath(argument).parts]
-    return bool(typed_options(config)) or "faithfulness_tests" in parts
+    names: list[str] = []
+    for argument in _typed(config):
+        names += [part.partition(".")[0] for part in PurePath(argument).parts]
+    return bool(typed_options(config)) or "faithfulness_tests" in names
 
 
 def _typed(config: pytest.Config) -> Iterable[str]:

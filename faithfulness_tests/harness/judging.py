@@ -39,23 +39,27 @@ def judge(
 
     def rule_of(test: Body) -> Rule:
         def rule(folds: Folds, thresholds: Thresholds) -> Judgement:
-            some = replace(models, measured=folds, settings=thresholds)
-            found = _applied(test, some, given if given and folds is models.measured else new_verdict(spec, some))
-            return _if_learned(found, some) if spec.if_learned else found
+            subset = replace(models, measured=folds, settings=thresholds)
+            verdict = given if given and folds is models.measured else new_verdict(spec, subset)
+            judgement = _applied(test, subset, verdict)
+            return _if_learned(judgement, subset) if spec.if_learned else judgement
 
         return rule
 
     rule = rule_of(body or spec.test)
     if spec.of_recipe:
-        found = rule(models.measured, models.settings)
-        if pooled and len(models) == 1 and not models.is_pretrained and found.verdict == "pass":
-            found = found.overruled("inconclusive", f"{found.reason} {ONE_TRAINING}", Cause.TOO_LITTLE_DATA)
+        judgement = rule(models.measured, models.settings)
+        if pooled and len(models) == 1 and not models.is_pretrained and judgement.verdict == "pass":
+            judgement = judgement.overruled("inconclusive", f"{judgement.reason} {ONE_TRAINING}", Cause.TOO_LITTLE_DATA)
     else:
         alone = rule_of(spec.fails_alone) if spec.fails_alone else None
-        found = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
-    notes = {name: note for name in ("layer", "remark") if (note := models.note(name))}
-    samples = {"samples": len(np.unique(np.concatenate(Units.of(models.measured).samples)))}
-    return replace(found, details={**samples, **found.details, **notes})
+        judgement = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
+    samples = np.unique(np.concatenate(Units.of(models.measured).samples))
+    details = {"samples": len(samples), **judgement.details}
+    for name in ("layer", "remark"):
+        if note := models.note(name):
+            details[name] = note
+    return replace(judgement, details=details)
 
 
 def judge_as_published(
@@ -66,8 +70,9 @@ def judge_as_published(
         return paired
     if len(set(Units.of(models.measured).folds)) == 1:
         return Judgement("inconclusive", "The published rule judges the means of several folds: see the pooled test.")
-    found = by_published_rule(spec.name, models.variant, family, models.settings.alpha, models.task.words)
-    return _if_learned(replace(found, details={**found.details, "paired": paired.verdict}), models)
+    judgement = by_published_rule(spec.name, models.variant, family, models.settings.alpha, models.task.words)
+    judgement = replace(judgement, details={**judgement.details, "paired": paired.verdict})
+    return _if_learned(judgement, models)
 
 
 def _applied(test: Body, models: TrainedModels, verdict: Verdict) -> Judgement:
@@ -76,22 +81,25 @@ def _applied(test: Body, models: TrainedModels, verdict: Verdict) -> Judgement:
     except pytest.skip.Exception as skip:
         return Judgement("skipped", skip.msg or "The test skipped itself.")
     except AssertionError as end:
-        found = Judgement("fail", str(end).partition("\n")[0] or verdict.failed, verdict.comparisons, verdict.details)
+        reason = str(end).partition("\n")[0] or verdict.failed
+        failure = Judgement("fail", reason, verdict.comparisons, verdict.details)
         if isinstance(end, Inconclusive):
-            return replace(found, verdict="inconclusive", lacks_data=end.lacks_data, cause=end.cause)
-        return found
+            return replace(failure, verdict="inconclusive", lacks_data=end.lacks_data, cause=end.cause)
+        return failure
     return verdict.so_far()
 
 
-def _if_learned(found: Judgement, models: TrainedModels) -> Judgement:
-    doubt = models.why_unlearned() if found.verdict != "skipped" else None
-    return found.overruled("inconclusive", str(doubt), doubt.cause) if doubt else found
+def _if_learned(judgement: Judgement, models: TrainedModels) -> Judgement:
+    if judgement.verdict == "skipped":
+        return judgement
+    doubt = models.why_unlearned()
+    return judgement.overruled("inconclusive", str(doubt), doubt.cause) if doubt else judgement
 
 
 def by_published_rule(
     criterion: str, variant: str, family: Mapping[str, Folds | None], alpha: float, words: Words
 ) -> Judgement:
-    """One variant's verdict, from all variants' folds."""
+    """Judge one variant. The rule needs the folds of all the variants for that."""
     table = {name: fold_means(folds) if folds else None for name, folds in family.items()}
     tests = RULES[criterion](table, alpha)[variant]
     reasons = [

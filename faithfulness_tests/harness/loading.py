@@ -30,18 +30,22 @@ def open_experiments(
     if options.label and not options.model:
         raise BadInput("--faithfulness-label is for --faithfulness-model. In a study, write target=Label(...).")
     if given:  # by a script, whose other lines must not be part of a key
-        study, files = _named(given[0], "study"), [given[1]]
+        given_study, script = given
+        study = _named(given_study, "study")
+        files = [script]
     elif options.model:
         from faithfulness_tests.harness.published import published_study
 
         if options.study != Options.study:
             raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
         _limit_threads(Study.threads)
-        study, files = published_study(options.model, options.explainer, options.data, options.label), []
+        study = published_study(options.model, options.explainer, options.data, options.label)
+        files = []
     elif options.study == "text":
         from faithfulness_tests.papers.text import text_study
 
-        study, files = text_study(options.data), []
+        study = text_study(options.data)
+        files = []
     else:
         study, files = _find_study(options.study)
     study = _with_options(study, options)
@@ -49,22 +53,25 @@ def open_experiments(
     device = choose_device(options.device, worker)
     if device.type == "cuda":
         torch.cuda.set_device(device)  # for a model that says .cuda()
-    return Experiments(Experiment(each, store, device, files, **hooks) for each in study.parts)
+    return Experiments(Experiment(part, store, device, files, **hooks) for part in study.parts)
 
 
 def choose_device(name: str | None, worker: int) -> torch.device:
     """Workers take the GPUs in turn, unless one is named."""
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     name = name or ("cuda" if gpus else "cpu")
-    valid = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{gpu}" for gpu in range(gpus))]
+    valid = ["cpu"]
+    if gpus:
+        valid += ["cuda", *(f"cuda:{gpu}" for gpu in range(gpus))]
     require_known("or unavailable device", name, valid)
     return torch.device(f"cuda:{worker % gpus}" if name == "cuda" else name)
 
 
 def require_writable(folder: Path, what: str) -> None:
-    """Without creating it: a run that stops here leaves nothing behind."""
+    """Check the folder without creating it, so that a run that stops here leaves nothing behind."""
     try:
-        with tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.parents) if path.exists())):
+        nearest_existing = next(path for path in (folder, *folder.parents) if path.exists())
+        with tempfile.TemporaryFile(dir=nearest_existing):
             pass
     except OSError as error:
         raise BadInput(
@@ -73,7 +80,7 @@ def require_writable(folder: Path, what: str) -> None:
 
 
 def _find_study(reference: str) -> tuple[Study, list[str]]:
-    """The study, and the file that holds its settings."""
+    """Return the study, and the file that holds its settings."""
     if reference in BUILT_IN:
         return BUILT_IN[reference], []
     path, colon, name = reference.rpartition(":")
@@ -92,7 +99,8 @@ def _find_study(reference: str) -> tuple[Study, list[str]]:
         raise BadInput(
             f"The study {reference} can't be imported: {error!r} at {frame.filename}:{frame.lineno}."
         ) from error
-    require_known(f"study in {path}", name, [key for key, value in vars(module).items() if isinstance(value, Study)])
+    study_names = [key for key, value in vars(module).items() if isinstance(value, Study)]
+    require_known(f"study in {path}", name, study_names)
     return _named(getattr(module, name), reference), [module.__file__ or ""]
 
 
@@ -106,7 +114,8 @@ def _named(study: Study, default: str) -> Study:
 def _with_options(study: Study, options: Options) -> Study:
     changes: dict[str, Any] = {name: getattr(options, name) for name in ("data", "accepted", "encoder_weights")}
     for name in ("seed", "samples"):
-        if (number := getattr(options, name)) is not None:
+        number = getattr(options, name)
+        if number is not None:
             changes[name] = int(number) if number.isdecimal() else number
     if study is QUICK and not options.data and not options.accepted:
         changes["accepted"] = BUILT_IN_ACCEPTED

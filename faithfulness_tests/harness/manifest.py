@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import asdict, fields
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, cast
 
 import pytest
 
+from faithfulness_tests.criteria.criterion import Case, Criterion
 from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.trainings import trained
@@ -29,89 +30,136 @@ PLACES = {"": "sequences", "digit_": "digits"}
 def describe_run(
     evidence: Evidence, selection: Selection, items: list[pytest.Item], accepted: Accepted
 ) -> dict[str, Any]:
-    experiments, study = evidence.experiments, cast(Study, evidence.study)
-    tests = {item.nodeid: (spec_of(item), case) for item in items if (case := case_of(item))}
-    criteria = [(spec, case) for spec, case in tests.values() if spec]
+    experiments = evidence.experiments
+    study = cast(Study, evidence.study)
+    tests: dict[str, tuple[Criterion | None, Case]] = {}
+    for item in items:
+        if case := case_of(item):
+            tests[item.nodeid] = (spec_of(item), case)
+    criterion_tests = [(spec, case) for spec, case in tests.values() if spec]
     used = {experiments.of(case.variant) for _, case in tests.values()}
-    places = {place: each if each in used else None for place, each in zip_longest(PLACES, experiments)}
-    expected, others = selection.expected(), _part(study, study.parts[1] if study.digits else None)
+    expected = selection.expected()
+    selected = {(spec.name, case) for spec, case in criterion_tests}
+    measurements = _measurements(evidence, criterion_tests)
+    described = _study(evidence, selection, list(tests.values()), used, expected)
+
+    sources: dict[str, Any] = {}
+    members: dict[str, Any] = {}
+    for place, experiment in zip_longest(PLACES, experiments):
+        is_used = experiment in used
+        sources[f"{place}data"] = _data(experiment, PLACES[place]) if is_used else None
+        members[f"{place}folds"] = fold_members(experiment) if is_used else None
+
     has_own_file = study.accepted not in (None, BUILT_IN_ACCEPTED)
-    measurements = {}
-    for spec, case in criteria:
-        is_main = experiments.of(case.variant).study is study  # another's network may be named as a variant is
-        for job in evidence.own_jobs(spec, case):
-            measurements[job.variant if is_main else case.variant, job.fold, job.repeat, job.what, job.key] = 0
-    measurements |= {
-        (job.variant, job.fold, job.repeat, job.what, job.key): 0 for job in evidence.ranking_jobs(criteria)
-    }
-    chosen = [study.explanations[case.variant] for _, case in tests.values()]
-    explainers = {found.name: found.explainer for found in chosen if found.explainer}
-    settings, specs = _settings(study), list(dict.fromkeys(spec for spec, _ in criteria))
     return {
-        "study": _part(study, study)
-        | {
-            "name": study.name,
-            "seed": int(study.seed),
-            "scale": study.scale,
-            "repeats": 1 if study.all_pretrained else int(study.repeats),
-            "rule": study.rule,
-            "after_wp1": sorted({spec.name for spec, _ in criteria if spec.after == "wp1"}),
-            "criteria": sorted({name for name, _ in expected}),
-            "claims": {spec.name: spec.described() for spec in specs},
-            "not_applying": [note for notes in selection.not_applying().values() for note in notes],
-            "variants": {
-                name: _variant(study, each) | _origin(experiments[0], each) for name, each in study.judged.items()
-            },
-            "explained": _explained(experiments[0]) if experiments[0] in used else None,
-            "by_removal": [name for name, explainer in explainers.items() if explainer.traits.by_removal],
-            "beside": others,
-            "digit_variants": others["explanations"],
-            "baseline": study.baseline_variant.name if study.baseline_variant else None,
-            "settings": settings,
-            "applied": applied(
-                study, [k for k, v in settings.items() if v is not None], specs, len(used - {experiments[0]}) > 0
-            ),
-            "libraries": sorted({each.traits.library for each in explainers.values() if each.traits.library}),
-            "device": experiments[0].device.type,
-        },
-        "sources": {f"{place}data": each and _data(each, PLACES[place]) for place, each in places.items()},
-        "members": {f"{place}folds": each and fold_members(each) for place, each in places.items()},
+        "study": described,
+        "sources": sources,
+        "members": members,
         "tests": {
             nodeid: {"criterion": spec and spec.name, "fold": case.fold} | study.explanations[case.variant].names
             for nodeid, (spec, case) in tests.items()
         },
-        "partial": bool(selection.options.variant) or not expected <= {(spec.name, case) for spec, case in criteria},
-        "measurements": list(measurements),
+        "partial": bool(selection.options.variant) or not expected <= selected,
+        "measurements": measurements,
         "accepted": as_entries(accepted),
         "accepted_file": str(Path(str(study.accepted)).absolute()) if has_own_file else None,
     }
 
 
+def _measurements(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> list[tuple[str, int, int, str, str]]:
+    """List once each measurement that the report may read: its variant, fold, repeat, name and key."""
+    entries = []
+    for spec, case in tests:
+        # Another study's network may be named as a variant is, so its jobs go by the name in the case.
+        is_main = evidence.experiments.of(case.variant).study is evidence.study
+        for job in evidence.own_jobs(spec, case):
+            variant = job.variant if is_main else case.variant
+            entries.append((variant, job.fold, job.repeat, job.what, job.key))
+    for job in evidence.ranking_jobs(tests):
+        entries.append((job.variant, job.fold, job.repeat, job.what, job.key))
+    return list(dict.fromkeys(entries))
+
+
+def _study(
+    evidence: Evidence,
+    selection: Selection,
+    tests: list[tuple[Criterion | None, Case]],
+    used: set[Experiment],
+    expected: set[tuple[str, Case]],
+) -> dict[str, Any]:
+    """Describe the study, as findings.json gives it. `used` holds the experiments that have a test in this run."""
+    main = evidence.experiments[0]
+    study = cast(Study, evidence.study)
+    beside = _part(study, study.parts[1] if study.digits else None)
+    specs = list(dict.fromkeys(spec for spec, _ in tests if spec))
+    chosen = [study.explanations[case.variant] for _, case in tests]
+    explainers = {explanation.name: explanation.explainer for explanation in chosen if explanation.explainer}
+    libraries = {explainer.traits.library for explainer in explainers.values() if explainer.traits.library}
+    variants = {name: _variant(study, variant) | _origin(main, variant) for name, variant in study.judged.items()}
+    settings = _settings(study)
+    set_names = [name for name, value in settings.items() if value is not None]
+    return _part(study, study) | {
+        "name": study.name,
+        "seed": int(study.seed),
+        "scale": study.scale,
+        "repeats": 1 if study.all_pretrained else int(study.repeats),
+        "rule": study.rule,
+        "after_wp1": sorted({spec.name for spec in specs if spec.after == "wp1"}),
+        "criteria": sorted({name for name, _ in expected}),
+        "claims": {spec.name: spec.described() for spec in specs},
+        "not_applying": list(chain.from_iterable(selection.not_applying().values())),
+        "variants": variants,
+        "explained": _explained(main) if main in used else None,
+        "by_removal": [name for name, explainer in explainers.items() if explainer.traits.by_removal],
+        "beside": beside,
+        "digit_variants": beside["explanations"],
+        "baseline": study.baseline_variant.name if study.baseline_variant else None,
+        "settings": settings,
+        "applied": applied(study, set_names, specs, bool(used - {main})),
+        "libraries": sorted(libraries),
+        "device": main.device.type,
+    }
+
+
 def fold_members(experiment: Experiment) -> list[dict[str, Any]]:
-    """Each fold's held-out samples, by place in the data and by name. It trains on all others, unless it says which."""
-    folds, names = [], experiment.samples.names
+    """List each fold's held-out samples, by their places in the data and by name.
+
+    A fold trains on all the other samples, unless it says on which.
+    """
+    names = experiment.samples.names
+    folds = []
     for split in experiment.splits:
-        held_out = split.test if split.held_out is None else split.held_out
-        indices = (
-            list(range(len(split.samples.groups))) if experiment.study.all_pretrained else sorted(held_out.tolist())
-        )
-        named = {"names": [names[index] for index in indices]} if names else {}
-        train = {"train": sorted(split.train.tolist())} if experiment.assignment is None else {}
-        measured = {"measured": sorted(split.test.tolist())} if len(split.test) < len(indices) else {}
-        folds.append({"fold": split.fold, "indices": indices} | named | train | measured)
+        if experiment.study.all_pretrained:
+            indices = list(range(len(split.samples.groups)))
+        else:
+            held_out = split.test if split.held_out is None else split.held_out
+            indices = sorted(held_out.tolist())
+        fold: dict[str, Any] = {"fold": split.fold, "indices": indices}
+        if names:
+            fold["names"] = [names[index] for index in indices]
+        if experiment.assignment is None:
+            fold["train"] = sorted(split.train.tolist())
+        if len(split.test) < len(indices):
+            fold["measured"] = sorted(split.test.tolist())
+        folds.append(fold)
     return folds
 
 
 def _explained(experiment: Experiment) -> dict[str, Any]:
-    """What is explained and how an input is cut, in words."""
-    task, split = experiment.task, experiment.splits[0]
-    has_explainers, first = any(each.explainers for each in experiment.study.judged.values()), split.drawn[:1]
-    is_unstated, cut_into = isinstance(task.features, Unstated), None
+    """Say in words what is explained, and how an input is cut."""
+    task = experiment.task
+    split = experiment.splits[0]
+    first = split.drawn[:1]
+    has_explainers = any(variant.explainers for variant in experiment.study.judged.values())
+    is_unstated = isinstance(task.features, Unstated)
+    cut_into = None
     if has_explainers or not is_unstated:
         [cut] = split.cut(first, split.load(first)[0])
         cut_into = cut.features.described(cut)
-        cut_into += f" of {cut.features.key!r}" if cut.features.key is not None else ""
-        cut_into += ", since no `features` are named" if is_unstated and task.doubts_its_features else ""
+        if cut.features.key is not None:
+            cut_into += f" of {cut.features.key!r}"
+        if is_unstated and task.doubts_its_features:
+            cut_into += ", since no `features` are named"
     return {
         "target": task.target.described(has_explainers),
         "features": cut_into,
@@ -122,9 +170,9 @@ def _explained(experiment: Experiment) -> dict[str, Any]:
 
 def _part(study: Study, part: BaseStudy | None) -> dict[str, Any]:
     return {
-        "task": part and asdict(part.task.words) | {"chapters": part.task.chapters},
+        "task": asdict(part.task.words) | {"chapters": part.task.chapters} if part else None,
         "folds": part.fold_count if part else 0,
-        "explanations": [name for name, found in study.explanations.items() if found.study is part],
+        "explanations": [name for name, explanation in study.explanations.items() if explanation.study is part],
     }
 
 
@@ -143,11 +191,17 @@ def _variant(study: Study, variant: Variant) -> dict[str, Any]:
 
 
 def _origin(experiment: Experiment, variant: Variant) -> dict[str, Any]:
-    """The hash of weights that came from elsewhere, if this run has met them."""
-    jobs = [job for (plan, *_), job in experiment.origins.items() if plan is trained and job.variant == variant.name]
-    hashes = [job.recipe.get("checkpoint", job.recipe["model"] if variant.pretrained else None) for job in jobs]
+    """Give the hashes of weights that came from elsewhere, if this run has met them."""
+    hashes: set[str] = set()
+    for (plan, *_), job in experiment.origins.items():
+        if plan is not trained or job.variant != variant.name:
+            continue
+        pretrained_digest = job.recipe["model"] if variant.pretrained else None
+        digest = job.recipe.get("checkpoint", pretrained_digest)
+        if digest:
+            hashes.add(str(digest)[:16])
     return {
-        "hashes": sorted({str(own)[:16] for own in hashes if own}),
+        "hashes": sorted(hashes),
         "revision": variant.build.revision if isinstance(variant.build, Published) else None,
     }
 
@@ -160,16 +214,20 @@ def _recipe(variant: Variant) -> tuple[Any, ...]:
 
 
 def _settings(study: Study) -> dict[str, Any]:
-    """Plain values only, and of a path only its last part: reviews are often anonymous."""
+    """Give the settings as plain values. A path keeps only its last part, since reviews are often anonymous."""
     left_out = (*NOT_SETTINGS, *study.unused_settings)
     given = {field.name: getattr(study, field.name) for field in fields(study) if field.name not in left_out}
-    shown = {name: _plain(value) for name, value in (given | {"folds": study.fold_count}).items()}
-    beside = study.digits.described(_plain) if study.digits else {}
-    return shown | {f"digits.{name}": value for name, value in beside.items()}
+    given["folds"] = study.fold_count
+    shown = {name: _plain(value) for name, value in given.items()}
+    if study.digits:
+        for name, value in study.digits.described(_plain).items():
+            shown[f"digits.{name}"] = value
+    return shown
 
 
 def _plain(value: Any) -> Any:
-    value = value.item() if hasattr(value, "item") and not hasattr(value, "__len__") else value
+    if hasattr(value, "item") and not hasattr(value, "__len__"):
+        value = value.item()
     if isinstance(value, str | Path):
         return Path(value).name
     if isinstance(value, float) and math.isnan(value):  # a margin that follows from the outputs
@@ -178,10 +236,13 @@ def _plain(value: Any) -> Any:
 
 
 def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
-    data, study = experiment.samples, experiment.study
+    data = experiment.samples
+    study = experiment.study
     held_out = sum(len(fold["indices"]) for fold in fold_members(experiment))
     given = sum(len(test) for _, test in study.folds) if isinstance(study.folds, tuple) else held_out
-    details = data.details() | ({"caveats": data.caveats} if data.caveats else {})
+    details = dict(data.details())
+    if data.caveats:
+        details["caveats"] = data.caveats
     return details | {
         "title": data.title,
         "notes": data.notes,

@@ -24,8 +24,12 @@ from faithfulness_tests.study import Study
 SCRIPT = Path(__file__).with_name("v1_keys.py")
 LEDGER = "adopted.json"  # from each adopted v1 key to its new one
 # By the names that the release gave them. The last two are of the study that runs beside the main one.
-ROOTS: dict[str, Plan] = {"trained": trained, "twins": twins, "adversaries": adversaries}
-ROOTS |= {"shuffled_labels": shuffled_labels}
+ROOTS: dict[str, Plan] = {
+    "trained": trained,
+    "twins": twins,
+    "adversaries": adversaries,
+    "shuffled_labels": shuffled_labels,
+}
 ROOTS_BESIDE: dict[str, Plan] = {"classifier": trained, "shuffled_classifier": shuffled_labels}
 # Revisions whose networks run that release's weights as it did. A paper-scale training costs GPU-hours.
 STILL_OPENS = {"revision paper networks": 2}
@@ -48,24 +52,26 @@ def migrate(experiments: Experiments, checkout: Path, options: dict[str, Any]) -
         if not _v1_keys(store):
             return f"{store.folder / 'v1'} holds no training to adopt"
         roots = _roots(experiments)
-        named = _ask_release(checkout, roots, experiments, options)
-        jobs = with_needs(
-            job_of(experiments[-1 if root in ROOTS_BESIDE else 0], (ROOTS | ROOTS_BESIDE)[root], name, fold)
-            for root, name, fold in named["roots"]
-        )
+        answer = _ask_release(checkout, roots, experiments, options)
+        jobs = with_needs(_root_job(experiments, root, name, fold) for root, name, fold in answer["roots"])
         store.locks.keep(job.key for job in jobs)
-        old = {(row["subject"], row["fold"], row["what"]): row for row in named["trainings"]}
-        ledger, outcomes = _ledger(store), Counter[str]()
+        v1_trainings = {(row["subject"], row["fold"], row["what"]): row for row in answer["trainings"]}
+        ledger = _ledger(store)
+        outcomes: Counter[str] = Counter()
         for job in jobs:
-            if job.kind == MODEL and (row := old.get((job.variant, job.fold, job.what))):
-                outcomes[_refusal(job, row, ledger) or _copied(job, row["key"], ledger, store)] += 1
-        strangers = len(_unadopted(store) - {row["key"] for row in named["trainings"]})
+            v1_training = v1_trainings.get((job.variant, job.fold, job.what))
+            if job.kind == MODEL and v1_training:
+                outcome = _refusal(job, v1_training, ledger) or _copied(job, v1_training["key"], ledger, store)
+                outcomes[outcome] += 1
+        strangers = len(_unadopted(store) - {row["key"] for row in answer["trainings"]})
     is_paper = outcomes["adopted"] and cast(Study, experiments[0].study).scale == "paper"
-    return _summary(outcomes, strangers, named["errors"]) + (f"; {LINEAR_INPUT}" if is_paper else "")
+    summary = _summary(outcomes, strangers, answer["errors"])
+    return f"{summary}; {LINEAR_INPUT}" if is_paper else summary
 
 
 def unadopted_notice(store: Store) -> str | None:
-    if not (waiting := _unadopted(store)):
+    waiting = _unadopted(store)
+    if not waiting:
         return None
     return (
         f"{store.folder / 'v1'} holds {len(waiting)} training(s) from release 0.1 that have not been adopted. To reuse "
@@ -78,7 +84,10 @@ def _unadopted(store: Store) -> set[str]:
 
 
 def _v1_keys(store: Store) -> set[str]:
-    return {file.stem for kind in (MODEL, "epoch") for file in store.folder.glob(f"v1/*.{kind}")}
+    keys: set[str] = set()
+    for kind in (MODEL, "epoch"):
+        keys.update(file.stem for file in store.folder.glob(f"v1/*.{kind}"))
+    return keys
 
 
 def _ledger(store: Store) -> dict[str, str]:
@@ -87,11 +96,23 @@ def _ledger(store: Store) -> dict[str, str]:
 
 
 def _roots(experiments: Experiments) -> list[tuple[str, str, int]]:
+    """List each training to ask the release about: the name of its plan, its variant and its fold."""
     study = experiments[0].study
-    wanted = [(root, name) for name in study.judged for root in ROOTS]
-    wanted += [("trained", study.baseline_variant.name)] if study.baseline_variant else []
-    wanted += [(root, name) for part in study.parts[1:] for name in part.judged for root in ROOTS_BESIDE]
+    wanted: list[tuple[str, str]] = []
+    for name in study.judged:
+        wanted += [(root, name) for root in ROOTS]
+    if study.baseline_variant:
+        wanted.append(("trained", study.baseline_variant.name))
+    for part in study.parts[1:]:
+        for name in part.judged:
+            wanted += [(root, name) for root in ROOTS_BESIDE]
     return [(root, name, fold) for root, name in wanted for fold in range(study.fold_count)]
+
+
+def _root_job(experiments: Experiments, root: str, name: str, fold: int) -> Job:
+    if root in ROOTS_BESIDE:
+        return job_of(experiments[-1], ROOTS_BESIDE[root], name, fold)
+    return job_of(experiments[0], ROOTS[root], name, fold)
 
 
 def _ask_release(
@@ -130,12 +151,13 @@ def _refusal(job: Job, old: dict[str, Any], ledger: dict[str, str]) -> str | Non
 
 
 def _copied(job: Job, old_key: str, ledger: dict[str, str], store: Store) -> str:
-    """An unfinished training is adopted too, and resumes."""
+    """Copy a training into this store, and return the outcome. An unfinished one is adopted too, and resumes."""
     with store.locks.holding(job.key, job.label):
         if store.holds(MODEL, job.key):
             return "adopted" if ledger.get(old_key) == job.key else "they have been trained again since"
         for kind in (MODEL, "epoch"):
-            if not (path := store.folder / "v1" / f"{old_key}.{kind}").exists():
+            path = store.folder / "v1" / f"{old_key}.{kind}"
+            if not path.exists():
                 continue
             with path.open("rb") as source:
                 if is_whole(source, path.name):
@@ -154,4 +176,5 @@ def _summary(outcomes: Counter[str], strangers: int, errors: dict[str, str]) -> 
     parts += [f"left {count}, as {why}" for why, count in outcomes.items()]
     if strangers:
         parts.append(f"{strangers} belong to another study, or to other code, settings or library versions")
-    return "; ".join(parts + [f"that release can't key {name}: {error}" for name, error in errors.items()])
+    parts += [f"that release can't key {name}: {error}" for name, error in errors.items()]
+    return "; ".join(parts)

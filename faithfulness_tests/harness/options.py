@@ -57,7 +57,8 @@ class Options:
 def declare(parser: pytest.Parser) -> None:
     group = parser.getgroup("faithfulness", "saliency faithfulness")
     for option in fields(Options):
-        name, description = f"faithfulness_{option.name}", option.metadata["help"]
+        name = f"faithfulness_{option.name}"
+        description = option.metadata["help"]
         flag = "--" + name.replace("_", "-")
         kind: Any = "bool"
         if option.default is False:
@@ -86,21 +87,25 @@ def read(config: pytest.Config) -> Options:
             raise BadInput(
                 f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."
             )
-    found = Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
-    if found.max_drop is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", found.max_drop):
-        raise BadInput(f"--faithfulness-max-drop is {found.max_drop!r}. Give a number such as 0.1.")
-    if found.max_drop is not None and not found.compare:
+    options = Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
+    if options.max_drop is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", options.max_drop):
+        raise BadInput(f"--faithfulness-max-drop is {options.max_drop!r}. Give a number such as 0.1.")
+    if options.max_drop is not None and not options.compare:
         raise BadInput("--faithfulness-max-drop needs --faithfulness-compare=FILE: the findings.json to fall from.")
     overrides_ini = config.option.faithfulness_model and not config.option.faithfulness_study
-    return replace(found, study=Options.study) if overrides_ini else found
+    return replace(options, study=Options.study) if overrides_ini else options
 
 
 def value(config: pytest.Config, name: str, arguments: Namespace) -> Any:
     """A path on the command line is relative to the working folder, and one in an ini file to that file."""
-    option, key = Options.__dataclass_fields__[name], f"faithfulness_{name}"
-    given, base = getattr(arguments, key, None), config.invocation_params.dir
+    option = Options.__dataclass_fields__[name]
+    key = f"faithfulness_{name}"
+    given = getattr(arguments, key, None)
+    base = config.invocation_params.dir
     if not given and name not in COMMANDS and config.getini(key):
-        given, base = config.getini(key), config.inipath.parent if config.inipath else base
+        given = config.getini(key)
+        if config.inipath:
+            base = config.inipath.parent
     given = given or option.default
     if given is not None and option.metadata["metavar"] in PATHS:
         return base / Path(str(given)).expanduser()

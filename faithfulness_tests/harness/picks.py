@@ -6,7 +6,7 @@ import numpy as np
 
 from faithfulness_tests.criteria.criterion import Case, Criterion
 from faithfulness_tests.criteria.errors import errors
-from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.experiments.trials import Plan, Trial
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.illustrations.examples import examples
 from faithfulness_tests.illustrations.marks import marks
@@ -14,54 +14,81 @@ from faithfulness_tests.statistics.records import Deletion, Outcome, Placement, 
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED
 
-MOST_SAMPLES, MOST_EXPLAINERS = 30, 3  # up to which every explanation is also drawn on the others' samples
+# Up to these limits, every explanation is also drawn on the others' samples.
+MOST_SAMPLES = 30
+MOST_EXPLAINERS = 3
 DEAR_CONTROLS = {"model_randomisation": SCRAMBLED, "class_sensitivity": OTHER_CLASS}
 Scores = dict[int, float]  # by sample
 Picks = dict[str, int]
 
 
 def illustrate(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> dict[str, Any]:
-    experiment, scheduler = evidence.experiments[0], evidence.scheduler
-    trials, criteria = _measured(evidence, tests)
+    scheduler = evidence.scheduler
+    trials_of, criteria_of = _measured(evidence, tests)
     rankings = {(job.variant, job.fold): job for job in evidence.ranking_jobs(tests) if not job.repeat}
-    picks = _picks({name: _scores(own, criteria[name], rankings) for name, own in trials.items()}, trials)
-    everyones = {index for own in picks.values() for index in own.values()}
-    has_few_explainers = sum(bool(own[0].explainer) for own in trials.values()) <= MOST_EXPLAINERS
-    jobs: dict[str, dict[str, list[Job]]] = {}
-    for name, own in trials.items():
-        is_cheap = len(everyones) <= MOST_SAMPLES and (has_few_explainers or not own[0].explainer)
-        shown = sorted(everyones if is_cheap else set(picks[name].values()))
-        asked = [DEAR_CONTROLS[spec.name] for spec in criteria[name] if spec.name in DEAR_CONTROLS]
-        takes_a_class = bool(own[0].explainer and own[0].explainer.traits.takes_a_class)
-        dear = sorted(control for control in asked if takes_a_class or control != OTHER_CLASS)
-        held_out = [(trial, np.intersect1d(shown, _explained(trial))) for trial in own]
-        jobs[name] = {"marks": [marks(own[0])], "examples": []}
-        for trial, some in (pair for pair in held_out if len(pair[1])):
-            with_controls = np.intersect1d(some, list(picks[name].values())).tolist()
-            jobs[name]["examples"].append(examples(trial, indices=some, with_controls=with_controls, dear=dear))
-    every = [job for own in jobs.values() for kind in own.values() for job in kind]
-    experiment.store.locks.keep(job.key for job in every)
-    scheduler.progress.add([job for job in every if not scheduler.stored(job)])
-    scheduler.drain(every)
-    return {
-        "picks": picks,
-        "keys": {
-            name: {kind: [job.key for job in made if scheduler.stored(job)] for kind, made in own.items()}
-            for name, own in jobs.items()
-        },
-        "faults": sorted({scheduler.failure(job).partition("\n")[0] for job in every if not scheduler.stored(job)}),
-    }
+    scores = {name: _scores(trials, criteria_of[name], rankings) for name, trials in trials_of.items()}
+    picks = _picks(scores, trials_of)
+
+    picked_by_any: set[int] = set()
+    for picked in picks.values():
+        picked_by_any.update(picked.values())
+    explainer_count = sum(bool(trials[0].explainer) for trials in trials_of.values())
+
+    jobs: dict[str, dict[str, list[Job]]] = {}  # by explanation, and then by kind of picture
+    all_jobs: list[Job] = []
+    for name, trials in trials_of.items():
+        its_picks = list(picks[name].values())
+        is_one_of_many_explainers = bool(trials[0].explainer) and explainer_count > MOST_EXPLAINERS
+        is_cheap = len(picked_by_any) <= MOST_SAMPLES and not is_one_of_many_explainers
+        shown = sorted(picked_by_any if is_cheap else set(its_picks))
+        marks_job = marks(trials[0])
+        example_jobs = _example_jobs(trials, criteria_of[name], shown, its_picks)
+        jobs[name] = {"marks": [marks_job], "examples": example_jobs}
+        all_jobs += [marks_job, *example_jobs]
+
+    evidence.experiments[0].store.locks.keep(job.key for job in all_jobs)
+    scheduler.progress.add([job for job in all_jobs if not scheduler.stored(job)])
+    scheduler.drain(all_jobs)
+
+    keys: dict[str, dict[str, list[str]]] = {}
+    for name, by_kind in jobs.items():
+        keys[name] = {}
+        for kind, jobs_of_kind in by_kind.items():
+            keys[name][kind] = [job.key for job in jobs_of_kind if scheduler.stored(job)]
+    faults = {scheduler.failure(job).partition("\n")[0] for job in all_jobs if not scheduler.stored(job)}
+    return {"picks": picks, "keys": keys, "faults": sorted(faults)}
+
+
+def _example_jobs(trials: list[Trial], criteria: list[Criterion], shown: list[int], picked: list[int]) -> list[Job]:
+    """Make a job for each fold that holds out any of the `shown` samples. Only the `picked` ones get controls."""
+    explainer = trials[0].explainer
+    takes_a_class = bool(explainer and explainer.traits.takes_a_class)
+    asked = [DEAR_CONTROLS[spec.name] for spec in criteria if spec.name in DEAR_CONTROLS]
+    dear = sorted(control for control in asked if takes_a_class or control != OTHER_CLASS)
+    jobs = []
+    for trial in trials:
+        held_out = np.intersect1d(shown, _explained(trial))
+        if len(held_out):
+            with_controls = np.intersect1d(held_out, picked).tolist()
+            jobs.append(examples(trial, indices=held_out, with_controls=with_controls, dear=dear))
+    return jobs
 
 
 def _measured(
     evidence: Evidence, tests: list[tuple[Criterion, Case]]
 ) -> tuple[dict[str, list[Trial]], dict[str, list[Criterion]]]:
-    """By explanation of the main study: its first repeats, and its criteria, where a test has all that it needs."""
-    experiment, folds, criteria = evidence.experiments[0], dict[str, set[int]](), dict[str, dict[Criterion, None]]()
+    """Return the trials and the criteria of each explanation of the main study.
+
+    Only a test that has all its measurements counts, and only the first repeat of each fold is a trial.
+    """
+    experiment = evidence.experiments[0]
+    folds: dict[str, set[int]] = {}
+    criteria: dict[str, dict[Criterion, None]] = {}  # The inner dict is an ordered set.
     for spec, case in tests:
         is_measured = all(map(evidence.scheduler.stored, evidence.own_jobs(spec, case)))
         if is_measured and evidence.experiments.of(case.variant) is experiment:
-            folds.setdefault(case.variant, set()).update(k for k, _ in experiment.trainings(case.variant, case.fold))
+            trainings = experiment.trainings(case.variant, case.fold)
+            folds.setdefault(case.variant, set()).update(fold for fold, _ in trainings)
             criteria.setdefault(case.variant, {})[spec] = None
     names = [name for name in experiment.study.explanations if name in folds]
     trials = {name: [Trial(experiment, name, fold, 0) for fold in sorted(folds[name])] for name in names}
@@ -69,21 +96,32 @@ def _measured(
 
 
 def _scores(trials: list[Trial], criteria: list[Criterion], rankings: dict[tuple[str, int], Job]) -> Scores:
-    """How good the saliency is on each sample: by WP1's gain over permuted masks, or by deletion, or by placement."""
-    measurements = {each.what: each for spec in criteria for each in spec.measurements}
-    found: Scores = {}
-    for what in (name for name in ("controls", "deletion", "placement") if name in measurements and not found):
-        for trial in trials:
-            job = trial.job(measurements[what])
-            arrays = trial.experiment.store.read_arrays(job.key) or {}
-            if columns := _columns([{**trial.experiment.arrays(trial.job(errors)), **arrays}]):
-                scores = np.mean(columns, axis=0)
-                if ranking := rankings.get((trial.name, trial.fold)):  # which may have scored more samples
-                    more = (trial.experiment.store.read_arrays(ranking.key) or {}).get("ranked", scores)
-                    scores = np.where(np.isnan(scores), more, scores)
-                known = np.isfinite(scores) & np.isin(trial.split.test, _explained(trial))
-                found |= zip(trial.split.test[known].tolist(), scores[known].tolist(), strict=True)
-    return found
+    """Score the saliency on each sample: by WP1's gain over permuted masks, or else by deletion or by placement."""
+    measurements: dict[str, Plan] = {}
+    for spec in criteria:
+        for measurement in spec.measurements:
+            measurements[measurement.what] = measurement
+    scores: Scores = {}
+    for what in ("controls", "deletion", "placement"):
+        if what in measurements and not scores:
+            for trial in trials:
+                scores |= _trial_scores(trial, measurements[what], rankings.get((trial.name, trial.fold)))
+    return scores
+
+
+def _trial_scores(trial: Trial, measurement: Plan, ranking: Job | None) -> Scores:
+    store = trial.experiment.store
+    arrays = store.read_arrays(trial.job(measurement).key) or {}
+    error_arrays = trial.experiment.arrays(trial.job(errors))
+    columns = _columns([{**error_arrays, **arrays}])
+    if not columns:
+        return {}
+    scores = np.mean(columns, axis=0)
+    if ranking:  # It may have scored more samples.
+        ranking_arrays = store.read_arrays(ranking.key) or {}
+        scores = np.where(np.isnan(scores), ranking_arrays.get("ranked", scores), scores)
+    known = np.isfinite(scores) & np.isin(trial.split.test, _explained(trial))
+    return dict(zip(trial.split.test[known].tolist(), scores[known].tolist(), strict=True))
 
 
 def _columns(fold: list[dict[str, np.ndarray]]) -> list[np.ndarray]:
@@ -95,18 +133,30 @@ def _columns(fold: list[dict[str, np.ndarray]]) -> list[np.ndarray]:
 
 
 def _picks(scores: dict[str, Scores], trials: dict[str, list[Trial]]) -> dict[str, Picks]:
-    """By rank, so that nobody chooses a flattering one. The typical sample lies nearest to everyone's median."""
-    ranked = {name: sorted(own, key=own.__getitem__) for name, own in scores.items() if own}
-    off_centre = [{k: abs((n + 0.5) / len(own) - 0.5) for n, k in enumerate(own)} for own in ranked.values()]
+    """Pick samples by rank, so that nobody chooses a flattering one. The typical one is nearest everyone's median."""
+    worst_first: dict[str, list[int]] = {}
+    for name, by_sample in scores.items():
+        if by_sample:
+            worst_first[name] = sorted(by_sample, key=by_sample.__getitem__)
+    distances = [_distances_from_median(order) for order in worst_first.values()]
+
+    def total_distance(sample: int) -> float:
+        return sum(by_sample.get(sample, 1) for by_sample in distances)
+
     picks: dict[str, Picks] = {}
-    for name, own in trials.items():
-        if order := ranked.get(name):
-            typical = min(order, key=lambda k: (sum(each.get(k, 1) for each in off_centre), k))
+    for name, its_trials in trials.items():
+        if order := worst_first.get(name):
+            typical = min(order, key=lambda sample: (total_distance(sample), sample))
             picks[name] = {"typical": typical, "best": order[-1], "worst": order[0]}
         else:
-            first = np.concatenate(list(map(_explained, own))).tolist()
-            picks[name] = dict(zip(("first", "second", "third"), first, strict=False))
+            samples = np.concatenate([_explained(trial) for trial in its_trials]).tolist()
+            picks[name] = dict(zip(("first", "second", "third"), samples, strict=False))
     return picks
+
+
+def _distances_from_median(order: list[int]) -> dict[int, float]:
+    """Say how far each sample lies from the middle of the order, as a share of its length."""
+    return {sample: abs((rank + 0.5) / len(order) - 0.5) for rank, sample in enumerate(order)}
 
 
 def _explained(trial: Trial) -> np.ndarray:

@@ -35,8 +35,10 @@ def check_outputs(options: Options, store: Store) -> None:
 def plan(
     roots: list[Job], experiments: Experiments, options: Options, scheduler: Scheduler
 ) -> tuple[list[Job], dict[Job, str]]:
-    """All jobs, kept from pruning, and the errors of the models that raised when they were checked."""
-    jobs, run_state, say = with_needs(roots), scheduler.run_state, scheduler.progress.say
+    """Return all jobs, now kept from pruning, and the errors of the models that raised when they were checked."""
+    jobs = with_needs(roots)
+    run_state = scheduler.run_state
+    say = scheduler.progress.say
     scheduler.store.locks.keep(job.key for job in jobs)
     if checkout := options.migrate_from:
         released: dict[str, object] = {name: getattr(options, name) for name in ("study", "seed", "encoder_weights")}
@@ -46,10 +48,13 @@ def plan(
     raised = faults(pending, experiments[0], scheduler)
 
     def notices() -> list[str]:
-        """By the first worker, before which nothing was trained."""
+        """The first worker runs this for all, while nothing has been trained yet."""
         trains_anew = not options.migrate_from and any(job.trains for job in pending)
         unadopted = unadopted_notice(scheduler.store) if trains_anew else None
-        return [*reasons_to_retrain(pending, scheduler.store), *filter(None, [unadopted])]
+        lines = list(reasons_to_retrain(pending, scheduler.store))
+        if unadopted:
+            lines.append(unadopted)
+        return lines
 
     for line in run_state.once("notices", notices):
         say(line)
@@ -57,7 +62,7 @@ def plan(
 
 
 def reasons_to_retrain(pending: list[Job], store: Store) -> Iterator[str]:
-    """A line for each reason. A first training needs none, and a model that can't be keyed has said so."""
+    """Yield a line for each reason. A first training needs none, and a model that can't be keyed has said so."""
     trainings = [job for job in pending if job.kind == MODEL and UNKEYED not in job.recipe]
     if not trainings:
         return
@@ -65,20 +70,23 @@ def reasons_to_retrain(pending: list[Job], store: Store) -> Iterator[str]:
     for file in store.root.glob(f"*.{MODEL}"):
         if record := read_record(file):
             earlier.setdefault(_identity(record), []).append(record)
-    causes: dict[str, dict[str, None]] = {}
+    causes_by_variant: dict[str, list[str]] = {}
     for job in trainings:
-        causes.setdefault(job.variant, {}).update(
-            dict.fromkeys(_causes(job, earlier.get(_identity(job.record), []), store))
-        )
-    variants: dict[str, list[str]] = {}
-    for variant, found in causes.items():
-        if own := [cause for cause in found if cause != PHRASES["needs"]] or list(found):
-            variants.setdefault(listing(own, limit=5), []).append(variant)
-    yield from (f"retraining {listing(names, limit=16)}: {reason}" for reason, names in variants.items())
+        records = earlier.get(_identity(job.record), [])
+        causes_by_variant.setdefault(job.variant, []).extend(_causes(job, records, store))
+    variants_by_reason: dict[str, list[str]] = {}
+    for variant, all_causes in causes_by_variant.items():
+        causes = list(dict.fromkeys(all_causes))
+        direct_causes = [cause for cause in causes if cause != PHRASES["needs"]]
+        if causes:
+            reason = listing(direct_causes or causes, limit=5)
+            variants_by_reason.setdefault(reason, []).append(variant)
+    for reason, variants in variants_by_reason.items():
+        yield f"retraining {listing(variants, limit=16)}: {reason}"
 
 
 def _causes(job: Job, earlier: list[Record], store: Store) -> list[str]:
-    """Against the earlier training that is most like this one."""
+    """Say why a job is trained again, by comparing it with the earlier training that is most like it."""
     if store.path(MODEL, job.key).exists():
         return ["a stored model was damaged"]
     return min((differences(record["recipe"], job.recipe) for record in earlier), key=len, default=[])

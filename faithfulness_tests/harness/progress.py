@@ -23,7 +23,7 @@ class Progress:
         self._said: set[str] = set()
 
     def say(self, line: str) -> None:
-        """Once in a run, however many workers have it to say."""
+        """Print a line once in a run, however many workers have it to say."""
 
         def show() -> None:
             self._clear()
@@ -46,7 +46,7 @@ class Progress:
             self.run_state.write("clock", {"began": time.time(), "shown": 0.0})
 
     def add(self, jobs: list[Job]) -> None:
-        """Those that turn out to be needed."""
+        """Count further jobs, which turn out to be needed after the total was fixed."""
         known = {job.key for job in self.jobs}
         self.jobs = [*self.jobs, *(job for job in jobs if job.key not in known)]
         self.added |= {job.key for job in jobs}
@@ -79,7 +79,8 @@ class Progress:
         if clock is None:  # stay quiet about work that takes a moment
             self.run_state.write("clock", {"began": now, "shown": now})
             return False
-        if now - clock["shown"] < (TERMINAL_INTERVAL if sys.stderr.isatty() else LOG_INTERVAL):
+        interval = TERMINAL_INTERVAL if sys.stderr.isatty() else LOG_INTERVAL
+        if now - clock["shown"] < interval:
             return False
         self.run_state.write("clock", clock | {"shown": now})
         return True

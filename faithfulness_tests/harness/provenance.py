@@ -20,8 +20,9 @@ CALL = pytest.StashKey[str]()  # of `run`, in place of a command
 SUITE = "saliency-faithfulness"
 PACKAGES = (SUITE, "pytest", "torch", "numpy", "scipy", "statsmodels", "scikit-learn", "captum", "zennit")
 # By import name: those that a finding can depend on.
-LIBRARIES = FRAMEWORKS | {name: name for name in ("statsmodels", "tokenizers", "sentencex", "av")}
-LIBRARIES = {name: own for name, own in LIBRARIES.items() if name != "matplotlib"} | {"pytorch_grad_cam": "grad-cam"}
+LIBRARIES = {name: distribution for name, distribution in FRAMEWORKS.items() if name != "matplotlib"}
+LIBRARIES |= {name: name for name in ("statsmodels", "tokenizers", "sentencex", "av")}
+LIBRARIES |= {"pytorch_grad_cam": "grad-cam"}
 DECIDING = ["study", "model", "label", "explainer", "data", "variant", "criterion", "samples", "seed"]
 DECIDING += ["encoder_weights", "accepted"]
 
@@ -36,11 +37,11 @@ def provenance(config: pytest.Config) -> dict[str, Any]:
 
 
 def versions(distributions: Iterable[str]) -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    installed = {"python": platform.python_version()}
     for name in distributions:
         with suppress(PackageNotFoundError):  # a user's own module may have a library's name
-            found[name] = version(name)
-    return found
+            installed[name] = version(name)
+    return installed
 
 
 def loaded_libraries() -> list[str]:
@@ -48,19 +49,26 @@ def loaded_libraries() -> list[str]:
 
 
 def rerun(config: pytest.Config, options: Options, revision: str | None) -> str:
-    """With all that decides the findings, also from an ini file, and with nothing else."""
+    """Write a command that holds all that decides the findings, also what an ini file set, and nothing else."""
     if CALL in config.stash:
         return config.stash[CALL]
     folder = config.invocation_params.dir
     tests = [_portable(text, folder) for text in config.args]
-    words = ["pytest", "--pyargs", *dict.fromkeys(tests if config.args_source == config.ArgsSource.ARGS else [])]
-    words += [] if words[2:] else [PACKAGE.name]
+    words = ["pytest", "--pyargs"]
+    if tests and config.args_source == config.ArgsSource.ARGS:
+        words += dict.fromkeys(tests)
+    else:
+        words.append(PACKAGE.name)
     for flag, name in (("-k", "keyword"), ("-m", "markexpr")):
-        words += [flag, config.getoption(name)] if config.getoption(name) else []
-    for name in (name for name in DECIDING if getattr(options, name) != getattr(Options, name)):
-        value = getattr(options, name)
-        for each in value if isinstance(value, tuple) else [value]:
-            shown = f"{each.partition('@')[0]}@{revision}" if name == "model" and revision else _within(each, folder)
+        if expression := config.getoption(name):
+            words += [flag, expression]
+    for name in DECIDING:
+        setting = getattr(options, name)
+        if setting == getattr(Options, name):
+            continue
+        values = setting if isinstance(setting, tuple) else (setting,)
+        for value in values:
+            shown = f"{value.partition('@')[0]}@{revision}" if name == "model" and revision else _within(value, folder)
             words.append(f"--faithfulness-{name.replace('_', '-')}={shown}")
     return shlex.join(words)
 
@@ -84,15 +92,17 @@ def _portable(test: str, folder: Path) -> str:
 
 
 def _within(value: object, folder: Path) -> str:
-    """A path from the working folder, or else only its last part."""
+    """Show a path from the working folder. If it lies elsewhere, show only its last part."""
     path = PurePath(str(value))
     if not path.is_absolute():
         return str(value)
-    return path.relative_to(folder).as_posix() if path.is_relative_to(folder) and ".." not in path.parts else path.name
+    if path.is_relative_to(folder) and ".." not in path.parts:
+        return path.relative_to(folder).as_posix()
+    return path.name
 
 
 def _commit(config: pytest.Config) -> str | None:
-    """Of the working folder, which is where a user's model lives."""
+    """Return the commit of the working folder, which is where a user's model lives."""
     command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
     try:
         done = subprocess.run(command, cwd=config.invocation_params.dir, capture_output=True, text=True)

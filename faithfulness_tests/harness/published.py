@@ -37,7 +37,7 @@ NAMES = ("_name_or_path", "transformers_version", "pretrained_cfg", "id2label", 
 
 @dataclass(frozen=True, eq=False)
 class Published:
-    """A Variant's `build`. Its recipe holds the weights and the architecture, and not where they came from."""
+    """This is a Variant's `build`. Its recipe holds the weights and the architecture, but not where they came from."""
 
     model: nn.Module
     recipe: Recipe
@@ -52,15 +52,15 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
         raise BadInput(
             "--faithfulness-model needs --faithfulness-data=PATH: images, texts or questions to judge it on."
         )
-    wants_all, explainers = "all" in explainers, [name for name in explainers if name != "all"]
-    of_attention = [each for each in map(Explainer.of, explainers) if not each.traits.takes_a_class]
+    wants_all = "all" in explainers
+    named = [explainer for explainer in explainers if explainer != "all"]
+    of_attention = [explainer for explainer in map(Explainer.of, named) if not explainer.traits.takes_a_class]
     try:
         folder = model_folder(name)
         config = json.loads((folder / "config.json").read_bytes())
         library = "timm" if "architecture" in config and "model_type" not in config else "transformers"
-        model, make_task, classes, forward = (from_timm if library == "timm" else from_transformers)(
-            name, folder, config
-        )
+        load = from_timm if library == "timm" else from_transformers
+        model, make_task, classes, forward = load(name, folder, config)
     except ImportError as error:
         raise BadInput(f"--faithfulness-model needs the extra [hub], with timm and transformers: {error}") from error
     except BadInput:
@@ -69,25 +69,30 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
         raise BadInput(f"The model {name} can't be loaded: {str(error).strip().splitlines()[0]}") from error
 
     architecture = {key: value for key, value in config.items() if key not in NAMES}
-    architecture |= {"stops": model.generation_config.eos_token_id} if hasattr(model, "generate") else {}  # type: ignore[union-attr]
+    if hasattr(model, "generate"):
+        architecture["stops"] = model.generation_config.eos_token_id  # type: ignore[union-attr]
     recipe = {"model": key_of(architecture | {"weights": weights_digest(model)})} | frameworks(library)
-    build = Published(model.eval(), recipe, None if Path(name).expanduser().is_dir() else folder.name)
+    revision = None if Path(name).expanduser().is_dir() else folder.name
+    build = Published(model.eval(), recipe, revision)
     if classes is None and label is not None:
         raise BadInput(f"The model {name} answers questions, so it has no labels. Leave out --faithfulness-label.")
     if classes is None:
-        task, site, defaults = make_task(), None, FOR_ANSWERS
+        task = make_task()
+        site = None
+        defaults = FOR_ANSWERS
     else:
         task = _aimed(name, make_task, classes, config.get("problem_type"), label, data)
         site = _last_attention(model, task, forward or call)
         defaults = ("attention", "integrated-gradients") if site else ("grad-cam", "gradients")
-    chosen = explainers or defaults
+    chosen = named or defaults
     if wants_all:
-        chosen = [*explainers, *_those_that_apply(task, has_attention="attention" in defaults)]
+        chosen = [*named, *_those_that_apply(task, has_attention="attention" in defaults)]
+    wants_the_site = of_attention or wants_all or not named
     variant = Variant(
-        Path(name).resolve().name if Path(name).is_dir() else name.partition("@")[0].rpartition("/")[2],
+        _short_name(name),
         build,
-        {ATTENTION: site} if site and (of_attention or wants_all or not explainers) else {},
-        explainers=[_explainer(each) for each in dict.fromkeys(chosen)],
+        {ATTENTION: site} if site and wants_the_site else {},
+        explainers=[_explainer(explainer) for explainer in dict.fromkeys(chosen)],
         pretrained=True,
         forward=forward,
         max_batch=IMAGES_AT_ONCE if isinstance(task, ImageClassification) else None,
@@ -95,8 +100,20 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
     return Study(name=variant.name, task=task, data=data, variants=[variant])
 
 
+def _short_name(name: str) -> str:
+    """Name a model by its folder, or by its name on the Hub without the owner and the revision."""
+    if Path(name).is_dir():
+        return Path(name).resolve().name
+    repository = name.partition("@")[0]
+    return repository.rpartition("/")[2]
+
+
 def _aimed(name: str, make: MakeTask, classes: list[str], problem: str | None, label: str | None, data: Path) -> Any:
-    """One output may be a logit or a regression's. Labels of two classes tell, and as a number it is right anyway."""
+    """Make the task, with the target that suits the model's outputs.
+
+    A single output may be a logit or a regression's. Labels of two classes show that it is a logit. Otherwise it is
+    taken as a number, which is right for either.
+    """
     if label is not None:
         if problem == "regression":
             raise BadInput(f"The model {name} is a regression, so it has no labels. See {RECIPES}.")
@@ -120,7 +137,7 @@ def _aimed(name: str, make: MakeTask, classes: list[str], problem: str | None, l
 
 
 def _those_that_apply(task: Task, has_attention: bool) -> list[str]:
-    """As far as that is plain beforehand. Any other is skipped, with its reason."""
+    """List the explainers that apply, as far as is plain beforehand. One that doesn't is skipped, with its reason."""
     left_out = ("cam", "lrp") if has_attention else ("attention", "rollout", "gradient-rollout")
     of_images = () if isinstance(task, ImageClassification) else ("grad-cam", "cam", "lrp")
     return [name for name in built_in() if name not in (*left_out, *of_images)]

@@ -42,13 +42,14 @@ class Results:
         judged = isinstance(controller, Controller)
         self.findings: dict[str, Any] = controller.document if judged else {"findings": [], "missing": []}
         self.report: Path | None = controller.report if judged else None
-        self._status, self._lines = status, controller.lines if controller else []
+        self._status = status
+        self._lines = controller.lines if controller else []
         self._html: str | None = controller.inline_html if judged else None
         self._shown_in: int | None = None
 
     @property
     def verdicts(self) -> pd.DataFrame:
-        """The pooled findings. A test that reached none has the verdict "error"."""
+        """The table has a row for each pooled finding. A test that reached none has the verdict "error"."""
         import pandas as pd
 
         lost = [row | {"verdict": "error", "blocks": True} for row in self.findings["missing"] if row["fold"] is None]
@@ -56,14 +57,14 @@ class Results:
 
     @property
     def ranking(self) -> pd.DataFrame:
-        """Each model's explainers by their deletion scores. A model with only one has no ranking."""
+        """The table ranks each model's explainers by their deletion scores. A model with only one has no ranking."""
         import pandas as pd
 
         return pd.DataFrame(self.findings.get("ranking", []), columns=RANKING)
 
     @property
     def samples(self) -> pd.DataFrame:
-        """The deletion score of each map, on each sample that was measured."""
+        """The table gives the deletion score of each map, on each sample that was measured."""
         import pandas as pd
 
         return pd.DataFrame(sample_rows(self.findings), columns=SAMPLE_COLUMNS)
@@ -73,13 +74,18 @@ class Results:
         if self._status == 0 and self.report:
             return
         rows = list(blocking(self.findings).values()) if self.findings.get("complete") else []
-        if not rows and (fallen := falls(self.findings)):
-            raise Unfaithful("\n".join(f"A deletion score has fallen. {in_words(row)}." for row in fallen))
         if not rows:
+            if fallen := falls(self.findings):
+                raise Unfaithful("\n".join(f"A deletion score has fallen. {in_words(row)}." for row in fallen))
             raise RuntimeError("\n".join(["The run is incomplete, or judged nothing.", *self._lines]))
-        failed = [row["criterion"] for row in rows if row["verdict"] == "fail"]
-        failure = Inconclusive if not failed else Inaccurate if set(failed) == {"accuracy"} else Unfaithful
-        raise failure("\n".join(f"{r['variant']} {r['criterion']}: {r['reason']} Advice: {r['advice']}" for r in rows))
+        lines = [f"{row['variant']} {row['criterion']}: {row['reason']} Advice: {row['advice']}" for row in rows]
+        message = "\n".join(lines)
+        failed_criteria = {row["criterion"] for row in rows if row["verdict"] == "fail"}
+        if not failed_criteria:
+            raise Inconclusive(message)
+        if failed_criteria == {"accuracy"}:
+            raise Inaccurate(message)
+        raise Unfaithful(message)
 
     def show(self) -> None:
         if _cell() is not None and self._html:
@@ -94,15 +100,18 @@ class Results:
         return self._html
 
     def _ipython_display_(self) -> None:
-        """Once in a cell, though the cell may both call `run` and end in its results."""
+        """Show the results once in a cell, though the cell may both call `run` and end in its results."""
         from IPython.display import display
 
         if self._shown_in != _cell():
             self._shown_in = _cell()
-            display({"text/plain": repr(self)} | ({"text/html": self._html} if self._html else {}), raw=True)
+            formats = {"text/plain": repr(self)}
+            if self._html:
+                formats["text/html"] = self._html
+            display(formats, raw=True)
 
 
 def _cell() -> int | None:
-    """The number of the notebook's running cell."""
+    """Return the number of the notebook's running cell, or None outside a notebook."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return shell.execution_count if shell else None

@@ -47,7 +47,7 @@ class RunState:
             ) from error
 
     def once(self, name: str, compute: Callable[[], Any]) -> Any:
-        """What `compute` gave in the first process to ask. The others wait for it."""
+        """Return what `compute` gave in the first process to ask. The others wait for it."""
         from filelock import FileLock
 
         name = f"once-{hashlib.sha256(name.encode(errors='replace')).hexdigest()}"

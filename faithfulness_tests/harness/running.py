@@ -37,7 +37,9 @@ def run(study: Study, *, workers: int | None = None, **options: Any) -> Results:
         raise BadInput(f"`run` takes a Study, not a {type(study).__name__}.")
     if workers is not None and (not isinstance(workers, int) or workers < 0):
         raise BadInput(f"`workers` is {workers!r}. Give a number of processes, such as 2.")
-    arguments = [argument for name, value in options.items() for argument in _as_arguments(name, value)]
+    arguments: list[str] = []
+    for name, value in options.items():
+        arguments += _as_arguments(name, value)
     session = _Session(study, options)
     with _as_it_was(study), TemporaryDirectory() as folder:
         if workers and workers > 1 and not options.get("sites"):
@@ -54,19 +56,20 @@ def run(study: Study, *, workers: int | None = None, **options: Any) -> Results:
 
 
 class _Session:
-    """A plugin that hands the study in, and the outcome back."""
+    """This plugin hands the study in to pytest, and the outcome back."""
 
     def __init__(self, study: Study, options: dict[str, Any]) -> None:
-        self.given, self.options = (study, getattr(sys.modules["__main__"], "__file__", "")), options
+        script = getattr(sys.modules["__main__"], "__file__", "")
+        self.given = (study, script)
+        self.options = options
         self.pickled = ""
         self.problem: str | None = None
         self.controller: Any = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
-        shown = {name: anonymous(str(v)) if isinstance(v, str | PathLike) else v for name, v in self.options.items()}
         config.stash[GIVEN_STUDY] = self.given
-        config.stash[CALL] = f"run({', '.join(['study', *(f'{name}={value!r}' for name, value in shown.items())])})"
+        config.stash[CALL] = _call_text(self.options)
         try:
             return (yield)
         except pytest.UsageError as error:
@@ -84,15 +87,28 @@ class _Session:
             self.problem = str(report.longrepr)
 
 
+def _call_text(options: dict[str, Any]) -> str:
+    """Write the call of `run` for the report, without this machine's folders."""
+    arguments = ["study"]
+    for name, value in options.items():
+        shown = anonymous(str(value)) if isinstance(value, str | PathLike) else value
+        arguments.append(f"{name}={shown!r}")
+    return f"run({', '.join(arguments)})"
+
+
 def _pickled(given: object, folder: Path) -> str:
-    """With the classes and functions of a script or a notebook, which no worker could import."""
+    """Write the study to a file for the workers, and return its path.
+
+    The file includes the classes and functions of a script or a notebook, which no worker could import.
+    """
     import cloudpickle
 
+    file = folder / "study"
     try:
-        (file := folder / "study").write_bytes(cloudpickle.dumps(given))
+        file.write_bytes(cloudpickle.dumps(given))
     except Exception as error:
         raise BadInput(f"The study can't be sent to workers: {error!r}. Leave out `workers`.") from error
-    os.environ["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in sys.path)
+    os.environ["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
     return str(file)
 
 
@@ -103,7 +119,9 @@ def _as_arguments(name: str, value: Any) -> list[str]:
         return [flag] if value else []
     if name == "data" and not isinstance(value, str | PathLike):
         raise BadInput("`run(data=)` takes a path. Give a Dataset as the study's `data`.")
-    return [f"{flag}={each}" for each in (value if isinstance(value, list | tuple) else [value])]
+    if isinstance(value, list | tuple):
+        return [f"{flag}={item}" for item in value]
+    return [f"{flag}={value}"]
 
 
 @contextmanager

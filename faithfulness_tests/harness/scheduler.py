@@ -22,14 +22,17 @@ class Scheduler:
     """Failures go in the run's state, not in the store, so the next run tries again."""
 
     def __init__(self, store: Store, run_state: RunState, progress: Progress) -> None:
-        self.store, self.run_state, self.progress = store, run_state, progress
+        self.store = store
+        self.run_state = run_state
+        self.progress = progress
         self._intact: set[str] = set()
         self._helped: list[SharedWork] = []
 
     def stored(self, job: Job) -> bool:
         if job.key not in self._intact:
             is_there = all(map(self.stored, job.needs)) if job.kind == GIVEN else self.store.holds(job.kind, job.key)
-            self._intact |= {job.key} if is_there else set()
+            if is_there:
+                self._intact.add(job.key)
         return job.key in self._intact
 
     def drain(self, jobs: Iterable[Job]) -> None:
@@ -80,7 +83,7 @@ class Scheduler:
         return True
 
     def _help_with(self, waiting: list[Job]) -> bool:
-        """Join the work behind a job that another worker holds. False if there is none left to join."""
+        """Join the work behind a job that another worker holds. Return False if there is none left to join."""
         for job in waiting:
             if job.shared and job.shared not in self._helped and all(map(self.stored, job.needs)):
                 self._helped.append(job.shared)
@@ -135,17 +138,20 @@ def execute(job: Job, store: Store, on_epoch: Callable[[float], None] = lambda s
 
 
 def describe(job: Job, error: BaseException) -> str:
-    """A summary line, and then the traceback."""
+    """Describe a job's error with a summary line, and then the traceback."""
     out_of_memory = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
     cause = "it ran out of memory; use fewer workers, or a lower `batch_size`. " if out_of_memory else ""
     notes = " ".join(getattr(error, "__notes__", ()))
     summary = " ".join(f"{job.label}: {cause}{type(error).__name__}: {error} {notes}".split())
-    return f"{summary}\n\n{''.join(traceback.format_exception(error, limit=-8, chain=False))}"
+    trace = "".join(traceback.format_exception(error, limit=-8, chain=False))
+    return f"{summary}\n\n{trace}"
 
 
 class _Epochs:
     def __init__(self, store: Store, job: Job, on_epoch: Callable[[float], None]) -> None:
-        self.store, self.job, self.on_epoch = store, job, on_epoch
+        self.store = store
+        self.job = job
+        self.on_epoch = on_epoch
 
     def load(self) -> dict[str, Any] | None:
         return self.store.read_state("epoch", self.job.key)

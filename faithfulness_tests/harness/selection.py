@@ -21,8 +21,12 @@ TAKEN = ("", "all", "faithfulness", "filterwarnings", "parametrize", "skip", "sk
 
 @cache
 def built_in() -> dict[str, Criterion]:
-    """With each one's `needs` and `after`, this is the whole graph of what a test depends on."""
-    return {name: vars(import_module(f"{PACKAGE.name}.test_{name}"))[f"test_{name}"].criterion for name in CRITERIA}
+    """Return the suite's criteria by name. Their `needs` and `after` are the whole graph of what a test depends on."""
+    criteria = {}
+    for name in CRITERIA:
+        module = import_module(f"{PACKAGE.name}.test_{name}")
+        criteria[name] = vars(module)[f"test_{name}"].criterion
+    return criteria
 
 
 def spec_of(node: Any) -> Criterion | None:
@@ -39,41 +43,41 @@ def lacks(spec: Criterion, explanation: Explanation) -> str | None:
     """A criterion needs all that its prerequisite does. A user's is about their own variants."""
     if explanation.study.task.part and not is_suites(spec.test):
         return "a variant of the study's own"
-    return spec.lacks(explanation) or (lacks(built_in()[spec.after], explanation) if spec.after else None)
+    if lacking := spec.lacks(explanation):
+        return lacking
+    return lacks(built_in()[spec.after], explanation) if spec.after else None
 
 
 class Selection:
     def __init__(self, study: BaseStudy, options: Options, config: pytest.Config) -> None:
         study.require_saliency()
-        self.study, self.options = study, options
+        self.study = study
+        self.options = options
         self.listed = options.criterion or study.criteria  # None leaves it to each explanation's defaults
         self.known = dict(built_in())  # and the user's own, as they are collected
         self.prerequisites: set[str] = set()
-        groups: dict[str, list[Explanation]] = {}
-        for name, found in study.explanations.items():
-            for group in {name, f"{found.study.task.part}s" if found.study.task.part else found.variant.name}:
-                groups.setdefault(group, []).append(found)
-        for name in options.variant:
-            require_known("variant", name, sorted(groups))
-        chosen = [found for name in options.variant or groups for found in groups[name]]
-        if options.explainer and not options.model and "all" not in options.explainer:
-            for name in options.explainer:
-                require_known("explainer", name, {found.explainer.name for found in chosen if found.explainer})
-            chosen = [found for found in chosen if found.names["explainer"] in options.explainer]
-        self.chosen = [found for found in study.explanations.values() if found in chosen]
+        self.chosen = _chosen(study, options)
         # Naming a criterion's marker or its file asks for it too.
         self.markers = config.getoption("markexpr").replace("(", " ").replace(")", " ").split()
-        self.files = [Path(text.partition("::")[0]).name.removesuffix(".py").rpartition(".")[2] for text in config.args]
+        self.files = [_module_name(argument) for argument in config.args]
         self.keywords = config.getoption("keyword")
 
     def cases(self, test: pytest.Metafunc) -> list[Case]:
         """A test of one `trained_model` has no pooled case."""
-        if not (spec := spec_of(test)):
-            main = [found for found in self.chosen if found.study is self.study]
-            return [Case(found.name, *training) for found in main for training in self.study.trainings(found.variant)]
+        spec = spec_of(test)
+        cases: list[Case] = []
+        if not spec:
+            for explanation in self.chosen:
+                if explanation.study is self.study:
+                    trainings = self.study.trainings(explanation.variant)
+                    cases += [Case(explanation.name, fold, repeat) for fold, repeat in trainings]
+            return cases
         self._admit(spec)
-        found = [each for each in self.chosen if spec.name in self.prerequisites or self._is_asked(spec, each)]
-        return [case for each in found if not lacks(spec, each) for case in _cases(each)]
+        for explanation in self.chosen:
+            is_wanted = spec.name in self.prerequisites or self._is_asked(spec, explanation)
+            if is_wanted and not lacks(spec, explanation):
+                cases += _cases(explanation)
+        return cases
 
     def only_informs(self, spec: Criterion) -> bool:
         """`all` doesn't name a criterion."""
@@ -81,7 +85,7 @@ class Selection:
         return spec.informs_unless_named and not (is_listed or self._is_named(spec) or spec.name in self.keywords)
 
     def check(self, items: list[pytest.Item], accepted: Iterable[str]) -> None:
-        """After collection, when the user's own criteria are known."""
+        """Refuse criteria that are unknown, doubled or of no use. Only after collection are the user's own known."""
         for name in (*(self.study.criteria or ()), *self.options.criterion):
             try:
                 require_known("criterion", name, [*self.known, "all"])
@@ -94,27 +98,33 @@ class Selection:
         if len(set(tests)) < len(tests):
             twice = next(name for name, case in tests if tests.count((name, case)) > 1)
             raise BadInput(f"The criterion {twice!r} is collected twice, or parametrized. Write a function for each.")
-        ours = any(map(case_of, items))
+        has_our_tests = any(map(case_of, items))
         for name, notes in self.not_applying().items():
-            anywhere = any(not lacks(self.known[name], found) for found in self.study.explanations.values())
-            if not anywhere and (name in (self.listed or ()) or (self._is_named(self.known[name]) and not ours)):
+            spec = self.known[name]
+            if any(not lacks(spec, explanation) for explanation in self.study.explanations.values()):
+                continue
+            is_listed = name in (self.listed or ())
+            if is_listed or (self._is_named(spec) and not has_our_tests):
                 raise BadInput(f"{notes[0]}.")
 
     def not_applying(self) -> dict[str, list[str]]:
-        """By criterion, why it is left out where it was asked for."""
+        """Say for each criterion why it is left out where it was asked for."""
+        listed = self.listed or ()
         notes: dict[str, list[str]] = {}
         for name, spec in self.known.items():
-            applies = [found for found in self.study.explanations.values() if not lacks(spec, found)]
-            only_by_all = "all" in (self.listed or ()) and name not in (self.listed or ()) and not self._is_named(spec)
+            applies = [explanation for explanation in self.study.explanations.values() if not lacks(spec, explanation)]
+            only_by_all = "all" in listed and name not in listed and not self._is_named(spec)
             if any(need.of_task for need in spec.all_needs) and (applies or only_by_all):
                 continue  # it is about another task
             if self.only_informs(spec):
                 continue  # nobody will miss it
             reasons: dict[str, list[str]] = {}
-            for found in self.chosen:
-                lacking = lacks(spec, found) if found.study is self.study and self._is_asked(spec, found) else None
-                if lacking and not any(other.variant is found.variant for other in applies):
-                    reasons.setdefault(lacking, []).append(found.name)
+            for explanation in self.chosen:
+                if explanation.study is not self.study or not self._is_asked(spec, explanation):
+                    continue
+                lacking = lacks(spec, explanation)
+                if lacking and not any(other.variant is explanation.variant for other in applies):
+                    reasons.setdefault(lacking, []).append(explanation.name)
             if reasons:
                 notes[name] = [
                     f"The {name} criterion doesn't apply to {listing(names)}: it needs {lacking}"
@@ -123,27 +133,33 @@ class Selection:
         return notes
 
     def expected(self) -> set[tuple[str, Case]]:
-        """All that the study itself asks for, and the command beside it."""
-        return {
-            (name, case)
-            for name, spec in self.known.items()
-            for found in self.study.explanations.values()
-            if not lacks(spec, found) and (self._is_asked(spec, found) or self._lists(self.study.criteria, spec, found))
-            for case in _cases(found)
-        }
+        """Return all the tests that the study itself asks for, and those that the command asks for beside them."""
+        tests: set[tuple[str, Case]] = set()
+        for name, spec in self.known.items():
+            for explanation in self.study.explanations.values():
+                if lacks(spec, explanation):
+                    continue
+                if self._is_asked(spec, explanation) or self._lists(self.study.criteria, spec, explanation):
+                    tests.update((name, case) for case in _cases(explanation))
+        return tests
 
     def add_prerequisites(self, items: list[pytest.Item]) -> None:
         """Give each dependent test its pooled prerequisite, so that no gate is green through skips alone."""
         selected = set(map(_identity, items))
         collected: dict[Any, pytest.Item] = {}
         for item in list(items):
-            spec, case = spec_of(item), case_of(item)
-            if spec and spec.after and case and (wanted := (spec.after, Case(case.variant, None))) not in selected:
-                if spec.after not in self.prerequisites:
-                    self.prerequisites.add(spec.after)
-                    collected |= _collect(item, spec.after)
-                selected.add(wanted)
-                items.insert(items.index(item), collected[wanted])
+            spec = spec_of(item)
+            case = case_of(item)
+            if not (spec and spec.after and case):
+                continue
+            prerequisite = (spec.after, Case(case.variant, None))
+            if prerequisite in selected:
+                continue
+            if spec.after not in self.prerequisites:
+                self.prerequisites.add(spec.after)
+                collected |= _collect(item, spec.after)
+            selected.add(prerequisite)
+            items.insert(items.index(item), collected[prerequisite])
 
     def _admit(self, spec: Criterion) -> None:
         if is_suites(spec.test):
@@ -151,22 +167,53 @@ class Selection:
         if spec.name in TAKEN or self.known.setdefault(spec.name, spec) is not spec:
             raise BadInput(f"The name of the criterion {spec.test.__name__} is taken. Give that function another.")
         if spec.after:
-            require_known("criterion to come after", spec.after, [n for n, c in built_in().items() if not c.after])
+            independent = [name for name, criterion in built_in().items() if not criterion.after]
+            require_known("criterion to come after", spec.after, independent)
 
-    def _is_asked(self, spec: Criterion, found: Explanation) -> bool:
-        return self._is_named(spec) or self._lists(self.listed, spec, found)
+    def _is_asked(self, spec: Criterion, explanation: Explanation) -> bool:
+        return self._is_named(spec) or self._lists(self.listed, spec, explanation)
 
     def _is_named(self, spec: Criterion) -> bool:
         return spec.name in self.markers or spec.test.__module__.rpartition(".")[2] in self.files
 
-    def _lists(self, listed: Sequence[str] | None, spec: Criterion, found: Explanation) -> bool:
+    def _lists(self, listed: Sequence[str] | None, spec: Criterion, explanation: Explanation) -> bool:
         if not is_suites(spec.test) and listed is not self.options.criterion:
             return True  # collecting it asks for it, unless the command lists others
-        return spec.name in found.default_criteria if listed is None else bool({spec.name, "all"} & set(listed))
+        if listed is None:
+            return spec.name in explanation.default_criteria
+        return bool({spec.name, "all"} & set(listed))
 
 
-def _cases(found: Explanation) -> list[Case]:
-    return [Case(found.name, fold) for fold in found.folds]
+def _chosen(study: BaseStudy, options: Options) -> list[Explanation]:
+    """Return the explanations that the options for variants and explainers leave, in the study's order."""
+    # An explanation is chosen by its own name, or with the rest of its variant or of its part of the study.
+    groups: dict[str, list[Explanation]] = {}
+    for name, explanation in study.explanations.items():
+        part = explanation.study.task.part
+        wider_name = f"{part}s" if part else explanation.variant.name
+        for group in {name, wider_name}:
+            groups.setdefault(group, []).append(explanation)
+    for name in options.variant:
+        require_known("variant", name, sorted(groups))
+    chosen: list[Explanation] = []
+    for name in options.variant or groups:
+        chosen += groups[name]
+    if options.explainer and not options.model and "all" not in options.explainer:
+        explainer_names = {explanation.explainer.name for explanation in chosen if explanation.explainer}
+        for name in options.explainer:
+            require_known("explainer", name, explainer_names)
+        chosen = [explanation for explanation in chosen if explanation.names["explainer"] in options.explainer]
+    return [explanation for explanation in study.explanations.values() if explanation in chosen]
+
+
+def _module_name(argument: str) -> str:
+    """Return the last name of the module that an argument of pytest's gives, as a file or in dotted form."""
+    path = Path(argument.partition("::")[0])
+    return path.name.removesuffix(".py").rpartition(".")[2]
+
+
+def _cases(explanation: Explanation) -> list[Case]:
+    return [Case(explanation.name, fold) for fold in explanation.folds]
 
 
 def _identity(item: pytest.Item) -> tuple[str | None, Case | None]:
@@ -175,7 +222,7 @@ def _identity(item: pytest.Item) -> tuple[str | None, Case | None]:
 
 
 def _collect(sibling: pytest.Item, criterion: str) -> dict[Any, pytest.Item]:
-    own_module = sibling.getparent(pytest.Module)
-    assert own_module and own_module.parent
-    module = pytest.Module.from_parent(own_module.parent, path=PACKAGE / f"test_{criterion}.py")
+    sibling_module = sibling.getparent(pytest.Module)
+    assert sibling_module and sibling_module.parent
+    module = pytest.Module.from_parent(sibling_module.parent, path=PACKAGE / f"test_{criterion}.py")
     return {_identity(item): item for item in module.collect() if isinstance(item, pytest.Item)}

@@ -32,16 +32,22 @@ def main(request: dict[str, Any], scratch: Path) -> None:
     for file in (*old.glob("*.frames"), *old.glob("*.index")):
         with suppress(OSError):  # without links, the frames are decoded again
             (scratch / "v1" / file.name).symlink_to(file)
-    loading, jobs = (import_module(f"faithfulness_tests.{name}") for name in ("harness.loading", "lab.jobs"))
+    loading = import_module("faithfulness_tests.harness.loading")
+    jobs = import_module("faithfulness_tests.lab.jobs")
     criterion = ("lda_digits",) if request["digits"] else ("wp1",)
-    lab = loading.open_lab(loading.Options(**request["options"], store=scratch, device="cpu", criterion=criterion))
-    roots, trainings, errors = [], {}, {}
+    options = loading.Options(**request["options"], store=scratch, device="cpu", criterion=criterion)
+    lab = loading.open_lab(options)
+    roots: list[tuple[str, str, int]] = []
+    trainings: dict[tuple[str, int, str], Any] = {}
+    errors: dict[str, str] = {}
     for probe, name, fold in request["roots"]:
-        function = getattr(import_module(f"faithfulness_tests.probes.{PROBES[probe]}"), probe)
+        module = import_module(f"faithfulness_tests.probes.{PROBES[probe]}")
+        function = getattr(module, probe)
         try:
             needed = [] if name in errors else jobs.with_needs([lab.job(function, name, fold)])
         except (Exception, SystemExit) as error:  # as for a timm model; the other variants can still be adopted
-            needed, errors[name] = [], repr(error)
+            needed = []
+            errors[name] = repr(error)
         for job in needed:
             if any((old / f"{job.key}.{kind}").exists() for kind in ("model", "epoch")):
                 roots.append((probe, name, fold))
@@ -58,11 +64,9 @@ def _load(package: str, checkout: Path) -> None:
 
 
 def _ignore_newer_settings() -> None:
-    """A study may already use some. None changes a training that the release made."""
-    study, criteria = (
-        import_module("faithfulness_tests.study"),
-        import_module("faithfulness_tests.harness.options").CRITERIA,
-    )
+    """A study may use settings that the release doesn't know. None of them changes a training that it made."""
+    study = import_module("faithfulness_tests.study")
+    criteria = import_module("faithfulness_tests.harness.options").CRITERIA
     study.Settings.__new__ = staticmethod(lambda cls, *_, **__: object.__new__(cls))
     for holder in (study.Study, study.Variant, study.Digits):
 

@@ -38,8 +38,10 @@ from faithfulness_tests.store.store import Store
 
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
-        self.config, self.run_state = config, config.stash[RUN_STATE]
-        self.number = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:])
+        self.config = config
+        self.run_state = config.stash[RUN_STATE]
+        worker_id = getattr(config, "workerinput", {}).get("workerid", "gw0")
+        self.number = int(worker_id[2:])
         self.progress = Progress(self.run_state)
         self.jobs: list[Job] = []
         self.illustrated: list[tuple[Criterion, Case]] = []
@@ -49,9 +51,9 @@ class Worker:
             self.options = options.read(config)
             store = Store(self.options.store, self.run_state.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
-            given, hooks = options.given_study(config), {"progress": self.progress.decoding}
+            given = options.given_study(config)
             self.experiments = open_experiments(
-                self.options, store, self.number, given, once=self.run_state.once, **hooks
+                self.options, store, self.number, given, once=self.run_state.once, progress=self.progress.decoding
             )
             self.experiment = self.experiments[0]
             self.selection = Selection(self.experiment.study, self.options, config)
@@ -72,8 +74,11 @@ class Worker:
 
     def only_asked(self, items: list[pytest.Item]) -> list[pytest.Item]:
         """A criterion that the study doesn't ask for is not collected at all. Any other gets its marker."""
-        kept = [item for item in items if self.problem or not _is_ours(item) or case_of(item)]
-        if kept and not self.problem and (spec := spec_of(kept[0])):
+        if self.problem:
+            return list(items)
+        kept = [item for item in items if not _is_ours(item) or case_of(item)]
+        spec = spec_of(kept[0]) if kept else None
+        if spec:
             self.config.addinivalue_line("markers", f"{spec.name}: the faithfulness criterion of that name")
             for item in kept:
                 item.add_marker(spec.name)
@@ -96,10 +101,11 @@ class Worker:
         except (BadInput, OSError, MemoryError) as problem:  # such as a disk that fills while frames are decoded
             if isinstance(problem, OtherFolds):
                 write_folds(self.options.report, self.experiment.folds_id, fold_members(self.experiment))
-            memory = "Memory ran out before training. Use smaller inputs (`frame_size`), or fewer workers. "
-            self.run_state.write(
-                "usage-error", f"{memory}{problem}" if isinstance(problem, MemoryError) else str(problem)
-            )
+            message = str(problem)
+            if isinstance(problem, MemoryError):
+                advice = "Memory ran out before training. Use smaller inputs (`frame_size`), or fewer workers. "
+                message = advice + message
+            self.run_state.write("usage-error", message)
             self.jobs = []
             items.clear()
 
@@ -114,29 +120,33 @@ class Worker:
             return self.evidence.unmeasured(spec, case, f"It couldn't be measured. {cause}")
 
     def verdict(self, item: pytest.Item, models: TrainedModels) -> Verdict:
-        return new_verdict(_criterion_and_case(item)[0], models)
+        spec, _ = _criterion_and_case(item)
+        return new_verdict(spec, models)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         """A criterion's outcome follows from its verdict."""
         if not spec_of(pyfuncitem):
             return None
-        (spec, case), wanted = _criterion_and_case(pyfuncitem), inspect.signature(pyfuncitem.obj).parameters
-        fixtures: dict[str, Any] = {name: value for name, value in pyfuncitem.funcargs.items() if name in wanted}
+        spec, case = _criterion_and_case(pyfuncitem)
+        parameters = inspect.signature(pyfuncitem.obj).parameters
+        fixtures: dict[str, Any] = {name: value for name, value in pyfuncitem.funcargs.items() if name in parameters}
         body = partial(pyfuncitem.obj, **fixtures)
-        found = self.evidence.judgement(spec, case, fixtures["trained_models"], body, fixtures["verdict"])
-        if spec.after and (first := self.evidence.pooled_verdict(built_in()[spec.after], case.variant)) != "pass":
-            reason = f"Not judged: the pooled {spec.after} verdict is {first}, not pass."
-            found = replace(found, verdict="skipped", reason=reason, comparisons=())
-        is_part = case.fold is not None and not spec.of_recipe and self.evidence.is_one_model(case)
-        why_it_informs = gate.UNNAMED if self.selection.only_informs(spec) else gate.ONE_MODEL if is_part else None
-        gate.conclude(pyfuncitem, self.experiment.study, spec, case, self.accepted, why_it_informs, found)
+        judgement = self.evidence.judgement(spec, case, fixtures["trained_models"], body, fixtures["verdict"])
+        if spec.after:
+            prerequisite_verdict = self.evidence.pooled_verdict(built_in()[spec.after], case.variant)
+            if prerequisite_verdict != "pass":
+                reason = f"Not judged: the pooled {spec.after} verdict is {prerequisite_verdict}, not pass."
+                judgement = replace(judgement, verdict="skipped", reason=reason, comparisons=())
+        why_it_informs = self._why_it_informs(spec, case)
+        gate.conclude(pyfuncitem, self.experiment.study, spec, case, self.accepted, why_it_informs, judgement)
         return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         """All workers share the training first. The tests then only read the store."""
-        if self.jobs and not (session.testsfailed and not self.config.getoption("continue_on_collection_errors")):
+        stops_after_collection = session.testsfailed and not self.config.getoption("continue_on_collection_errors")
+        if self.jobs and not stops_after_collection:
             self.progress.jobs = self.jobs
             self.progress.begin([job for job in self.jobs if not self.scheduler.stored(job)])
             if self.cluster:
@@ -159,16 +169,25 @@ class Worker:
             report.longrepr.reprtraceback.reprentries[0].lines[:] = report.longrepr.reprcrash.message.splitlines()
         return report
 
+    def _why_it_informs(self, spec: Criterion, case: Case) -> str | None:
+        """Say why a test can't block the gate, or return None if it can."""
+        is_part_of_one_model = case.fold is not None and not spec.of_recipe and self.evidence.is_one_model(case)
+        if self.selection.only_informs(spec):
+            return gate.UNNAMED
+        return gate.ONE_MODEL if is_part_of_one_model else None
+
     def _plan(self, items: list[pytest.Item]) -> None:
         check_outputs(self.options, self.experiment.store)
         for notes in self.selection.not_applying().values():
             for note in notes:
                 self.progress.say(note)
         tests = [_criterion_and_case(item) for item in items if spec_of(item)]
-        roots = [job for spec, case in tests for job in self.evidence.all_jobs(spec, case)]
+        roots: list[Job] = []
+        for spec, case in tests:
+            roots += self.evidence.all_jobs(spec, case)
         roots += self.evidence.ranking_jobs(tests)
-        models = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
-        roots += [self.evidence.training(case) for case in models if case]
+        model_cases = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
+        roots += [self.evidence.training(case) for case in model_cases if case]
         jobs, raised = plan(roots, self.experiments, self.options, self.scheduler)
         if self.options.dry_run:
             items.clear()
@@ -176,12 +195,8 @@ class Worker:
                 self.run_state.write("dry-run", dry_run(jobs, self.scheduler, raised))
             return
         self.jobs = jobs
-        if (
-            self.options.model
-            and not self.options.explainer
-            and not raised
-            and not all(map(self.scheduler.stored, roots))
-        ):
+        has_default_explainers = self.options.model and not self.options.explainer
+        if has_default_explainers and not raised and not all(map(self.scheduler.stored, roots)):
             workers = getattr(self.config, "workerinput", {}).get("workercount", 1)
             if notice := self.run_state.once("estimate", lambda: estimate(self.experiment, workers)):
                 self.progress.say(notice)
@@ -192,13 +207,15 @@ class Worker:
     def _read_accepted(self) -> Accepted:
         if not self.experiment.study.accepted:
             return {}
-        path, target = Path(self.experiment.study.accepted), self.options.write_accepted
+        path = Path(self.experiment.study.accepted)
+        target = self.options.write_accepted
         to_be_created = target and target.resolve() == path.resolve() and not path.exists()
         return {} if to_be_created else read_accepted(path)
 
 
 def _criterion_and_case(item: pytest.Item) -> tuple[Criterion, Case]:
-    spec, case = spec_of(item), case_of(item)
+    spec = spec_of(item)
+    case = case_of(item)
     if not spec or not case:
         raise TypeError(f"{item.name} uses `trained_models` or `verdict`, so it needs the @criterion decorator.")
     return spec, case
