@@ -9,11 +9,14 @@ Errors = dict[tuple[str, str], dict[int | None, float]]  # by model and unit, th
 
 
 def changes_since(earlier: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
-    before, now = _pooled(earlier), _pooled(current)
-    verdicts, gains = [], []
-    for pair in dict.fromkeys([*now, *before]):
-        old, new = before.get(pair, {}), now.get(pair, {})
-        names = {"variant": pair[0], "criterion": pair[1]}
+    before = _pooled(earlier)
+    now = _pooled(current)
+    verdicts: list[dict[str, Any]] = []
+    gains: list[dict[str, Any]] = []
+    for variant, criterion in dict.fromkeys([*now, *before]):
+        old = before.get((variant, criterion), {})
+        new = now.get((variant, criterion), {})
+        names = {"variant": variant, "criterion": criterion}
         if old.get("verdict") != new.get("verdict"):
             verdicts.append(names | {"before": old.get("verdict"), "now": new.get("verdict")})
         old_gains = _gains(old)
@@ -39,28 +42,43 @@ def _gains(finding: dict[str, Any]) -> dict[tuple[str, str | None], Any]:
 
 def _warnings(earlier: dict[str, Any], current: dict[str, Any]) -> list[str]:
     warnings = [] if earlier.get("complete") else ["The earlier run was incomplete."]
-    for key in (key for key in current if key.endswith("data")):
-        name, old, new = key.replace("_", " "), earlier.get(key, {}), current[key]
-        if old is not None and new and old.get("fingerprint") != new["fingerprint"]:
-            then, now = (f"{d.get('title', 'not recorded')} ({d.get('fingerprint', '?')[:8]})" for d in (old, new))
-            warnings.append(f"The {name} differ: {then} then, {now} now.")
-        elif old and new and new["copies"] and "copies" not in old:
+    data_keys = [key for key in current if key.endswith("data")]
+    for key in data_keys:
+        name = key.replace("_", " ")
+        old_data = earlier.get(key, {})
+        new_data = current[key]
+        if old_data is not None and new_data and old_data.get("fingerprint") != new_data["fingerprint"]:
+            warnings.append(f"The {name} differ: {_data_label(old_data)} then, {_data_label(new_data)} now.")
+        elif old_data and new_data and new_data["copies"] and "copies" not in old_data:
             warnings.append(f"The earlier run let copies in the {name} lie in different folds, which flattered it.")
-    study = earlier.get("study") or {}
-    old, new = study.get("settings", {"seed": study.get("seed")}), current["study"]["settings"]
-    if differing := [f"{name} {old[name]} → {new[name]}" for name in new if name in old and old[name] != new[name]]:
+
+    old_study = earlier.get("study") or {}
+    old_settings = old_study.get("settings", {"seed": old_study.get("seed")})
+    differing = []
+    for name, value in current["study"]["settings"].items():
+        if name in old_settings and old_settings[name] != value:
+            differing.append(f"{name} {old_settings[name]} → {value}")
+    if differing:
         warnings.append(f"The settings differ: {'; '.join(differing)}.")
     return warnings
 
 
+def _data_label(data: dict[str, Any]) -> str:
+    title = data.get("title", "not recorded")
+    fingerprint = data.get("fingerprint", "?")
+    return f"{title} ({fingerprint[:8]})"
+
+
 def model_errors(document: dict[str, Any]) -> Errors:
     errors: Errors = {}
-    unit = (document.get("study") or {}).get("task", {}).get("unit", RELEASED_UNIT)
+    study = document.get("study") or {}
+    unit = study.get("task", {}).get("unit", RELEASED_UNIT)
     for row in document.get("errors") or ():
         if row.get("condition") == "learned":
             errors.setdefault((row["variant"], unit), {})[row["fold"]] = row["mean"]
     for row in document["findings"]:
-        if (accuracy := row.get("details", {}).get("classifier_accuracy")) is not None:
+        accuracy = row.get("details", {}).get("classifier_accuracy")
+        if accuracy is not None:
             network = row.get("model") or row["variant"].rpartition("/")[0]  # release 0.1 wrote no `model`
             errors.setdefault((f"{network} (digits)", "%"), {})[row["fold"]] = 100 * (1 - accuracy)
     return errors
@@ -71,11 +89,14 @@ def overall(by_fold: dict[int | None, float]) -> float:
 
 
 def error_changes(earlier: dict[str, Any], current: dict[str, Any]) -> list[dict[str, Any]]:
-    """On the folds that both runs have."""
-    before, changes = model_errors(earlier), []
+    """Compare each model's error then and now, on the folds that both runs have."""
+    before = model_errors(earlier)
+    changes = []
     for (name, unit), now in model_errors(current).items():
         then = before.get((name, unit), {})
-        if shared := [fold for fold in now if fold in then]:
-            old, new = (overall({fold: errors[fold] for fold in shared}) for errors in (then, now))
-            changes.append({"variant": name, "unit": unit, "before": old, "now": new})
+        shared_folds = [fold for fold in now if fold in then]
+        if shared_folds:
+            old_error = overall({fold: then[fold] for fold in shared_folds})
+            new_error = overall({fold: now[fold] for fold in shared_folds})
+            changes.append({"variant": name, "unit": unit, "before": old_error, "now": new_error})
     return changes

@@ -62,14 +62,15 @@ def read_findings(path: Path) -> Document:
         raise BadInput(f"The earlier findings {path} can't be read: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise BadInput(f"{path} is not a findings.json of format {FORMAT}.")
-    rows, keys = document.get("findings"), {"criterion", "variant", "fold", "verdict"}
+    rows = document.get("findings")
+    keys = {"criterion", "variant", "fold", "verdict"}
     if not isinstance(rows, list) or not all(isinstance(row, dict) and keys <= row.keys() for row in rows):
         raise BadInput(f"{path}: `findings` must list entries that each have {', '.join(sorted(keys))}.")
     return document
 
 
 def pooled(document: Document, criterion: str | None = None) -> list[Row]:
-    return [f for f in document["findings"] if f["fold"] is None and criterion in (None, f["criterion"])]
+    return [row for row in document["findings"] if row["fold"] is None and criterion in (None, row["criterion"])]
 
 
 def part_of(document: Document, beside: bool) -> Row:
@@ -77,14 +78,15 @@ def part_of(document: Document, beside: bool) -> Row:
 
 
 def sources(document: Document) -> dict[str, Row]:
-    """The data sets that the run read, by their keys."""
+    """Return the data sets that the run read, by their keys."""
     return {key: data for key, data in document.items() if key.endswith("data") and data}
 
 
 def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row], list[Row]]:
     """An array named `error/<condition>` gives rows of error statistics, and `losses…` a training curve."""
-    samples: dict[tuple[str, str], dict[int, dict[int, np.ndarray]]] = {}
-    correct: dict[str, dict[int, list[np.ndarray]]] = {}
+    # These are by variant and condition, then by fold, and then by repeat.
+    sample_errors: dict[tuple[str, str], dict[int, dict[int, np.ndarray]]] = {}
+    correct: dict[str, dict[int, list[np.ndarray]]] = {}  # by variant, and then by fold
     losses = []
     # A pretrained model beside others has one fold of its own, and so another trivial guess.
     apart = [name for name, row in study["variants"].items() if row["pretrained"] and study["folds"] > 1]
@@ -94,63 +96,104 @@ def _errors_and_losses(study: Row, measurements: Measurements) -> tuple[list[Row
                 correct.setdefault(variant, {}).setdefault(fold, []).append(arrays["correct"])
             for name, values in arrays.items():
                 kind, _, condition = name.partition("/")
-                if (kind == "error" and not np.isnan(values).any()) or (name in GUESSES and variant not in apart):
+                is_complete_error = kind == "error" and not np.isnan(values).any()
+                is_shared_guess = name in GUESSES and variant not in apart
+                if is_complete_error or is_shared_guess:
                     key = (variant, condition) if condition else (name, "learned")
-                    samples.setdefault(key, {}).setdefault(fold, {})[repeat] = values
+                    sample_errors.setdefault(key, {}).setdefault(fold, {})[repeat] = values
                 elif kind == "losses" and len(values):
                     row = {"variant": variant, "fold": fold, "repeat": repeat, "model": condition or "model"}
                     losses.append(row | {"losses": values.round(4).tolist()})
+
     errors = []
-    for (variant, condition), trainings in sorted(samples.items(), key=lambda item: [item[0][0] != g for g in GUESSES]):
-        fold_count, repeat_count = (1, 1) if variant in apart else (study["folds"], study["repeats"])
-        whole = {fold: repeats for fold, repeats in trainings.items() if len(repeats) == repeat_count}
-        folds = {fold: np.concatenate(list(repeats.values())) for fold, repeats in whole.items()}
-        everything = {None: np.concatenate(list(folds.values()))} if len(folds) == fold_count else {}
-        for each, values in (*folds.items(), *everything.items()):
-            errors.append({"variant": variant, "fold": each, "condition": condition} | error_statistics(values))
+    for variant, condition in sorted(sample_errors, key=_guesses_first):
+        fold_count = 1 if variant in apart else study["folds"]
+        repeat_count = 1 if variant in apart else study["repeats"]
+        by_fold = _whole_folds(sample_errors[variant, condition], fold_count, repeat_count)
+        for row_fold, values in by_fold.items():
+            row = {"variant": variant, "fold": row_fold, "condition": condition} | error_statistics(values)
             if condition == "learned" and variant in correct:
-                hits = [own for fold, repeats in correct[variant].items() if each in (None, fold) for own in repeats]
-                errors[-1]["accuracy"] = float(np.concatenate(hits).mean())
+                row["accuracy"] = _accuracy(correct[variant], row_fold)
+            errors.append(row)
     return errors, losses
 
 
+def _guesses_first(key: tuple[str, str]) -> int:
+    variant, _ = key
+    return GUESSES.index(variant) if variant in GUESSES else len(GUESSES)
+
+
+def _whole_folds(
+    trainings: dict[int, dict[int, np.ndarray]], fold_count: int, repeat_count: int
+) -> dict[int | None, np.ndarray]:
+    """Join the repeats of each fold that has them all. If every fold does, pool the folds too, under None."""
+    by_fold: dict[int | None, np.ndarray] = {}
+    for fold, repeats in trainings.items():
+        if len(repeats) == repeat_count:
+            by_fold[fold] = np.concatenate(list(repeats.values()))
+    if len(by_fold) == fold_count:
+        by_fold[None] = np.concatenate(list(by_fold.values()))
+    return by_fold
+
+
+def _accuracy(correct: dict[int, list[np.ndarray]], wanted_fold: int | None) -> float:
+    """Return the share of right predictions in one fold, or in all of them if `wanted_fold` is None."""
+    hits: list[np.ndarray] = []
+    for fold, repeats in correct.items():
+        if wanted_fold in (None, fold):
+            hits += repeats
+    return float(np.concatenate(hits).mean())
+
+
 def names_by_index(document: Document) -> dict[int, str]:
-    """Of the samples that have any."""
-    folds = document.get("folds") or ()
-    return {k: name for fold in folds for k, name in zip(fold["indices"], fold.get("names", ()), strict=False)}
+    """Map each sample's place in the data to its name. Samples without names are left out."""
+    names: dict[int, str] = {}
+    for fold in document.get("folds") or ():
+        names.update(zip(fold["indices"], fold.get("names", ()), strict=False))
+    return names
 
 
 def _left_out(study: Row, measurements: Measurements, names: dict[int, str]) -> list[Row]:
-    """By variant, the held-out samples that the target doesn't apply to. Repeats count each time."""
+    """Count each variant's held-out samples that the target doesn't apply to. Repeats count each time."""
 
     def by_text(folds: list[Arrays], column: str) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
+        samples_by_text: dict[str, list[str]] = {}
         for fold in folds:
             for index, text in sorted(zip(fold["samples"].tolist(), fold.get(column, ()), strict=False)):
                 if text:
-                    found.setdefault(str(text), []).append(names.get(index, str(index)))
-        return found
+                    samples_by_text.setdefault(str(text), []).append(names.get(index, str(index)))
+        return samples_by_text
 
     rows = []
     for name in study["variants"]:
-        if folds := [arrays for arrays in measurements.of(name, "errors") if "applies" in arrays]:
-            applies = np.concatenate([fold["applies"] for fold in folds])
-            named = {"reasons": by_text(folds, "why_left_out"), "remarks": by_text(folds, "remarks")}
-            rows.append({"variant": name, "samples": int((~applies).sum()), "of": len(applies)} | named)
+        folds = [arrays for arrays in measurements.of(name, "errors") if "applies" in arrays]
+        if not folds:
+            continue
+        applies = np.concatenate([fold["applies"] for fold in folds])
+        row = {
+            "variant": name,
+            "samples": int((~applies).sum()),
+            "of": len(applies),
+            "reasons": by_text(folds, "why_left_out"),
+            "remarks": by_text(folds, "remarks"),
+        }
+        rows.append(row)
     return rows
 
 
 def _right_answers(study: Row, measurements: Measurements) -> list[Row]:
     rows = []
     for name in study["variants"]:
-        marks = [mark for fold in measurements.of(name, "errors") for mark in fold.get("is_right", ())]
-        if known := [mark for mark in marks if not np.isnan(mark)]:
-            rows.append({"variant": name, "samples": int(sum(known)), "of": len(known)})
+        known_marks = []
+        for fold in measurements.of(name, "errors"):
+            known_marks += [mark for mark in fold.get("is_right", ()) if not np.isnan(mark)]
+        if known_marks:
+            rows.append({"variant": name, "samples": int(sum(known_marks)), "of": len(known_marks)})
     return rows
 
 
 def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurements: Measurements) -> Row | None:
-    """Only when every variant was measured on every fold, since its family is the whole study."""
+    """Apply the published rule only if every variant was measured on every fold: its family is the whole study."""
     table: dict[str, dict[str, list[float]]] = {
         name: {} for name, row in study["variants"].items() if row["sites"] and not row["pretrained"]
     }
@@ -159,13 +202,16 @@ def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurem
             table[row["variant"]].setdefault(row["condition"], []).append(row["mean"])
 
     def covers(*conditions: str) -> bool:
-        return all(len(cells.get(name, ())) == study["folds"] for cells in table.values() for name in conditions)
+        for cells in table.values():
+            if any(len(cells.get(condition, ())) != study["folds"] for condition in conditions):
+                return False
+        return True
 
     if not table or study["folds"] < 2 or not covers("learned", "random"):
         return None
     factors = {name: (variant["dimension"], variant["type"]) for name, variant in study["variants"].items()}
-    twins = covers(*published.CELLS)
-    arguments = table, factors if twins else None, study["settings"]["alpha"]
+    has_twins = covers(*published.CELLS)
+    arguments = (table, factors if has_twins else None, study["settings"]["alpha"])
     analysis = remembered(measurements.store, arguments, lambda: published.analysis(*arguments))
     # The paired rule's verdicts, whichever rule the tests followed.
     paired: dict[str, Row] = {name: {} for name in table}
@@ -173,5 +219,6 @@ def _published_rule(study: Row, errors: list[Row], findings: list[Row], measurem
         if row["fold"] is None and row["criterion"] in ("wp1", "wp2") and row["variant"] in paired:
             paired[row["variant"]][row["criterion"]] = row["details"].get("paired", row["verdict"])
     for verdicts in paired.values():
-        verdicts |= {"wp2": "skipped"} if "wp2" in verdicts and verdicts.get("wp1") != "pass" else {}
+        if "wp2" in verdicts and verdicts.get("wp1") != "pass":
+            verdicts["wp2"] = "skipped"
     return analysis | {"paired": paired}

@@ -14,94 +14,142 @@ from faithfulness_tests.statistics.records import Deletion, listed
 from faithfulness_tests.statistics.units import Folds, Units, known, share_under
 
 SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score")
-SIMPLE, TO_BEAT = "simple/", "the baseline to beat"
+SIMPLE = "simple/"
+TO_BEAT = "the baseline to beat"
 
 
 def ranking(document: Document, measurements: Measurements) -> list[Row]:
-    """Only explainers of one model, whose maps are read in one way, are ranked together."""
-    groups: dict[tuple[str, str], dict[str, Folds]] = {}
-    findings = {row["variant"]: row for row in pooled(document, "deletion") if "scores" in row["details"]}
+    """Rank the explainers. Only those of one model, whose maps are read in one way, are ranked together."""
+    groups: dict[tuple[str, str], dict[str, Folds]] = {}  # by model and reading, and then by explanation
+    findings = {row["variant"]: row for row in _scored_findings(document)}
     for name, finding in findings.items():
         folds = _folds(measurements, finding, "ranking")
-        is_whole = len(folds) == len(_folds(measurements, finding, "deletion")) and all("ranked" in f for f in folds)
-        if folds and is_whole and len({str(fold["reading"]) for fold in folds}) == 1:
-            groups.setdefault((finding["model"], str(folds[0]["reading"])), {})[name] = folds
-    return [row for (_, reading), group in groups.items() for row in _ranked(document, findings, reading, group)]
+        has_every_fold = len(folds) == len(_folds(measurements, finding, "deletion"))
+        if not (folds and has_every_fold and all("ranked" in fold for fold in folds)):
+            continue
+        readings = {str(fold["reading"]) for fold in folds}
+        if len(readings) == 1:
+            [reading] = readings
+            groups.setdefault((finding["model"], reading), {})[name] = folds
+    rows: list[Row] = []
+    for (_, reading), group in groups.items():
+        rows += _ranked(document, findings, reading, group)
+    return rows
 
 
 def _ranked(document: Document, findings: dict[str, Row], reading: str, group: dict[str, Folds]) -> list[Row]:
     """The features' simple maps take part, though they get no verdict."""
-    first, shared = next(iter(group.items()))
-    alpha, units, model = document["study"]["settings"]["alpha"], Units.of(shared), findings[first]["model"]
-    simple = {name.removeprefix(SIMPLE): _column(shared, name) for name in shared[0] if name.startswith(SIMPLE)}
-    scores = {name: _column(folds, "ranked") for name, folds in group.items()} | simple
-    reference, rows = units.mean(_column(shared, "reference")), []
+    first_name, first_folds = next(iter(group.items()))
+    first_finding = findings[first_name]
+    alpha = document["study"]["settings"]["alpha"]
+    units = Units.of(first_folds)
+    reference = units.mean(_column(first_folds, "reference"))
+    scores = {name: _column(folds, "ranked") for name, folds in group.items()}
+    for name in first_folds[0]:
+        if name.startswith(SIMPLE):
+            scores[name.removeprefix(SIMPLE)] = _column(first_folds, name)
+
+    rows = []
     for name, rank in ranks(scores, units, alpha).items():
-        interval, delta = (
-            Interval(scores[name], alpha, units),
-            findings.get(name, findings[first])["comparisons"][0]["delta"],
-        )
-        passes = np.mean([fold["passes"] for fold in group[name]]) if name in group else 0
-        rows.append({
-            "variant": name, "model": model, "explainer": findings[name]["explainer"] if name in group else name,
-            "reading": reading, "rank": rank, "score": interval.gain,
-            "low": interval.low if interval.exists else None, "high": interval.high if interval.exists else None,
+        is_explainer = name in group
+        interval = Interval(scores[name], alpha, units)
+        delta = findings.get(name, first_finding)["comparisons"][0]["delta"]
+        passes = np.mean([fold["passes"] for fold in group[name]]) if is_explainer else 0
+        row = {
+            "variant": name,
+            "model": first_finding["model"],
+            "explainer": findings[name]["explainer"] if is_explainer else name,
+            "reading": reading,
+            "rank": rank,
+            "score": interval.gain,
+            "low": interval.low if interval.exists else None,
+            "high": interval.high if interval.exists else None,
             "share_of_reference": interval.gain / reference if reference > 0 else None,
             "no_better_than_random": share_under(delta, scores[name], units),
             "passes": None if np.isnan(passes) else float(passes),
             "by_removal": name in document["study"]["by_removal"],
             "samples": sum(len(stratum.values) for stratum in interval.strata),
-            "called": _called(document, name) if name in group else TO_BEAT,
-        })  # fmt: skip
+            "called": _called(document, name) if is_explainer else TO_BEAT,
+        }
+        rows.append(row)
     return sorted(rows, key=lambda row: (row["rank"], -row["score"]))
 
 
 def _called(document: Document, name: str) -> str:
     """An attention that is also a site goes by the weaker of its two standings."""
-    names = {name, *(site for site, explainer in one_attention(document).items() if explainer == name)}
-    kinds = [kind for kind, own in standings(document).items() if kind != "further" and names.intersection(own)]
+    names = {site for site, explainer in one_attention(document).items() if explainer == name}
+    names.add(name)
+    kinds = [kind for kind, members in standings(document).items() if kind != "further" and names.intersection(members)]
     return weaker(*(STANDINGS[kind] for kind in kinds)).called
 
 
 def sample_scores(document: Document, measurements: Measurements) -> list[Row]:
-    """For each map, the samples that `deletion` or the ranking measured. Repeats are averaged."""
-    found = []
-    for finding in (row for row in pooled(document, "deletion") if "scores" in row["details"]):
+    """List each map's scores on the samples that `deletion` or the ranking measured. Repeats are averaged."""
+    rows = []
+    for finding in _scored_findings(document):
         folds = _folds(measurements, finding, "deletion")
-        more = {_training(f): f["ranked"] for f in _folds(measurements, finding, "ranking") if "ranked" in f}
-        for mask in listed(folds, "deletion") if folds else ():
-            scores: dict[tuple[int, int], list[float]] = {}
-            for fold, own in zip(folds, Deletion(folds, mask).deletion, strict=False):
-                own = np.where(np.isnan(own), more.get(_training(fold), own), own)
-                for k in np.flatnonzero(~np.isnan(own)):
-                    scores.setdefault((int(fold["samples"][k]), int(fold["groups"][k])), []).append(own[k])
-            rows = sorted((*key, float(np.mean(own))) for key, own in scores.items())
-            columns = dict(zip(("indices", "groups", "scores"), map(list, zip(*rows, strict=True)), strict=False))
-            found.append({key: finding[key] for key in ("variant", "model", "explainer")} | {"mask": mask} | columns)
-    return found
+        if not folds:
+            continue
+        ranking_folds = _folds(measurements, finding, "ranking")
+        ranking_scores = {_training(fold): fold["ranked"] for fold in ranking_folds if "ranked" in fold}
+        names = {key: finding[key] for key in ("variant", "model", "explainer")}
+        for mask in listed(folds, "deletion"):
+            rows.append(names | {"mask": mask} | _score_columns(folds, mask, ranking_scores))
+    return rows
+
+
+def _score_columns(folds: Folds, mask: str, ranking_scores: dict[tuple[int, int], np.ndarray]) -> dict[str, list[Any]]:
+    """Return the index, group and mean score of each scored sample. Without such a sample there are no columns."""
+    repeats: dict[tuple[int, int], list[float]] = {}  # by the sample's index and group
+    for fold, deletion_scores in zip(folds, Deletion(folds, mask).deletion, strict=False):
+        # The ranking may have scored samples that `deletion` did not.
+        fallback = ranking_scores.get(_training(fold), deletion_scores)
+        scores = np.where(np.isnan(deletion_scores), fallback, deletion_scores)
+        for position in np.flatnonzero(~np.isnan(scores)):
+            sample = (int(fold["samples"][position]), int(fold["groups"][position]))
+            repeats.setdefault(sample, []).append(scores[position])
+    if not repeats:
+        return {}
+    samples = sorted(repeats)
+    return {
+        "indices": [index for index, _ in samples],
+        "groups": [group for _, group in samples],
+        "scores": [float(np.mean(repeats[sample])) for sample in samples],
+    }
 
 
 def sample_rows(document: Document) -> list[Row]:
-    """One for each sample and map."""
+    """Return a row for each sample and map."""
     names = names_by_index(document)
-    return [
-        {
-            "model": row["model"],
-            "explainer": row["explainer"] or row["mask"],
-            "sample": names.get(k, k),
-            "index": k,
-            "score": score,
-        }
-        for row in document.get("sample_scores", ())
-        for k, score in zip(row.get("indices", ()), row.get("scores", ()), strict=True)
-    ]
+    rows = []
+    for scored_map in document.get("sample_scores", ()):
+        for index, score in zip(scored_map.get("indices", ()), scored_map.get("scores", ()), strict=True):
+            row = {
+                "model": scored_map["model"],
+                "explainer": scored_map["explainer"] or scored_map["mask"],
+                "sample": names.get(index, index),
+                "index": index,
+                "score": score,
+            }
+            rows.append(row)
+    return rows
+
+
+def _scored_findings(document: Document) -> list[Row]:
+    return [row for row in pooled(document, "deletion") if "scores" in row["details"]]
 
 
 def _folds(measurements: Measurements, finding: Row, what: str) -> Folds:
-    """Each training's arrays, with those that say whose they are."""
-    known = {(fold, repeat): own for fold, repeat, name, own in measurements.each(finding["model"]) if name == "errors"}
-    each = measurements.each(finding["variant"])
-    return [{**known[fold, k], **own} for fold, k, name, own in each if name == what and (fold, k) in known]
+    """Return each training's arrays of one measurement, joined with the `errors` arrays that say whose they are."""
+    error_arrays = {}
+    for fold, repeat, name, arrays in measurements.each(finding["model"]):
+        if name == "errors":
+            error_arrays[fold, repeat] = arrays
+    folds = []
+    for fold, repeat, name, arrays in measurements.each(finding["variant"]):
+        if name == what and (fold, repeat) in error_arrays:
+            folds.append({**error_arrays[fold, repeat], **arrays})
+    return folds
 
 
 def _column(folds: Folds, name: str) -> list[Any]:

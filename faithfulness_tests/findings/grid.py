@@ -25,10 +25,12 @@ class Cell:
 
     @property
     def folds_remark(self) -> str:
-        plural = "s" if self.failed_folds > 1 else ""
         if self.only_informs:
             return "only informs" if self.status in ("fail", "inconclusive") else ""
-        return f"{self.failed_folds} fold{plural} failed" if self.failed_folds and self.status != "fail" else ""
+        if not self.failed_folds or self.status == "fail":
+            return ""
+        plural = "s" if self.failed_folds > 1 else ""
+        return f"{self.failed_folds} fold{plural} failed"
 
     @property
     def remark(self) -> str:
@@ -48,10 +50,12 @@ class Grid:
         return self.cells[row, column].status if (row, column) in self.cells else None
 
     def parts(self) -> list["Grid"]:
-        """Narrow enough that no verdict is out of sight: the two papers' criteria first, and then the others."""
+        """Cut the grid so narrow that no verdict is out of sight. The two papers' criteria come first."""
         leading = sum(name in LEADING for name in self.columns) if len(self.columns) > MOST_COLUMNS else 0
-        groups = [self.columns[k : k + MOST_COLUMNS] for k in range(leading, len(self.columns), MOST_COLUMNS)]
-        return [replace(self, columns=group) for group in (self.columns[:leading], *groups) if group]
+        groups = [self.columns[:leading]]
+        for start in range(leading, len(self.columns), MOST_COLUMNS):
+            groups.append(self.columns[start : start + MOST_COLUMNS])
+        return [replace(self, columns=group) for group in groups if group]
 
 
 def ordered(criteria: set[str]) -> list[str]:
@@ -60,19 +64,22 @@ def ordered(criteria: set[str]) -> list[str]:
 
 
 def verdict_grid(document: Document, beside: bool = False) -> Grid:
-    """Variants and explainers by criteria."""
+    """Make the grid with a row for each variant or explainer, and a column for each criterion."""
     names = part_of(document, beside)["explanations"]
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in (*document["findings"], *document["missing"]):
         if row["variant"] in names and row["criterion"]:
             groups.setdefault((row["variant"], row["criterion"]), []).append(row)
     rows = [name for name in names if any(variant == name for variant, _ in groups)]
-    return Grid(rows, ordered({criterion for _, criterion in groups}), {k: _cell(v) for k, v in groups.items()})
+    columns = ordered({criterion for _, criterion in groups})
+    cells = {pair: _cell(tests) for pair, tests in groups.items()}
+    return Grid(rows, columns, cells)
 
 
 def standings(document: Document) -> dict[str, list[str]]:
-    """The main study's explanations, under the keys of STANDINGS. Those under "further" also stand elsewhere."""
-    grid, groups = verdict_grid(document), {kind: list[str]() for kind in STANDINGS}
+    """Group the main study's explanations under the keys of STANDINGS. Those under "further" also stand elsewhere."""
+    grid = verdict_grid(document)
+    groups: dict[str, list[str]] = {kind: [] for kind in STANDINGS}
     explainers = {row["variant"] for row in (*document["findings"], *document["missing"]) if row["explainer"]}
     one_output = {row["variant"] for row in pooled(document) if row["details"].get("has_other_class") is False}
     ours = [criterion for criterion, claim in document["study"]["claims"].items() if claim["built_in"]]
@@ -84,31 +91,49 @@ def standings(document: Document) -> dict[str, list[str]]:
             groups[of_sites(status)].append(name)
         else:
             groups["unjudged"].append(name)
-        named = OF_EXPLAINERS if name in explainers else LEADING
-        if any(grid.status(name, each) == "fail" for each in grid.columns if each not in named or each not in ours):
+        main_criteria = OF_EXPLAINERS if name in explainers else LEADING
+        further = [criterion for criterion in grid.columns if criterion not in main_criteria or criterion not in ours]
+        if any(grid.status(name, criterion) == "fail" for criterion in further):
             groups["further"].append(name)
     return {kind: names for kind, names in groups.items() if names}
 
 
 def one_attention(document: Document) -> dict[str, str]:
-    """From a model whose site is its attention to its `attention` explainer, where both were judged."""
-    rows, variants = verdict_grid(document).rows, document["study"]["variants"]
-    attending = [name for name, row in variants.items() if any("attention" in "".join(s) for s in row["sites"].items())]
-    return {name: f"{name}/attention" for name in attending if name in rows and f"{name}/attention" in rows}
+    """Map each model whose site is its attention to its `attention` explainer, where both were judged."""
+    judged = verdict_grid(document).rows
+    explainers = {}
+    for name, variant in document["study"]["variants"].items():
+        attends = any("attention" in site + place for site, place in variant["sites"].items())
+        explainer = f"{name}/attention"
+        if attends and name in judged and explainer in judged:
+            explainers[name] = explainer
+    return explainers
 
 
 def called(document: Document) -> dict[str, str]:
-    """What each of the main study's explanations is called."""
-    groups = standings(document)
-    return {name: STANDINGS[kind].called for kind, names in groups.items() if kind != "further" for name in names}
+    """Say what each of the main study's explanations is called."""
+    labels = {}
+    for kind, names in standings(document).items():
+        if kind != "further":
+            for name in names:
+                labels[name] = STANDINGS[kind].called
+    return labels
 
 
 def _cell(rows: list[Row]) -> Cell:
     blocking = [row for row in rows if row.get("blocks")]
     accepted = bool(blocking) and all(row["accepted"] for row in blocking)
-    failed = sum(row["fold"] is not None for row in blocking)
-    if lost := sorted((row for row in rows if "verdict" not in row), key=lambda row: not row["error"]):
-        return Cell("error" if lost[0]["error"] else "missing", lost[0]["reason"], False, failed)
-    whole = next((row for row in rows if row["fold"] is None), {"verdict": "folds only", "reason": "Not pooled."})
-    status = "can tell" if whole["verdict"] == "pass" and not whole["counts"] else whole["verdict"]
-    return Cell(status, whole["reason"], accepted, failed, bool(whole.get("only_informs")))
+    failed_folds = sum(row["fold"] is not None for row in blocking)
+    lost = [row for row in rows if "verdict" not in row]
+    errors = [row for row in lost if row["error"]]
+    if errors:
+        return Cell("error", errors[0]["reason"], False, failed_folds)
+    if lost:
+        return Cell("missing", lost[0]["reason"], False, failed_folds)
+    pooled_row = next((row for row in rows if row["fold"] is None), None)
+    if pooled_row is None:
+        return Cell("folds only", "Not pooled.", accepted, failed_folds)
+    status = pooled_row["verdict"]
+    if status == "pass" and not pooled_row["counts"]:
+        status = "can tell"
+    return Cell(status, pooled_row["reason"], accepted, failed_folds, bool(pooled_row.get("only_informs")))

@@ -18,19 +18,20 @@ Result = TypeVar("Result")
 
 
 class Measurements:
-    """Each is read apart from the others, since two may give their arrays the same names."""
+    """Each measurement is read apart from the others, since two may give their arrays the same names."""
 
     def __init__(
         self, store: Store, entries: Iterable[tuple[str, int, int, str, str]], illustrations: dict[str, Any] | None
     ) -> None:
-        self.store, self.illustrations = store, illustrations or {"picks": {}, "keys": {}, "faults": []}
+        self.store = store
+        self.illustrations = illustrations or {"picks": {}, "keys": {}, "faults": []}
         self._arrays = cache(store.read_arrays)
         self._entries: dict[str, list[tuple[int, int, str, str]]] = {}
         for variant, fold, repeat, what, key in entries:
             self._entries.setdefault(variant, []).append((fold, repeat, what, key))
 
     def each(self, variant: str) -> Iterator[tuple[int, int, str, Arrays]]:
-        """With its fold, repeat and name. A crash or an interrupt may have left some out."""
+        """Yield each measurement's fold, repeat, name and arrays. A crash or an interrupt may have left some out."""
         for fold, repeat, what, key in sorted(self._entries.get(variant, ()), key=lambda entry: entry[:2]):
             if arrays := self._arrays(key):
                 yield fold, repeat, what, arrays
@@ -40,13 +41,15 @@ class Measurements:
 
     def illustrating(self, explanation: str, kind: str) -> list[Arrays]:
         keys = self.illustrations["keys"].get(explanation, {}).get(kind, ())
-        return [arrays for key in keys if (arrays := self._arrays(key)) and "described" in arrays]
+        stored = [self._arrays(key) for key in keys]
+        return [arrays for arrays in stored if arrays and "described" in arrays]
 
 
 def remembered(store: Store, inputs: Any, compute: Callable[[], Result]) -> Result:
-    """`inputs` and the result are JSON."""
+    """Return what `compute` gives, from the store if an earlier report kept it. `inputs` and the result are JSON."""
     key = hashlib.sha256(json.dumps([_code(), inputs]).encode()).hexdigest()
-    if (content := store.read("rendered", key)) is not None:
+    content = store.read("rendered", key)
+    if content is not None:
         return json.loads(content)
     result = compute()
     with suppress(OSError), store.locks.holding(key, "a figure"):  # a full store must not cost the report
@@ -58,5 +61,6 @@ def remembered(store: Store, inputs: Any, compute: Callable[[], Result]) -> Resu
 def _code() -> str:
     patterns = ("words.py", "report/**/*.py", "findings/*.py", "statistics/*.py", "papers/*/*.py")
     files = sorted(file for pattern in patterns for file in PACKAGE.glob(pattern))
+    sources = [file.read_bytes() for file in files]
     libraries = [version(name) for name in ("matplotlib", "scipy", "statsmodels")]
-    return hashlib.sha256(repr([libraries, [file.read_bytes() for file in files]]).encode()).hexdigest()
+    return hashlib.sha256(repr([libraries, sources]).encode()).hexdigest()
