@@ -20,7 +20,8 @@ from faithfulness_tests.store.fingerprint import Fingerprinter
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.store.states import tensor_digest
 
-VALUES_PER_BATCH, LARGEST_BATCH = 2**20, 64
+VALUES_PER_BATCH = 2**20
+LARGEST_BATCH = 64
 CPU = torch.device("cpu")
 Pair = tuple[Any, Any]
 
@@ -32,7 +33,7 @@ class Reader:
     origins: Sequence[str] = ()
 
     def __call__(self, index: int, seeded: bool = True) -> Pair:
-        """Seeded, a data set that draws at random gives a sample alike in every pass."""
+        """Reads one sample. If it is `seeded`, a data set that draws at random gives it alike in every pass."""
         if seeded:
             with same_draws(int(index), CPU):
                 return self(index, seeded=False)
@@ -65,13 +66,14 @@ class DatasetSamples(Samples):
     def targets(self, indices: np.ndarray) -> Any:
         if self.labels:
             return torch.tensor([self.labels[index] for index in indices])
-        parts = [self.load(indices[k : k + 1], CPU)[1] for k in range(len(indices))]
+        parts = [self.load(indices[position : position + 1], CPU)[1] for position in range(len(indices))]
         if all(isinstance(part, Tensor) and part.shape == parts[0].shape for part in parts):
             return torch.cat(parts)
         return None
 
     def batch_size(self, indices: np.ndarray) -> int:
-        return int(np.clip(VALUES_PER_BATCH // max(1, self.values[indices].max()), 1, LARGEST_BATCH))
+        most_values = max(1, self.values[indices].max())
+        return int(np.clip(VALUES_PER_BATCH // most_values, 1, LARGEST_BATCH))
 
     def special_places(self, inputs: Any) -> Tensor | None:
         main = largest(inputs)
@@ -92,27 +94,34 @@ class Surveyed(NamedTuple):
 
 def open_dataset(read: Reader, groups: Any, collate: Callable[..., Pair] | None, source: Source) -> DatasetSamples:
     data = read.data
-    if (
-        isinstance(data, str | dict)
-        or not hasattr(data, "__getitem__")
-        or not hasattr(data, "__len__")
-        or not len(data)
-    ):
-        found = "missing" if data is None else f"a {type(data).__name__}"
-        raise BadInput(f"`data` is {found}. This task needs a Dataset with a length, or a list, of (input, target).")
+    is_indexed = not isinstance(data, str | dict) and hasattr(data, "__getitem__") and hasattr(data, "__len__")
+    if not is_indexed or not len(data):
+        given = "missing" if data is None else f"a {type(data).__name__}"
+        raise BadInput(f"`data` is {given}. This task needs a Dataset with a length, or a list, of (input, target).")
     stated = np.asarray(range(len(data)) if groups is None else groups)
     if stated.shape != (len(data),):
         raise BadInput(f"The task's `groups` has {describe(stated)}. Give one for each of the {len(data)} samples.")
+
     # Pretrained models alone need no more samples than they are measured on.
-    wanted = np.sort(in_drawn_order(linked(list(zip(stated.tolist()))), source.seed)[: source.most_read])
-    rows = [Surveyed(*row) for row in source.once("samples", lambda: _survey(read, wanted, source.progress))]
-    kinds = {shapes: kind for kind, (_, shapes) in enumerate(sorted({(row.values, row.shapes) for row in rows}))}
+    stated_groups = linked([(group,) for group in stated.tolist()])
+    wanted = np.sort(in_drawn_order(stated_groups, source.seed)[: source.most_read])
+    surveyed = source.once("samples", lambda: _survey(read, wanted, source.progress))
+    rows = [Surveyed(*row) for row in surveyed]
+
+    # Samples of the same shapes get one number as their size, from the smallest to the largest.
+    distinct_shapes = sorted({(row.values, row.shapes) for row in rows})
+    size_of_shapes = {shapes: size for size, (_, shapes) in enumerate(distinct_shapes)}
     links: list[list[Any]] = [[(group,)] for group in stated.tolist()]
-    sizes, values = np.full(len(data), -1), np.zeros(len(data), dtype=int)
+    sizes = np.full(len(data), -1)
+    values = np.zeros(len(data), dtype=int)
     for index, row in zip(wanted, rows, strict=True):
         links[index].append(row.inputs)
-        sizes[index], values[index] = kinds[row.shapes], row.values
-    ends = [set(tokens) for tokens in zip(*(row.ends for row in rows), strict=False)]
+        sizes[index] = size_of_shapes[row.shapes]
+        values[index] = row.values
+
+    # A token is special if it begins every sample, or ends every one.
+    tokens_at_ends = [set(tokens) for tokens in zip(*(row.ends for row in rows), strict=False)]
+    special_tokens = [tokens.pop() for tokens in tokens_at_ends if len(tokens) == 1]
     return DatasetSamples(
         title="the authors' own" if isinstance(data, list | tuple) else type(data).__name__,
         fingerprint=_digest(tuple(row.inputs for row in rows) + tuple(row.target for row in rows)),
@@ -122,12 +131,13 @@ def open_dataset(read: Reader, groups: Any, collate: Callable[..., Pair] | None,
         read=read,
         collate=collate or default_collate,
         values=values,
-        special_tokens=[tokens.pop() for tokens in ends if len(tokens) == 1],  # which begin or end every sample
+        special_tokens=special_tokens,
     )
 
 
 def _survey(read: Reader, indices: np.ndarray, progress: Callable[[int, int], None]) -> list[Surveyed]:
-    fingerprint, rows = Fingerprinter(), []
+    fingerprint = Fingerprinter()
+    rows = []
 
     def content(index: int, leaf: Any) -> str:
         if not isinstance(leaf, Tensor):
@@ -137,19 +147,27 @@ def _survey(read: Reader, indices: np.ndarray, progress: Callable[[int, int], No
         return tensor_digest(leaf)
 
     for index in indices:
-        inputs, target = sample = read(index)
-        digests = [_digest(each_leaf(partial(content, index), part)) for part in (inputs, target)]
+        sample = read(index)
+        inputs, target = sample
+        inputs_digest = _digest(each_leaf(partial(content, index), inputs))
+        target_digest = _digest(each_leaf(partial(content, index), target))
         shapes = each_tensor(lambda tensor: tuple(tensor.shape), each_leaf(_only_tensors, sample))
         values = sum(math.prod(tensor.shape) for tensor in tensors_in(inputs))
-        rows.append(Surveyed(digests[0], digests[1], repr(shapes), values, _ends(inputs)))
+        rows.append(Surveyed(inputs_digest, target_digest, repr(shapes), values, _ends(inputs)))
         progress(len(rows), len(indices))
     return rows
 
 
 def _ends(inputs: Any) -> list[int]:
-    if not tensors_in(inputs) or not _is_tokens(tokens := largest(inputs)):
+    """Returns a sample's first and last token, apart from padding. It is empty if the sample has no tokens."""
+    if not tensors_in(inputs):
         return []
-    tokens = tokens if (padding := _padding(inputs)) is None else tokens[~padding]
+    tokens = largest(inputs)
+    if not _is_tokens(tokens):
+        return []
+    padding = _padding(inputs)
+    if padding is not None:
+        tokens = tokens[~padding]
     return tokens[[0, -1]].tolist() if len(tokens) else []
 
 
@@ -159,7 +177,9 @@ def _is_tokens(sample: Tensor) -> bool:
 
 def _padding(inputs: Any) -> Tensor | None:
     mask = inputs.get(PADDING) if isinstance(inputs, Mapping) else None
-    return mask == 0 if isinstance(mask, Tensor) and mask.shape == largest(inputs).shape[: mask.ndim] else None
+    if isinstance(mask, Tensor) and mask.shape == largest(inputs).shape[: mask.ndim]:
+        return mask == 0
+    return None
 
 
 def _as_tensor(leaf: Any) -> Any:

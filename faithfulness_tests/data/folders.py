@@ -12,7 +12,7 @@ STRAY = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 
 
 def entries(folder: Path) -> list[Path]:
-    """Sorted so that 10 follows 9."""
+    """Lists a folder without its hidden and stray files, sorted so that 10 follows 9."""
     kept = [entry for entry in folder.iterdir() if not entry.name.startswith(".") and entry.name.lower() not in STRAY]
     return sorted(kept, key=_natural)
 
@@ -30,23 +30,24 @@ def child(folder: Path, name: str) -> Path | None:
 
 
 def located(folder: Path, written: str) -> Path:
-    """A path as a table gives it: perhaps with backslashes, or in another case or Unicode form than the disk's."""
+    """Finds a path that a table gives. It may have backslashes, or another case or Unicode form than the disk's."""
     path = Path(os.path.abspath(folder / written.replace("\\", "/")))
     if path.exists() or path.parent == path:
         return path
     parent = located(folder, str(path.parent))
-    return (parent.is_dir() and child(parent, path.name)) or path
+    if not parent.is_dir():
+        return path
+    return child(parent, path.name) or path
 
 
 def require_matched(where: Path, labelled: Collection[str], with_frames: Collection[str]) -> None:
-    problems = [
-        f"{problem}: {listing(names)}"
-        for problem, names in (
-            ("labels without frames", [name for name in labelled if name not in with_frames]),
-            ("frames without a label", [name for name in with_frames if name not in labelled]),
-        )
-        if names
-    ]
+    without_frames = [name for name in labelled if name not in with_frames]
+    without_label = [name for name in with_frames if name not in labelled]
+    problems = []
+    if without_frames:
+        problems.append(f"labels without frames: {listing(without_frames)}")
+    if without_label:
+        problems.append(f"frames without a label: {listing(without_label)}")
     if problems:
         raise BadInput(f"{where} has {'; and '.join(problems)}. Add what is missing, or remove the rest of each.")
 

@@ -12,7 +12,7 @@ MOST_FITTED = 2000
 
 
 def cut_folds(groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Each sample's test fold, from its group's number. Users' checkpoints rely on this cut."""
+    """Gives each sample its test fold, from its group's number. Users' checkpoints rely on this cut."""
     sizes = np.bincount(groups)
     if len(sizes) < folds:
         raise BadInput(
@@ -20,27 +20,31 @@ def cut_folds(groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
             "are copies, or belong together, count as one. Add data, or lower the study's `folds`."
         )
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    fold_of_group, filled = np.empty(len(sizes), dtype=int), np.zeros(folds, dtype=int)
-    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        fold_of_group[group] = emptiest = filled.argmin()
+    largest_first = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
+    fold_of_group = np.empty(len(sizes), dtype=int)
+    filled = np.zeros(folds, dtype=int)
+    for group in largest_first:
+        emptiest = filled.argmin()
+        fold_of_group[group] = emptiest
         filled[emptiest] += sizes[group]
     return fold_of_group[groups]
 
 
 def in_drawn_order(groups: np.ndarray, seed: int) -> np.ndarray:
-    """Positions in `groups`, shuffled so that any beginning holds whole groups."""
+    """Returns the positions in `groups`, shuffled so that any beginning holds whole groups."""
     names, members = np.unique(groups, return_inverse=True)
-    return np.argsort(np.random.default_rng([seed, 1]).permutation(len(names))[members], kind="stable")
+    turn_of_group = np.random.default_rng([seed, 1]).permutation(len(names))
+    return np.argsort(turn_of_group[members], kind="stable")
 
 
 def linked(labels: Sequence[Iterable[Hashable]], pairs: Iterable[tuple[int, int]] = ()) -> np.ndarray:
-    """Each sample's group, numbered by first appearance. A shared label links two samples, as does one of `pairs`."""
+    """Numbers each sample's group by first appearance. A shared label links two samples, as does one of `pairs`."""
     from scipy.cluster.hierarchy import DisjointSet
 
     links = DisjointSet(range(len(labels)))
     first_with: dict[Hashable, int] = {}
-    for index, own in enumerate(labels):
-        for label in own:
+    for index, labels_of_sample in enumerate(labels):
+        for label in labels_of_sample:
             links.merge(index, first_with.setdefault(label, index))
     for pair in pairs:
         links.merge(*pair)
@@ -49,7 +53,7 @@ def linked(labels: Sequence[Iterable[Hashable]], pairs: Iterable[tuple[int, int]
 
 
 def index_pairs(folds: Any) -> tuple[tuple[tuple[int, ...], ...], ...]:
-    """A user's own folds, as plain numbers. A generator is read only once."""
+    """Checks a user's own folds, and returns them as plain numbers. A generator is read only once."""
     try:
         pairs = tuple((_indices(train), _indices(test)) for train, test in folds)
     except (TypeError, ValueError):
@@ -73,10 +77,12 @@ def index_pairs(folds: Any) -> tuple[tuple[tuple[int, ...], ...], ...]:
 
 
 def without_leaks(folds: Sequence[Sequence[Sequence[int]]], groups: np.ndarray) -> Pairs:
-    """A user's own folds. A sample isn't held out if a copy of it, or another of its group, is trained on."""
+    """In a user's own folds, a sample isn't held out if a copy of it, or another of its group, is trained on."""
     pairs = []
-    for fold, (train, test) in enumerate(map(np.array, pair) for pair in folds):
-        if (last := max(train.max(), test.max())) >= len(groups):
+    for fold, pair in enumerate(folds):
+        train, test = map(np.array, pair)
+        last = max(train.max(), test.max())
+        if last >= len(groups):
             raise BadInput(f"In `folds`, fold {fold} names sample {last}, but the data has only {len(groups)}.")
         unseen = test[~np.isin(groups[test], groups[train])]
         if not len(unseen):
@@ -86,28 +92,33 @@ def without_leaks(folds: Sequence[Sequence[Sequence[int]]], groups: np.ndarray) 
 
 
 def equal_size_batches(sizes: np.ndarray, size: int, rng: np.random.Generator | None = None) -> list[np.ndarray]:
-    """Positions in `sizes`, batched so that nothing is padded: padding would leak into the state and softmax."""
+    """Batches the positions in `sizes` so that nothing is padded: padding would leak into the state and softmax."""
     order = np.arange(len(sizes)) if rng is None else rng.permutation(len(sizes))
     batches = []
     for kind in np.unique(sizes):
         alike = order[sizes[order] == kind]
-        batches += np.array_split(alike, -(-len(alike) // size))
-    return batches if rng is None else [batches[position] for position in rng.permutation(len(batches))]
+        batch_count = -(-len(alike) // size)  # rounded up
+        batches += np.array_split(alike, batch_count)
+    if rng is None:
+        return batches
+    return [batches[position] for position in rng.permutation(len(batches))]
 
 
 def _indices(given: Any) -> tuple[int, ...]:
     values = np.asarray(given)
-    values = np.flatnonzero(values) if values.dtype == bool else values
+    if values.dtype == bool:
+        values = np.flatnonzero(values)
     if values.ndim != 1 or values.dtype.kind not in "iu" or values.min() < 0:
         raise ValueError
     return tuple(values.tolist())
 
 
 def spread_over(indices: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the indices, evenly spaced and in order."""
+    """Picks at most so many of the indices, evenly spaced and in order."""
     return indices[np.unique(np.linspace(0, len(indices) - 1, most).astype(int))]
 
 
 def for_linear_fit(indices: np.ndarray) -> np.ndarray:
-    """Every n-th, so that a regression's memory doesn't grow with the data."""
-    return indices[:: -(-len(indices) // MOST_FITTED)]
+    """Picks every n-th index, so that a regression's memory doesn't grow with the data."""
+    step = -(-len(indices) // MOST_FITTED)  # rounded up
+    return indices[::step]

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,10 @@ from faithfulness_tests.problems import BadInput, NotATable, listing
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm"}
-CREDITS, CREDIT_COLUMNS = "credits.csv", ("credit", "author", "source", "licence", "license")
-METADATA, FILE_NAME = ("metadata.csv", "metadata.jsonl", "metadata.parquet"), "file_name"  # as Hugging Face has them
+CREDITS = "credits.csv"
+CREDIT_COLUMNS = ("credit", "author", "source", "licence", "license")
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")  # as Hugging Face names them
+FILE_NAME = "file_name"  # their column of paths
 SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|holdout)(set)?(?![a-z])")
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "PPM")
 BITS_PER_SAMPLE = 258  # a TIFF's tag
@@ -27,8 +28,12 @@ NO_SCALE = "so the suite can't tell which is white. Save it with 8 bits, or give
 
 def read_images(path: Path, labeller: Labeller) -> Labelled:
     if not path.is_dir():
-        return _from_table(path, *_table_of_files(path), labeller)
-    for metadata in filter(None, (child(path, name) for name in METADATA)):
+        table, column = _table_of_files(path)
+        return _from_table(path, table, column, labeller)
+    for name in METADATA:
+        metadata = child(path, name)
+        if metadata is None:
+            continue
         with suppress(NotATable):
             table, column = _table_of_files(metadata)
             if labeller.column_of(table) in table.header:
@@ -40,19 +45,34 @@ def _from_table(path: Path, table: Table, column: str, labeller: Labeller, whole
     """If the user named the `whole` folder, they may expect all of its files to be used."""
     labels, classes = labeller.of_table(path, table)
     files = [str(located(path.parent, row[column])) for row in table.rows]
-    rows = zip(table.rows, table.origins, files, strict=True)
-    if lost := [f"{row[column]} ({origin})" for row, origin, file in rows if not os.path.isfile(file)]:
+    lost = []
+    for row, origin, file in zip(table.rows, table.origins, files, strict=True):
+        if not os.path.isfile(file):
+            lost.append(f"{row[column]} ({origin})")
+    if lost:
         raise BadInput(f"No such images: {listing(lost, 3)}. Paths are relative to the table's folder.")
-    credits = _credits(path.parent, files) | {k: text for k, row in enumerate(table.rows) if (text := _credit(row))}
-    columns = table.unused(column, labeller.column_of(table), *CREDIT_COLUMNS)
-    caveats = not_used(columns, _others(whole, _files_under(whole), [*files, str(path)]) if whole else [])
-    groups = groups_of(table)
+    credits = _credits(path.parent, files)
+    for index, row in enumerate(table.rows):
+        if credit := _credit(row):
+            credits[index] = credit
+    unused_columns = table.unused(column, labeller.column_of(table), *CREDIT_COLUMNS)
+    unused_files = _others(whole, _files_under(whole), [*files, str(path)]) if whole else []
     return Labelled(
-        path.name, files, open_image, labels, classes, table.origins, groups, _names(files), credits, caveats
+        title=path.name,
+        sources=files,
+        read=open_image,
+        labels=labels,
+        classes=classes,
+        origins=table.origins,
+        groups=groups_of(table),
+        names=_names(files),
+        credits=credits,
+        caveats=not_used(unused_columns, unused_files),
     )
 
 
 def _table_of_files(path: Path) -> tuple[Table, str]:
+    """Returns the table, and the name of its column of paths."""
     try:
         return read_table(path, ["path"], ["label"]), "path"
     except NotATable as problem:
@@ -68,15 +88,25 @@ def _from_folders(root: Path, labeller: Labeller) -> Labelled:
     folders = [path.relative_to(root).parts[0] if path.parent != root else "" for path in paths]
     if not paths:
         raise BadInput(f"{root} holds no images. Give a folder per class, or a CSV of `path` and `label`.")
-    if not any(folders) and (tables := [entry for entry in entries(root) if entry.stem.lower() == "labels"]):
-        raise BadInput(f"{root} has no folder per class. If its labels are in {tables[0].name}, name that file.")
+    if not any(folders):
+        tables = [entry for entry in entries(root) if entry.stem.lower() == "labels"]
+        if tables:
+            raise BadInput(f"{root} has no folder per class. If its labels are in {tables[0].name}, name that file.")
     _require_classes(root, set(folders))
     files = list(map(str, paths))
     labels, classes = labeller(folders, files)
     title = f"{root.resolve().name} (a folder per class)" if any(folders) else root.resolve().name
-    found = Labelled(title, files, open_image, labels, classes, files, None, _names(files), _credits(root, files))
-    return replace(
-        found, caveats=not_used(files=_others(root, present, files)) | _order(dict(zip(folders, labels, strict=False)))
+    label_of_folder = dict(zip(folders, labels, strict=False))
+    return Labelled(
+        title=title,
+        sources=files,
+        read=open_image,
+        labels=labels,
+        classes=classes,
+        origins=files,
+        names=_names(files),
+        credits=_credits(root, files),
+        caveats=not_used(files=_others(root, present, files)) | _order(label_of_folder),
     )
 
 
@@ -92,7 +122,7 @@ def _require_classes(root: Path, folders: set[str]) -> None:
 
 
 def _order(labels: dict[str, object]) -> dict[str, str]:
-    """Where torchvision's ImageFolder, which sorts as text, would number the folders otherwise."""
+    """Gives a caveat if torchvision's ImageFolder, which sorts as text, would number the folders otherwise."""
     as_text = {name: index for index, name in enumerate(sorted(labels))}
     differing = [name for name, label in labels.items() if name.isdecimal() and label == int(name) != as_text[name]]
     if not differing or len(set(map(len, labels))) == 1:
@@ -114,16 +144,23 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _names(files: list[str]) -> list[str]:
-    """They must not carry the author's folders into the report."""
+    """The names are relative, since they must not carry the author's folders into the report."""
     root = os.path.commonpath([os.path.dirname(file) for file in files])
     return [os.path.relpath(file, root).replace(os.sep, "/") for file in files]
 
 
 def _credits(folder: Path, files: list[str]) -> dict[int, str]:
-    if not (path := child(folder, CREDITS)):
+    """Returns the credits that the folder's table of them gives, by the index of each file."""
+    path = child(folder, CREDITS)
+    if not path:
         return {}
-    by_file = {str(located(folder, row["path"])): _credit(row) for row in read_table(path, ["path"]).rows}
-    return {index: text for index, file in enumerate(files) if (text := by_file.get(os.path.abspath(file)))}
+    rows = read_table(path, ["path"]).rows
+    by_file = {str(located(folder, row["path"])): _credit(row) for row in rows}
+    credits = {}
+    for index, file in enumerate(files):
+        if credit := by_file.get(os.path.abspath(file)):
+            credits[index] = credit
+    return credits
 
 
 def _credit(row: dict[str, str]) -> str:
@@ -131,11 +168,13 @@ def _credit(row: dict[str, str]) -> str:
 
 
 def open_image(file: str) -> Image.Image:
-    """Upright 8-bit RGB, on a white page."""
+    """Reads an image as upright 8-bit RGB. What is transparent in it becomes white."""
     try:
         with Image.open(file, formats=FORMATS) as stored:
             is_deep = ";16" in str([tile[3] for tile in stored.tile])
-            bits = int(np.max(getattr(stored, "tag_v2", {}).get(BITS_PER_SAMPLE, 16 if is_deep else 8)))
+            tiff_tags = getattr(stored, "tag_v2", {})
+            bits_of_channels = tiff_tags.get(BITS_PER_SAMPLE, 16 if is_deep else 8)
+            bits = int(np.max(bits_of_channels))
             image = ImageOps.exif_transpose(stored)
     except Exception as error:  # each codec has errors of its own
         raise BadInput(f"the image {file} is corrupt, or in a form that Pillow can't read ({error})") from error
@@ -150,11 +189,19 @@ def open_image(file: str) -> Image.Image:
 
 
 def _in_eight_bits(file: str, values: np.ndarray, bits: int) -> Image.Image:
-    """Floats lie in [0, 1], or are whole numbers up to 255. Integers of up to 16 bits fill those."""
-    if values.dtype.kind == "f":
-        white = 1 if values.max() <= 1 else 255 if (values % 1 == 0).all() else 0
-    else:
-        white = 2**bits - 1 if bits <= 16 else 0
+    white = _white(values, bits)
     if not (white and values.min() >= 0 and values.max() <= white):
         raise BadInput(f"the image {file} holds {values.dtype} from {values.min():g} to {values.max():g}, {NO_SCALE}")
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def _white(values: np.ndarray, bits: int) -> int:
+    """Returns the value that stands for white, or 0 if nothing tells.
+
+    Floats lie in [0, 1], or are whole numbers up to 255. Integers of up to 16 bits fill those.
+    """
+    if values.dtype.kind != "f":
+        return 2**bits - 1 if bits <= 16 else 0
+    if values.max() <= 1:
+        return 1
+    return 255 if (values % 1 == 0).all() else 0

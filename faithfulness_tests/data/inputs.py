@@ -20,7 +20,7 @@ def each_leaf(change: Callable[[Any], Any], inputs: Any) -> Any:
     if isinstance(inputs, Mapping):
         return {name: each_leaf(change, part) for name, part in inputs.items()}
     if isinstance(inputs, tuple | list):
-        return getattr(type(inputs), "_make", type(inputs))([each_leaf(change, part) for part in inputs])
+        return _of_same_type(inputs, [each_leaf(change, part) for part in inputs])
     return change(inputs)
 
 
@@ -29,20 +29,21 @@ def each_tensor(change: Callable[[Tensor], Any], inputs: Any) -> Any:
 
 
 def tensors_in(inputs: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    each_tensor(found.append, inputs)
-    return found
+    tensors: list[Tensor] = []
+    each_tensor(tensors.append, inputs)
+    return tensors
 
 
 def largest(inputs: Any) -> Tensor:
-    """Of equals, the first."""
-    if not (tensors := candidates_in(inputs)):
+    """Returns the input with the most values. If several tie, it is the first of them."""
+    tensors = candidates_in(inputs)
+    if not tensors:
         raise BadInput(f"The inputs are {describe(inputs)}, which holds no tensor for saliency to be about.")
     return max(tensors, key=Tensor.numel)
 
 
 def candidates_in(inputs: Any) -> list[Tensor]:
-    """The tensors that saliency could be about."""
+    """Lists the tensors that saliency could be about."""
     padding = inputs.get(PADDING) if isinstance(inputs, Mapping) else None
     return [tensor for tensor in tensors_in(inputs) if tensor is not padding] or tensors_in(inputs)
 
@@ -52,28 +53,29 @@ def count_of(inputs: Any) -> int:
 
 
 def of_samples(inputs: Any, rows: slice) -> Any:
-    """Collating leaves text as a list with an entry per sample."""
+    """Takes some samples out of a batch. Collating leaves text as a list with an entry per sample."""
     if isinstance(inputs, Mapping):
         return {name: of_samples(part, rows) for name, part in inputs.items()}
     if isinstance(inputs, tuple | list) and tensors_in(inputs):
-        return getattr(type(inputs), "_make", type(inputs))([of_samples(part, rows) for part in inputs])
-    return inputs[rows] if isinstance(inputs, tuple | list) or (isinstance(inputs, Tensor) and inputs.ndim) else inputs
+        return _of_same_type(inputs, [of_samples(part, rows) for part in inputs])
+    has_rows = isinstance(inputs, tuple | list) or (isinstance(inputs, Tensor) and inputs.ndim)
+    return inputs[rows] if has_rows else inputs
 
 
 def as_one_batch(parts: Sequence[Any]) -> Any:
-    """The reverse of `of_samples`."""
+    """Joins batches into one, which is the reverse of `of_samples`."""
     first = parts[0]
     if isinstance(first, Mapping):
         return {name: as_one_batch([part[name] for part in parts]) for name in first}
     if isinstance(first, tuple | list) and tensors_in(first):
-        return getattr(type(first), "_make", type(first))([as_one_batch(each) for each in zip(*parts, strict=True)])
+        return _of_same_type(first, [as_one_batch(pieces) for pieces in zip(*parts, strict=True)])
     if isinstance(first, tuple | list):
         return [entry for part in parts for entry in part]
     return torch.cat(list(parts)) if isinstance(first, Tensor) and first.ndim else first
 
 
 def repeated(inputs: Any, count: int) -> Any:
-    """A batch of so many copies of one sample, which is given as a batch."""
+    """Makes a batch of so many copies of one sample, which is given as a batch."""
     return as_one_batch([inputs] * count)
 
 
@@ -92,13 +94,19 @@ def as_array(values: Tensor) -> np.ndarray:
 
 
 def resized(maps: Tensor, size: Sequence[int], smoothly: bool = False) -> Tensor:
-    """Over the last one to three axes."""
-    size, axes = tuple(size), len(size)
+    """Resizes the last one to three axes, as many as `size` has."""
+    size = tuple(size)
+    axes = len(size)
     if maps.shape[-axes:] == size:
         return maps
-    larger = ("linear", "bilinear", "trilinear")[axes - 1] if smoothly else "nearest-exact"
-    mode = "area" if maps.shape[-1] > size[-1] and not smoothly else larger
-    return F.interpolate(maps.reshape(-1, 1, *maps.shape[-axes:]), size, mode=mode).view(*maps.shape[:-axes], *size)
+    if smoothly:
+        mode = ("linear", "bilinear", "trilinear")[axes - 1]
+    elif maps.shape[-1] > size[-1]:
+        mode = "area"
+    else:
+        mode = "nearest-exact"
+    as_batch = maps.reshape(-1, 1, *maps.shape[-axes:])
+    return F.interpolate(as_batch, size, mode=mode).view(*maps.shape[:-axes], *size)
 
 
 def describe(value: Any) -> str:
@@ -106,17 +114,25 @@ def describe(value: Any) -> str:
 
 
 def how_to_call(returned: Any) -> str:
-    """For a model whose output is not what its task takes."""
+    """Advises the user whose model returns something that its task doesn't take."""
     if isinstance(returned, Tensor):
         return "If it takes one sample at a time, give its Variant `max_batch=1`."
     first = next(iter(returned), 0) if isinstance(returned, Mapping) else 0
     return f"Say where its output is, as with Variant(forward=lambda model, inputs: model(inputs)[{first!r}])."
 
 
+def _of_same_type(sequence: Any, parts: list[Any]) -> Any:
+    """Makes a list, tuple or named tuple like `sequence` from other parts."""
+    make = getattr(type(sequence), "_make", type(sequence))
+    return make(parts)
+
+
 @cache
 def _takes(kind: Any, count: int, names: tuple[str, ...]) -> bool:
+    """Tells whether a class's `forward` takes so many arguments by position, and these by name."""
+    positional = [None] * (1 + count)  # the first stands for `self`
     try:
-        inspect.signature(kind.forward).bind(*[None] * (1 + count), **dict.fromkeys(names))
+        inspect.signature(kind.forward).bind(*positional, **dict.fromkeys(names))
     except TypeError:
         return False
     except (AttributeError, ValueError):  # a scripted module shows no signature

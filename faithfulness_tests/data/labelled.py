@@ -12,7 +12,8 @@ from faithfulness_tests.data.folds import linked
 from faithfulness_tests.data.tables import Table, stated_groups
 from faithfulness_tests.problems import BadInput, listing, require_known
 
-UNLABELLED, NO_LABEL = -1, "(no label)"  # in place of a class, and of any other label
+UNLABELLED = -1  # in place of a class
+NO_LABEL = "(no label)"  # in place of any other label
 NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.I)  # a spreadsheet may add decimals, or an exponent
 NO_VALUE = re.compile(r"|nan|null|n/a|#.*[!?]|#n/a", re.I)
 OTHER_LABEL_COLUMNS = ("labels", "class", "target", "category", "sentiment", "y")
@@ -20,7 +21,7 @@ OTHER_LABEL_COLUMNS = ("labels", "class", "target", "category", "sentiment", "y"
 
 @dataclass(frozen=True)
 class Labelled:
-    """A Dataset that reads each sample only when it is asked for."""
+    """This Dataset reads each sample only when it is asked for."""
 
     title: str
     sources: Sequence[Any]  # paths, or texts
@@ -37,19 +38,24 @@ class Labelled:
         return len(self.sources)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        return self.read(self.sources[index]), self.labels[index] if self.labels else None
+        inputs = self.read(self.sources[index])
+        label = self.labels[index] if self.labels else None
+        return inputs, label
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """From cells or folders' names to labels. `parse` also gives the classes' names."""
+    """Turns a table's cells, or folders' names, into labels. `parse` also gives the classes' names."""
 
     classes: Sequence[str] = ()
     parse: Callable[[Sequence[str], Sequence[str], Sequence[str]], tuple[list[Any], Sequence[str]]] | None = None
     column: str = "label"  # a table's, if it has it
 
     def __call__(self, cells: Sequence[str], origins: Sequence[str]) -> tuple[list[Any], Sequence[str]]:
-        return (self.parse or class_indices)(cells, origins, self.classes) if any(cells) else ([], self.classes)
+        if not any(cells):
+            return [], self.classes
+        parse = self.parse or class_indices
+        return parse(cells, origins, self.classes)
 
     def column_of(self, table: Table) -> str:
         return self.column if self.column in table.header else "label"
@@ -58,9 +64,11 @@ class Labeller:
         column = self.column_of(table)
         if not table.rows:
             raise BadInput(f"{path} has a header, but no rows.")
-        if column not in table.header and (other := [name for name in table.header if name in OTHER_LABEL_COLUMNS]):
-            raise BadInput(f"{path} has a column {other[0]!r}, but none named 'label'. Rename it, or remove it.")
-        return self([row.get(column, "") for row in table.rows], table.origins)
+        others = [name for name in table.header if name in OTHER_LABEL_COLUMNS]
+        if column not in table.header and others:
+            raise BadInput(f"{path} has a column {others[0]!r}, but none named 'label'. Rename it, or remove it.")
+        cells = [row.get(column, "") for row in table.rows]
+        return self(cells, table.origins)
 
 
 def groups_of(table: Table) -> list[int]:
@@ -79,16 +87,17 @@ def class_indices(
     numbers = [int(value) for value in values if value.is_integer() and value >= 0]
     if len(numbers) == len(labels) and not all(_plain(label) in by_name for label in labels):
         if classes and max(numbers) >= len(classes):
-            raise BadInput(
-                f"{origins[numbers.index(max(numbers))]} has the label {max(numbers)}, but the model's classes are 0 "
-                f"to {len(classes) - 1}."
-            )
+            highest = max(numbers)
+            origin = origins[numbers.index(highest)]
+            raise BadInput(f"{origin} has the label {highest}, but the model's classes are 0 to {len(classes) - 1}.")
         return numbers, classes
     if not classes:
         classes = _classes_named_by(labels, origins)
         by_name = {_plain(name): [index] for index, name in enumerate(classes)}
-    for label, origin in dict(zip(reversed(labels), reversed(origins), strict=True)).items():
-        if len(matches := by_name.get(_plain(label), [])) > 1:
+    first_origins = dict(zip(reversed(labels), reversed(origins), strict=True))
+    for label, origin in first_origins.items():
+        matches = by_name.get(_plain(label), [])
+        if len(matches) > 1:
             raise BadInput(f"{origin}: the label {label!r} names the classes {listing(matches)}. Use their indices.")
         if not matches:
             try:
@@ -99,24 +108,30 @@ def class_indices(
 
 
 def _classes_named_by(labels: Sequence[str], origins: Sequence[str]) -> list[str]:
-    """Each in its commonest spelling. Numbers that are no indices, such as −1 and 1, go by their values."""
-    names = {_plain(label): label for label, _ in reversed(Counter(labels).most_common())}.values()
+    """Sorts the classes, each in its commonest spelling. Numbers that are no indices, like −1 and 1, go by value."""
+    rarest_first = reversed(Counter(labels).most_common())
+    commonest_spellings = {_plain(label): label for label, _ in rarest_first}
+    names = commonest_spellings.values()
     words = [label for label in labels if not NUMBER.fullmatch(label)]
     if words and len(words) < len(labels) / 2:
         raise BadInput(f"{origins[labels.index(words[0])]} has the label {words[0]!r}, where most rows have a number.")
-    return sorted(names) if words else sorted(names, key=lambda name: float(name.replace(",", ".")))
+    if words:
+        return sorted(names)
+    return sorted(names, key=lambda name: float(name.replace(",", ".")))
 
 
 def _by_name(classes: Sequence[str]) -> dict[str, list[int]]:
     """A class such as "tabby, tabby cat" answers to each of its names. A first name goes before another's second."""
-    found: dict[str, list[int]] = {}
-    ranks: list[Callable[[list[str]], list[str]]] = [lambda n: [",".join(n)], lambda n: n[:1], lambda n: n[1:]]
-    for rank in ranks:
-        taken = set(found)
-        for index, name in enumerate(classes):
-            for synonym in set(map(_plain, rank(name.split(",")))) - taken:
-                found.setdefault(synonym, []).append(index)
-    return found
+    whole_names = [[name] for name in classes]
+    first_names = [name.split(",")[:1] for name in classes]
+    later_names = [name.split(",")[1:] for name in classes]
+    indices: dict[str, list[int]] = {}
+    for names_by_class in (whole_names, first_names, later_names):
+        taken = set(indices)
+        for index, names in enumerate(names_by_class):
+            for synonym in set(map(_plain, names)) - taken:
+                indices.setdefault(synonym, []).append(index)
+    return indices
 
 
 def _plain(name: str) -> str:

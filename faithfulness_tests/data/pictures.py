@@ -10,11 +10,12 @@ from torch.nn import functional as F
 from faithfulness_tests.data.inputs import describe
 from faithfulness_tests.problems import BadInput
 
-LONGEST_SIDE, LONGEST_IN_A_SERIES = 224, 112  # pixels
+LONGEST_SIDE = 224  # pixels
+LONGEST_IN_A_SERIES = 112  # pixels
 
 
 def is_image(sample: Tensor) -> bool:
-    """[C, H, W] or [T, C, H, W], in grey or colour."""
+    """An image has the shape [C, H, W] or [T, C, H, W], and is in grey or colour."""
     return (
         sample.is_floating_point()
         and sample.ndim in (3, 4)
@@ -24,9 +25,11 @@ def is_image(sample: Tensor) -> bool:
 
 
 def as_pictures(sample: Tensor) -> np.ndarray:
-    """Of an image, or a series of them, in [0, 1]."""
-    frames = sample.detach().float().cpu().reshape(-1, *sample.shape[-3:]).expand(-1, 3, -1, -1)
-    scale = (LONGEST_SIDE if len(frames) == 1 else LONGEST_IN_A_SERIES) / max(frames.shape[2:])
+    """Takes an image, or a series of them, whose values lie in [0, 1]."""
+    frames = sample.detach().float().cpu()
+    frames = frames.reshape(-1, *sample.shape[-3:]).expand(-1, 3, -1, -1)
+    longest = LONGEST_SIDE if len(frames) == 1 else LONGEST_IN_A_SERIES
+    scale = longest / max(frames.shape[2:])
     if scale < 1:
         size = [max(1, round(side * scale)) for side in frames.shape[2:]]
         frames = F.interpolate(frames, size, mode="bilinear", antialias=True)
@@ -34,15 +37,23 @@ def as_pictures(sample: Tensor) -> np.ndarray:
 
 
 def channel_ranges(samples: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """Those that undo a normalisation, since a few photos together reach black and white in every channel."""
+    """Returns each channel's lowest and highest value.
+
+    They undo a normalisation, since a few photos together reach black and white in every channel.
+    """
     channels = torch.cat([sample.movedim(-3, 0).flatten(1) for sample in samples], 1).cpu()
-    low, high = channels.amin(1)[:, None, None], channels.amax(1)[:, None, None]
-    return (low * 0, low * 0 + 1) if low.min() >= 0 and 0.2 < high.max() <= 1 else (low, high)
+    low = channels.amin(1)[:, None, None]
+    high = channels.amax(1)[:, None, None]
+    if low.min() >= 0 and 0.2 < high.max() <= 1:  # these were not normalised
+        return low * 0, low * 0 + 1
+    return low, high
 
 
 def users_picture(picture: Any) -> np.ndarray:
-    pixels = torch.as_tensor(np.array(picture.convert("RGB")) if hasattr(picture, "getbands") else picture)
+    is_pil_image = hasattr(picture, "getbands")
+    pixels = torch.as_tensor(np.array(picture.convert("RGB")) if is_pil_image else picture)
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels[..., :3]
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3):
         raise BadInput(f"The task's `picture` returns {describe(picture)}, not a PIL image or an array [H, W, 3].")
-    return as_pictures(pixels.permute(2, 0, 1) / (1 if pixels.is_floating_point() else 255))
+    white = 1 if pixels.is_floating_point() else 255
+    return as_pictures(pixels.permute(2, 0, 1) / white)

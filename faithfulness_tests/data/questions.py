@@ -22,7 +22,8 @@ from faithfulness_tests.data.tokens import sentence_starts
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.recipes import key_of
 
-REQUIRED, OPTIONAL = ("context", "question"), ("response", "answer")
+REQUIRED = ("context", "question")
+OPTIONAL = ("response", "answer")
 BETWEEN_PASSAGES = "\n\n"
 
 
@@ -35,20 +36,21 @@ class Question:
     answers: tuple[str, ...] = ()  # any of them is right
 
     def context(self, kept: Sequence[int]) -> tuple[str, list[int]]:
-        """Of only those sources, and where each begins in it."""
+        """Returns the context that has only the `kept` sources, and where each of them begins in it."""
         parts = [self.sources[number] for number in kept]
-        return "".join(parts).rstrip(), np.cumsum([0, *map(len, parts)])[:-1].tolist()
+        starts = np.cumsum([0, *map(len, parts)])[:-1].tolist()
+        return "".join(parts).rstrip(), starts
 
 
 @dataclass(eq=False, kw_only=True)
 class Questions(Samples):
-    """As they are before any model is known, with one token standing for each source."""
+    """Holds the questions as they are before any model is known. One token stands for each source."""
 
     rows: Sequence[Question]
     blank_token: int | None = None  # from which a method with a baseline starts
 
     def inputs(self, index: int, kept: Sequence[int]) -> dict[str, Any]:
-        """A batch of one, whose context has only those sources. `sources` has each token's, or KEPT."""
+        """Makes a batch of one, whose context has only the `kept` sources. `sources` has each token's, or KEPT."""
         numbers = torch.tensor([list(kept)], dtype=torch.long)
         return {"input_ids": numbers, "sources": numbers.clone()} | self.texts(index, kept)
 
@@ -59,7 +61,8 @@ class Questions(Samples):
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
         parts = [self.inputs(index, range(len(self.rows[index].sources))) for index in map(int, indices)]
-        return each_tensor(lambda tensor: tensor.to(device), as_one_batch(parts)), self.targets(indices)
+        inputs = each_tensor(lambda tensor: tensor.to(device), as_one_batch(parts))
+        return inputs, self.targets(indices)
 
     def targets(self, indices: np.ndarray) -> Any:
         return [NO_LABEL] * len(indices)
@@ -80,12 +83,15 @@ def open_questions(data: Any, groups: Sequence[Any] | None) -> Questions:
         raise BadInput(f"The task has {len(groups)} `groups`. Give one for each of the {len(table.rows)} questions.")
     has_responses = any(cells.get("response") for cells in table.rows)
     rows = [_question(cells, origin) for cells, origin in zip(table.rows, table.origins, strict=True)]
-    rows = rows if has_responses else [replace(row, response=None) for row in rows]
-    stated = list(map(stated_groups, table.rows)) if groups is None else [((own,),) for own in np.asarray(groups)]
+    if not has_responses:
+        rows = [replace(row, response=None) for row in rows]
+    stated = list(map(stated_groups, table.rows)) if groups is None else [((group,),) for group in np.asarray(groups)]
+    # Questions about one context belong together too.
+    links = [[*groups_of_row, row.sources] for groups_of_row, row in zip(stated, rows, strict=True)]
     return Questions(
         title=Path(data).name if isinstance(data, str | PathLike) else "the authors' own",
         fingerprint=key_of({"questions": [[row.text, row.sources, row.response, row.answers] for row in rows]}),
-        groups=linked([[*own, row.sources] for own, row in zip(stated, rows, strict=True)]),
+        groups=linked(links),
         sizes=np.arange(len(rows)),
         copies=len(rows) - len({(row.text, row.sources) for row in rows}),
         names=[origin.rpartition(", ")[2] for origin in table.origins],
@@ -96,8 +102,9 @@ def open_questions(data: Any, groups: Sequence[Any] | None) -> Questions:
 
 
 def sentences_of(text: str) -> tuple[str, ...]:
-    """Joined, they are the text again. A blank line goes with the sentence before it."""
-    starts = [start for start, end in pairwise([*sentence_starts(text), len(text)]) if text[start:end].strip()]
+    """Cuts a text into sentences that join to the text again. A blank line goes with the sentence before it."""
+    spans = pairwise([*sentence_starts(text), len(text)])
+    starts = [start for start, end in spans if text[start:end].strip()]
     return tuple(text[start:end] for start, end in pairwise([0, *starts[1:], len(text)]))
 
 
@@ -107,29 +114,39 @@ def _table(data: Any) -> Table:
             return read_table(Path(data), REQUIRED, OPTIONAL, has_prose=True)
         except OSError as error:
             raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
-    records = [data[k] for k in range(len(data))] if isinstance(data, Sequence) or hasattr(data, "features") else []
+    is_indexed = isinstance(data, Sequence) or hasattr(data, "features")  # as a Dataset of Hugging Face has
+    records = [data[index] for index in range(len(data))] if is_indexed else []
     if not records or not all(isinstance(record, Mapping) for record in records):
         raise BadInput(
             f"`data` is {describe(data)}. Give a table's path, or a list of dicts that have a context and a question."
         )
-    return of_records("The data", [(f"question {k}", dict(record)) for k, record in enumerate(records)], REQUIRED)
+    numbered = [(f"question {index}", dict(record)) for index, record in enumerate(records)]
+    return of_records("The data", numbered, REQUIRED)
 
 
 def _question(cells: dict[str, str], origin: str) -> Question:
     for column in REQUIRED:
         if not cells.get(column):
             raise BadInput(f"{origin} has no {column}. Fill it in, or remove the row.")
-    passages, answers = _listed(cells["context"]), _listed(cells.get("answer", "")) or [cells.get("answer", "")]
-    if passages is not None and not (passages and all(isinstance(each, str) and each.strip() for each in passages)):
+    passages = _listed(cells["context"])
+    answer_cell = cells.get("answer", "")
+    answers = _listed(answer_cell) or [answer_cell]
+    if passages is None:
+        sources = sentences_of(cells["context"])
+    elif passages and all(isinstance(passage, str) and passage.strip() for passage in passages):
+        sources = tuple(passage.strip() + BETWEEN_PASSAGES for passage in passages)
+    else:
         raise BadInput(f"{origin} has a list as its context. Each entry must be a passage's text, and none be empty.")
-    sources = tuple(each.strip() + BETWEEN_PASSAGES for each in passages or ()) or sentences_of(cells["context"])
-    right = tuple(filter(None, map(str, answers)))
-    return Question(cells["question"], sources, bool(passages), cells.get("response"), right)
+    right_answers = tuple(filter(None, map(str, answers)))
+    return Question(cells["question"], sources, bool(passages), cells.get("response"), right_answers)
 
 
 def _listed(cell: str) -> list[Any] | None:
-    """As JSON writes a list, or as pandas writes one into a CSV file."""
-    for parse in (json.loads, ast.literal_eval) if cell.startswith("[") else ():
+    """Reads a list as JSON writes one, or as pandas writes one into a CSV file. Any other cell gives None."""
+    if not cell.startswith("["):
+        return None
+    for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError):
-            return found if isinstance(found := parse(cell), list) else None
+            parsed = parse(cell)
+            return parsed if isinstance(parsed, list) else None
     return None

@@ -21,7 +21,7 @@ KEPT = -1  # a place that is in no feature: padding, or a special token
 
 @dataclass(eq=False, kw_only=True)
 class Samples:
-    """A data set that a task has opened."""
+    """A task opens its data set as one of these."""
 
     title: str
     fingerprint: str
@@ -38,59 +38,62 @@ class Samples:
     varies: bool = True  # whether a sample may differ each time that it is trained on
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
-        """Inputs and targets, of samples of one size. They are the same each time, unless they are for `training`."""
+        """Returns the inputs and targets of samples of one size. They are the same each time, except for `training`."""
         raise NotImplementedError
 
     def one(self, index: int) -> tuple[Any, Any]:
-        """For training, on the CPU, and without the batch's axis."""
+        """Loads one sample for training, on the CPU, and without the batch's axis."""
         inputs, targets = self.load(np.array([index]), torch.device("cpu"), training=True)
         return inputs[0], targets[0]
 
     def targets(self, indices: np.ndarray) -> Any:
-        """On the CPU, of samples of any size."""
+        """Returns these samples' targets, on the CPU. The samples may differ in size."""
         raise NotImplementedError
 
     def batch_size(self, indices: np.ndarray) -> int:
-        """For measuring."""
+        """Says how many of these samples a measurement takes at once."""
         raise NotImplementedError
 
     def cut(self, folds: int, seed: int) -> np.ndarray:
         return cut_folds(self.groups, folds, seed)
 
     def released_cut(self, folds: int, seed: int) -> np.ndarray | None:
-        """That of ae7e843, if it could read this data."""
+        """Returns the folds that the release ae7e843 cuts, or None if that can't read this data."""
         return None
 
     def typical_length(self, indices: np.ndarray) -> int:
-        """To which masks of any length can be resampled."""
+        """Masks of any length can be resampled to this one."""
         return 16
 
     def special_places(self, inputs: Any) -> Tensor | None:
-        """Bool [N, L]: the padding and special tokens of inputs that are series."""
+        """Marks the padding and special tokens of inputs that are series, as bool [N, L]."""
         return None
 
     def words(self, index: int) -> list[str] | None:
-        """Of a text, or of both texts of a pair."""
+        """Lists the words of a text, or of both texts of a pair. Other samples have none."""
         return None
 
     def captions(self, index: int) -> dict[str, str]:
-        """Texts that the report shows beside a sample's map, by their headings."""
+        """Returns the texts that the report shows beside a sample's map, by their headings."""
         return {}
 
     def forward(self, model: nn.Module, inputs: Any) -> Any:
-        """How a model is called, unless its variant says so."""
+        """A model is called this way, unless its variant names another."""
         return call(model, inputs)
 
     def completed(self, indices: np.ndarray) -> dict[str, Any]:
-        """What a model adds to samples that need it, as arrays to store."""
+        """Returns what a model adds to samples that need it, as arrays to store."""
         return {}
 
     def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
-        """Arrays to keep beside the errors: `why_left_out` and `remarks` in words, `is_right` and `marks_a_feature`."""
+        """Returns arrays to keep beside the errors.
+
+        They may be `why_left_out` and `remarks`, which are in words, `is_right` and `marks_a_feature`.
+        """
         return {}
 
     def details(self) -> dict[str, Any]:
-        """What findings.json says of them, beyond what it says of any."""
+        """Returns what findings.json says of these samples, beyond what it says of any."""
         return {}
 
 
@@ -109,33 +112,39 @@ class Fold:
 
     @property
     def drawn(self) -> np.ndarray:
-        """`test` in the seed's order, group by group."""
+        """These are the samples of `test` in the seed's order, group by group."""
         return self.test[in_drawn_order(self.samples.groups[self.test], self.seed)]
 
     @property
     def known(self) -> np.ndarray:
-        """The samples whose targets a trivial guess may know: for a pretrained model, those it is tested on."""
+        """A trivial guess may know these samples' targets. For a pretrained model, they are those it is tested on."""
         return self.train if len(self.train) else self.test
 
     @property
     def available(self) -> int:
-        """How many held-out samples there are, whether or not they are measured."""
+        """Counts the held-out samples, whether or not they are measured."""
         if not len(self.train):
             return len(self.samples.groups)
         return len(self.test if self.held_out is None else self.held_out)
 
     def few(self) -> Self:
-        """For trying things out: a few samples of a typical size, and one each of the smallest and the largest."""
-        sizes, used = self.samples.sizes, np.union1d(self.train, self.test)
-        typical = used[sizes[used] == np.bincount(sizes[used]).argmax()][:FEW]
-        few = np.unique([*typical, used[sizes[used].argmin()], used[sizes[used].argmax()]])
+        """Makes a fold for trying things out: a few samples of a typical size, the smallest, and the largest."""
+        sizes = self.samples.sizes
+        used = np.union1d(self.train, self.test)
+        used_sizes = sizes[used]
+        commonest_size = np.bincount(used_sizes).argmax()
+        typical = used[used_sizes == commonest_size][:FEW]
+        smallest = used[used_sizes.argmin()]
+        largest = used[used_sizes.argmax()]
+        few = np.unique([*typical, smallest, largest])
         few = few[np.argsort(sizes[few], kind="stable")]
         return replace(self, train=few, test=few, held_out=None)
 
     def limited(self, most: int | None) -> Self:
         if most is None or most >= len(self.test):
             return self
-        return replace(self, test=self.test[np.isin(self.test, self.drawn[:most])], held_out=self.test)
+        is_drawn = np.isin(self.test, self.drawn[:most])
+        return replace(self, test=self.test[is_drawn], held_out=self.test)
 
     @property
     def entropy(self) -> tuple[int, ...]:
@@ -144,11 +153,11 @@ class Fold:
 
     @property
     def draw_seed(self) -> int:
-        """For what a measurement draws."""
+        """A measurement seeds its random draws with this."""
         return self.seed * 1009 + self.fold + (self.repeat << 40)
 
     def identity(self, checkpoint: str = "") -> dict[str, Any]:
-        """The arrays that tell a rule whose measurements these are, and which samples belong together."""
+        """Returns the arrays that tell a rule whose measurements these are, and which samples belong together."""
         training = {"fold": self.fold, "repeat": self.repeat, "checkpoint": checkpoint}
         is_part = self.held_out is not None or (self.samples.sizes < 0).any()
         limit = {"limit": "samples"} if is_part else {}

@@ -28,15 +28,18 @@ class Table:
     separator: str
 
     def unused(self, *used: str) -> list[str]:
-        """The columns that hold something, and are none of those."""
+        """Lists the columns that hold something, and are neither `used` nor name groups."""
         others = [name for name in dict.fromkeys(self.header) if name and name not in (*used, *GROUP_COLUMNS)]
         return [name for name in others if any(row.get(name) for row in self.rows)]
 
 
 def not_used(columns: Sequence[str] = (), files: Sequence[str] = ()) -> dict[str, str]:
-    """A caveat on what the data holds, and the run leaves aside."""
-    parts = [f"The column(s) {listing(map(repr, columns))}."] if columns else []
-    parts += [f"{len(files):,} file(s): {listing(files, 4)}."] if files else []
+    """Gives a caveat on what the data holds, and the run leaves aside."""
+    parts = []
+    if columns:
+        parts.append(f"The column(s) {listing(map(repr, columns))}.")
+    if files:
+        parts.append(f"{len(files):,} file(s): {listing(files, 4)}.")
     return {NOT_USED: " ".join(parts)} if parts else {}
 
 
@@ -45,14 +48,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
     In a table that `has_prose`, a stray quotation mark is an error, since it could swallow the rows after it.
     """
-    if path.suffix.lower() in (".parquet", ".pq"):
-        table = of_records(path, _parquet_rows(path), required)
-    elif re.match(r"\s*\[\s*[{\]]", text := read_text(path)):
-        table = of_records(path, _json_rows(path, text), required)
-    elif text.lstrip().startswith("{"):
-        table = of_records(path, _json_lines(path, text), required)
-    else:
-        table = _delimited(path, text, required, has_prose)
+    table = _in_its_format(path, required, has_prose)
     for name in (*required, *optional, *GROUP_COLUMNS):
         if table.header.count(name) > 1:
             raise BadInput(f"{path} has two columns named {name!r}. Remove one.")
@@ -70,9 +66,21 @@ def read_text(path: Path) -> str:
 
 
 def stated_groups(cells: dict[str, str]) -> tuple[str, ...]:
-    """The groups that a row's `group` and `groups` cells name, whatever their case and spacing."""
+    """Returns the groups that a row's `group` and `groups` cells name, whatever their case and spacing."""
     plain = {column: "".join(folded(cells.get(column, "")).split()) for column in GROUP_COLUMNS}
     return tuple(f"{column} {name}" for column, name in plain.items() if name)
+
+
+def _in_its_format(path: Path, required: Sequence[str], has_prose: bool) -> Table:
+    """Parquet is told by the file's suffix, and the other formats by how the text begins."""
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return of_records(path, _parquet_rows(path), required)
+    text = read_text(path)
+    if re.match(r"\s*\[\s*[{\]]", text):
+        return of_records(path, _json_rows(path, text), required)
+    if text.lstrip().startswith("{"):
+        return of_records(path, _json_lines(path, text), required)
+    return _delimited(path, text, required, has_prose)
 
 
 def _delimited(path: Path, text: str, required: Sequence[str], strict: bool) -> Table:
@@ -85,22 +93,27 @@ def _delimited(path: Path, text: str, required: Sequence[str], strict: bool) -> 
     is_plain = separator == "\t" or len(header) == 1
     if is_plain and all(len(cells) == len(header) for _, cells in body) and not _has_quoted_break(text):
         # Many such files quote nothing, so a text may begin with a quotation mark that is its own.
-        found = [(number, [_unquoted(cell.strip()) for cell in cells]) for number, cells in body]
+        records = [(number, [_unquoted(cell.strip()) for cell in cells]) for number, cells in body]
     else:
-        found = _as_csv(path, "\n".join(text.split("\n")[start:]), start, separator, strict)
-    found = [(number, cells) for number, cells in found if any(cells)]
-    width = max(position for position, name in enumerate(header) if name) + 1
-    for number, cells in found:  # a comma within a number or a text would shift the cells after it
-        if any(cells[len(header) :]) or (separator == "," and any(cell.isdecimal() for cell in cells[width:])):
+        after_header = "\n".join(text.split("\n")[start:])
+        records = _as_csv(path, after_header, start, separator, strict)
+    records = [(number, cells) for number, cells in records if any(cells)]
+    named_width = max(position for position, name in enumerate(header) if name) + 1
+    for number, cells in records:  # a comma within a number or a text would shift the cells after it
+        is_too_long = any(cells[len(header) :])
+        has_decimal_comma = separator == "," and any(cell.isdecimal() for cell in cells[named_width:])
+        if is_too_long or has_decimal_comma:
             raise BadInput(
                 f"{path}, row {number} has more cells than the header. Quote a text that holds {separator!r}. With "
                 "decimal commas, separate by semicolons."
             )
-    rows = [dict(zip(header, cells, strict=False)) for _, cells in found]
-    return Table(header, rows, [f"{path}, row {number}" for number, _ in found], separator)
+    rows = [dict(zip(header, cells, strict=False)) for _, cells in records]
+    origins = [f"{path}, row {number}" for number, _ in records]
+    return Table(header, rows, origins, separator)
 
 
 def _headers(lines: list[tuple[int, str]], required: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Yields each line that could be the header, as its number, its separator and its columns' names."""
     for number, line in lines:
         for separator in reversed(SEPARATORS):
             cells = [_unquoted(cell.strip()).strip().lower() for cell in line.split(separator)]
@@ -110,7 +123,7 @@ def _headers(lines: list[tuple[int, str]], required: Sequence[str]) -> Iterator[
 
 
 def _as_csv(path: Path, text: str, start: int, separator: str, strict: bool) -> list[Line]:
-    """Not by pandas: one of its parsers joins rows at a stray quotation mark, and the other can't be lenient."""
+    """Pandas won't do: one of its parsers joins rows at a stray quotation mark, and the other can't be lenient."""
     csv.field_size_limit(LONGEST_CELL)
     text = re.sub(rf'(?<=[^"])" +(?={separator}|$)', '"', text, flags=re.M)  # spaces after a cell's closing mark
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
@@ -124,7 +137,7 @@ def _as_csv(path: Path, text: str, start: int, separator: str, strict: bool) -> 
 
 
 def _has_quoted_break(text: str) -> bool:
-    """As a spreadsheet writes a cell of several lines."""
+    """Tells whether a quoted cell holds a line break, which is how a spreadsheet writes one of several lines."""
     cells = re.findall(r'(?:^|\t)"((?:[^"\t]|"")*)"(?=\t|$)', text, re.M)
     return any("\n" in cell for cell in cells)
 
@@ -136,8 +149,10 @@ def _unquoted(cell: str) -> str:
 
 def _json_lines(path: Path, text: str) -> Iterator[tuple[str, object]]:
     for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            yield from [(f"line {number}", json.loads(line))] if line.strip() else []
+            yield f"line {number}", json.loads(line)
         except ValueError as error:
             raise BadInput(f"{path}, line {number} is not a JSON object: {error}. {AS_JSON}") from error
 
@@ -163,7 +178,8 @@ def _parquet_rows(path: Path) -> list[tuple[str, object]]:
 
 
 def of_records(path: Path | str, records: Iterable[tuple[str, object]], required: Sequence[str]) -> Table:
-    rows, origins = [], []
+    rows = []
+    origins = []
     for place, record in records:
         origins.append(f"{path}, {place}")
         if not isinstance(record, dict):
@@ -178,4 +194,9 @@ def of_records(path: Path | str, records: Iterable[tuple[str, object]], required
 def _as_cell(value: object) -> str:
     if value is None or isinstance(value, str):
         return (value or "").strip()
-    return json.dumps(value, ensure_ascii=False, default=lambda own: own.tolist() if hasattr(own, "tolist") else "…")
+    return json.dumps(value, ensure_ascii=False, default=_as_json)
+
+
+def _as_json(value: object) -> object:
+    """JSON knows no arrays, so they become lists. Any other unknown value becomes an ellipsis."""
+    return value.tolist() if hasattr(value, "tolist") else "…"

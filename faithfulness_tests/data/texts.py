@@ -1,7 +1,7 @@
 """Texts in a table, and as samples that know their words."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,22 +32,35 @@ class TextSamples(DatasetSamples):
 def read_texts(path: Path, labeller: Labeller) -> Labelled:
     """A sample is a pair if the table has a column `text_pair`."""
     table = read_table(path, ["text"], ["label", SECOND], has_prose=True)
-    cells = [row.get(labeller.column_of(table)) for row in table.rows]
-    if cells[1:] and table.rows[-1]["text"].strip(" :").lower() in SUMS and cells[-1] not in cells[:-1]:
+    label_column = labeller.column_of(table)
+    cells = [row.get(label_column) for row in table.rows]
+    ends_in_a_sum = len(cells) > 1 and table.rows[-1]["text"].strip(" :").lower() in SUMS
+    if ends_in_a_sum and cells[-1] not in cells[:-1]:
         raise BadInput(f"{table.origins[-1]} looks like a spreadsheet's sum, not a text. Remove it, or move it up.")
     labels, classes = labeller.of_table(path, table)
     texts: list[Any] = [row["text"] for row in table.rows]
-    if any(seconds := [row.get(SECOND, "") for row in table.rows]):
+    seconds = [row.get(SECOND, "") for row in table.rows]
+    if any(seconds):
         if not all(seconds):
             raise BadInput(f"{table.origins[seconds.index('')]} has no {SECOND}. Give every row one, or none.")
         texts = list(zip(texts, seconds, strict=True))
     names = [origin.rpartition(", ")[2] for origin in table.origins]
-    found = Labelled(path.name, texts, lambda text: text, labels, classes, table.origins, groups_of(table), names)
-    return replace(found, caveats=not_used(table.unused("text", SECOND, labeller.column_of(table))))
+    return Labelled(
+        title=path.name,
+        sources=texts,
+        read=lambda text: text,
+        labels=labels,
+        classes=classes,
+        origins=table.origins,
+        groups=groups_of(table),
+        names=names,
+        caveats=not_used(table.unused("text", SECOND, label_column)),
+    )
 
 
 def as_texts(given: Any) -> tuple[str, ...]:
     texts = (given,) if isinstance(given, str) else given
-    if not isinstance(texts, tuple | list) or len(texts) not in (1, 2) or not all(isinstance(t, str) for t in texts):
+    is_one_or_two = isinstance(texts, tuple | list) and len(texts) in (1, 2)
+    if not is_one_or_two or not all(isinstance(text, str) for text in texts):
         raise BadInput(f"its input is {describe(given)}, not a text or a pair of texts")
     return tuple(texts)

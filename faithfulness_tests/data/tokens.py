@@ -39,36 +39,43 @@ def require_fast(tokenizer: Any) -> None:
 
 
 def longest_input(model: torch.nn.Module) -> int:
-    """Where the positions' table has an entry for padding, as RoBERTa's does, they are counted from after that."""
-    if (places := getattr(getattr(model, "config", None), "max_position_embeddings", None) or 0) <= 0:
+    """Says how many tokens a model takes.
+
+    Where the positions' table has an entry for padding, as RoBERTa's does, they are counted from after that.
+    """
+    config = getattr(model, "config", None)
+    places = getattr(config, "max_position_embeddings", None) or 0
+    if places <= 0:
         return 10 * NO_LIMIT
-    tables = [each for name, each in model.named_modules() if name.endswith("position_embeddings")]
-    paddings = [getattr(each, "padding_idx", None) for each in tables]
-    return places - max((index + 1 for index in paddings if index is not None), default=0)
+    tables = [module for name, module in model.named_modules() if name.endswith("position_embeddings")]
+    paddings = [getattr(table, "padding_idx", None) for table in tables]
+    first_position = max((index + 1 for index in paddings if index is not None), default=0)
+    return places - first_position
 
 
 @lru_cache(maxsize=4096)
 def sentence_starts(text: str) -> list[int]:
     from sentencex import get_sentence_boundaries  # its English rules also know other scripts' full stops
 
-    return [found["start_index"] for found in get_sentence_boundaries("en", text)]
+    return [boundary["start_index"] for boundary in get_sentence_boundaries("en", text)]
 
 
 class Tokenizer:
-    """One of transformers'."""
+    """Wraps a tokenizer of transformers, and tells which word each token belongs to."""
 
     def __init__(self, given: Any) -> None:
         require_fast(given)
-        self.given, self.unknown = given, given.unk_token_id
+        self.given = given
+        self.unknown = given.unk_token_id
         framing = given("")["input_ids"]
-        self.special = sorted({*given.all_special_ids} - {self.unknown} | {*framing})
-        self.mask = next(
-            (n for n in (given.mask_token_id, given.unk_token_id, given.pad_token_id) if n is not None), None
-        )
+        special = set(given.all_special_ids) - {self.unknown}
+        self.special = sorted(special | set(framing))
+        possible_masks = (given.mask_token_id, given.unk_token_id, given.pad_token_id)
+        self.mask = next((token for token in possible_masks if token is not None), None)
 
     @property
     def instead_of_a_mask(self) -> str:
-        """What happens to a removed word, if there is no mask token."""
+        """Says what happens to a removed word if there is no mask token. It is empty if there is one."""
         if self.mask is None:
             return "is dropped from the text, and methods with a baseline start from embeddings of zero"
         token = self.given.convert_ids_to_tokens(self.mask)
@@ -80,29 +87,41 @@ class Tokenizer:
         return self.special, self.mask, self.unknown
 
     def __call__(self, *texts: str) -> Encoded:
-        longest, wanted = self.given.model_max_length, {"return_offsets_mapping": True, "return_attention_mask": True}
-        found = self.given(*texts, truncation=longest < NO_LIMIT, **wanted)
-        spans, tokens = found.pop("offset_mapping"), found["input_ids"]
+        longest = self.given.model_max_length
+        encoding = self.given(
+            *texts, truncation=longest < NO_LIMIT, return_offsets_mapping=True, return_attention_mask=True
+        )
+        spans = encoding.pop("offset_mapping")
+        tokens = encoding["input_ids"]
         was_cut = len(spans) >= longest and len(self.given(*texts, verbose=False)["input_ids"]) > longest
-        sides = [None if token in self.special else k for token, k in zip(tokens, found.sequence_ids(), strict=True)]
-        words, starts, word_of_token = list[str](), list[tuple[int, int]](), [KEPT] * len(tokens)
+        # A token's side is the number of its text. A special token has none.
+        sides = [
+            None if token in self.special else side for token, side in zip(tokens, encoding.sequence_ids(), strict=True)
+        ]
+        words: list[str] = []
+        starts: list[tuple[int, int]] = []
+        word_of_token = [KEPT] * len(tokens)
         for side, text in enumerate(texts):
-            own, numbers = _words(text, [span if k == side else None for span, k in zip(spans, sides, strict=True)])
-            word_of_token = [
-                old if k == KEPT else len(words) + k for old, k in zip(word_of_token, numbers, strict=True)
-            ]
-            words += [_with_space(text, *span) for span in own]
-            starts += [(side, start) for start, _ in own]
-        inputs = {name: torch.tensor(found[name]) for name in dict.fromkeys(["input_ids", *found])}
+            token_spans = [span if token_side == side else None for span, token_side in zip(spans, sides, strict=True)]
+            word_spans, word_numbers = _words(text, token_spans)
+            for position, number in enumerate(word_numbers):
+                if number != KEPT:
+                    word_of_token[position] = len(words) + number
+            words += [_with_space(text, *span) for span in word_spans]
+            starts += [(side, start) for start, _ in word_spans]
+        names = dict.fromkeys(["input_ids", *encoding])
+        inputs = {name: torch.tensor(encoding[name]) for name in names}
         return Encoded(inputs, words, word_of_token, was_cut, texts, starts)
 
 
 class WordTokenizer:
-    """The built-in study's: a token per word, numbered from the commonest."""
+    """The built-in study's tokenizer gives each word one token, numbered from the commonest."""
 
-    SIZE, LONGEST = 10_000, 256
+    SIZE = 10_000  # of the vocabulary
+    LONGEST = 256  # words in a sample
     special: tuple[int, ...] = ()
-    mask = unknown = 0
+    mask = 0
+    unknown = 0
     instead_of_a_mask = ""
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -111,31 +130,40 @@ class WordTokenizer:
         self.numbers = {word: number for number, word in enumerate(known, 1)}
 
     def __call__(self, *texts: str) -> Encoded:
-        found = [(side, word.span()) for side, text in enumerate(texts) for word in WORD.finditer(text)]
-        words = [_with_space(texts[side], *span) for side, span in found[: self.LONGEST]]
+        spans: list[tuple[int, int, int]] = []
+        for side, text in enumerate(texts):
+            spans += [(side, word.start(), word.end()) for word in WORD.finditer(text)]
+        was_cut = len(spans) > self.LONGEST
+        spans = spans[: self.LONGEST]
+        words = [_with_space(texts[side], start, end) for side, start, end in spans]
         tokens = [self.numbers.get(word.strip().casefold(), self.mask) for word in words]
-        starts = [(side, start) for side, (start, _) in found[: self.LONGEST]]
-        return Encoded(torch.tensor(tokens), words, list(range(len(words))), len(found) > self.LONGEST, texts, starts)
+        starts = [(side, start) for side, start, _ in spans]
+        word_of_token = list(range(len(words)))
+        return Encoded(torch.tensor(tokens), words, word_of_token, was_cut, texts, starts)
 
 
 def _words(text: str, tokens: list[tuple[int, int] | None]) -> tuple[list[tuple[int, int]], list[int]]:
-    """Each word's span, and each token's word.
+    """Returns each word's span, and each token's word.
 
     A token that spans several words joins them, and one that is only a space goes with the word after it.
     """
-    spans = [found.span() for found in WORD.finditer(text)]
-    starts, ends = [start for start, _ in spans], [end for _, end in spans]
+    spans = [word.span() for word in WORD.finditer(text)]
+    starts = [start for start, _ in spans]
+    ends = [end for _, end in spans]
     joined: list[list[int]] = []  # the first and last of each feature's words
     word_of_token = []
     for token in tokens:
-        if token is not None and spans:
-            first = min(bisect_right(ends, token[0]), len(spans) - 1)
-            last = max(bisect_right(starts, token[1] - 1) - 1, first)
-            if joined and first <= joined[-1][1]:
-                joined[-1][1] = max(joined[-1][1], last)
-            else:
-                joined.append([first, last])
-        word_of_token.append(len(joined) - 1 if token is not None and spans else KEPT)
+        if token is None or not spans:
+            word_of_token.append(KEPT)
+            continue
+        token_start, token_end = token
+        first = min(bisect_right(ends, token_start), len(spans) - 1)
+        last = max(bisect_right(starts, token_end - 1) - 1, first)
+        if joined and first <= joined[-1][1]:
+            joined[-1][1] = max(joined[-1][1], last)
+        else:
+            joined.append([first, last])
+        word_of_token.append(len(joined) - 1)
     return [(starts[first], ends[last]) for first, last in joined], word_of_token
 
 
