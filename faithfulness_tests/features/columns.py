@@ -51,14 +51,15 @@ class Columns(Features):
         return self.column_names or [f"column {number}" for number in range(cut.count)]
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
-        cells = [f"{value:.4g}" for value in cut.values.double().reshape(-1, cut.count).mean(0).tolist()]
+        means = cut.values.double().reshape(-1, cut.count).mean(0)
+        cells = [f"{mean:.4g}" for mean in means.tolist()]
         return [{"form": "columns", "values": as_array(weights.flatten()), "names": self.names(cut), "cells": cells}]
 
 
 @lru_cache(maxsize=8)
 def _typical(columns: Columns, samples: Samples) -> tuple[Tensor, Tensor]:
-    """Each column's median, which is a value that it takes, and its standard deviation."""
+    """Returns each column's median, which is a value that it takes, and its standard deviation."""
     read = spread_over(np.flatnonzero(samples.sizes >= 0), MOST_FITTED)
     values = [columns.values(samples.load(index, torch.device("cpu"))[0]) for index in read[:, None]]
-    rows = torch.cat([each.reshape(-1, each.shape[-1]) for each in values]).double()
+    rows = torch.cat([sample.reshape(-1, sample.shape[-1]) for sample in values]).double()
     return rows.median(0).values, rows.std(0, correction=0).clamp_min(1e-300)

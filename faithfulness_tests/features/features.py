@@ -24,7 +24,7 @@ View = dict[str, Any]  # a map as the report draws it: its `form`, its `values`,
 
 
 class Features:
-    """A way to cut inputs. A *place* is what a map gives one weight, such as a pixel or a token."""
+    """Says how inputs are cut. A *place* is what a map gives one weight, such as a pixel or a token."""
 
     noun = "part"
     removals: tuple[str, ...] = ("mean", "blur")  # the ways to remove one
@@ -41,11 +41,11 @@ class Features:
         raise NotImplementedError
 
     def why_unfit(self, values: Tensor) -> str | None:
-        """For one sample's."""
+        """Says why one sample's values can't be cut this way. It returns None if they can."""
         return None
 
     def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
-        """Before any work, for one sample, given as a batch."""
+        """Raises before any work if this sample, given as a batch, can't be cut."""
         if self.key is not None and not isinstance(self.among(inputs), Tensor):
             why: str | None = f"`features` names the input {self.key!r}, which is no tensor of theirs"
         elif self.key is None and has_tie(inputs):
@@ -61,61 +61,61 @@ class Features:
 
     @property
     def main(self) -> Features:
-        """Those of the one input that a site's mask is about."""
+        """These are the features of the one input that a site's mask is about."""
         return self
 
     def along(self, axis: int) -> Features:
-        """For a mask that lies along that axis of the input, or over a grid."""
+        """Returns the features for a mask that lies along that axis of the input, or over a grid."""
         return self
 
     def axis(self, inputs: Any) -> int:
-        """Along which an explainer's map lies."""
+        """Returns the axis along which an explainer's map lies."""
         return OVER_A_GRID if self.axes > 1 else 1
 
     def among(self, inputs: Any) -> Any:
-        """The one that `key` names, or None."""
+        """Returns the input that `key` names, or None."""
         named = dict(enumerate(inputs)) if isinstance(inputs, tuple | list) else inputs
         return named.get(self.key) if isinstance(named, Mapping) else None
 
     def values(self, inputs: Any) -> Tensor:
-        """The tensor that is cut. Any other input is held fixed."""
+        """Returns the tensor that is cut. Any other input is held fixed."""
         return largest(inputs) if self.key is None else inputs[self.key]
 
     def with_values(self, inputs: Any, values: Tensor) -> Any:
-        own = self.values(inputs)
-        return each_tensor(lambda tensor: values if tensor is own else tensor, inputs)
+        replaced = self.values(inputs)
+        return each_tensor(lambda tensor: values if tensor is replaced else tensor, inputs)
 
     def why_no_gradient(self, inputs: Any) -> str | None:
         return None
 
     def blank(self, cut: Cut) -> Tensor | None:
-        """For tokens, those from which a method with a baseline starts."""
+        """If the values are tokens, this returns the tokens from which a method with a baseline starts."""
         return None
 
     def blanking(self, cut: Cut) -> str | None:
-        """The way to remove that SHAP and LIME take. None is the study's."""
+        """Names the way to remove that SHAP and LIME take. None stands for the study's."""
         return ZERO if cut.values.is_floating_point() else None
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         return {}
 
     def simple_maps(self) -> Mapping[str, BlindMap]:
-        """Those that need the model's output, and no more of it. A ranking shows them as the ones to beat."""
+        """Returns the maps that need the model's output, and no more of it. A ranking shows them as those to beat."""
         return {}
 
     def ids(self, cut: Cut) -> Tensor:
-        """Each place's feature, or KEPT. It broadcasts to the sample's values."""
+        """Returns each place's feature, or KEPT. The result broadcasts to the sample's values."""
         raise NotImplementedError
 
     def count(self, cut: Cut) -> int:
         return int(cut.ids.max()) + 1
 
     def filling(self, cut: Cut, how: str) -> Tensor:
-        """It broadcasts to the sample's values."""
+        """Returns what takes a removed feature's place. The result broadcasts to the sample's values."""
         raise NotImplementedError
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
-        """The sample's inputs, once for each row of `keep` [passes, features]. They come as batches, in that order."""
+        """Returns the sample's inputs once for each row of `keep` [passes, features], as batches in that order."""
         if not cut.values.is_floating_point() and not self.removes_whole_numbers:
             raise NotApplicable("Deletion can't tell what a removed token becomes. Give Task(remove=...).")
         filling = cut.values.new_zeros(()) if how == ZERO else self.filling(cut, how)
@@ -123,36 +123,47 @@ class Features:
         return [self.with_values(repeated(cut.inputs, len(keep)), values)]
 
     def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
-        """Like `ids`, from one sample's map: of its values, its places or its features. None if it is none of those."""
+        """Turns one sample's map into a weight per place, shaped like `ids`.
+
+        The map may weigh the sample's values, its places or its features. Any other gives None.
+        """
         if not isinstance(weights, Tensor):
             return None
         if weights.shape == cut.values.shape:
             return cut.gathered(weights)
         if weights.squeeze().shape == cut.ids.squeeze().shape:
             return weights.reshape(cut.ids.shape)
-        return cut.spread(weights.cpu().numpy()) if weights.shape == (cut.count,) else None
+        if weights.shape == (cut.count,):
+            return cut.spread(weights.cpu().numpy())
+        return None
 
     def names(self, cut: Cut) -> list[str]:
-        """Of each feature, if it has any that other samples share."""
+        """Lists each feature's name, if the features have names that other samples share."""
         return []
 
     def image(self, inputs: Any) -> Tensor | None:
-        """[C, H, W] or [frames, C, H, W], if one sample, given as a batch, can be shown so."""
-        return sample if is_image(sample := self.values(inputs)[0]) else None
+        """Returns one sample, given as a batch, as [C, H, W] or [frames, C, H, W], if it can be shown so."""
+        sample = self.values(inputs)[0]
+        return sample if is_image(sample) else None
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
-        """Of a weight per place. `outline` marks the part of the output that is explained."""
+        """Prepares a weight per place for the report. `outline` marks the part of the output that is explained."""
         return [{"form": "places", "values": as_array(weights.flatten())}]
 
     def cut(self, samples: Samples, indices: Any, inputs: Any, axis: int = OVER_A_GRID) -> list[Cut]:
-        """Each sample of a batch. Inputs that aren't the data's own have None for their indices."""
-        numbered = enumerate([None] * len(self.values(inputs)) if indices is None else indices)
-        return [Cut(self, samples, index, of_samples(inputs, slice(row, row + 1)), axis) for row, index in numbered]
+        """Cuts each sample of a batch. Inputs that aren't the data's own have None for their indices."""
+        if indices is None:
+            indices = [None] * len(self.values(inputs))
+        cuts = []
+        for row, index in enumerate(indices):
+            sample = of_samples(inputs, slice(row, row + 1))
+            cuts.append(Cut(self, samples, index, sample, axis))
+        return cuts
 
 
 @dataclass(frozen=True)
 class Cut:
-    """One sample, as a batch, and its features."""
+    """Holds one sample, as a batch, together with its features."""
 
     features: Features
     samples: Samples
@@ -164,7 +175,7 @@ class Cut:
 
     @property
     def values(self) -> Tensor:
-        """Without the batch's axis."""
+        """This is the tensor that is cut, without the batch's axis."""
         return self.features.values(self.inputs)[0]
 
     @cached_property
@@ -176,31 +187,39 @@ class Cut:
         return self.features.count(self)
 
     def gathered(self, weights: Tensor) -> Tensor:
-        """Like `ids`, from weights that broadcast to the values. They are summed over the rest, such as channels."""
-        return weights.expand(torch.broadcast_shapes(weights.shape, self.ids.shape)).sum_to_size(self.ids.shape)
+        """Sums weights that broadcast to the values, as over channels, into one per place, shaped like `ids`."""
+        shape = torch.broadcast_shapes(weights.shape, self.ids.shape)
+        return weights.expand(shape).sum_to_size(self.ids.shape)
 
     def pooled(self, weights: Tensor, flat_as_zero: bool = True) -> np.ndarray:
-        """From a weight per place. Patches may differ by a row of pixels, which must not count as saliency."""
-        ids, values = self.ids.flatten().numpy(), weights.detach().cpu().double().flatten().numpy()
-        ids, values = ids[ids != KEPT], values[ids != KEPT]
+        """Turns a weight per place into one per feature.
+
+        Patches may differ by a row of pixels, which must not count as saliency.
+        """
+        ids = self.ids.flatten().numpy()
+        values = weights.detach().cpu().double().flatten().numpy()
+        in_a_feature = ids != KEPT
+        ids = ids[in_a_feature]
+        values = values[in_a_feature]
         if not len(values) or (flat_as_zero and np.ptp(values) <= 1e-6 * np.abs(values).max()):
             return np.zeros(self.count)  # a flat map marks no word, however many tokens that has
         sums = np.bincount(ids, values, self.count)
         return sums / np.bincount(ids) if self.features.averages else sums
 
     def spread(self, values: np.ndarray) -> Tensor:
-        """The reverse of `pooled`: a weight per place, like `ids`."""
+        """Turns a weight per feature into one per place, shaped like `ids`. It is the reverse of `pooled`."""
         if not self.features.averages:
-            values = values / np.bincount(self.ids[self.ids != KEPT].numpy(), minlength=len(values)).clip(1)
+            place_counts = np.bincount(self.ids[self.ids != KEPT].numpy(), minlength=len(values))
+            values = values / place_counts.clip(1)
         return torch.from_numpy(np.append(values, 0.0))[self.ids]  # KEPT reads the last
 
     def places(self, chosen: np.ndarray) -> Tensor:
-        """From bool [rows, features] to bool [rows, *ids], on the device of the values."""
+        """Turns bool [rows, features] into bool [rows, *ids], on the device of the values."""
         marks = torch.from_numpy(np.pad(chosen, ((0, 0), (0, 1))))  # KEPT reads the last
         return marks.to(self.values.device)[:, self._ids_on_device]
 
     def all_places(self) -> Tensor:
-        """Bool, like `ids` as a batch: the places that are in any feature."""
+        """Marks the places that are in any feature. The result is bool, and shaped like `ids` as a batch."""
         return self._ids_on_device[None] != KEPT
 
     @cached_property
@@ -214,12 +233,17 @@ def has_tie(inputs: Any) -> bool:
 
 
 def suggested(inputs: Any) -> str:
-    """Features for a batch's shapes, as a user would write them."""
+    """Suggests features for a batch's shapes, as a user would write them."""
     if isinstance(inputs, Mapping):
-        named = [name for name, part in inputs.items() if any(part is each for each in candidates_in(inputs))]
-        return "{" + ", ".join(f"{name!r}: {suggested(inputs[name])}" for name in named) + "}"
+        candidates = candidates_in(inputs)
+        entries = []
+        for name, part in inputs.items():
+            if any(part is candidate for candidate in candidates):
+                entries.append(f"{name!r}: {suggested(part)}")
+        return "{" + ", ".join(entries) + "}"
     if not isinstance(inputs, Tensor):
-        return f"({', '.join(suggested(part) if isinstance(part, Tensor) else 'None' for part in inputs)})"
+        entries = [suggested(part) if isinstance(part, Tensor) else "None" for part in inputs]
+        return f"({', '.join(entries)})"
     sides = inputs.shape[1:]
     if len(sides) < 2:
         return "Columns()"

@@ -9,7 +9,7 @@ from faithfulness_tests.features.features import Cut, Features
 
 
 class Items(Features):
-    """Along one axis of the sample. Padding and special tokens are no items."""
+    """Cuts a sample along one axis. Padding and special tokens are no items."""
 
     noun = "item"
 
@@ -23,14 +23,17 @@ class Items(Features):
         return None if values.ndim and len(values) > 1 else "Items() needs a first axis of more than one"
 
     def ids(self, cut: Cut) -> Tensor:
-        shape, is_padded = cut.values.shape, not self.cut_axis and self.values(cut.inputs) is largest(cut.inputs)
+        shape = cut.values.shape
+        is_padded = not self.cut_axis and self.values(cut.inputs) is largest(cut.inputs)
         special = cut.samples.special_places(cut.inputs) if is_padded else None
         kept = torch.zeros(shape[self.cut_axis], dtype=torch.bool) if special is None else special[0].cpu()
-        ids = ((~kept).cumsum(0) - 1).masked_fill(kept, KEPT)
+        numbers = (~kept).cumsum(0) - 1
+        ids = numbers.masked_fill(kept, KEPT)
         return ids.view([-1 if axis == self.cut_axis else 1 for axis in range(len(shape))])
 
     def filling(self, cut: Cut, how: str) -> Tensor:
-        """The mean item, and of frames the mean colour."""
+        """A removed item becomes the mean item, and a removed frame the mean colour."""
         present = (cut.ids != KEPT).to(cut.values)
         mean = (cut.values * present).sum(self.cut_axis, keepdim=True) / present.sum()
-        return mean.mean((2, 3), keepdim=True) if mean.ndim == 4 and not self.cut_axis else mean
+        are_frames = mean.ndim == 4 and not self.cut_axis
+        return mean.mean((2, 3), keepdim=True) if are_frames else mean

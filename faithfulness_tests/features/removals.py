@@ -8,7 +8,7 @@ from faithfulness_tests.features.features import Cut
 
 
 class Removals(NamedTuple):
-    """One sample, and the features that each of some passes keeps."""
+    """Names one sample, and the features that each of some passes keeps."""
 
     cut: Cut
     keep: np.ndarray  # bool [passes, features]
@@ -16,7 +16,7 @@ class Removals(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """What each of a sample's removals did. Every field has a number per pass."""
+    """Tells what each of a sample's removals did. Every field has a number per pass."""
 
     change: np.ndarray  # as the target measures it, such as the fall in a probability
     fall: np.ndarray  # in the evidence for the class, such as its log-odds
@@ -24,10 +24,10 @@ class Effects(NamedTuple):
 
 
 def without_each_feature(cut: Cut) -> Removals:
-    """A pass for each feature. An only feature stays, as it does in deletion."""
+    """Asks for one pass without each feature. An only feature stays, as it does in deletion."""
     return Removals(cut, ~np.eye(cut.count, dtype=bool) | (cut.count == 1))
 
 
 def without(cut: Cut, features: np.ndarray) -> Removals:
-    """One pass, without the features of those numbers."""
+    """Asks for one pass, without the features of those numbers."""
     return Removals(cut, ~np.isin(np.arange(cut.count), features)[None])

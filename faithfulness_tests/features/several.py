@@ -1,7 +1,7 @@
 """The features of the inputs that a dict or a tuple names. The other inputs are held fixed."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,10 +20,14 @@ ALL_INPUTS = -1  # in place of an axis
 
 
 def as_features(given: Any) -> Features:
-    """From a task's `features`."""
+    """Reads a task's `features`, which are of one kind, or a dict or tuple with a kind for each input."""
     if isinstance(given, Features):
         return given
-    named = given.items() if isinstance(given, Mapping) else enumerate(given) if isinstance(given, tuple | list) else ()
+    named: Iterable[tuple[Any, Any]] = ()
+    if isinstance(given, Mapping):
+        named = given.items()
+    elif isinstance(given, tuple | list):
+        named = enumerate(given)
     parts = {key: copy.copy(part) for key, part in named if part is not None}
     if not parts or not all(isinstance(part, Features) for part in parts.values()):
         raise BadInput(
@@ -32,7 +36,8 @@ def as_features(given: Any) -> Features:
         )
     for key, part in parts.items():
         part.key = key
-    return Several(list(parts.values())) if len(parts) > 1 else next(iter(parts.values()))
+    features = list(parts.values())
+    return Several(features) if len(features) > 1 else features[0]
 
 
 class Several(Features):
@@ -43,7 +48,11 @@ class Several(Features):
         self.removals = tuple(dict.fromkeys(way for part in parts for way in part.removals))
 
     def described(self, cut: Cut) -> str:
-        return ", and ".join(f"{own.features.described(own)} of {own.features.key!r}" for own in self._cuts(cut))
+        descriptions = []
+        for part_cut in self._cuts(cut):
+            part = part_cut.features
+            descriptions.append(f"{part.described(part_cut)} of {part.key!r}")
+        return ", and ".join(descriptions)
 
     def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
         for part in self.parts:
@@ -63,9 +72,10 @@ class Several(Features):
         return torch.cat([part.values(inputs).flatten(1) for part in self.parts], 1)
 
     def with_values(self, inputs: Any, values: Tensor) -> Any:
-        owns = [part.values(inputs) for part in self.parts]
-        for part, own, new in zip(self.parts, owns, values.split([own[0].numel() for own in owns], 1), strict=True):
-            inputs = part.with_values(inputs, new.reshape(-1, *own.shape[1:]).to(own.dtype))
+        old_values = [part.values(inputs) for part in self.parts]
+        new_values = values.split([old[0].numel() for old in old_values], 1)
+        for part, old, new in zip(self.parts, old_values, new_values, strict=True):
+            inputs = part.with_values(inputs, new.reshape(-1, *old.shape[1:]).to(old.dtype))
         return inputs
 
     def why_no_gradient(self, inputs: Any) -> str | None:
@@ -73,26 +83,31 @@ class Several(Features):
         return f"The input {whole[0]!r} holds whole numbers, which have no gradient." if whole else None
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
-        """Each ranks one input's features, before all others."""
+        """Each map ranks one input's features, and puts them before those of all other inputs."""
 
         def first(number: int, blind_map: BlindMap, cut: Cut) -> Tensor:
-            owns = self._cuts(cut)
-            values = [np.zeros(own.count) for own in owns]
-            found = owns[number].pooled(blind_map(owns[number]))
-            values[number] = 1 + (found - found.min()) / (np.ptp(found) or 1)
+            part_cuts = self._cuts(cut)
+            values = [np.zeros(part_cut.count) for part_cut in part_cuts]
+            ranked_cut = part_cuts[number]
+            weights = ranked_cut.pooled(blind_map(ranked_cut))
+            values[number] = 1 + (weights - weights.min()) / (np.ptp(weights) or 1)
             return cut.spread(np.concatenate(values))
 
-        return {
-            f"{name} of {part.key!r}": partial(first, number, blind_map)
-            for number, part in enumerate(self.parts)
-            for name, blind_map in part.blind_maps(samples).items()
-        }
+        maps: dict[str, BlindMap] = {}
+        for number, part in enumerate(self.parts):
+            for name, blind_map in part.blind_maps(samples).items():
+                maps[f"{name} of {part.key!r}"] = partial(first, number, blind_map)
+        return maps
 
     def ids(self, cut: Cut) -> Tensor:
-        owns = self._cuts(cut)
-        firsts = np.cumsum([0, *(own.count for own in owns)]).tolist()
-        shifted = [own.ids.where(own.ids == KEPT, own.ids + first) for own, first in zip(owns, firsts, strict=False)]
-        return torch.cat([ids.expand(own.values.shape).flatten() for ids, own in zip(shifted, owns, strict=True)])
+        """Each part's features are numbered on from those of the part before it."""
+        ids_of_parts = []
+        first_id = 0
+        for part_cut in self._cuts(cut):
+            shifted = part_cut.ids.where(part_cut.ids == KEPT, part_cut.ids + first_id)
+            ids_of_parts.append(shifted.expand(part_cut.values.shape).flatten())
+            first_id += part_cut.count
+        return torch.cat(ids_of_parts)
 
     def blanking(self, cut: Cut) -> str | None:
         return None if self.why_no_gradient(cut.inputs) else ZERO
@@ -108,33 +123,46 @@ class Several(Features):
         return [inputs]
 
     def per_place(self, cut: Cut, weights: Any) -> Tensor | None:
-        """Also of a dict or tuple of maps: like the inputs, or with one for each that is cut."""
+        """It also takes a dict or tuple of maps: one like the inputs, or one with a map for each that is cut."""
         if isinstance(weights, Tensor):
             return super().per_place(cut, weights)
         in_order = not isinstance(weights, Mapping) and len(weights) == len(self.parts)
-        found = []
-        for number, own in enumerate(self._cuts(cut)):
-            given = own.features.among(weights) if not in_order else weights[number]
-            if given is None or (places := own.features.per_place(own, given)) is None:
+        weights_of_parts = []
+        for number, part_cut in enumerate(self._cuts(cut)):
+            part = part_cut.features
+            given = weights[number] if in_order else part.among(weights)
+            if given is None:
                 return None
-            found.append((places * (places.numel() / own.values.numel())).expand(own.values.shape).flatten().cpu())
-        return torch.cat(found)
+            places = part.per_place(part_cut, given)
+            if places is None:
+                return None
+            # A place's weight is shared among its values, such as a pixel's channels.
+            share = places.numel() / part_cut.values.numel()
+            per_value = (places * share).expand(part_cut.values.shape)
+            weights_of_parts.append(per_value.flatten().cpu())
+        return torch.cat(weights_of_parts)
 
     def image(self, inputs: Any) -> Tensor | None:
-        return next((image for part in self.parts if (image := part.image(inputs)) is not None), None)
+        for part in self.parts:
+            image = part.image(inputs)
+            if image is not None:
+                return image
+        return None
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         """Only one part can lie over the picture."""
-        owns, views = self._cuts(cut), list[View]()
-        for own, part in zip(owns, self._split(owns, weights.flatten()), strict=True):
-            for view in own.features.views(own, own.gathered(part), outline):
-                is_second = view["form"] == "grid" and any(each["form"] == "grid" for each in views)
-                views.append(view | {"input": str(own.features.key), "apart": is_second})
+        part_cuts = self._cuts(cut)
+        views: list[View] = []
+        for part_cut, part_weights in zip(part_cuts, self._split(part_cuts, weights.flatten()), strict=True):
+            part = part_cut.features
+            for view in part.views(part_cut, part_cut.gathered(part_weights), outline):
+                is_second = view["form"] == "grid" and any(earlier["form"] == "grid" for earlier in views)
+                views.append(view | {"input": str(part.key), "apart": is_second})
         return views
 
     def _cuts(self, cut: Cut) -> list[Cut]:
         return [replace(cut, features=part) for part in self.parts]
 
-    def _split(self, owns: list[Cut], flat: Tensor) -> list[Tensor]:
-        parts = flat.split([own.values.numel() for own in owns])
-        return [part.view(own.values.shape) for part, own in zip(parts, owns, strict=True)]
+    def _split(self, part_cuts: list[Cut], flat: Tensor) -> list[Tensor]:
+        pieces = flat.split([part_cut.values.numel() for part_cut in part_cuts])
+        return [piece.view(part_cut.values.shape) for piece, part_cut in zip(pieces, part_cuts, strict=True)]

@@ -15,7 +15,7 @@ from faithfulness_tests.features.words import POSITIONS
 
 
 class Sources(Features):
-    """A removed one is left out, and the prompt is built again."""
+    """A removed source is left out, and the prompt is built again."""
 
     noun = "sentence"
     removals = ("drop",)
@@ -28,7 +28,7 @@ class Sources(Features):
         return f"the {' or '.join(sorted(kinds))} of its context, while the question and the prompt stay"
 
     def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
-        """Its task has made the inputs."""
+        """There is nothing to check, since the task has made the inputs."""
 
     def values(self, inputs: Any) -> Tensor:
         return inputs["input_ids"]
@@ -46,7 +46,8 @@ class Sources(Features):
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
         [index] = cut.inputs["index"]
-        rebuilt = [cast(Questions, cut.samples).inputs(index, np.flatnonzero(kept).tolist()) for kept in keep]
+        questions = cast(Questions, cut.samples)
+        rebuilt = [questions.inputs(index, np.flatnonzero(kept).tolist()) for kept in keep]
         return each_tensor(lambda tensor: tensor.to(cut.values.device), rebuilt)
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
@@ -65,9 +66,16 @@ def _length(cut: Cut) -> Tensor:
 
 
 def _shared(cut: Cut, other: str) -> Tensor:
-    """By their lengths, so that "the" counts for little."""
+    """Weighs each source by the words that it shares with the `other` text.
+
+    A word counts by its length, so that "the" counts for little.
+    """
     wanted = _words(cut.inputs[other][0])
-    return cut.spread(np.array([sum(map(len, wanted & _words(each))) for each in cut.inputs["context"][0]], float))
+    lengths = []
+    for source in cut.inputs["context"][0]:
+        shared_words = wanted & _words(source)
+        lengths.append(sum(map(len, shared_words)))
+    return cut.spread(np.array(lengths, float))
 
 
 def _words(text: str) -> set[str]:

@@ -17,10 +17,10 @@ FEWEST = 4  # features, in most samples
 
 
 class Unstated(Features):
-    """Of the largest input: patches under a map over a grid, and else the items that it lies along."""
+    """Cuts the largest input: into patches under a map over a grid, and else into the items that the map lies along."""
 
     def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
-        """Only what scores an explainer's map depends on them, so `doubt_about` stops just that."""
+        """Nothing is refused here. Only the scoring of an explainer's map needs features, so `doubt_about` stops it."""
 
     def along(self, axis: int) -> Features:
         return FramePatches() if axis == OVER_A_GRID else Items(axis - 1)
@@ -30,7 +30,7 @@ class Unstated(Features):
 
 
 def doubt_about(cuts: Sequence[Cut], counts: np.ndarray) -> str | None:
-    """Each of the `cuts` stands for so many samples of its shape."""
+    """Says why the guessed features are doubtful, if they are. `counts` has how many samples each cut stands for."""
     if not cuts[0].values.is_floating_point():  # deletion has a message of its own for tokens
         return None
     if any(has_tie(cut.inputs) for cut in cuts):

@@ -36,10 +36,11 @@ class Words(Items):
     def described(self, cut: Cut) -> str:
         units = self.units[: len(_encoded(cut).texts)]
         if len(set(units)) == 1:
-            return f"{units[0]}s{', of both texts' if units[1:] else ''}"
+            return f"{units[0]}s, of both texts" if len(units) > 1 else f"{units[0]}s"
         named = list(zip(("first", "second"), units, strict=True))
-        parts = " and ".join(f"the {unit}s of its {which} text" for which, unit in named if unit)
-        return parts + "".join(f", while its {which} text stays" for which, unit in named if not unit)
+        cut_texts = " and ".join(f"the {unit}s of its {which} text" for which, unit in named if unit)
+        fixed_texts = "".join(f", while its {which} text stays" for which, unit in named if not unit)
+        return cut_texts + fixed_texts
 
     def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
         if not isinstance(samples, TextSamples):
@@ -49,15 +50,19 @@ class Words(Items):
             raise BadInput("`features` names the texts of a pair, but a sample is one text. Write features=Words().")
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
-        found: dict[str, BlindMap] = {"word rarity": _rarity, f"{self.noun} length": _length}
-        found |= POSITIONS
-        first = cast(TextSamples, samples).encoded(int(np.argmax(samples.sizes >= 0)))
-        return found | ({"words that both texts share": _shared} if len(first.texts) > 1 else {})
+        maps: dict[str, BlindMap] = {"word rarity": _rarity, f"{self.noun} length": _length}
+        maps |= POSITIONS
+        first_read = int(np.argmax(samples.sizes >= 0))
+        texts = cast(TextSamples, samples).encoded(first_read).texts
+        if len(texts) > 1:
+            maps["words that both texts share"] = _shared
+        return maps
 
     def ids(self, cut: Cut) -> Tensor:
         if cut.index is None:  # tokens that aren't a text of the data have no words
             return super().ids(cut)
-        return torch.from_numpy(np.append(_of_words(cut), KEPT)[_encoded(cut).word_of_token])
+        feature_of_word = np.append(_of_words(cut), KEPT)  # KEPT reads the last
+        return torch.from_numpy(feature_of_word[_encoded(cut).word_of_token])
 
     def blank(self, cut: Cut) -> Tensor | None:
         mask = cast(TextSamples, cut.samples).mask_token
@@ -76,14 +81,15 @@ class Words(Items):
     def names(self, cut: Cut) -> list[str]:
         if "sentence" in self.units:
             return []
-        return [
-            word.strip().casefold() for word, k in zip(_encoded(cut).words, _of_words(cut), strict=True) if k != KEPT
-        ]
+        words_and_features = zip(_encoded(cut).words, _of_words(cut), strict=True)
+        return [word.strip().casefold() for word, feature in words_and_features if feature != KEPT]
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         """Each word has its feature's weight."""
-        values = np.append(cut.pooled(weights, flat_as_zero=False), 0.0)[_of_words(cut)]
-        return [{"form": "words", "values": values, "second": sum(not side for side, _ in _encoded(cut).starts)}]
+        feature_weights = np.append(cut.pooled(weights, flat_as_zero=False), 0.0)  # KEPT reads the last
+        word_weights = feature_weights[_of_words(cut)]
+        words_in_first_text = sum(side == 0 for side, _ in _encoded(cut).starts)
+        return [{"form": "words", "values": word_weights, "second": words_in_first_text}]
 
 
 class Sentences(Words):
@@ -92,19 +98,21 @@ class Sentences(Words):
 
 
 def of_texts(given: Any) -> Words:
-    """From a text task's `features`. A dict or a tuple names the texts of a pair."""
+    """Reads a text task's `features`. A dict or a tuple names the texts of a pair."""
     if isinstance(given, Words):
         return given
-    parts = dict(zip(TEXTS, given, strict=False)) if isinstance(given, tuple | list) and len(given) < 3 else given
+    parts = given
+    if isinstance(given, tuple | list) and len(given) < 3:
+        parts = dict(zip(TEXTS, given, strict=False))
     named = [part for part in parts.values() if part is not None] if isinstance(parts, Mapping) else []
     if not named or not set(parts) <= set(TEXTS) or not all(isinstance(part, Words) for part in named):
         raise BadInput(
             f"A text task's `features` is {given!r}. Write Words() or Sentences(). To hold one text of a pair fixed, "
             f'name the other, as in {{"{SECOND}": Words()}}.'
         )
-    found = type(named[-1])()
-    found.units = tuple(parts[name].noun if parts.get(name) else None for name in TEXTS)
-    return found
+    features = type(named[-1])()
+    features.units = tuple(parts[name].noun if parts.get(name) else None for name in TEXTS)
+    return features
 
 
 def _only(kept: Tensor, tokens: Tensor) -> Tensor:
@@ -116,19 +124,23 @@ def _encoded(cut: Cut) -> Encoded:
 
 
 def _of_words(cut: Cut) -> np.ndarray:
-    """Each word's feature, or KEPT."""
-    encoded, units, numbers = _encoded(cut), cast(Words, cut.features).units, dict[tuple[int, int], int]()
-    found = np.full(len(encoded.words), KEPT)
+    """Returns each word's feature, or KEPT."""
+    encoded = _encoded(cut)
+    units = cast(Words, cut.features).units
+    numbers: dict[tuple[int, int], int] = {}
+    features = np.full(len(encoded.words), KEPT)
     for word, (side, start) in enumerate(encoded.starts):
         if units[side]:
             place = bisect_right(sentence_starts(encoded.texts[side]), start) if units[side] == "sentence" else word
-            found[word] = numbers.setdefault((side, place), len(numbers))
-    return found
+            features[word] = numbers.setdefault((side, place), len(numbers))
+    return features
 
 
 def _summed(cut: Cut, of_words: Any) -> np.ndarray:
+    """Adds up a number per word into one per feature."""
     features = _of_words(cut)
-    return np.bincount(features[features != KEPT], np.array(of_words, dtype=float)[features != KEPT])
+    in_a_feature = features != KEPT
+    return np.bincount(features[in_a_feature], np.array(of_words, dtype=float)[in_a_feature])
 
 
 def _length(cut: Cut) -> Tensor:
@@ -137,7 +149,8 @@ def _length(cut: Cut) -> Tensor:
 
 def _rarity(cut: Cut) -> Tensor:
     """Vocabularies are numbered from the commonest, so a feature is as rare as its highest token."""
-    ranks, unknown = np.zeros(cut.count), cast(TextSamples, cut.samples).unknown_token
+    ranks = np.zeros(cut.count)
+    unknown = cast(TextSamples, cut.samples).unknown_token
     for token, feature in zip(cut.values.tolist(), cut.ids.tolist(), strict=True):
         if feature != KEPT:
             ranks[feature] = max(ranks[feature], 2**31 if token == unknown else token)
@@ -145,10 +158,12 @@ def _rarity(cut: Cut) -> Tensor:
 
 
 def _shared(cut: Cut) -> Tensor:
-    """By their lengths, so that "the" counts for little."""
+    """Weighs the words that both texts share. A word counts by its length, so that "the" counts for little."""
     encoded = _encoded(cut)
     words = [(side, word.strip().casefold()) for (side, _), word in zip(encoded.starts, encoded.words, strict=True)]
     known = set(words)
-    return cut.spread(
-        _summed(cut, [len(word) * (word.isalnum() and (1 - side, word) in known) for side, word in words])
-    )
+    lengths = []
+    for side, word in words:
+        is_shared = word.isalnum() and (1 - side, word) in known
+        lengths.append(len(word) if is_shared else 0)
+    return cut.spread(_summed(cut, lengths))
