@@ -34,9 +34,9 @@ class Label(OfOneClass):
         return f"the probability of {self.name}"
 
     def among(self, classes: Sequence[str]) -> Self:
-        found = super().among(classes)
-        found.column = str(found.which).lower()  # a table may have a column for each label
-        return found
+        named = super().among(classes)
+        named.column = str(named.which).lower()  # a table may have a column for each label
+        return named
 
     def why_left_out(self) -> str:
         return f"the model doesn't find {self.name}"
@@ -50,7 +50,9 @@ class Label(OfOneClass):
         return self._own(intact) > 0
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        return as_array(self._own(intact).double().sigmoid() - self._own(outputs).double().sigmoid())
+        before = self._own(intact).double().sigmoid()
+        after = self._own(outputs).double().sigmoid()
+        return as_array(before - after)
 
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
         return self._own(outputs).float()[:, None]
@@ -67,7 +69,8 @@ class Label(OfOneClass):
         values = torch.as_tensor(given)
         if values.ndim > 1 or not values.numel() or values.min() < 0 or values.max() > 1:
             raise BadInput(f"its target is {given!r}. Give a 0 or 1 for each label, or their names, or True or False")
-        return values if values.dtype == torch.bool and not values.ndim else values.float().reshape(-1)
+        is_one_truth = values.dtype == torch.bool and not values.ndim
+        return values if is_one_truth else values.float().reshape(-1)
 
     def parsed(self, cells: Sequence[str], origins: Sequence[str], classes: Sequence[str]) -> tuple[list, Any]:
         """All cells say yes or no to this label, or else each lists names."""
@@ -84,7 +87,8 @@ class Label(OfOneClass):
         return labels, classes
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
-        return as_array((self._own(outputs).double().sigmoid() - self._truth(outputs, labels)).abs())
+        probabilities = self._own(outputs).double().sigmoid()
+        return as_array((probabilities - self._truth(outputs, labels)).abs())
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
         logits = self._own(outputs) if labels.ndim == 1 else self.scores(outputs, outputs)
@@ -92,20 +96,26 @@ class Label(OfOneClass):
 
     def trains_alike(self, samples: Samples) -> Any:
         """Labels for all outputs train one model, whichever is explained."""
-        return [self.probabilities, self.index if samples.one(0)[1].ndim == 0 else None]
+        _, first_label = samples.one(0)
+        trained_index = self.index if first_label.ndim == 0 else None
+        return [self.probabilities, trained_index]
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
-        """How often the label is present."""
+        """The guess is how often the label is present."""
         share = self._truth(output[None], split.samples.targets(split.known)).mean()
         return self.as_outputs(share.logit(1e-12)).to(output.device).expand_as(output)
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
-        found, present = self.applies(outputs), self._truth(outputs, labels) > 0.5
-        return {"correct": found == present} | ({} if len(split.train) else {"predicted": found, "targets": present})
+        predicted = self.applies(outputs)
+        present = self._truth(outputs, labels) > 0.5
+        observed = {"correct": predicted == present}
+        if not len(split.train):  # a pretrained model is judged by these
+            observed |= {"predicted": predicted, "targets": present}
+        return observed
 
     def regressions(self, labels: Any, outputs: Tensor) -> list[Regression]:
-        def decided(found: np.ndarray) -> Tensor:
-            logits = outputs.new_tensor(CERTAIN * np.sign(found - 0.5))
+        def decided(predicted: np.ndarray) -> Tensor:
+            logits = outputs.new_tensor(CERTAIN * np.sign(predicted - 0.5))
             return self.as_outputs(logits).expand(-1, outputs[0].numel())
 
         return [(as_array(self._truth(outputs, labels))[:, None], decided)]
@@ -117,12 +127,15 @@ class Label(OfOneClass):
         if label.ndim == 0:
             return self.name if label else f"not {self.name}"
         present = (label > 0.5).nonzero()[:, 0].tolist()
-        return listing(samples.classes[k] if k < len(samples.classes) else f"class {k}" for k in present)
+        classes = samples.classes
+        return listing(classes[index] if index < len(classes) else f"class {index}" for index in present)
 
     def _own(self, outputs: Tensor) -> Tensor:
+        """Returns the explained label's logit for each sample."""
         return self.scores(outputs, outputs)[:, self.index]
 
     def _truth(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Returns 1 for each sample that has the explained label, and 0 for each that hasn't."""
         if labels.ndim > 1 and labels.shape[1] != outputs[0].numel():
             raise BadInput(
                 f"The model gives {describe(outputs)}, but the labels have {describe(labels)}. Give each sample a 0 or "

@@ -35,7 +35,7 @@ class OfLogits(Target):
         return fitted
 
     def may_be_sigmoids(self, outputs: Tensor) -> bool:
-        """Whether that is still unknown, and would matter."""
+        """Tells whether it is still unknown if the outputs have passed a sigmoid, and would matter."""
         return self.probabilities is None and bool(outputs.min() >= 0 and outputs.max() <= 1)
 
     def before_sigmoid(self, outputs: Tensor) -> Tensor:
@@ -62,14 +62,16 @@ class OfOneClass(OfLogits):
     is_selective = True
 
     def __init__(self, which: int | str, *, probabilities: bool | None = None) -> None:
-        if isinstance(which, bool) or not (isinstance(which, str) or (isinstance(which, Integral) and which >= 0)):
+        is_index = isinstance(which, Integral) and not isinstance(which, bool) and which >= 0
+        if not isinstance(which, str) and not is_index:
             raise BadInput(f"{type(self).__name__}({which!r}) names no class. Give its index or its name.")
         super().__init__(probabilities=probabilities)
-        self.which, self.index = which, 0 if isinstance(which, str) else int(which)
+        self.which = which
+        self.index = 0 if isinstance(which, str) else int(which)  # `among` looks up a name
         self.name = f"“{which}”" if isinstance(which, str) else f"class {which}"
 
     def among(self, classes: Sequence[str]) -> Self:
-        found = copy.copy(self)
+        named = copy.copy(self)
         if isinstance(self.which, str):
             if not classes:
                 raise BadInput(
@@ -77,10 +79,11 @@ class OfOneClass(OfLogits):
                     "task `classes=[...]`, or give the target an index."
                 )
             require_known("class", self.which, classes)
-            found.index = classes.index(self.which)
+            named.index = classes.index(self.which)
         elif self.index < len(classes):
-            found.which, found.name = classes[self.index], f"“{classes[self.index]}”"
-        return found
+            named.which = classes[self.index]
+            named.name = f"“{classes[self.index]}”"
+        return named
 
     def chosen(self, intact: Tensor, labels: Any = None) -> Tensor:
         return torch.full((len(intact),), self.index, device=intact.device)
@@ -91,14 +94,14 @@ class OfOneClass(OfLogits):
 
 
 def log_probabilities(outputs: Tensor) -> Tensor:
-    """If they sum to 1 over the second axis. Logits stay as they are."""
+    """Takes the logarithm of outputs that sum to 1 over the second axis. Logits are returned as they are."""
     if outputs.min() < 0 or (outputs.double().sum(1) - 1).abs().max() >= _rounding(outputs):
         return outputs
     return outputs.to(torch.promote_types(outputs.dtype, torch.float32)).clamp_min(1e-30).log()
 
 
 def _rounding(probabilities: Tensor) -> float:
-    """How far their sum may lie from 1. Their values tell their precision, even after a cast to float32."""
+    """Says how far their sum may lie from 1. Their values tell their precision, even after a cast to float32."""
     for dtype in (torch.bfloat16, torch.float16):
         if probabilities.to(dtype).eq(probabilities).all():
             return torch.finfo(dtype).eps

@@ -52,28 +52,33 @@ class PredictedClass(OfLogits):
         return self.logits(outputs)
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
-        """The log-odds, which go on changing where the probability has reached 1."""
+        """The evidence is the log-odds, which go on changing where the probability has reached 1."""
         logits = self.logits(outputs).double()
         others = torch.cat([logits[:, :component], logits[:, component + 1 :]], 1)
         return logits[:, component] - others.logsumexp(1)
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        fall = self.logits(intact).double().softmax(1) - self.logits(outputs).double().softmax(1)
+        before = self.logits(intact).double().softmax(1)
+        after = self.logits(outputs).double().softmax(1)
+        fall = before - after
         return as_array(fall.gather(1, self.chosen(intact)[:, None])[:, 0])
 
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
         return self.logits(outputs).float().gather(1, self.chosen(intact)[:, None])
 
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """Total variation."""
+        """The distance is the total variation between the two sets of probabilities."""
         return (self.logits(outputs).softmax(1) - self.logits(intact).softmax(1)).abs().sum(1) / 2
 
     def label(self, given: Any, classes: Sequence[str]) -> Any:
         if isinstance(given, str) and classes:
-            return class_indices([given], ["it"], classes)[0][0]
+            [index], _ = class_indices([given], ["it"], classes)
+            return index
         is_one = isinstance(given, Tensor | np.ndarray) and given.reshape(-1).shape == (1,)
         number = given.item() if is_one else given
-        if not (isinstance(number, Integral) and int(number) >= 0) and not (type(number) is float and number in (0, 1)):
+        is_index = isinstance(number, Integral) and int(number) >= 0
+        is_binary_float = type(number) is float and number in (0, 1)
+        if not is_index and not is_binary_float:
             raise BadInput(
                 f"its target is {given!r}, not the index of a class. For names, give the task `classes`. For several "
                 "labels or a number, give it `target=Label(...)` or `target=Score()`"
@@ -87,7 +92,8 @@ class PredictedClass(OfLogits):
         logits = self.logits(outputs)
         if labels.max() >= logits.shape[1]:
             raise BadInput(f"The data has the class {labels.max()}, but the model only 0 to {logits.shape[1] - 1}.")
-        return as_array(1 - logits.double().softmax(1).gather(1, labels[:, None])[:, 0])
+        probabilities = logits.double().softmax(1)
+        return as_array(1 - probabilities.gather(1, labels[:, None])[:, 0])
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
         return F.cross_entropy(self.logits(outputs), labels)
@@ -96,12 +102,14 @@ class PredictedClass(OfLogits):
         return self.probabilities
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
-        """The class frequencies."""
-        classes, labels = max(output.numel(), 2), split.samples.targets(split.known)
+        """The guess is how often each class occurs."""
+        classes = max(output.numel(), 2)
+        labels = split.samples.targets(split.known)
         if labels.min() == UNLABELLED:
             return None
         counts = labels.bincount(minlength=classes)[:classes]
-        return self._like(counts.double().clamp_min(1e-30).log()[None], output[None])[0].to(output.device)
+        logits = counts.double().clamp_min(1e-30).log()
+        return self._like(logits[None], output[None])[0].to(output.device)
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
         predicted = self.logits(outputs).argmax(1)
@@ -113,7 +121,9 @@ class PredictedClass(OfLogits):
         classes = self.logits(outputs).shape[1]
 
         def decided(scores: np.ndarray) -> Tensor:
-            return self._like(CERTAIN * F.one_hot(torch.from_numpy(scores.argmax(1)), classes).to(outputs), outputs)
+            best = torch.from_numpy(scores.argmax(1))
+            logits = CERTAIN * F.one_hot(best, classes).to(outputs)
+            return self._like(logits, outputs)
 
         return [(as_array(F.one_hot(labels, classes)), decided)]
 
@@ -130,9 +140,12 @@ class PredictedClass(OfLogits):
         return f"“{name}”" if chosen < len(samples.classes) else name
 
     def _like(self, logits: Tensor, outputs: Tensor) -> Tensor:
-        """The reverse of `logits`."""
-        return self.as_outputs(logits[:, 1] - logits[:, 0]).view(-1, *outputs.shape[1:]) if _is_one(outputs) else logits
+        """Puts logits into the form of the model's outputs, which is the reverse of the method `logits`."""
+        if not _is_one(outputs):
+            return logits
+        return self.as_outputs(logits[:, 1] - logits[:, 0]).view(-1, *outputs.shape[1:])
 
 
 def _is_one(outputs: Tensor) -> bool:
+    """Tells whether the model gives one number per sample."""
     return outputs.shape[1:] in ((), (1,))

@@ -17,7 +17,7 @@ GUESSED_FROM = 64  # labels
 
 
 class Region(OfOneClass):
-    """The class's mean probability, over the pixels that the intact input gives to it.
+    """Explains the class's mean probability, over the pixels that the intact input gives to it.
 
     The model gives [N, classes, ...]. One channel is a sigmoid's, and is high for class 1. A sample's label has each
     pixel's class, or a 0 or 1 for each channel and pixel.
@@ -53,7 +53,7 @@ class Region(OfOneClass):
         return not is_softmax and super().may_be_sigmoids(outputs)
 
     def scores(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """Each class's mean logit over the region, as in Seg-Grad-CAM (Vinogradova, Dibrov and Myers, 2020)."""
+        """A class scores its mean logit over the region, as in Seg-Grad-CAM (Vinogradova, Dibrov and Myers, 2020)."""
         return _mean_over(self._logits(outputs), self._pixels(intact)[:, None])
 
     def applies(self, intact: Tensor) -> Tensor:
@@ -61,13 +61,19 @@ class Region(OfOneClass):
 
     def outline(self, intact: Tensor) -> Tensor:
         logits = self._logits(intact)
-        return logits[:, self.index] > 0 if self._are_apart(intact) else logits.argmax(1) == self.index
+        if self._are_apart(intact):
+            return logits[:, self.index] > 0
+        return logits.argmax(1) == self.index
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
-        """The log-odds of the mean probability."""
-        odds, outside = self._log_odds(outputs.double(), component), ~self._pixels(intact)
-        sides = [F.logsigmoid(side).masked_fill(outside, -torch.inf).flatten(1).logsumexp(1) for side in (odds, -odds)]
-        return sides[0] - sides[1]
+        """The evidence is the log-odds of the mean probability."""
+        log_odds = self._log_odds(outputs.double(), component)
+        outside = ~self._pixels(intact)
+
+        def log_of_total(logits: Tensor) -> Tensor:
+            return F.logsigmoid(logits).masked_fill(outside, -torch.inf).flatten(1).logsumexp(1)
+
+        return log_of_total(log_odds) - log_of_total(-log_odds)
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
         fall = self._shares(intact.double()) - self._shares(outputs.double())
@@ -77,17 +83,23 @@ class Region(OfOneClass):
         return self.scores(outputs, intact).float()[:, self.index, None]
 
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """Relative to the region's size: a mean over all pixels would hide a small one's loss."""
-        ours, theirs = self._shares(outputs).flatten(1), self._shares(intact).flatten(1)
-        return (ours - theirs).abs().sum(1) / torch.maximum(ours, theirs).sum(1).clamp_min(1)
+        """The distance is relative to the region's size: a mean over all pixels would hide a small one's loss."""
+        shares = self._shares(outputs).flatten(1)
+        intact_shares = self._shares(intact).flatten(1)
+        difference = (shares - intact_shares).abs().sum(1)
+        size = torch.maximum(shares, intact_shares).sum(1).clamp_min(1)
+        return difference / size
 
     def label(self, given: Any, classes: Any) -> Any:
         return np.array(given) if hasattr(given, "getbands") else given
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
         truth = self._truth(outputs, labels)[:, self.index].double()
-        shares, truth = resized(self._shares(outputs.double()), truth.shape[1:]).flatten(1), truth.flatten(1)
-        return as_array(1 - (2 * (shares * truth).sum(1) + 1) / (shares.sum(1) + truth.sum(1) + 1))
+        shares = resized(self._shares(outputs.double()), truth.shape[1:]).flatten(1)
+        truth = truth.flatten(1)
+        overlap = (shares * truth).sum(1)
+        dice = (2 * overlap + 1) / (shares.sum(1) + truth.sum(1) + 1)
+        return as_array(1 - dice)
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
         truth = self._truth(outputs, labels)
@@ -99,9 +111,9 @@ class Region(OfOneClass):
         return self.probabilities
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
-        """How often each pixel has each class."""
+        """The guess is how often each pixel has each class."""
         truths = [self._truth(output[None], split.load(index)[1]) for index in split.known[:GUESSED_FROM, None]]
-        shares = torch.cat([resized(each, output.shape[1:]) for each in truths]).mean(0).double()
+        shares = torch.cat([resized(truth, output.shape[1:]) for truth in truths]).mean(0).double()
         if len(output) > 1 and not self.probabilities:
             return shares.clamp_min(1e-30).log()
         return self.as_outputs(shares[-len(output) :].logit(1e-12))
@@ -116,7 +128,7 @@ class Region(OfOneClass):
         return ""
 
     def _are_apart(self, outputs: Tensor) -> bool:
-        """Whether each channel has a sigmoid of its own."""
+        """Tells whether each channel has a sigmoid of its own."""
         return outputs.shape[1] == 1 or bool(self.probabilities and log_probabilities(outputs) is outputs)
 
     def _logits(self, outputs: Tensor) -> Tensor:
@@ -131,19 +143,23 @@ class Region(OfOneClass):
         logits = self._logits(outputs)
         if self._are_apart(outputs):
             return logits[:, component]
-        return logits[:, component] - torch.cat([logits[:, :component], logits[:, component + 1 :]], 1).logsumexp(1)
+        others = torch.cat([logits[:, :component], logits[:, component + 1 :]], 1)
+        return logits[:, component] - others.logsumexp(1)
 
     def _shares(self, outputs: Tensor) -> Tensor:
+        """Returns the explained class's probability at each pixel."""
         return self._log_odds(outputs, self.index).sigmoid()
 
     def _pixels(self, intact: Tensor) -> Tensor:
-        """All, in a sample that has no such region."""
+        """Marks the region's pixels. In a sample that has no such region, it marks all."""
         region = self.outline(intact)
-        return region | ~self.applies(intact).view(-1, *[1] * (region.ndim - 1))
+        has_region = self.applies(intact).view(-1, *[1] * (region.ndim - 1))
+        return region | ~has_region
 
     def _truth(self, outputs: Tensor, labels: Any) -> Tensor:
-        """[N, classes, ...], of 0 and 1."""
-        classes, problem = max(outputs.shape[1], 2), describe(labels)
+        """Returns the labels as [N, classes, ...], with a 0 or 1 for each class and pixel."""
+        classes = max(outputs.shape[1], 2)
+        problem = describe(labels)
         if isinstance(labels, Tensor) and labels.ndim == outputs.ndim and labels.shape[1] == 1:
             labels = labels[:, 0]
         if isinstance(labels, Tensor) and labels.shape[:2] == outputs.shape[:2] and labels.ndim == outputs.ndim:

@@ -16,11 +16,13 @@ NEARLY_CERTAIN = -1e-9  # a logarithm: certainty has no log-odds
 
 
 class Response(Target):
-    """The outputs [N, 1] are its logarithm. The samples tell which answers are left out."""
+    """The outputs [N, 1] are the logarithm of the answer's probability. The samples tell which answers are left out."""
 
     revisions: Mapping[str, int] = {"response": 1}
     margins = Margins(0.02, 0.05, 0.05)
-    is_probability = is_selective = is_partial = True
+    is_probability = True
+    is_selective = True
+    is_partial = True
 
     def described(self, of_explainers: bool) -> str:
         return "the probability of the model's answer: per token, or that of the span that it picks from the context"
@@ -30,7 +32,7 @@ class Response(Target):
         return True
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
-        """The log-odds."""
+        """The evidence is the answer's log-odds."""
         logarithm = outputs[:, 0].double().clamp_max(NEARLY_CERTAIN)
         return logarithm - torch.log(-torch.expm1(logarithm))
 

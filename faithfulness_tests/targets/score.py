@@ -31,7 +31,11 @@ class Score(Target):
         if function is not None and not callable(function):
             raise BadInput(f"Score({function!r}) needs a function. Write Score(lambda outputs, intact: outputs[:, 0]).")
         self.function = function
-        self.is_selective = self.reads_intact = self.is_partial = self.defers_error = function is not None
+        has_function = function is not None
+        self.is_selective = has_function
+        self.reads_intact = has_function
+        self.is_partial = has_function
+        self.defers_error = has_function
 
     def described(self, of_explainers: bool) -> str:
         name = getattr(self.function, "__name__", "")
@@ -50,18 +54,18 @@ class Score(Target):
                 raise self.misfit(outputs, "one number per sample")
             return outputs.reshape(-1, 1)
         try:
-            found = self.function(outputs, intact.to(outputs).expand_as(outputs))
+            scores = self.function(outputs, intact.to(outputs).expand_as(outputs))
         except Exception as error:
             raise BadInput(
                 f"The target's function raises {error!r}. It is given the model's outputs, here a tensor of "
                 f"{describe(outputs)}, and the intact input's, alike."
             ) from error
-        if not isinstance(found, Tensor) or found.shape not in ((len(outputs),), (len(outputs), 1)):
+        if not isinstance(scores, Tensor) or scores.shape not in ((len(outputs),), (len(outputs), 1)):
             raise BadInput(
-                f"For outputs of {describe(outputs)}, the target's function returns {describe(found)}. It must return "
+                f"For outputs of {describe(outputs)}, the target's function returns {describe(scores)}. It must return "
                 f"a tensor with one number per sample, [{len(outputs)}], as `outputs.flatten(1).mean(1)` does."
             )
-        return found.reshape(-1, 1)
+        return scores.reshape(-1, 1)
 
     def chosen(self, intact: Tensor, labels: Any = None) -> Tensor:
         return intact.new_zeros(len(intact)).long()
@@ -73,8 +77,9 @@ class Score(Target):
         return self.scores(outputs, intact).float()
 
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """0 for a sample that is left out."""
-        return (self.scores(outputs, intact) - self.scores(intact, intact))[:, 0].abs().where(self.applies(intact), 0)
+        """The distance is 0 for a sample that is left out."""
+        difference = self.scores(outputs, intact) - self.scores(intact, intact)
+        return difference[:, 0].abs().where(self.applies(intact), 0)
 
     def parsed(self, cells: Sequence[str], origins: Sequence[str], classes: Sequence[str]) -> tuple[list, Any]:
         for cell, origin in zip(cells, origins, strict=True):
@@ -105,7 +110,8 @@ class Score(Target):
     def _errors(self, outputs: Tensor, labels: Any) -> Tensor:
         """A label is the true number, or the true outputs."""
         if isinstance(labels, Tensor) and labels.numel() == len(outputs):
-            return (self.scores(outputs, outputs)[:, 0] - labels.reshape(-1)).abs().where(self.applies(outputs), 0)
+            difference = self.scores(outputs, outputs)[:, 0] - labels.reshape(-1)
+            return difference.abs().where(self.applies(outputs), 0)
         if isinstance(labels, Tensor) and labels.shape == outputs.shape:
             return super().distance(outputs, labels.to(outputs))
         raise BadInput(

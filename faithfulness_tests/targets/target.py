@@ -23,7 +23,7 @@ Regression = tuple[np.ndarray, Callable[[np.ndarray], Tensor]]  # what to predic
 
 
 class Target:
-    """The largest component of any output. Other targets override what they have better answers to."""
+    """Explains the largest component of any output. Other targets override what they have better answers to."""
 
     margins = Margins(math.nan, math.nan, math.nan)  # unknown until the outputs are
     revisions: Mapping[str, int] = {}  # raising one retrains nothing
@@ -37,7 +37,7 @@ class Target:
     column = "label"  # of a table
 
     def among(self, classes: Sequence[str]) -> Self:
-        """For a model whose outputs have those names."""
+        """Returns this target for a model whose outputs have those names."""
         return self
 
     def described(self, of_explainers: bool) -> str:
@@ -47,11 +47,11 @@ class Target:
         return ""
 
     def read(self, outputs: Tensor) -> Tensor:
-        """The outputs as a measurement sees them."""
+        """Returns the outputs as a measurement sees them."""
         return outputs
 
     def require_fit(self, outputs: Tensor, values: Tensor) -> None:
-        """Before any work. `values` are the inputs that gave these outputs."""
+        """Raises before any work if the outputs don't suit this target. `values` are the inputs that gave them."""
         self.scores(outputs, outputs)
 
     def misfit(self, outputs: Tensor, wanted: str) -> BadInput:
@@ -62,36 +62,36 @@ class Target:
             lines = "target=Score() for a number, or target=PredictedClass() for one logit"
         else:
             lines = f"target=PredictedClass() for one class, target=Label(0) for one of several labels, or {function}"
-        found = f"For {len(outputs)} sample(s), the model returns {describe(outputs)}"
-        return BadInput(f"{found}, and {type(self).__name__} needs {wanted}. Write {lines}. See {RECIPES}.")
+        returned = f"For {len(outputs)} sample(s), the model returns {describe(outputs)}"
+        return BadInput(f"{returned}, and {type(self).__name__} needs {wanted}. Write {lines}. See {RECIPES}.")
 
     def suits_functions(self, outputs: Callable[[], Tensor]) -> bool:
-        """Whether a user's explainer gets the model as it is. If not, it gets one that returns the `scores`."""
+        """Tells whether a user's explainer gets the model as it is. If not, it gets one that returns the `scores`."""
         return not self.reads_intact and not self.is_selective
 
     # What is explained. `intact` are the outputs for the intact inputs.
 
     def scores(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """[N, K]: what explainers differentiate, such as the logits."""
+        """Returns the numbers [N, K] that explainers differentiate, such as the logits."""
         return outputs.reshape(len(outputs), -1)
 
     def chosen(self, intact: Tensor, labels: Any = None) -> Tensor:
-        """[N]: which of the scores is explained."""
+        """Says which of the scores is explained, for each of the N samples."""
         return self.scores(intact, intact).argmax(1)
 
     def applies(self, intact: Tensor) -> Tensor:
         return torch.ones(len(intact), dtype=torch.bool, device=intact.device)
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
-        """[N]: how strongly each output speaks for one of the scores."""
+        """Says how strongly each of the N outputs speaks for one of the scores."""
         return self.scores(outputs, intact)[:, component].double()
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        """[N]: what a removal did."""
+        """Measures what a removal did to each of the N outputs."""
         return self.distances(outputs, intact)
 
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """The numbers [N, K] whose gradients give the model's reliance on its input."""
+        """Returns the numbers [N, K] whose gradients give the model's reliance on its input."""
         components = outputs.reshape(len(outputs), -1).float()
         if components.shape[1] <= MOST_COMPONENTS:
             return components
@@ -100,7 +100,7 @@ class Target:
         return components @ draws.to(components)
 
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """[N], with a gradient."""
+        """Measures how far each of the N outputs lies from the intact one. The result has a gradient."""
         return torch.linalg.vector_norm((outputs - intact).reshape(len(outputs), -1), dim=1)
 
     def distances(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
@@ -109,11 +109,11 @@ class Target:
     # Outputs against labels
 
     def label(self, given: Any, classes: Sequence[str]) -> Any:
-        """A sample's, in the form that the other methods take."""
+        """Puts a sample's label into the form that the other methods take."""
         return given
 
     def parsed(self, cells: Sequence[str], origins: Sequence[str], classes: Sequence[str]) -> tuple[list, Any]:
-        """The labels that a table or the folders' names give, and the classes' names."""
+        """Returns the labels that a table or the folders' names give, and the classes' names."""
         raise BadInput(
             f"{origins[0]} has a label, which {type(self).__name__} can't use. Give a Dataset, or no labels."
         )
@@ -129,14 +129,15 @@ class Target:
         return self
 
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
-        """One like `output` that knows only the training labels."""
+        """Returns a guess, shaped like `output`, that knows only the training labels."""
         labels = split.samples.targets(split.known)
         if not isinstance(labels, Tensor) or labels[0].numel() != output.numel():
             return None
-        return labels.double().mean(0).view_as(output).to(output.device, torch.result_type(output, 1.0))
+        mean_label = labels.double().mean(0).view_as(output)
+        return mean_label.to(output.device, torch.result_type(output, 1.0))
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
-        """Arrays to keep beside the errors."""
+        """Returns arrays to keep beside the errors."""
         return {}
 
     def why_unlearned(
@@ -145,10 +146,10 @@ class Target:
         return unlearned(folds, thresholds, words, who, cause)
 
     def regressions(self, labels: Any, outputs: Tensor) -> list[Regression]:
-        """Ways to reach the answer from the masks alone. Outputs may be logits, which no label looks like."""
+        """Lists ways to reach the answer from the masks alone. Outputs may be logits, which no label looks like."""
 
-        def as_outputs(found: np.ndarray) -> Tensor:
-            return outputs.new_tensor(found).view(-1, *outputs.shape[1:])
+        def as_outputs(predicted: np.ndarray) -> Tensor:
+            return outputs.new_tensor(predicted).view(-1, *outputs.shape[1:])
 
         fitting = isinstance(labels, Tensor) and labels.numel() == outputs.numel()
         wanted = (labels, outputs) if fitting else (outputs,)
@@ -160,17 +161,20 @@ class Target:
         return self.label_in_words(samples, output)
 
     def label_in_words(self, samples: Samples, label: Any) -> str:
-        numbers = [number for tensor in tensors_in(label) for number in tensor.flatten()[:5].tolist()]
-        return ", ".join(f"{number:.3g}" for number in numbers[:4]) + (", …" if len(numbers) > 4 else "")
+        numbers: list[float] = []
+        for tensor in tensors_in(label):
+            numbers += tensor.flatten()[:5].tolist()
+        shown = ", ".join(f"{number:.3g}" for number in numbers[:4])
+        return f"{shown}, …" if len(numbers) > 4 else shown
 
     def class_in_words(self, samples: Samples, chosen: int) -> str:
-        """Empty where the scores are no classes."""
+        """Names the chosen class. The name is empty where the scores are no classes."""
         return ""
 
     def outline(self, intact: Tensor) -> Tensor | None:
-        """Bool [N, ...]: the part of a picture that is explained."""
+        """Marks the part of a picture that is explained, as bool [N, ...]."""
         return None
 
     def correction(self, output: Tensor) -> list[float] | None:
-        """The gains of red, green and blue with which a picture can show an output."""
+        """Returns the gains of red, green and blue with which a picture can show an output."""
         return None

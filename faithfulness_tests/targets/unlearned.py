@@ -17,10 +17,14 @@ AS_TEXT = (
 
 
 def unlearned(folds: Folds, thresholds: Thresholds, words: Words, who: str, cause: str | None) -> Inconclusive | None:
-    """Without a trivial guess to beat, nothing tells. A known `cause` replaces the advice to train longer."""
+    """Objects to a model that doesn't beat the trivial guess. If there is no such guess, nothing tells.
+
+    A known `cause` replaces the advice to train longer.
+    """
     if any("constant-guess" not in fold for fold in folds):
         return None
-    error, guess = Outcome(folds, "learned").error.mean(), mean(folds, "constant-guess")
+    error = Outcome(folds, "learned").error.mean()
+    guess = mean(folds, "constant-guess")
     if error < guess and error <= guess - thresholds.learned_margin * abs(guess):
         return None
     reason = (
@@ -32,31 +36,46 @@ def unlearned(folds: Folds, thresholds: Thresholds, words: Words, who: str, caus
 
 
 def near_chance(predicted: np.ndarray, targets: np.ndarray, who: str) -> Inconclusive | None:
-    """Within two standard errors of what the same answers would score in another order, or below."""
+    """Objects to an accuracy that is within two standard errors of chance, or below.
+
+    Chance is what the same answers would score in another order.
+    """
     accuracy = np.mean(predicted == targets)
-    as_text = np.argsort(np.argsort(np.arange(int(targets.max()) + 1).astype(str)))[targets.astype(int)]
-    gained, lost = (np.sum((predicted == one) & (targets != as_text)) for one in (as_text, targets))
+    as_text = _numbered_as_text(targets)
+    is_renumbered = targets != as_text
+    gained = np.sum((predicted == as_text) & is_renumbered)
+    lost = np.sum((predicted == targets) & is_renumbered)
     if gained - lost > 3 * (gained + lost) ** 0.5:
-        found = f"{who} is {accuracy:.1%} accurate, but {np.mean(predicted == as_text):.1%}"
-        return Inconclusive(f"{found} {AS_TEXT}", cause=Cause.NEAR_CHANCE)
+        finding = f"{who} is {accuracy:.1%} accurate, but {np.mean(predicted == as_text):.1%}"
+        return Inconclusive(f"{finding} {AS_TEXT}", cause=Cause.NEAR_CHANCE)
     chance = sum(np.mean(predicted == label) * np.mean(targets == label) for label in np.unique(targets))
-    if accuracy > min(chance + 2 * (chance * (1 - chance) / len(targets)) ** 0.5, SURELY_LEARNED):
+    standard_error = (chance * (1 - chance) / len(targets)) ** 0.5
+    if accuracy > min(chance + 2 * standard_error, SURELY_LEARNED):
         return None
-    found = f"{who} is {accuracy:.1%} accurate, and chance is {chance:.1%}."
-    return Inconclusive(f"{found} The labels or the preprocessing may be wrong.", cause=Cause.NEAR_CHANCE)
+    finding = f"{who} is {accuracy:.1%} accurate, and chance is {chance:.1%}."
+    return Inconclusive(f"{finding} The labels or the preprocessing may be wrong.", cause=Cause.NEAR_CHANCE)
+
+
+def _numbered_as_text(targets: np.ndarray) -> np.ndarray:
+    """Returns the number that each target would have if the classes were sorted as text."""
+    names = np.arange(int(targets.max()) + 1).astype(str)
+    rank_of_class = np.argsort(np.argsort(names))
+    return rank_of_class[targets.astype(int)]
 
 
 def uncorrelated(scores: np.ndarray, targets: np.ndarray, who: str) -> Inconclusive | None:
-    """Spearman's ρ lies within two standard errors of 0, or below."""
+    """Objects to scores whose Spearman's ρ with the labels is within two standard errors of 0, or below."""
     known = np.isfinite(scores)
-    correlation = float(np.nan_to_num(rank_correlation(targets[known], scores[known]))) if known.sum() > 2 else 1.0
-    if correlation > min(2 / max(known.sum() - 1, 1) ** 0.5, SURELY_LEARNED):
+    count = known.sum()
+    correlation = float(np.nan_to_num(rank_correlation(targets[known], scores[known]))) if count > 2 else 1.0
+    two_standard_errors = 2 / max(count - 1, 1) ** 0.5
+    if correlation > min(two_standard_errors, SURELY_LEARNED):
         return None
-    found = f"{who}'s outputs have a rank correlation of {correlation:.2f} with the labels."
-    return Inconclusive(f"{found} The labels or the preprocessing may be wrong.", cause=Cause.NEAR_CHANCE)
+    finding = f"{who}'s outputs have a rank correlation of {correlation:.2f} with the labels."
+    return Inconclusive(f"{finding} The labels or the preprocessing may be wrong.", cause=Cause.NEAR_CHANCE)
 
 
 def more_epochs(folds: Folds, setting: str = "epochs") -> str:
-    """Nothing for a model that the suite didn't train."""
+    """Suggests a setting with more epochs. The text is empty for a model that the suite didn't train."""
     epochs = len(folds[0]["losses"])
     return f", as with `{setting}={3 * epochs}`" if epochs else ""
