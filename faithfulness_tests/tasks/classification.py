@@ -29,7 +29,9 @@ class Classification(Task):
         target: Target | None = None,
         features: Any = None,
     ) -> None:
-        self.groups, self.collate, self.classes = groups, None, list(map(str, require_list("classes", classes)))
+        self.groups = groups
+        self.collate = None
+        self.classes = list(map(str, require_list("classes", classes)))
         self._files: dict[Path, Labelled] = {}
         self._aim(target, features)
 
@@ -46,7 +48,8 @@ class Classification(Task):
         try:
             if path not in self._files:
                 path.stat()  # so that a missing path gets the message below
-                self._files = {path: self.read(path, Labeller(self.classes, self.scorer.parsed, self.scorer.column))}
+                labeller = Labeller(self.classes, self.scorer.parsed, self.scorer.column)
+                self._files = {path: self.read(path, labeller)}
         except OSError as error:
             raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
         return self._files[path]
@@ -60,9 +63,9 @@ class Classification(Task):
         if not isinstance(data, Labelled):
             return super().open(source)
         groups = data.groups if self.groups is None else self.groups
-        found = open_dataset(Reader(data, self.prepare, data.origins), groups, None, source)
+        samples = open_dataset(Reader(data, self.prepare, data.origins), groups, None, source)
         known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels", "caveats")}
-        return replace(found, **known)
+        return replace(samples, **known)
 
 
 class ImageClassification(Classification):

@@ -25,13 +25,14 @@ class Split(Fold):
         return self.samples.names[index] if self.samples.names else f"{self.task.words.sample} {index}"
 
     def cut(self, indices: Any, inputs: Any, axis: int | None = None) -> list[Cut]:
-        """Each sample of a batch: under a mask along that axis, or else under an explainer's map."""
+        """Cuts each sample of a batch: under a mask along that axis, or else under an explainer's map."""
         features = self.task.features
-        axis = features.axis(inputs) if axis is None else axis
+        if axis is None:
+            axis = features.axis(inputs)
         return features.along(axis).cut(self.samples, indices, inputs, axis)
 
     def pictures(self, inputs: Any) -> np.ndarray | None:
-        """Of one sample, given as a batch."""
+        """Makes the report's pictures of one sample, which is given as a batch."""
         return self.task.pictures(inputs, lambda: self._channel_ranges)
 
     @cached_property
@@ -41,17 +42,22 @@ class Split(Fold):
 
     @cached_property
     def why_uncut(self) -> str | None:
-        """Why no explainer's map can be scored: the features are left to a doubtful guess, or there is just one."""
+        """Says why no explainer's map can be scored: the features are a doubtful guess, or there is just one."""
         if not self.task.names_its_features and not self.task.doubts_its_features:
             return None
         if isinstance(self.task.features, Unstated):
             _, first, counts = np.unique(self.samples.sizes[self.test], return_index=True, return_counts=True)
             return doubt_about(self._cuts(self.test[first]), counts)
-        cuts, noun = self._cuts(self.drawn[:LOOKED_AT]), self.task.features.noun
-        if (single := sum(cut.count < 2 for cut in cuts)) <= len(cuts) / 2:
+        cuts = self._cuts(self.drawn[:LOOKED_AT])
+        single = sum(cut.count < 2 for cut in cuts)
+        if single <= len(cuts) / 2:
             return None
-        found = f"{single} of the first {len(cuts)} samples are a single {noun}"
-        return f"{found}, so none can be removed. Name finer `features`."
+        finding = f"{single} of the first {len(cuts)} samples are a single {self.task.features.noun}"
+        return f"{finding}, so none can be removed. Name finer `features`."
 
     def _cuts(self, indices: np.ndarray) -> list[Cut]:
-        return [self.cut(index, self.load(index)[0])[0] for index in indices[:, None]]
+        cuts = []
+        for batch_of_one in indices[:, None]:
+            inputs, _ = self.load(batch_of_one)
+            cuts.append(self.cut(batch_of_one, inputs)[0])
+        return cuts

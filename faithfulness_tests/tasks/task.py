@@ -26,7 +26,7 @@ FLOOR_NOISE = 0.01
 
 
 class RandomisedSamples(NamedTuple):
-    """Which samples an explainer's randomisation checks take."""
+    """Says which samples an explainer's randomisation checks take."""
 
     ranked: np.ndarray  # where ranks decide
     most_scored: int | None
@@ -79,12 +79,19 @@ class Task:
         for name, function in functions.items():
             if function is not None and not callable(function):
                 raise BadInput(f"The task's `{name}` is {function!r}. It must be a function.")
-        self.remove, self.picture = remove, picture
-        self.error, self.loss, self.groups, self.collate = error, loss, groups, collate
+        self.remove = remove
+        self.picture = picture
+        self.error = error
+        self.loss = loss
+        self.groups = groups
+        self.collate = collate
         if require_list("classes", classes):
             self.classes = list(map(str, classes))
         self._aim(target, features)
-        self.words = replace(self.words, unit=f" {unit}" if unit[:1].isalpha() else unit) if unit else self.words
+        words = self.words
+        if unit:
+            words = replace(words, unit=f" {unit}" if unit[:1].isalpha() else unit)
+        self.words = words  # it is set even without a unit, since stored keys hold the attribute
 
     def _aim(self, target: Target | None, features: Any) -> None:
         """What isn't given sets no attribute, so that stored keys hold."""
@@ -100,7 +107,7 @@ class Task:
 
     @property
     def is_aimed(self) -> bool:
-        """Whether the user has named its target."""
+        """Tells whether the user has named the task's target."""
         return self.target is not type(self).target
 
     @property
@@ -109,46 +116,57 @@ class Task:
 
     @property
     def margins(self) -> Margins:
-        """The one for accuracy is in the error's unit."""
+        """The margin for accuracy is in the error's unit, so it comes from the scorer. The others are the target's."""
         return replace(self.target.margins, accuracy_margin=self.scorer.margins.accuracy_margin)
 
     @property
     def scorer(self) -> Target:
-        """The target that reads the labels. Under an `error` of the user's they may have any form."""
+        """This is the target that reads the labels. Under an `error` of the user's they may have any form."""
         preset = type(self).target
-        return preset if self.error or (self.target.defers_error and type(preset) is not Target) else self.target
+        if self.error:
+            return preset
+        if self.target.defers_error and type(preset) is not Target:
+            return preset
+        return self.target
 
     # The study and its data
 
     def refresh(self) -> None:
-        """As a run begins: forget what was read, since it may have changed."""
+        """Forgets what was read, since it may have changed. It is called as a run begins."""
 
     def open(self, source: Source) -> Samples:
         samples = open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
         return replace(samples, classes=self.classes)
 
     def has_targets(self, data: Any) -> bool:
-        """By its first sample. If that can't be read, opening the data will say why."""
+        """The first sample decides. If that can't be read, opening the data will say why."""
         try:
             return data[0][1] is not None
         except Exception:
             return True
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
-        if target is None:
-            return inputs, None if self.collate and self.error else self.scorer.no_label
-        return inputs, self.scorer.label(target, self.classes)
+        if target is not None:
+            return inputs, self.scorer.label(target, self.classes)
+        if self.collate and self.error:
+            return inputs, None
+        return inputs, self.scorer.no_label
 
     def is_unlabelled(self, targets: Any) -> bool:
-        """Of a batch."""
+        """Tells whether any sample of a batch lacks its label."""
         if self.scorer.no_label == UNLABELLED:
             return bool(targets.min() == UNLABELLED)
-        return isinstance(targets, tuple | list) and any(isinstance(each, str) and each == NO_LABEL for each in targets)
+        if not isinstance(targets, tuple | list):
+            return False
+        return any(isinstance(target, str) and target == NO_LABEL for target in targets)
 
     def functions(self, training: bool) -> dict[str, Any]:
-        """The user's code that a training, or else a measurement, depends on."""
-        used = {"loss": self.loss or self.error} if training else {"error": self.error}
-        return used | {"collate": self.collate} if self.error or self.loss or self.collate else {}
+        """Returns the user's code that a training, or else a measurement, depends on."""
+        if not (self.error or self.loss or self.collate):
+            return {}
+        if training:
+            return {"loss": self.loss or self.error, "collate": self.collate}
+        return {"error": self.error, "collate": self.collate}
 
     def training_recipe(self, recipe: Recipe, samples: Samples) -> Recipe:
         return recipe
@@ -163,26 +181,36 @@ class Task:
                 f"For {count} sample(s), the model returns {describe(outputs)}, not a tensor [{count}, ...]. "
                 f"{how_to_call(outputs)}"
             )
-        outputs = outputs if outputs.shape[:1] == (count,) else outputs[None]
+        if outputs.shape[:1] != (count,):  # the model has dropped the axis of a batch of one
+            outputs = outputs[None]
         return outputs if self.error or self.loss else self.target.read(outputs)
 
     def errors(self, outputs: Tensor, targets: Any) -> np.ndarray:
         if self.is_unlabelled(targets):
             return np.full(len(outputs), np.nan)
-        return as_array(self._per_sample(outputs, targets)) if self.error else self.scorer.errors(outputs, targets)
+        if self.error:
+            return as_array(self._per_sample(outputs, targets))
+        return self.scorer.errors(outputs, targets)
 
     def training_loss(self, outputs: Tensor, targets: Any) -> Tensor:
-        return (self.loss or (self._per_sample if self.error else self.scorer.loss))(outputs, targets).mean()
+        if self.loss:
+            losses = self.loss(outputs, targets)
+        elif self.error:
+            losses = self._per_sample(outputs, targets)
+        else:
+            losses = self.scorer.loss(outputs, targets)
+        return losses.mean()
 
     # Saliency
 
     def with_noise(self, inputs: Any, generator: torch.Generator) -> Any:
-        """The inputs whose masks give the divergence's floor."""
+        """Adds a little noise to the inputs. Their masks then give the divergence's floor."""
 
         def noisy(values: Tensor) -> Tensor:
             if not values.is_floating_point() or values.eq(0).logical_or(values.eq(1)).all():  # such as a padding mask
                 return values
-            return values * (1 + FLOOR_NOISE * torch.randn(values.shape, generator=generator).to(values))
+            noise = torch.randn(values.shape, generator=generator).to(values)
+            return values * (1 + FLOOR_NOISE * noise)
 
         return each_tensor(noisy, inputs)
 
@@ -198,15 +226,18 @@ class Task:
         return self.revision == Task.revision and not self.remove
 
     def pictures(self, inputs: Any, ranges: Callable[[], tuple[Tensor, Tensor]]) -> np.ndarray | None:
-        """For the report: of one sample, given as a batch. `ranges` gives those of the data's channels."""
+        """Makes the report's pictures of one sample, given as a batch. `ranges` gives those of the data's channels."""
         if self.picture:
-            return users_picture(self.picture(each_tensor(lambda tensor: tensor[0].cpu(), inputs)))
-        if (image := self.features.image(inputs)) is None:
+            sample = each_tensor(lambda tensor: tensor[0].cpu(), inputs)
+            return users_picture(self.picture(sample))
+        image = self.features.image(inputs)
+        if image is None:
             return None
         low, high = ranges()
         return as_pictures((image.cpu() - low) / (high - low).clamp_min(1e-12))
 
     def _per_sample(self, outputs: Tensor, targets: Any) -> Tensor:
+        """Calls the user's `error`, and checks that it gives one number per sample."""
         assert self.error
         count = len(outputs)
         if isinstance(targets, Tensor) and {outputs.shape, targets.shape} == {(count,), (count, 1)}:
@@ -214,7 +245,8 @@ class Task:
                 fits = torch.as_tensor(self.error(outputs, targets)).numel() == count
             except (RuntimeError, ValueError):
                 fits = False
-            targets = targets if fits else targets.view_as(outputs)
+            if not fits:
+                targets = targets.view_as(outputs)
         errors = torch.as_tensor(self.error(outputs, targets))
         if errors.numel() != count or (count > 1 and len(errors) != count):
             raise BadInput(

@@ -59,28 +59,33 @@ class TextClassification(Classification):
         return read_texts(path, labeller)
 
     def open(self, source: Source) -> Samples:
-        found: dict[str, Any] = vars(super().open(source)) | {"special_tokens": self.tokenizer.special}
+        dataset_fields: dict[str, Any] = vars(super().open(source)) | {"special_tokens": self.tokenizer.special}
         samples = TextSamples(
-            **found, encode=self.encode, mask_token=self.tokenizer.mask, unknown_token=self.tokenizer.unknown
+            **dataset_fields, encode=self.encode, mask_token=self.tokenizer.mask, unknown_token=self.tokenizer.unknown
         )
         read = np.flatnonzero(samples.sizes >= 0).tolist()
         encoded = [samples.encoded(index) for index in read]
         samples.recipe = {
             "special_tokens": repr((self.tokenizer.mask, self.tokenizer.unknown, self.tokenizer.special)),
-            "words": key_of({"words": [[each.words, each.word_of_token] for each in encoded]}),
+            "words": key_of({"words": [[text.words, text.word_of_token] for text in encoded]}),
         }
         notes = {}
-        if cut := sum(each.was_cut for each in encoded):
+        cut = sum(text.was_cut for text in encoded)
+        if cut:
             notes["Long texts"] = (
                 f"{cut:,} of {len(read):,} texts are longer than the model takes, and are cut at the end."
             )
-        if (instead := self.tokenizer.instead_of_a_mask) and getattr(source.settings, "removal", None) != "drop":
+        instead = self.tokenizer.instead_of_a_mask
+        if instead and getattr(source.settings, "removal", None) != "drop":
             notes["No mask token"] = f"The tokenizer has none, so a removed word {instead}."
-        samples.notes, samples.caveats = list(notes.values()), {**samples.caveats, **notes}
+        samples.notes = list(notes.values())
+        samples.caveats = {**samples.caveats, **notes}
         return samples
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         encoded = self.encode(*as_texts(inputs))
-        if empty := [text for side, text in enumerate(encoded.texts) if side not in dict(encoded.starts)]:
-            raise BadInput(f"its text {empty[0]!r} has no words")
+        sides_with_words = {side for side, _ in encoded.starts}
+        for side, text in enumerate(encoded.texts):
+            if side not in sides_with_words:
+                raise BadInput(f"its text {text!r} has no words")
         return super().prepare(encoded.inputs, target)

@@ -26,8 +26,15 @@ class Prompt:
 
     @property
     def sources(self) -> list[int]:
-        """A token may begin with the space that ends the source before."""
-        return [KEPT if own is None else own[1][0] for own in self.places]
+        """A token's source is that of its last character: it may begin with the space that ends the one before."""
+        sources = []
+        for ends in self.places:
+            if ends is None:
+                sources.append(KEPT)
+            else:
+                last_source, _ = ends[1]
+                sources.append(last_source)
+        return sources
 
 
 class Prompter:
@@ -35,11 +42,11 @@ class Prompter:
 
     def __init__(self, tokenizer: Any, template: str | None) -> None:
         require_fast(tokenizer)
-        if template is not None and not (
-            isinstance(template, str) and template.count("{context}") == 1 and "{question}" in template
-        ):
+        has_fields = isinstance(template, str) and template.count("{context}") == 1 and "{question}" in template
+        if template is not None and not has_fields:
             raise BadInput(f"The task's `prompt` is {template!r}. It must hold {{context}} once, and {{question}}.")
-        self.tokenizer, self.is_chat = tokenizer, bool(tokenizer.chat_template)
+        self.tokenizer = tokenizer
+        self.is_chat = bool(tokenizer.chat_template)
         self.template = template or (FOR_CHAT if self.is_chat else DEFAULT)
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self.is_wrapped = self.is_chat and not any(token in self.template for token in special)
@@ -53,40 +60,50 @@ class Prompter:
 
     @property
     def digest(self) -> str:
-        self.tokenizer("")  # which resets the padding and truncation that an earlier call has left in it
-        own = self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.special_tokens_map
-        return key_of({"tokenizer": repr(own), "longest": self.tokenizer.model_max_length, "template": self.template})
+        self.tokenizer("")  # this resets the padding and truncation that an earlier call has left in it
+        state = self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.special_tokens_map
+        return key_of({"tokenizer": repr(state), "longest": self.tokenizer.model_max_length, "template": self.template})
 
     def written_out(self, row: Question, kept: Sequence[int]) -> Prompt:
         context, starts = row.context(kept)
         text, offset = self._text(row, context)
-        found = self._encoded(text)
-        spans = [(start - offset, end - offset) for start, end in found.pop("offset_mapping")]
-        return Prompt({"input_ids": found["input_ids"]}, _places(spans, starts, kept, len(context)))
+        encoding = self._encoded(text)
+        spans = [(start - offset, end - offset) for start, end in encoding.pop("offset_mapping")]
+        return Prompt({"input_ids": encoding["input_ids"]}, _places(spans, starts, kept, len(context)))
 
     def as_pair(self, row: Question, kept: Sequence[int]) -> Prompt:
-        """The question, and then the context."""
+        """Encodes the question and then the context, as a pair of texts."""
         context, starts = row.context(kept)
-        found = self.tokenizer([row.text], [context], return_offsets_mapping=True, verbose=False)
-        sides = zip(found.pop("offset_mapping")[0], found.sequence_ids(), strict=True)
+        encoding = self.tokenizer([row.text], [context], return_offsets_mapping=True, verbose=False)
+        sides = zip(encoding.pop("offset_mapping")[0], encoding.sequence_ids(), strict=True)
         spans = [span if side == 1 else (0, 0) for span, side in sides]
-        inputs = {name: own[0] for name, own in found.items() if name != "attention_mask"}
+        inputs = {name: batch[0] for name, batch in encoding.items() if name != "attention_mask"}
         return Prompt(inputs, _places(spans, starts, kept, len(context)))
 
     def continuation(self, row: Question, response: str) -> list[int]:
-        """Its tokens as they follow the prompt, where a word's first may differ from that at a text's start."""
-        text = self._text(row, row.context(range(len(row.sources)))[0])[0]
+        """Returns the response's tokens as they follow the prompt.
+
+        There a word's first token may differ from the one that it has at a text's start.
+        """
+        context, _ = row.context(range(len(row.sources)))
+        text, _ = self._text(row, context)
         space = "" if self.is_wrapped or text[-1].isspace() else " "
-        found = self.tokenizer(
+        encoding = self.tokenizer(
             text + space + response, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
-        return [k for k, (_, end) in zip(found["input_ids"], found["offset_mapping"], strict=True) if end > len(text)]
+        tokens_and_spans = zip(encoding["input_ids"], encoding["offset_mapping"], strict=True)
+        return [token for token, (_, end) in tokens_and_spans if end > len(text)]
 
     def _text(self, row: Question, context: str) -> tuple[str, int]:
-        """And where the context begins. Braces in the question or the context stay as they are."""
+        """Returns the filled template, and where the context begins in it.
+
+        Braces in the question or the context stay as they are.
+        """
         parts = FIELD.split(self.template)
-        filled = [{"{context}": context, "{question}": row.text}.get(part, part) for part in parts]
-        return "".join(filled), sum(map(len, filled[: parts.index("{context}")]))
+        fillings = {"{context}": context, "{question}": row.text}
+        filled = [fillings.get(part, part) for part in parts]
+        before_context = filled[: parts.index("{context}")]
+        return "".join(filled), sum(map(len, before_context))
 
     def _encoded(self, text: str) -> Any:
         start = self.tokenizer.bos_token
@@ -95,7 +112,7 @@ class Prompter:
 
 
 def _places(spans: list[Span], starts: list[int], kept: Sequence[int], length: int) -> list[tuple[Place, Place] | None]:
-    """`spans` count from the context's start."""
+    """Finds each token's first and last character among the sources. `spans` count from the context's start."""
 
     def place(character: int) -> Place:
         number = bisect_right(starts, character) - 1

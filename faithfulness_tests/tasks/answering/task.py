@@ -35,7 +35,9 @@ class QuestionAnswering(Task):
     why_untrainable = "QuestionAnswering trains no model. Give each Variant `pretrained=True`."
 
     def __init__(self, tokenizer: Any, prompt: str | None = None, *, groups: Sequence[Any] | None = None) -> None:
-        self.tokenizer, self.prompt, self.groups = tokenizer, prompt, groups
+        self.tokenizer = tokenizer
+        self.prompt = prompt
+        self.groups = groups
         self.refresh()
 
     def refresh(self) -> None:
@@ -46,7 +48,7 @@ class QuestionAnswering(Task):
         return False
 
     def open(self, source: Source) -> Samples:
-        own = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id, self.tokenizer.unk_token_id
-        blank = next((token for token in own if token is not None), None)
+        possible_blanks = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id, self.tokenizer.unk_token_id
+        blank = next((token for token in possible_blanks if token is not None), None)
         questions = open_questions(source.data, self.groups)
         return replace(questions, blank_token=blank, recipe={"prompts": self.prompter.digest})
