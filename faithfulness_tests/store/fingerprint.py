@@ -46,9 +46,8 @@ SEEDED = (random.random.__self__, np.random.rand.__self__, torch.default_generat
 @dataclass
 class Fingerprint:
     values: str = ""
-    sources: dict[str, Any] = field(
-        default_factory=dict
-    )  # "file a.py" and "package b", each with its digest or version
+    # Its names are like "file a.py" and "package b". Each has its digest or version.
+    sources: dict[str, Any] = field(default_factory=dict)
     unreadable: list[str] = field(default_factory=list)  # what the values leave out
     unseen_by_v1: bool = False  # holds state that the keys of store v1 left out
 
@@ -67,12 +66,15 @@ class Fingerprinter:
 
 class _Walk:
     def __init__(self, fingerprinter: Fingerprinter) -> None:
-        self.settings_files, self.loaded = fingerprinter.settings_files, fingerprinter.loaded
+        self.settings_files = fingerprinter.settings_files
+        self.loaded = fingerprinter.loaded
         self.result = Fingerprint()
         self.scanned: set[str] = set()
 
     def over(self, objects: tuple[Any, ...]) -> Fingerprint:
-        digest, queue, name = hashlib.sha256(), deque(objects), ""
+        digest = hashlib.sha256()
+        queue = deque(objects)
+        name = ""
         seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is used twice
         while queue:
             item = queue.popleft()
@@ -102,7 +104,8 @@ class _Walk:
         if isinstance(item, types.ModuleType):
             owner = self._reach(item.__name__, vars(item).get("__file__"))
             yield item.__name__
-            yield from states.attributes(vars(item)) if owner.kind == "user" else ()
+            if owner.kind == "user":
+                yield from states.attributes(vars(item))
         elif isinstance(item, type):
             yield from self._class(item)
         elif isinstance(item, types.FunctionType):
@@ -117,13 +120,15 @@ class _Walk:
 
     def _class(self, item: type) -> Iterator[Any]:
         owner = self._reach(str(item.__module__))
-        yield from (item.__qualname__, *vars(item).get("_keyed_bases", item.__bases__))  # as they were released
+        yield item.__qualname__
+        yield from vars(item).get("_keyed_bases", item.__bases__)  # a class may name the bases that stored keys hold
         yield None if owner.kind == "suite" else item.__module__  # the suite may move its files
         if owner.kind == "user":
             yield from states.attributes(vars(item))
         elif owner.kind != "python":  # a method that the user has patched in
             functions = {name: value for name, value in vars(item).items() if isinstance(value, types.FunctionType)}
-            yield from states.attributes({name: f for name, f in functions.items() if _is_users(f)})
+            patched = {name: function for name, function in functions.items() if _is_users(function)}
+            yield from states.attributes(patched)
 
     def _function(self, function: types.FunctionType) -> Iterator[Any]:
         # A decorator copies __module__ from what it wraps, but not the globals.
@@ -132,21 +137,26 @@ class _Walk:
         cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
         yield function.__qualname__
         if owner.kind not in ("user", "installed"):
-            yield from (vars(function).get("__wrapped__"), *(cell for cell in cells if isinstance(cell, ARGUMENTS)))
+            yield vars(function).get("__wrapped__")
+            yield from (cell for cell in cells if isinstance(cell, ARGUMENTS))
             return
-        yield from (function.__defaults__, function.__kwdefaults__, *cells, *states.attributes(vars(function)))
+        yield function.__defaults__
+        yield function.__kwdefaults__
+        yield from cells
+        yield from states.attributes(vars(function))
         if owner.kind == "user":
             yield function.__code__
             for kind, name, members in _references(function.__code__):
                 if kind == "import":
-                    yield self._import(importlib.util.resolve_name(name, namespace.get("__package__")), members)
+                    module = importlib.util.resolve_name(name, namespace.get("__package__"))
+                    yield self._import(module, members)
                 elif name in ("globals", "eval"):  # any name of the module may be looked up
                     yield from states.attributes(namespace)
                 elif name not in states.NOISE:
                     yield self._member(namespace.get(name), members)
 
     def _import(self, module: str, members: list[str]) -> Any:
-        """For an import inside a function, which may not have run yet, and may never."""
+        """Follows an import inside a function. It may not have run yet, and may never, so it is not run here."""
         if module in self.loaded and all(member in vars(sys.modules[module]) for member in members):
             value = self._member(sys.modules[module], members)
             if not isinstance(value, types.ModuleType) or value.__name__ in self.loaded:
@@ -155,7 +165,7 @@ class _Walk:
         return None
 
     def _member(self, value: Any, members: list[str]) -> Any:
-        """What `module.a.b` names. Of a framework, the version is enough."""
+        """Returns what `module.a.b` names. It stops at a framework, whose version is enough."""
         for member in members:
             if not isinstance(value, types.ModuleType):
                 break
@@ -172,14 +182,18 @@ class _Walk:
         return owner
 
     def _count(self, module: str, file: str | None) -> Owner:
-        owner, sources = owner_of(module, file), self.result.sources
+        """Adds what stands for a module's code to the sources, and returns whose code it is."""
+        owner = owner_of(module, file)
+        sources = self.result.sources
         if owner.kind == "suite":
-            sources |= revisions(*NETWORKS) if holds_networks(module) else {}
+            if holds_networks(module):
+                sources |= revisions(*NETWORKS)
         elif owner.name:
             sources[f"package {owner.name}"] = owner.version
         if owner.kind in ("user", "installed") and file and file not in self.settings_files:
-            # An installed file too: an edit in place leaves the RECORD as it was.
-            name = f"{'file' if owner.kind == 'user' else 'installed'} {_shown_path(module, file)}"
+            # An installed file counts too, since an edit in place leaves the RECORD as it was.
+            kind = "file" if owner.kind == "user" else "installed"
+            name = f"{kind} {_shown_path(module, file)}"
             sources[name] = sources.get(name) or _source(file)
         return owner
 
@@ -187,19 +201,23 @@ class _Walk:
         """Count these modules, and those they import in turn. It stops at third parties' packages."""
         while modules:
             module = modules.pop()
-            if module in self.scanned or not (spec := locate(module)):
+            if module in self.scanned:
+                continue
+            spec = locate(module)
+            if not spec:
                 continue
             self.scanned.add(module)
             file = spec.origin if spec.has_location else None
             owner = self._count(module, file)
-            if file and (owner.kind == "user" or owner.direct or (owner.kind == "installed" and owner.name == within)):
+            is_within = owner.kind == "installed" and owner.name == within
+            if file and (owner.kind == "user" or owner.direct or is_within):
                 modules += imported_by(module, file)
 
 
 @functools.cache
 def _references(code: types.CodeType) -> list[tuple[str, str, list[str]]]:
-    """The globals that code reads, each with the attributes taken from it, and the imports inside it."""
-    found: list[tuple[str, str, list[str]]] = []
+    """Lists the globals that code reads, each with the attributes taken from it, and the imports inside it."""
+    references: list[tuple[str, str, list[str]]] = []
     chain: list[str] = []
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for position, step in enumerate(steps):
@@ -208,13 +226,19 @@ def _references(code: types.CodeType) -> list[tuple[str, str, list[str]]]:
             continue
         chain = []
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            found.append(("global", step.argval, chain))
+            references.append(("global", step.argval, chain))  # the next steps fill in the chain
         elif step.opname == "IMPORT_NAME":
-            module, names = "." * steps[position - 2].argval + step.argval, steps[position - 1].argval
-            found += [("import", module, [name]) for name in names] if names else [("import", module, [])]
-    return found + [
-        item for inner in code.co_consts if isinstance(inner, types.CodeType) for item in _references(inner)
-    ]
+            level = steps[position - 2].argval
+            names = steps[position - 1].argval
+            module = "." * level + step.argval
+            if names:
+                references += [("import", module, [name]) for name in names]
+            else:
+                references.append(("import", module, []))
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            references += _references(constant)
+    return references
 
 
 def _is_users(function: types.FunctionType) -> bool:
@@ -231,11 +255,16 @@ def _unseen_by_v1(item: Any) -> bool:
 
 
 def _shown_path(module: str, file: str) -> str:
-    """From the top of its package, so that it is the same in any checkout."""
-    parts = Path(file).parts
-    return "/".join(parts[-(module.count(".") + 1 + (Path(file).stem == "__init__")) :])
+    """The path starts at the top of the file's package, so that it is the same in any checkout."""
+    path = Path(file)
+    depth = module.count(".") + 1
+    if path.stem == "__init__":
+        depth += 1
+    return "/".join(path.parts[-depth:])
 
 
 def _source(file: str) -> str:
     path = Path(file)
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() if path.is_file() else ""
+    if not path.is_file():
+        return ""
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -7,12 +7,13 @@ from typing import Any, Protocol
 
 from faithfulness_tests.store.recipes import Recipe, key_of
 
-MODEL, MEASUREMENT = "model", "measurement"
+MODEL = "model"
+MEASUREMENT = "measurement"
 GIVEN = "given"  # a pretrained model, which is keyed but never stored
 
 
 class Checkpoint(Protocol):
-    """Where a training keeps its last finished epoch."""
+    """A training keeps its last finished epoch here."""
 
     def load(self) -> dict[str, Any] | None: ...
 
@@ -27,7 +28,7 @@ RunJobs = Callable[[Sequence["Job"]], Mapping["Job", Exception]]  # settles them
 
 
 class SharedWork(Protocol):
-    """Work that several jobs rest on. It is done through further jobs, so any number of workers may do it at once."""
+    """Several jobs rest on this work. It is done through further jobs, so any number of workers may do it at once."""
 
     key: str  # of the lock under which those jobs are stored
 
@@ -61,7 +62,7 @@ class Job:
 
     @property
     def record(self) -> dict[str, Any]:
-        """What its entry says of itself."""
+        """The job's entry in the store describes itself with this."""
         return {
             "variant": self.variant,
             "fold": self.fold,
@@ -77,7 +78,7 @@ class Job:
 
 
 def with_needs(jobs: Iterable[Job]) -> list[Job]:
-    """Each distinct job once, after those it needs."""
+    """Lists each distinct job once, after those that it needs."""
     ordered: dict[str, Job] = {}
 
     def visit(job: Job) -> None:

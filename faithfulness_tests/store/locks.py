@@ -18,14 +18,17 @@ POLL = 0.1  # seconds
 
 class Locks:
     def __init__(self, folder: Path, run: str, say: Callable[[str], None]) -> None:
-        self.folder, self.run, self.say = folder, run, say
+        self.folder = folder
+        self.run = run
+        self.say = say
         self._lease = folder / f"{uuid.uuid4().hex}.lease"
         self._alive = FileLock(self._lease.with_suffix(".alive"), thread_local=False)
 
     @contextmanager
     def holding(self, key: str, what: str, wait: bool = True) -> Iterator[None]:
         """Raises `Timeout` if the lock is taken and `wait` is false."""
-        lock, note = FileLock(self.folder / key), self.folder / f"{key}.holder"
+        lock = FileLock(self.folder / key)
+        note = self.folder / f"{key}.holder"
         while True:
             try:
                 lock.acquire(blocking=False)
@@ -46,7 +49,7 @@ class Locks:
             lock.release()
 
     def announce_wait(self, key: str) -> None:
-        """Only for another run's lock."""
+        """Tells the user who holds the lock, but only if that is another run."""
         with suppress(OSError, ValueError):
             holder = json.loads((self.folder / f"{key}.holder").read_bytes())
             if holder["run"] != self.run:
@@ -68,7 +71,7 @@ class Locks:
 
     @contextmanager
     def needed(self) -> Iterator[set[str]]:
-        """The keys that running studies keep. None can add to them meanwhile."""
+        """Gives the keys that running studies keep. None can add to them meanwhile."""
         with FileLock(self.folder / UPKEEP):
             keys: set[str] = set()
             for lease in self.folder.glob("*.lease"):

@@ -15,7 +15,8 @@ NETWORK_MODULES = {"tcc_models"} | {
     f"tcc_models.{name}" for name in ("variants", "network", "encoders", "convlstm", "convolution", "saliency")
 }
 STUDIES = tuple(f"faithfulness_tests.papers.{name}" for name in ("text", "digits.settings", "digits.networks"))
-# By import name. These count by their minor version, except timm, whose releases differ only in the third number.
+# This maps import names to distributions. These count by their minor version, except timm, whose releases differ
+# only in the third number.
 FRAMEWORKS = {
     name: name
     for name in (
@@ -42,12 +43,16 @@ def owner_of(module: str, file: str | None = None) -> Owner:
     if module in NETWORK_MODULES or module.partition(".")[0] == "faithfulness_tests":
         return Owner("suite")
     loaded = sys.modules.get(module)
-    return _owner(module.partition(".")[0], file or (vars(loaded).get("__file__") if loaded else None))
+    if not file:
+        file = vars(loaded).get("__file__") if loaded else None
+    return _owner(module.partition(".")[0], file)
 
 
 @cache
 def framework_version(distribution: str) -> str:
-    return ".".join(importlib.metadata.version(distribution).split(".")[: 3 if distribution == "timm" else 2])
+    numbers = importlib.metadata.version(distribution).split(".")
+    counted = 3 if distribution == "timm" else 2
+    return ".".join(numbers[:counted])
 
 
 def frameworks(*distributions: str) -> dict[str, str]:
@@ -62,7 +67,8 @@ def _owner(top: str, file: str | None) -> Owner:
         return Owner("python")
     if top in FRAMEWORKS and (not file or _is_installed_framework(top, file)):
         return Owner("framework", FRAMEWORKS[top], framework_version(FRAMEWORKS[top]))
-    return (file and _installed(top, Path(file))) or Owner("user")
+    installed = _installed(top, Path(file)) if file else None
+    return installed or Owner("user")
 
 
 def _is_installed_framework(top: str, file: str) -> bool:
@@ -72,14 +78,18 @@ def _is_installed_framework(top: str, file: str) -> bool:
 
 def _installed(top: str, file: Path) -> Owner | None:
     """An editable install's RECORD doesn't list its source, which therefore counts as the user's."""
-    if (root := _import_root(top, file)) is None:
+    root = _import_root(top, file)
+    if root is None:
         return None
     line = f"\n{file.relative_to(root).as_posix()},"
-    return next((_distribution(record) for record in _records(root) if line in _listing(record)), None)
+    for record in _records(root):
+        if line in _listing(record):
+            return _distribution(record)
+    return None
 
 
 def _import_root(top: str, file: Path) -> Path | None:
-    """The folder of installed distributions that holds this file's package, if one does."""
+    """Finds the folder of installed distributions that holds this file's package, if one does."""
     packages = [part for part in (file, *file.parents) if part.name.partition(".")[0] == top]
     return next((package.parent for package in packages if _has_distributions(package.parent)), None)
 
@@ -101,10 +111,13 @@ def _listing(record: Path) -> str:
 
 @cache
 def _distribution(record: Path) -> Owner:
-    """Without its metadata, scripts and bytecode, which differ between two installs of the same code."""
-    rows = [row[:2] for row in csv.reader(_listing(record).splitlines()) if len(row) > 1 and row[1]]
-    kept = sorted(
-        row for row in rows if not row[0].startswith(("..", record.parent.name)) and not row[0].endswith(".pyc")
-    )
-    name, digest = record.parent.name.partition("-")[0], hashlib.sha256(repr(kept).encode()).hexdigest()
+    """The digest leaves out metadata, scripts and bytecode, which differ between two installs of the same code."""
+    metadata_folder = record.parent.name
+    hashed_files = []
+    for row in csv.reader(_listing(record).splitlines()):
+        has_hash = len(row) > 1 and row[1]
+        if has_hash and not row[0].startswith(("..", metadata_folder)) and not row[0].endswith(".pyc"):
+            hashed_files.append(row[:2])
+    name = metadata_folder.partition("-")[0]
+    digest = hashlib.sha256(repr(sorted(hashed_files)).encode()).hexdigest()
     return Owner("installed", name, digest, direct=record.with_name("direct_url.json").exists())

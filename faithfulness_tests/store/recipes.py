@@ -33,7 +33,7 @@ PHRASES = {
 
 @dataclass(frozen=True)
 class Described:
-    """The user's part of a recipe."""
+    """Holds the user's part of a recipe, and names the state that could not be read for it."""
 
     recipe: Recipe
     unreadable: list[str]
@@ -82,15 +82,15 @@ def describe_function(function: Callable[..., Any], fingerprint: Fingerprinter) 
 
 
 def describe_key(key: Any, fingerprint: Fingerprinter) -> Recipe:
-    """What a user adds to a key. A path stands for the bytes of its file, or of all files in its folder."""
-    found = fingerprint(_with_contents(key))
-    if found.unreadable:
-        raise BadInput(f"`key` holds {found.unreadable[0]}. Give text, numbers and paths, alone or in a list or dict.")
-    return {"key": key_of({"values": found.values} | found.sources)}
+    """Describes what a user adds to a key. A path stands for the bytes of its file, or of all files in its folder."""
+    added = fingerprint(_with_contents(key))
+    if added.unreadable:
+        raise BadInput(f"`key` holds {added.unreadable[0]}. Give text, numbers and paths, alone or in a list or dict.")
+    return {"key": key_of({"values": added.values} | added.sources)}
 
 
 def differences(before: Recipe, now: Recipe) -> list[str]:
-    """In words, and without those that only follow from another."""
+    """Says in words how two recipes differ. A difference that only follows from another is left out."""
     changed = [name for name in dict.fromkeys([*now, *before]) if before.get(name) != now.get(name)]
     kinds = {name.partition(" ")[0] for name in changed}
     follows = {
@@ -109,23 +109,31 @@ def _phrase(name: str, before: Any, now: Any) -> str:
     if kind == "revision" and None not in (before, now):
         return f"this release of the suite changed its {what.replace('_', ' ')} (revision {before} → {now})"
     if what and None in (before, now):
-        return f"it {'now' if before is None else 'no longer'} uses {what}"
-    plain = len(f"{before}{now}") < 40
-    return (what or f"`{name}`") + (f" changed from {before} to {now}" if plain else " changed")
+        return f"it now uses {what}" if before is None else f"it no longer uses {what}"
+    subject = what or f"`{name}`"
+    if len(f"{before}{now}") < 40:
+        return f"{subject} changed from {before} to {now}"
+    return f"{subject} changed"
 
 
 def _built_in(build: "partial[Any]", model: nn.Module) -> Described:
     """Its revision stands for its code, so no refactoring of the suite's networks costs a training."""
-    scale = "paper" if "paper" in (*build.args, *build.keywords.values()) else "quick"
-    scale = "text" if build.func.__module__.endswith(".text") else scale
+    if build.func.__module__.endswith(".text"):
+        scale = "text"
+    elif "paper" in (*build.args, *build.keywords.values()):
+        scale = "paper"
+    else:
+        scale = "quick"
     weights = [tensor_digest(tensor) for tensor in model.state_dict().values()]
-    digest = key_of({"arguments": repr((build.args, sorted(build.keywords.items()))), "weights": weights})
+    arguments = repr((build.args, sorted(build.keywords.items())))
+    digest = key_of({"arguments": arguments, "weights": weights})
     libraries = frameworks("torchvision") if scale == "paper" else {}
     return Described({"model": digest} | revisions(f"{scale} networks") | libraries, [])
 
 
-def _described(name: str, found: Fingerprint) -> Described:
-    return Described({name: found.values} | found.sources, found.unreadable, found.unseen_by_v1)
+def _described(name: str, fingerprint: Fingerprint) -> Described:
+    recipe = {name: fingerprint.values} | fingerprint.sources
+    return Described(recipe, fingerprint.unreadable, fingerprint.unseen_by_v1)
 
 
 def _state_beyond_tensors(model: object) -> dict[str, Any]:
@@ -146,5 +154,8 @@ def _with_contents(key: Any) -> Any:
         return key
     if not key.exists():
         raise BadInput(f"`key` names {key}, which does not exist.")
-    files = [key] if key.is_file() else [f for f in key.rglob("*") if f.is_file() and "__pycache__" not in f.parts]
+    if key.is_file():
+        files = [key]
+    else:
+        files = [file for file in key.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
     return sorted((file.relative_to(key).as_posix(), file_digest(file)) for file in files)

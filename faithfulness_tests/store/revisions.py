@@ -22,4 +22,5 @@ REVISIONS = NETWORKS | TEXT_NETWORKS | TRAININGS | TASKS
 
 
 def revisions(*names: str) -> dict[str, int]:
+    """Returns the entries of a recipe that stand for these parts of the suite."""
     return {f"revision {name}": REVISIONS[name] for name in names}

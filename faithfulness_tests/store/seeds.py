@@ -26,7 +26,8 @@ def seed_everything(*entropy: int) -> np.random.Generator:
 @contextmanager
 def same_draws(seed: int, device: torch.device) -> Iterator[None]:
     """The global generators start from `seed`, and afterwards go on as if nothing had been drawn."""
-    python, numpy = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         random.seed(seed)
         np.random.seed(seed % 2**32)
@@ -36,13 +37,13 @@ def same_draws(seed: int, device: torch.device) -> Iterator[None]:
         try:
             yield
         finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 @contextmanager
 def default_modes() -> Iterator[None]:
-    """Whatever the caller has switched off or on, since no key holds that."""
+    """Turns gradients on and autocast off, whatever the caller has switched, since no key holds those modes."""
     with torch.inference_mode(False), torch.enable_grad(), ExitStack() as modes:
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             modes.enter_context(torch.autocast(device, enabled=False))
@@ -50,7 +51,8 @@ def default_modes() -> Iterator[None]:
 
 
 def require_repeatable(run: Callable[[], Tensor]) -> None:
-    first, second = run(), run()
+    first = run()
+    second = run()
     if (first - second).abs().max() > ROUNDING * first.abs().max():
         raise BadInput(
             "The model gives other outputs each time it runs in eval mode, even from one seed, so no two passes can "

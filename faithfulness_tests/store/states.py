@@ -25,7 +25,7 @@ NOISE = {
     "__dict__", "__weakref__", "__doc__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl",
     "__annotate_func__", "__annotations_cache__", "__dataclass_fields__", "__orig_bases__", "__builtins__",
     "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__warningregistry__",
-    # The same of transformers, whose first is a string's hash.
+    # These are the bookkeeping of transformers. The first is a string's hash.
     "_original_object_hash", "transformers_version", "_commit_hash",
 }  # fmt: skip
 # What these hold differs from run to run, and decides nothing.
@@ -39,7 +39,7 @@ SCRIPTED = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 
 
 def state_of(item: Any) -> Iterator[Any]:
-    """Raises if some of it can't be read, as of a generator or an open file."""
+    """Yields what an object holds. It raises if some of that can't be read, as with a generator or an open file."""
     if hasattr(type(item), "__fingerprint__"):
         yield item.__fingerprint__
     elif isinstance(item, INERT) or (isinstance(item, io.IOBase) and (item.closed or item.writable())):
@@ -53,20 +53,24 @@ def state_of(item: Any) -> Iterator[Any]:
         yield from _module(item)
     elif isinstance(item, CONTAINERS):
         yield from _contents(item)
-        yield from (getattr(item, "default_factory", None) if isinstance(item, dict) else None, *_own_attributes(item))
+        yield getattr(item, "default_factory", None) if isinstance(item, dict) else None
+        yield from _own_attributes(item)
     elif (delegates := _delegates(item)) is not None:
         yield from delegates
     else:
-        if any(owner_of(str(base.__module__)).kind not in ("user", "suite") for base in type(item).__mro__[:-1]):
+        classes = type(item).__mro__[:-1]  # all but `object`
+        if any(owner_of(str(base.__module__)).kind not in ("user", "suite") for base in classes):
             yield from _as_pickled(item)
         yield from _own_attributes(item)
 
 
 def attributes(namespace: Mapping[str, Any]) -> Iterator[Any]:
     for name, value in sorted(namespace.items()):
-        if name not in NOISE and not name.startswith("@"):  # pytest adds "@" names to the modules it rewrites
-            is_hooks = name.startswith("_") and "_hooks" in name and isinstance(value, dict)
-            yield from (name, tuple(value.values()) if is_hooks else value)  # torch numbers hooks across all models
+        if name in NOISE or name.startswith("@"):  # pytest adds "@" names to the modules it rewrites
+            continue
+        is_hooks = name.startswith("_") and "_hooks" in name and isinstance(value, dict)
+        yield name
+        yield tuple(value.values()) if is_hooks else value  # torch numbers hooks across all models
 
 
 def tensor_digest(tensor: torch.Tensor) -> str:
@@ -74,32 +78,40 @@ def tensor_digest(tensor: torch.Tensor) -> str:
         return "lazy"
     digest = hashlib.sha256(f"{tensor.dtype} {tuple(tensor.shape)}".encode())
     if not tensor.is_meta:
-        plain = (tensor.dequantize() if tensor.is_quantized else tensor).detach().cpu().to_dense()
-        digest.update(plain.resolve_conj().contiguous().flatten().view(torch.uint8).numpy().data)
+        if tensor.is_quantized:
+            tensor = tensor.dequantize()
+        plain = tensor.detach().cpu().to_dense().resolve_conj()
+        as_bytes = plain.contiguous().flatten().view(torch.uint8)
+        digest.update(as_bytes.numpy().data)
     return digest.hexdigest()
 
 
 def _module(module: torch.nn.Module) -> Iterator[Any]:
     held = vars(module)
     compiled = "_orig_mod" in held["_modules"]
-    if compiled or isinstance(module, torch.fx.GraphModule):  # the rest is the compiler's own
-        kept = ("_modules", "_parameters", "_buffers", "_code")
-        held = {
-            name: v for name, v in held.items() if name in kept or "_hooks" in name or not (compiled or name[0] == "_")
-        }
-        held.pop("meta", None)
+    if compiled or isinstance(module, torch.fx.GraphModule):
+        held = {name: value for name, value in held.items() if not _is_compilers(name, compiled)}
     return attributes(held)
+
+
+def _is_compilers(name: str, compiled: bool) -> bool:
+    """Tells whether an attribute of a compiled or traced module is only the compiler's own bookkeeping."""
+    if name in ("_modules", "_parameters", "_buffers", "_code") or "_hooks" in name:
+        return False
+    return compiled or name[0] == "_" or name == "meta"
 
 
 def _scripted(item: Any) -> Iterator[Any]:
     """TorchScript keeps its code, weights and attributes outside Python."""
     is_module = isinstance(item, torch.nn.Module)
-    for code in [item._c._get_method(name) for name in sorted(item._c._method_names())] if is_module else [item]:
-        graph = code.inlined_graph  # held, as its nodes die with it
+    functions = [item._c._get_method(name) for name in sorted(item._c._method_names())] if is_module else [item]
+    for function in functions:
+        graph = function.inlined_graph  # it must be held, as its nodes die with it
         yield re.sub(r" #.*|___torch_mangle_\d+\.", "", str(graph))
         constants = [node.output() for node in graph.findAllNodes("prim::Constant")]
         yield [constant.toIValue() for constant in constants if "Tensor" in str(constant.type())]
-        for name in sorted(set(re.findall(r'GetAttr\[name="(\w+)"\]', str(graph)))):
+        attributes_read = set(re.findall(r'GetAttr\[name="(\w+)"\]', str(graph)))
+        for name in sorted(attributes_read):
             yield getattr(item, name, None)
     if is_module:
         yield from (dict(item.named_children()), dict(item.named_parameters()), dict(item.named_buffers()))
@@ -114,7 +126,7 @@ def _contents(container: Any) -> Iterator[Any]:
 
 
 def _delegates(item: Any) -> tuple[Any, ...] | None:
-    """For an object that only passes a call on to others."""
+    """Returns what an object passes its calls on to, if that is all that it does. For any other it returns None."""
     if isinstance(item, functools.partial | functools.partialmethod):
         return item.func, item.args, item.keywords
     if isinstance(item, types.MethodType):
@@ -135,19 +147,28 @@ def _delegates(item: Any) -> tuple[Any, ...] | None:
 def _as_pickled(item: Any) -> Iterator[Any]:
     """Pickling's protocol shows state outside attributes, such as a random generator's. Nothing is pickled."""
     reduce = dispatch_table.get(type(item))
-    reduced = reduce(item) if reduce else item.__reduce_ex__(4)
+    reduced: Any = reduce(item) if reduce else item.__reduce_ex__(4)
     if isinstance(reduced, str):
         yield reduced
+        return
+    arguments = reduced[1]
+    state = reduced[2] if len(reduced) > 2 else None
+    yield arguments
+    if isinstance(state, dict) and all(type(key) is str for key in state):
+        yield from attributes(state)
     else:
-        arguments, state = (*reduced, None)[1:3]
-        yield arguments
-        yield from attributes(state) if isinstance(state, dict) and all(type(key) is str for key in state) else [state]
-        yield from (list(items) for items in reduced[3:5] if items is not None)
+        yield state
+    for items in reduced[3:5]:  # the items of a list, and then those of a dict
+        if items is not None:
+            yield list(items)
 
 
 def _own_attributes(item: Any) -> Iterator[Any]:
-    declared = [vars(owner) for owner in type(item).__mro__ if "__slots__" in vars(owner)]
-    slots = [
-        name for names in declared for name, member in names.items() if isinstance(member, types.MemberDescriptorType)
-    ]
-    return attributes({name: getattr(item, name, None) for name in slots} | dict(getattr(item, "__dict__", {})))
+    slots: list[str] = []
+    for owner in type(item).__mro__:
+        members = vars(owner)
+        if "__slots__" in members:
+            slots += [name for name, member in members.items() if isinstance(member, types.MemberDescriptorType)]
+    in_slots = {name: getattr(item, name, None) for name in slots}
+    in_dict = dict(getattr(item, "__dict__", {}))
+    return attributes(in_slots | in_dict)

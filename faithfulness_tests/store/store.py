@@ -14,7 +14,8 @@ import numpy as np
 from faithfulness_tests.store.locks import Locks
 
 FORMAT = 2
-CHECKSUM, LENGTH = 32, 4  # bytes
+CHECKSUM = 32  # bytes
+LENGTH = 4  # bytes, which hold the length of an entry's record
 Arrays = Mapping[str, np.ndarray]
 Record = Mapping[str, Any]  # what an entry is, as JSON
 
@@ -46,7 +47,7 @@ class Store:
 
     @contextmanager
     def reading(self, kind: str, key: str) -> Iterator[BufferedReader | None]:
-        """The file at the start of its content, if it is whole."""
+        """Gives the entry's file, at the start of its content. It gives None if the entry is absent or damaged."""
         path = self.path(kind, key)
         try:
             file = path.open("rb")
@@ -58,13 +59,15 @@ class Store:
                 yield None
                 return
             file.seek(CHECKSUM)
-            file.seek(int.from_bytes(file.read(LENGTH)), os.SEEK_CUR)
+            record_length = int.from_bytes(file.read(LENGTH))
+            file.seek(record_length, os.SEEK_CUR)
             mark_used(path)
             yield file
 
     @contextmanager
     def writing(self, kind: str, key: str, record: Record) -> Iterator["Sink"]:
-        path, described = self.path(kind, key), json.dumps(record).encode()
+        path = self.path(kind, key)
+        described = json.dumps(record).encode()
         with self.replacing(path) as sink:
             sink.write(bytes(CHECKSUM))
             sink.digest = hashlib.sha256(path.name.encode())
@@ -76,7 +79,7 @@ class Store:
 
     @contextmanager
     def replacing(self, path: Path) -> Iterator["Sink"]:
-        """A file that replaces `path` only once it is whole. The next writer reuses what a killed one left."""
+        """Gives a file that replaces `path` only once it is whole. The next writer reuses what a killed one left."""
         partial = path.with_name(path.name + ".partial")
         with _naming_the_folder(self.root):
             file = partial.open("wb")
@@ -105,13 +108,14 @@ class Store:
         with self.reading("measurement", key) as file:
             if file is None:
                 return None
-            arrays = {name: np.empty(shape, dtype) for name, dtype, shape in json.loads(file.readline())}
+            layout = json.loads(file.readline())
+            arrays = {name: np.empty(shape, dtype) for name, dtype, shape in layout}
             for array in arrays.values():
                 file.readinto(array.reshape(-1).view(np.uint8).data)
             return arrays
 
     def write_arrays(self, key: str, arrays: Mapping[str, Any], record: Record) -> None:
-        """A line that lists each array's name, type and shape, and then their bytes. An .npz reads ten times slower."""
+        """Writes a line with each array's name, type and shape, then their bytes. An .npz reads ten times slower."""
         plain = {name: np.asarray(values) for name, values in arrays.items()}
         if objects := [name for name, array in plain.items() if array.dtype.hasobject]:
             raise TypeError(f"The measurement {objects[0]!r} holds objects, not numbers or text.")
@@ -135,10 +139,12 @@ class Store:
 
 
 class Sink:
-    """A file being written, with the digest of what went in."""
+    """Writes to a file, and keeps the digest of what went in."""
 
     def __init__(self, file: BinaryIO, folder: Path) -> None:
-        self.file, self.folder, self.digest = file, folder, hashlib.sha256()
+        self.file = file
+        self.folder = folder
+        self.digest = hashlib.sha256()
         self.failure: BaseException | None = None
 
     def write(self, content: Any) -> int:
@@ -151,7 +157,7 @@ class Sink:
             raise
 
     def flush(self) -> None:
-        """Closing does."""
+        """Does nothing, since closing the file flushes it."""
 
 
 def is_whole(file: BufferedReader, name: str) -> bool:
@@ -161,11 +167,12 @@ def is_whole(file: BufferedReader, name: str) -> bool:
 
 
 def read_record(path: Path) -> Record:
-    """Without checking the entry, so it may describe a damaged one. Empty if there is none."""
+    """The entry is not checked, so the record may describe a damaged one. It is empty if there is none."""
     try:
         with path.open("rb") as file:
             file.seek(CHECKSUM)
-            record = json.loads(file.read(min(int.from_bytes(file.read(LENGTH)), 2**24)))
+            record_length = int.from_bytes(file.read(LENGTH))
+            record = json.loads(file.read(min(record_length, 2**24)))
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) else {}

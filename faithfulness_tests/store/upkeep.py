@@ -17,7 +17,7 @@ BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
 
 @dataclass(frozen=True)
 class Entry:
-    """All files of one key, such as a data set's frames and their index."""
+    """Holds all files of one key, such as a data set's frames and their index."""
 
     key: str
     files: list[Path]
@@ -26,7 +26,8 @@ class Entry:
 
     @property
     def record(self) -> Record:
-        return next(filter(None, (read_record(file) for file in self.files if file.suffix != ".frames")), {})
+        records = (read_record(file) for file in self.files if file.suffix != ".frames")
+        return next((record for record in records if record), {})
 
 
 @dataclass(frozen=True)
@@ -43,29 +44,37 @@ class Limits:
                 raise BadInput(
                     f"Can't prune to {text!r}. Give an age like 12h, 30d or 4w, or a size like 500MB or 2GB."
                 )
-            limits["age" if match[2] in SECONDS else "size"] = float(match[1]) * (SECONDS | BYTES)[match[2]]
+            number, unit = match.groups()
+            if unit in SECONDS:
+                limits["age"] = float(number) * SECONDS[unit]
+            else:
+                limits["size"] = float(number) * BYTES[unit]
         return cls(**limits)
 
 
 def entries(store: Store) -> list[Entry]:
-    """The most recently used first."""
-    files: dict[str, list[Path]] = {}
+    """Lists the store's entries, with the most recently used first."""
+    files_by_key: dict[str, list[Path]] = {}
     for file in store.root.glob("?" * 64 + ".*"):
-        files.setdefault(file.name[:64], []).append(file)
-    found = []
-    for key, own in files.items():
+        files_by_key.setdefault(file.name[:64], []).append(file)
+    present = []
+    for key, files in files_by_key.items():
         with suppress(FileNotFoundError):  # a running study has just finished or replaced it
-            stats = [file.stat() for file in own]
-            found.append(Entry(key, own, sum(s.st_size for s in stats), max(s.st_mtime for s in stats)))
-    return sorted(found, key=lambda entry: -entry.used)
+            stats = [file.stat() for file in files]
+            size = sum(stat.st_size for stat in stats)
+            used = max(stat.st_mtime for stat in stats)
+            present.append(Entry(key, files, size, used))
+    return sorted(present, key=lambda entry: -entry.used)
 
 
 def prune(store: Store, limits: Limits) -> tuple[list[Entry], list[Entry]]:
     """Remove the least recently used entries. Returns those, and the ones spared for a running study."""
-    removed, spared = [], []
+    removed = []
+    spared = []
     with store.locks.needed() as needed:
         present = entries(store)
-        size, now = sum(entry.size for entry in present), time.time()
+        size = sum(entry.size for entry in present)
+        now = time.time()
         # Frames that could never fit go first, or every model used before them would go in vain.
         for entry in sorted(present, key=lambda entry: (entry.size <= limits.size, entry.used)):
             if size <= limits.size and now - entry.used <= limits.age:
@@ -81,6 +90,9 @@ def prune(store: Store, limits: Limits) -> tuple[list[Entry], list[Entry]]:
 
 
 def size_text(size: float) -> str:
-    unit = max((unit for unit, scale in BYTES.items() if scale <= max(size, 1)), key=BYTES.__getitem__)
+    fitting_units = [unit for unit, scale in BYTES.items() if scale <= max(size, 1)]
+    unit = max(fitting_units, key=BYTES.__getitem__)
     scaled = size / BYTES[unit]
-    return f"{scaled:,.{int(scaled < 10 and unit != 'b')}f} {unit.upper().replace('KB', 'kB')}"
+    decimals = 1 if scaled < 10 and unit != "b" else 0
+    symbol = unit.upper().replace("KB", "kB")
+    return f"{scaled:,.{decimals}f} {symbol}"

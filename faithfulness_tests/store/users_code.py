@@ -14,8 +14,11 @@ Once = Callable[[str, Callable[[], Any]], Any]  # gives every process what the f
 
 class UsersCode:
     def __init__(self, fingerprint: Fingerprinter, run: str, say: Callable[[str], None], once: Once) -> None:
-        self.fingerprint, self.run, self.say, self.once = fingerprint, run, say, once
-        # By identity, as a user's callable may not be hashable. Each is held, so that no id is used twice.
+        self.fingerprint = fingerprint
+        self.run = run
+        self.say = say
+        self.once = once
+        # A user's callable may not be hashable, so it goes by its id. Each is held, so that no id is used twice.
         self._by_identity: dict[tuple[int, int], tuple[Any, Described]] = {}
         self._by_role: dict[tuple[str, str], Described] = {}
 
@@ -23,24 +26,29 @@ class UsersCode:
         """`key` is what the user adds, and `role` is what the code is to the variant, such as "own twin"."""
 
         def compute() -> dict[str, Any]:
-            if (id(code), id(key)) not in self._by_identity:
-                found = self._with_key(describe(code, self.fingerprint), key, variant)
-                self._by_identity[id(code), id(key)] = code, found
-            return asdict(self._by_identity[id(code), id(key)][1])
+            identity = id(code), id(key)
+            if identity not in self._by_identity:
+                description = self._with_key(describe(code, self.fingerprint), key, variant)
+                self._by_identity[identity] = code, description
+            _, description = self._by_identity[identity]
+            return asdict(description)
 
         if (variant, role) not in self._by_role:
-            # By one worker: an unseeded generator, or a time, differs between them, and they must share one training.
-            self._by_role[variant, role] = Described(**self.once(repr((variant, role)), compute))
+            # One worker computes it for all, as they must share one training. An unseeded generator, or a time,
+            # would differ between them.
+            shared = self.once(repr((variant, role)), compute)
+            self._by_role[variant, role] = Described(**shared)
         return self._by_role[variant, role]
 
-    def _with_key(self, found: Described, key: Any, variant: str) -> Described:
+    def _with_key(self, description: Described, key: Any, variant: str) -> Described:
         if key is not None:  # the user vouches that it covers whatever can't be read
-            return replace(found, recipe=found.recipe | describe_key(key, self.fingerprint))
-        if not found.unreadable:
-            return found
+            return replace(description, recipe=description.recipe | describe_key(key, self.fingerprint))
+        if not description.unreadable:
+            return description
+        unreadable = listing(sorted(set(description.unreadable)))
         self.say(
-            f"{variant} can't be keyed, so every run redoes it: it holds {listing(sorted(set(found.unreadable)))}, "
+            f"{variant} can't be keyed, so every run redoes it: it holds {unreadable}, "
             "whose state can't be read. To keep it in the store, add key=1 to its Variant, or to what stands for "
             "one, and change that whenever this state changes"
         )
-        return replace(found, recipe=found.recipe | {UNKEYED: self.run})
+        return replace(description, recipe=description.recipe | {UNKEYED: self.run})
