@@ -17,25 +17,25 @@ WORKER = "faithfulness-worker"
 
 @pytest.fixture
 def faithfulness_case(request: pytest.FixtureRequest) -> Case:
-    """The variant and fold that a test is about."""
+    """Names the variant and fold that a test is about."""
     return request.param
 
 
 @pytest.fixture
 def trained_model(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModel:
-    """For an ordinary test: each variant of the study, trained on each fold."""
+    """Gives an ordinary test each variant of the study, trained on each fold."""
     return _worker(request).evidence.trained_model(faithfulness_case)
 
 
 @pytest.fixture
 def trained_models(request: pytest.FixtureRequest, faithfulness_case: Case) -> TrainedModels:
-    """For a criterion: a variant's trained models, of one fold or of all, with what was measured of them."""
+    """Gives a criterion a variant's trained models, of one fold or of all, with what was measured of them."""
     return _worker(request).trained_models(request.node)
 
 
 @pytest.fixture
 def verdict(request: pytest.FixtureRequest, trained_models: TrainedModels) -> Verdict:
-    """For a criterion: it takes the rule's requirements, and decides the test's outcome."""
+    """Takes the requirements of a criterion's rule, and decides the test's outcome."""
     return _worker(request).verdict(request.node, trained_models)
 
 

@@ -6,7 +6,7 @@ ADVICE = "docs/advice.md#"  # before the name of an entry
 
 
 class Cause(StrEnum):
-    """Why any criterion may be inconclusive, the gravest first. Each names its entry in the page of advice."""
+    """Any criterion may be inconclusive for these causes, the gravest first. Each names its entry in the advice."""
 
     NEAR_CHANCE = "a-pretrained-model-is-near-chance"
     UNLEARNED = "the-model-has-not-learned"
@@ -15,7 +15,7 @@ class Cause(StrEnum):
 
 
 class NotPassed(AssertionError):
-    """Only these can be accepted."""
+    """A criterion has given another verdict than a pass. Only such failures can be accepted."""
 
 
 class Unfaithful(NotPassed):
@@ -31,4 +31,5 @@ class Inconclusive(NotPassed):
 
     def __init__(self, *reason: object, cause: Cause | None = None, lacks_data: bool = False) -> None:
         super().__init__(*reason)
-        self.cause, self.lacks_data = cause, lacks_data
+        self.cause = cause
+        self.lacks_data = lacks_data

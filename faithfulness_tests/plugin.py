@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    # This early, so that it also follows a misspelt option or a broken conftest.
+    # It is added this early so that it also runs after a misspelt option or a broken conftest.
     early_config.add_cleanup(partial(_supersede_older_report, early_config))
 
 
@@ -58,7 +58,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "faithfulness: a test that gives a verdict")
     for name in options.CRITERIA:
         config.addinivalue_line("markers", f"{name}: the faithfulness criterion of that name")
-    config.stash[RUN_STATE] = RunState(getattr(config, "workerinput", {}).get("faithfulness_run_state"))
+    from_controller = getattr(config, "workerinput", {})
+    config.stash[RUN_STATE] = RunState(from_controller.get("faithfulness_run_state"))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -114,11 +115,8 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     if hasattr(config, "workerinput") or not intent.writes_report(config.option):
         return
     collected = config.stash[RUN_STATE].has("collected")
-    if (
-        not collected
-        and not intent.typed_options(config)
-        and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-    ):
+    ended_normally = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    if not collected and not intent.typed_options(config) and ended_normally:
         config.stash[MEANT] = False  # the suite's name was only some option's value
     if collected and session.exitstatus == pytest.ExitCode.INTERNAL_ERROR:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -133,7 +131,7 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 
 def _load_torch() -> None:
-    """Its objects live to the end. Collecting among them, now and at exit, is a sixth of a warm run."""
+    """Torch's objects live to the end. Collecting garbage among them, now and at exit, is a sixth of a warm run."""
     was_enabled = gc.isenabled()
     gc.disable()
     import_module("torch")
@@ -152,7 +150,8 @@ def _worker(config: pytest.Config) -> Worker:
 
 def _start_controller(session: pytest.Session) -> None:
     config = session.config
-    run_state, typed = config.stash[RUN_STATE], intent.typed_options(config)
+    run_state = config.stash[RUN_STATE]
+    typed = intent.typed_options(config)
     if problem := run_state.read("usage-error"):
         config.stash[MEANT] = True
         raise pytest.UsageError(problem)
@@ -168,7 +167,7 @@ def _start_controller(session: pytest.Session) -> None:
 
 
 def _supersede_older_report(config: pytest.Config) -> None:
-    """If this run was meant to judge, and ended before its controller could replace the report."""
+    """Supersedes the report if this run was meant to judge, and ended before its controller could replace it."""
     meant = config.stash.get(MEANT, intent.names_the_suite(config))
     arguments = config.known_args_namespace
     if not meant or hasattr(config, "workerinput") or config.pluginmanager.has_plugin(CONTROLLER):

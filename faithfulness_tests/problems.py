@@ -25,15 +25,18 @@ def require_known(kind: str, name: object, valid: Collection[str]) -> None:
     if isinstance(name, str) and name in valid:
         return
     by_folded = {option.casefold(): option for option in valid}
-    nearest = [by_folded[match] for match in difflib.get_close_matches(str(name).casefold(), by_folded, cutoff=0.5)]
+    matches = difflib.get_close_matches(str(name).casefold(), by_folded, cutoff=0.5)
+    nearest = [by_folded[match] for match in matches]
     hint = f" Nearest: {', '.join(nearest)}." if nearest else ""
     raise BadInput(f"Unknown {kind} {name!r}.{hint} Valid: {listing(valid, limit=16)}.")
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:
     shown = [str(name) for name in names]
+    if not shown:
+        return "nothing"
     rest = f" and {len(shown) - limit} more" if len(shown) > limit else ""
-    return ", ".join(shown[:limit]) + rest if shown else "nothing"
+    return ", ".join(shown[:limit]) + rest
 
 
 def require_list(name: str, value: Any) -> Sequence[Any]:

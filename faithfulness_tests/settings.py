@@ -11,15 +11,16 @@ ROUNDING_SHARE = 2e-4  # of a margin: a difference that float32 alone can make
 
 
 class DefaultCount(int):
-    """A count that the user didn't set."""
+    """Marks a count that the user didn't set."""
 
 
 class Settings:
-    """A dataclass that answers a misspelt setting with the nearest valid names."""
+    """A dataclass with this base answers a misspelt setting with the nearest valid names."""
 
     def __new__(cls, *_: Any, **settings: Any) -> Self:
         for name in settings:
-            require_known(f"{cls.__name__} setting", name, [known.name for known in fields(cls)])  # type: ignore[arg-type]
+            valid = [field.name for field in fields(cls)]  # type: ignore[arg-type]
+            require_known(f"{cls.__name__} setting", name, valid)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -29,7 +30,7 @@ class Settings:
         return {field.name: getattr(self, field.name) for field in fields(kind)}
 
     def is_set(self, name: str) -> bool:
-        """By the user, even if to its default."""
+        """Tells whether the user set this setting, even if only to its default."""
         return not isinstance(getattr(self, name), TasksOwn | DefaultCount)
 
     def _given(self, *names: str) -> list[str]:
@@ -45,7 +46,8 @@ class Settings:
         for name in names:
             value = getattr(self, name)
             if not isinstance(value, Real) or not low <= float(value) < high or (value == low and not closed):
-                interval = f"{'[' if closed else '('}{low:g}, {high:g})"
+                bracket = "[" if closed else "("
+                interval = f"{bracket}{low:g}, {high:g})"
                 raise BadInput(f"The setting `{name}` is {value!r}. It must be a number in {interval}.")
 
 
@@ -71,7 +73,7 @@ class Training(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Effort(Settings):
-    """How the dear measurements work in each fold. A count of None takes all samples."""
+    """These settings say how the dear measurements work in each fold. A count of None takes all samples."""
 
     samples: int | None = None  # held out, for every measurement; but a pretrained model then gets 200
     removal: str | None = None  # what takes the place of a deleted feature; None is the task's first way
@@ -87,32 +89,40 @@ class Effort(Settings):
 
 
 class TasksOwn(float):
-    """A margin that the user didn't set. It stays the task's, even if `dataclasses.replace` changes the task."""
+    """Marks a margin that the user didn't set. It stays the task's, even if `dataclasses.replace` changes the task."""
 
 
 @dataclass(frozen=True)
 class Margins:
-    """What is small for a task, in its own unit. NaN where nothing tells."""
+    """The margins say what is small for a task, in its own unit. One is NaN where nothing tells."""
 
     accuracy_margin: float
     unchanged: float
     deletion_margin: float
 
     def filled(self, trivial_error: float, spread: float) -> "Margins":
-        """Those that are unknown are 5% of the trivial guess's error, or of the outputs' spread if that is measured."""
-        scales = abs(trivial_error), spread, abs(trivial_error) if math.isnan(spread) else spread
-        pairs = zip(vars(self).values(), scales, strict=True)
-        return Margins(*(0.05 * scale if math.isnan(own) else own for own, scale in pairs))
+        """An unknown margin becomes 5% of the trivial guess's error, or of the outputs' spread if that is measured."""
+
+        def known_or_share(margin: float, scale: float) -> float:
+            return 0.05 * scale if math.isnan(margin) else margin
+
+        error_scale = abs(trivial_error)
+        deletion_scale = error_scale if math.isnan(spread) else spread
+        return Margins(
+            accuracy_margin=known_or_share(self.accuracy_margin, error_scale),
+            unchanged=known_or_share(self.unchanged, spread),
+            deletion_margin=known_or_share(self.deletion_margin, deletion_scale),
+        )
 
     @property
     def rounding(self) -> float:
-        """A change in an output that float32 alone can make."""
+        """An output can change by this much through float32 alone."""
         return ROUNDING_SHARE * self.unchanged
 
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds(Settings):
-    """Every number that a verdict depends on. None is part of a store key, so changing one retrains nothing."""
+    """Holds every number that a verdict depends on. None is in a store key, so changing one retrains nothing."""
 
     alpha: float = 0.05  # intervals are two-sided at 1 − alpha, and p-values are compared with it
     smallest_gain: float = 0.05  # δ, as a share of the control's mean error
@@ -135,12 +145,12 @@ class Thresholds(Settings):
         self._require_between(0, math.inf, *self._given("unchanged", "deletion_margin"), closed=False)
 
     def unset(self, margins: Margins) -> dict[str, Any]:
-        """The task's margins, where the user set none."""
+        """Returns those of the task's margins that the user has not set."""
         return {name: TasksOwn(value) for name, value in vars(margins).items() if not self._given(name)}
 
     def with_margins(self, margins: Margins) -> "Thresholds":
         return Thresholds(**self.group(Thresholds) | self.unset(margins))
 
     def shared_by(self, count: float) -> "Thresholds":
-        """With Bonferroni's share of α, for one of so many looks or models."""
+        """Returns the thresholds for one of so many looks or models, with Bonferroni's share of α."""
         return replace(self, alpha=self.alpha / count)

@@ -33,15 +33,15 @@ class Study(ColourStudy):
 
     @property
     def unused_settings(self) -> list[str]:
-        """The report leaves them out."""
+        """Names the settings that this study's task doesn't use, so that the report leaves them out."""
         return [] if isinstance(self.task, ColourConstancy) else [field.name for field in fields(ColourSettings)]
 
     def _of_digits(self, digits: Digits) -> BaseStudy:
         shared = {name: getattr(self, name) for name in ("repeats", "seed", "precision", "threads")}
         shared |= {name: getattr(digits, name) for name in ("epochs", "batch_size", "learning_rate")}
-        shared |= self.group(Thresholds) | {
-            name: getattr(Thresholds, name) for name in ("unchanged", "deletion_margin")
-        }
+        shared |= self.group(Thresholds)
+        # These margins are in the main task's unit, so the digits take the defaults.
+        shared |= {name: getattr(Thresholds, name) for name in ("unchanged", "deletion_margin")}
         variants = digits.variants(self.scale) if digits.methods else []
         folds = BaseStudy.folds if isinstance(self.folds, tuple) else self.folds
         return type(self)(task=DigitClassification(digits), variants=variants, folds=folds, **shared)
@@ -51,10 +51,12 @@ class Study(ColourStudy):
             raise BadInput(f"`digits` is {self.digits!r}. Write digits=Digits().")
         if not isinstance(self.task, ColourConstancy):
             self.refuse_colour_settings()
-        elif explained := [name for name, each in self.judged.items() if each.explainers and not self.task.is_aimed]:
-            raise BadInput(
-                f"Variant {explained[0]!r} has `explainers`, which explain a class. Name the study's `task`."
-            )
+        else:
+            explained = [name for name, variant in self.judged.items() if variant.explainers]
+            if explained and not self.task.is_aimed:
+                raise BadInput(
+                    f"Variant {explained[0]!r} has `explainers`, which explain a class. Name the study's `task`."
+                )
         super()._check_variants()
 
     def _built_in(self, name: str) -> Variant:

@@ -35,7 +35,9 @@ class Words:
     about: str = "Each model turns a sample into an output. The authors' own measure gives its error; lower is better."
 
     def amount(self, value: float, finer: int = 0) -> str:
-        return (f"{value:.3g}" if self.decimals is None else f"{value:.{self.decimals + finer}f}") + self.unit
+        if self.decimals is None:
+            return f"{value:.3g}{self.unit}"
+        return f"{value:.{self.decimals + finer}f}{self.unit}"
 
     def margin(self, value: float) -> str:
         return f"{value:.3g}{self.unit}"
@@ -45,13 +47,15 @@ CORRELATION = Words(decimals=2)
 
 
 def condition_in_words(name: str) -> str:
-    """From its name in findings.json, such as "twin_own" or "permuted:spatial"."""
+    """Spells out a condition's name in findings.json, such as "twin_own" or "permuted:spatial"."""
     control, _, mask = name.partition(":")
-    return f"{control}, only the {mask} mask" if mask and control in REPLACEMENTS else TWINS.get(name, name)
+    if mask and control in REPLACEMENTS:
+        return f"{control}, only the {mask} mask"
+    return TWINS.get(name, name)
 
 
 def shown(value: Any) -> str:
-    """For a table, where numbers of any unit stand together."""
+    """Formats a value for a table, where numbers of any unit stand together."""
     if isinstance(value, float):
         return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
     return "" if value is None else str(value)
