@@ -28,44 +28,55 @@ def scaled_dot_product(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """In single precision at least, as torch's kernels are: scores overflow in float16."""
+    """Compute attention in single precision at least, as torch's kernels do, since scores overflow in float16."""
     if enable_gqa:
-        key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
-    exact, shape = torch.promote_types(query.dtype, torch.float32), (query.shape[-2], key.shape[-2])
+        key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
+        value = value.repeat_interleave(query.shape[-3] // value.shape[-3], -3)
+    exact = torch.promote_types(query.dtype, torch.float32)
+    shape = (query.shape[-2], key.shape[-2])
     if is_causal:
         attn_mask = torch.ones(shape, dtype=torch.bool, device=query.device).tril()
     elif type(attn_mask).__name__ == "CausalBias":
         attn_mask = _triangle(attn_mask, *shape).to(query.device)
+    if scale is None:
+        scale = query.shape[-1] ** -0.5
     with torch.autocast(query.device.type, enabled=False):
-        scores = (query.to(exact) * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.to(exact).mT
+        scores = (query.to(exact) * scale) @ key.to(exact).mT
         if attn_mask is None:
-            weights, allowed = scores.softmax(-1), torch.ones((), dtype=torch.bool, device=scores.device)
+            weights = scores.softmax(-1)
+            allowed = torch.ones((), dtype=torch.bool, device=scores.device)
         elif attn_mask.dtype == torch.bool:
-            weights, allowed = _softmax(scores.masked_fill(~attn_mask, -torch.inf)), attn_mask
+            weights = _softmax(scores.masked_fill(~attn_mask, -torch.inf))
+            allowed = attn_mask
         else:
             weights = _softmax(scores + attn_mask.to(exact))
             allowed = (attn_mask > BLOCKING) | (weights > NO_WEIGHT)
-        return (F.dropout(visit(weights, allowed.expand_as(weights)), dropout_p) @ value.to(exact)).to(value.dtype)
+        output = F.dropout(visit(weights, allowed.expand_as(weights)), dropout_p) @ value.to(exact)
+        return output.to(value.dtype)
 
 
 def multi_head(visit: Visit, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor | None]:
-    """Torch's own, with our attention in place of its fused one."""
+    """Run torch's multi-head attention, with our attention in place of its fused one."""
     bound = _MULTI_HEAD.bind(*args, **kwargs)
     bound.apply_defaults()
-    call, used = bound.arguments, list[Tensor]()
+    call = bound.arguments
+    used: list[Tensor] = []
 
     def noting(weights: Tensor, allowed: Tensor) -> Tensor:
         used.append(visit(weights, allowed))
         return used[0]
 
     # With `need_weights`, torch reads the mask and not the hint that it is causal.
-    asked: dict[str, Any] = call | {"need_weights": False, "is_causal": call["is_causal"] and not call["need_weights"]}
+    is_causal = call["is_causal"] and not call["need_weights"]
+    asked: dict[str, Any] = call | {"need_weights": False, "is_causal": is_causal}
     with patch.object(F, "scaled_dot_product_attention", partial(scaled_dot_product, noting)):
         output = F.multi_head_attention_forward(**asked)[0]
     if not call["need_weights"]:
         return output, None
-    weights = (used[0].mean(1) if call["average_attn_weights"] else used[0]).to(output.dtype)
-    return output, weights if call["query"].ndim == 3 else weights[0]
+    weights = used[0].mean(1) if call["average_attn_weights"] else used[0]
+    weights = weights.to(output.dtype)
+    is_batched = call["query"].ndim == 3
+    return output, weights if is_batched else weights[0]
 
 
 FUSED: dict[str, Callable[..., Any]] = {
@@ -77,10 +88,12 @@ FUSED: dict[str, Callable[..., Any]] = {
 def _softmax(scores: Tensor) -> Tensor:
     """A row that may see nothing has no weight, as in torch's own kernel."""
     blind = scores.amax(-1, keepdim=True) == -torch.inf
-    return scores.masked_fill(blind, 0).softmax(-1) * ~blind if blind.any() else scores.softmax(-1)
+    if blind.any():
+        return scores.masked_fill(blind, 0).softmax(-1) * ~blind
+    return scores.softmax(-1)
 
 
 def _triangle(bias: Any, queries: int, keys: int) -> Tensor:
-    """Such as `causal_lower_right`'s, which holds no values. Torch tells which keys it allows."""
+    """Ask torch which keys a causal bias allows. Such a bias, as from `causal_lower_right`, holds no values."""
     identity = torch.eye(keys)[None, None]
     return F.scaled_dot_product_attention(torch.zeros(1, 1, queries, keys), identity, identity, bias)[0, 0] > 0

@@ -34,6 +34,11 @@ class Weights:
     allowed: Tensor | None = None  # None where nothing is known to be blocked
     is_attention: bool = False
 
+    def splits_among(self, count: int) -> bool:
+        """Tell whether the first axis divides evenly among so many samples. A lone number counts as one row."""
+        rows = self.values.shape[0] if self.values.shape else 1
+        return rows % count == 0
+
 
 Visit = Callable[[Weights], Tensor]  # returns the values to go on with
 Listener = Callable[[Call], Visit | None]  # None for a call that isn't its own
@@ -42,7 +47,8 @@ Listener = Callable[[Call], Visit | None]  # None for a call that isn't its own
 class Watch(TorchFunctionMode):
     def __init__(self, model: nn.Module, functions: Collection[str], listeners: Iterable[Listener]) -> None:
         super().__init__()
-        self.functions, self.listeners = {"softmax", *functions}, list(listeners)
+        self.functions = {"softmax", *functions}
+        self.listeners = list(listeners)
         self.running: list[nn.Module] = [getattr(model, COMPILED, model)]
         self.counts: list[Counter[str]] = [Counter()]
         self.masking: tuple[torch.Size, Tensor] | None = None  # the shape of the latest scores, and what masked them
@@ -50,13 +56,13 @@ class Watch(TorchFunctionMode):
 
     @contextmanager
     def within(self, modules: Iterable[nn.Module]) -> Iterator[None]:
-        """Only these modules and their children are told apart. Any other's calls count as the root's."""
-        inner = {each for outer in modules for each in outer.modules()}
+        """Watch the calls, telling only these modules and their children apart. Any other's count as the root's."""
+        inner = {module for outer in modules for module in outer.modules()}
         with hooked(inner, self._leave, self._enter, prepend=True), self:
             yield
 
     def behind(self, output: Tensor) -> Weights:
-        """A module's output. If it is the latest softmax, what that blocked is known."""
+        """Wrap a module's output as weights. If it is the latest softmax, what that blocked is known."""
         latest = self.softmax
         if not latest or latest.values.numel() != output.numel():
             return Weights(output)
@@ -66,13 +72,16 @@ class Watch(TorchFunctionMode):
         return Weights(output, allowed, latest.is_attention and latest.values.shape == output.shape)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, called = kwargs or {}, getattr(function, "__name__", "")
+        kwargs = kwargs or {}
+        called = getattr(function, "__name__", "")
         name = OTHER_NAMES.get(called, called.strip("_"))
-        if name in FUSED and (visit := self._visit(ATTENTION, is_attention=True)):
-            return FUSED[name](lambda values, allowed: visit(Weights(values, allowed, True)), *args, **kwargs)
+        if name in FUSED:
+            visit = self._visit(ATTENTION, is_attention=True)
+            if visit:
+                return FUSED[name](lambda values, allowed: visit(Weights(values, allowed, True)), *args, **kwargs)
         if name in self.functions and name not in FUSED:
             in_place = kwargs.get("inplace") or (called.endswith("_") and not called.endswith("__"))
-            if in_place:  # on a copy, or its gradient would need the values that a mask overwrites
+            if in_place:  # It runs on a copy, or its gradient would need the values that a mask overwrites.
                 return args[0].copy_(self._shown(name, function, (args[0].clone(), *args[1:]), kwargs))
             return self._shown(name, function, args, kwargs)
         result = function(*args, **kwargs)
@@ -88,26 +97,27 @@ class Watch(TorchFunctionMode):
         if name == "softmax":
             scores = args[0] if args else kwargs["input"]
             axis = args[1] if len(args) > 1 else kwargs.get("dim")
-            self.softmax = weights = Weights(
-                result, self._allowed(scores, result), result.ndim == 4 and axis in (-1, 3)
-            )
+            is_attention = result.ndim == 4 and axis in (-1, 3)
+            weights = Weights(result, self._allowed(scores, result), is_attention)
+            self.softmax = weights
         visit = self._visit(name, weights.is_attention)
         return visit(weights) if visit else result
 
     def _allowed(self, scores: Tensor, weights: Tensor) -> Tensor | None:
-        """From the model's own masking. A weight that merely learned to be 0 may still be given more."""
+        """Return what the model's own masking allows. A weight that merely learned to be 0 may still be given more."""
         blocked = scores <= NEVER_A_SCORE
         if self.masking and self.masking[0].numel() == scores.numel():
             shape, mask = self.masking
             if mask.dtype == torch.bool or mask.numel() < scores.numel() or mask.unique().numel() <= 2:
-                masked = (mask if mask.dtype == torch.bool else mask.abs() >= -BLOCKING).expand(shape)
-                blocked |= masked.reshape(scores.shape) & (weights <= NO_WEIGHT)
+                masked = mask if mask.dtype == torch.bool else mask.abs() >= -BLOCKING
+                blocked |= masked.expand(shape).reshape(scores.shape) & (weights <= NO_WEIGHT)
         return ~blocked if blocked.any() else None
 
     def _visit(self, function: str, is_attention: bool) -> Visit | None:
         self.counts[-1][function] += 1
         call = Call(function, tuple(self.running), self.counts[-1][function], is_attention)
-        visits = [visit for listener in self.listeners if (visit := listener(call))]
+        answers = [listener(call) for listener in self.listeners]
+        visits = [visit for visit in answers if visit]
         return partial(_in_turn, visits) if visits else None
 
     def _enter(self, module: nn.Module, _: Any) -> None:

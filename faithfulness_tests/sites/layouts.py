@@ -18,10 +18,10 @@ ANY_OTHER = "[N, ..., cells]"
 
 
 def as_mask(kind: str, calls: Sequence[Weights], count: int, frames: int) -> Mask | None:
-    """Of `count` samples. None if the shapes fit no mask of that name."""
+    """Join a site's calls into the mask of `count` samples. Return None if the shapes fit no mask of that name."""
     if kind == "temporal" and not all(call.is_attention for call in calls):
         return _temporal(calls, count, frames)
-    if count > 1 and any((*call.values.shape, 1)[0] % count for call in calls):
+    if count > 1 and not all(call.splits_among(count) for call in calls):
         return None
     layers = [_layer(kind, call, count) for call in calls]
     if not all(layers):
@@ -30,40 +30,52 @@ def as_mask(kind: str, calls: Sequence[Weights], count: int, frames: int) -> Mas
     in_windows = any(call.is_attention and call.values.ndim > 3 and len(call.values) != count for call in calls)
     if len({(layer.cells, layer.grid) for layer in known}) > 1:
         return replace(_uneven(calls, known, count), in_windows=in_windows)
+    cells = known[0].cells
     if known[0].grid:
-        return Mask.of(_joined([call.values for call in calls], count, known[0].cells).float(), known[0].grid)
-    cells = known[0].cells if known[0].cells > 1 or calls[0].is_attention else len(calls)  # or one weight per call
+        return Mask.of(_joined([call.values for call in calls], count, cells).float(), known[0].grid)
+    if cells <= 1 and not calls[0].is_attention:
+        cells = len(calls)  # each call gives one weight
     return replace(_rows(calls, count, cells), in_windows=in_windows)
 
 
 def as_stream(mask: Mask) -> Tensor:
-    """[N, values], in the order in which the site's calls take them."""
+    """Flatten a mask to [N, values], in the order in which the site's calls take them."""
     if mask.growing:
         return mask.values[:, torch.ones_like(mask.visible[0]).tril()]
-    return (
-        torch.cat([layer.values.flatten(1) for layer in mask.by_layer()], 1) if mask.layers else mask.values.flatten(1)
-    )
+    if mask.layers:
+        return torch.cat([layer.values.flatten(1) for layer in mask.by_layer()], 1)
+    return mask.values.flatten(1)
 
 
 def _layer(kind: str, call: Weights, count: int) -> Layer | None:
-    shape, grid = call.values.shape, None
+    shape = call.values.shape
+    grid = None
     if call.is_attention:
         cells = shape[-1]
     elif kind == "spatial":
-        if len(shape) < 2 + (count > 1):
+        fewest_axes = 3 if count > 1 else 2
+        if len(shape) < fewest_axes:
             return None
-        cells, grid = shape[-2] * shape[-1], (shape[-2], shape[-1])
+        cells = shape[-2] * shape[-1]
+        grid = (shape[-2], shape[-1])
     else:
-        sides = [side for side in (shape[0] // count, *shape[1:]) if side > 1] if shape else []
-        cells = sides[-1] if sides else 1
-    return Layer(call.values.numel() // count // cells, cells, grid) if cells else None
+        sample_sides = (shape[0] // count, *shape[1:]) if shape else ()
+        long_sides = [side for side in sample_sides if side > 1]
+        cells = long_sides[-1] if long_sides else 1
+    if not cells:
+        return None
+    rows = call.values.numel() // count // cells
+    return Layer(rows, cells, grid)
 
 
 def _uneven(calls: Sequence[Weights], layers: tuple[Layer, ...], count: int) -> Mask:
-    widest, values, visible = max(layer.cells for layer in layers), [], []
+    widest = max(layer.cells for layer in layers)
+    values: list[Tensor] = []
+    visible: list[Tensor] = []
     for call, layer in zip(calls, layers, strict=True):
-        values.append(F.pad(call.values.reshape(count, -1, layer.cells).float(), (0, widest - layer.cells)))
-        visible.append(F.pad(_allowed(call).reshape(count, -1, layer.cells), (0, widest - layer.cells)))
+        padding = (0, widest - layer.cells)
+        values.append(F.pad(call.values.reshape(count, -1, layer.cells).float(), padding))
+        visible.append(F.pad(_allowed(call).reshape(count, -1, layer.cells), padding))
     return Mask(torch.cat(values, 1), torch.cat(visible, 1), layers=layers)
 
 
@@ -82,8 +94,10 @@ def _temporal(calls: Sequence[Weights], count: int, frames: int) -> Mask | None:
             return len(shape) <= 2
         return 2 <= len(shape) <= 4 and shape[-1] == frames and (len(shape) == 2 or shape[-2] in (1, frames))
 
-    fits = shapes in ([(count,)] * frames, [(count * frames,)]) or all(map(is_rows, shapes))
-    return _rows(calls, count, frames) if fits else None
+    is_a_weight_per_frame = shapes in ([(count,)] * frames, [(count * frames,)])
+    if is_a_weight_per_frame or all(map(is_rows, shapes)):
+        return _rows(calls, count, frames)
+    return None
 
 
 def _rows(calls: Sequence[Weights], count: int, cells: int) -> Mask:
@@ -114,6 +128,8 @@ def _causal_or_all(values: Tensor) -> Tensor:
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Without the trailing ones that a mask has for broadcasting."""
+    """Drop the trailing ones that a mask has for broadcasting."""
     shape = tuple(shape)
-    return _squeezed(shape[:-1]) if len(shape) > 1 and shape[-1] == 1 else shape
+    while len(shape) > 1 and shape[-1] == 1:
+        shape = shape[:-1]
+    return shape

@@ -21,14 +21,14 @@ def plainly() -> Iterator[None]:
     with ExitStack() as restore:
         restore.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
-        if "torch._dynamo" in sys.modules:  # or nothing was compiled, and importing it takes seconds
+        if "torch._dynamo" in sys.modules:  # Otherwise nothing was compiled, and importing it takes seconds.
             restore.enter_context(torch.compiler.set_stance("force_eager"))
         yield
 
 
 @contextmanager
 def whole_graph(model: nn.Module) -> Iterator[None]:
-    """Run the forward pass within it.
+    """Keep the whole graph of a forward pass that runs within it, so that its gradients can be trusted.
 
     Activation checkpointing would run parts again during the backward pass, when no hook is there to impose a mask.
     cuDNN's recurrent layers give no gradient in eval mode.
@@ -49,7 +49,7 @@ def whole_graph(model: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def prepared(model: nn.Module) -> Iterator[None]:
-    """For a built-in explainer: in eval mode, and with no gradient for the weights."""
+    """Lend the model to a built-in explainer: in eval mode, and with no gradient for the weights."""
     with borrowed(model, with_weights=False), whole_graph(model.eval()):
         for parameter in model.parameters():
             parameter.requires_grad = False  # or every layer would keep its input
@@ -63,7 +63,7 @@ def why_hidden(model: nn.Module) -> str | None:
 
 
 def why_no_gradient(model: nn.Module, values: Tensor) -> str | None:
-    """If none leads from the model's scores back to `values`."""
+    """Say why no gradient leads from the model's scores back to `values`. Return None if one does."""
     watched = values.detach().requires_grad_(values.is_floating_point())
     with prepared(model), torch.enable_grad():
         with _Stops() as stops:
@@ -83,7 +83,7 @@ class _Stops(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not torch.is_grad_enabled():
-            self.without_gradients |= any(isinstance(each, Tensor) and each.ndim > 1 for each in args)
+            self.without_gradients |= any(isinstance(argument, Tensor) and argument.ndim > 1 for argument in args)
         return function(*args, **(kwargs or {}))
 
 
@@ -104,14 +104,18 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
     classes = [(module, type(module)) for module in model.modules()]
     # A module keeps its attributes, hooks and children in dictionaries, and torch its global hooks.
     holders = [vars(module) for module in model.modules()]
-    holders += [value for holder in holders for value in holder.values() if type(value) in (dict, OrderedDict)]
-    holders += [v for name, v in vars(nn.modules.module).items() if name.startswith("_global_") and isinstance(v, dict)]
+    for attributes in list(holders):
+        holders += [value for value in attributes.values() if type(value) in (dict, OrderedDict)]
+    for name, value in vars(nn.modules.module).items():
+        if name.startswith("_global_") and isinstance(value, dict):
+            holders.append(value)
     contents = [(holder, dict(holder)) for holder in holders]
-    tensors = [
-        (t, t.detach().clone() if with_weights or not isinstance(t, nn.Parameter) else t.data, t.requires_grad, t.grad)
-        for t in (*model.parameters(), *model.buffers())
-        if t.is_leaf
-    ]
+    tensors = []
+    for tensor in (*model.parameters(), *model.buffers()):
+        if tensor.is_leaf:
+            needs_a_copy = with_weights or not isinstance(tensor, nn.Parameter)
+            values = tensor.detach().clone() if needs_a_copy else tensor.data
+            tensors.append((tensor, values, tensor.requires_grad, tensor.grad))
     try:
         with torch.set_grad_enabled(torch.is_grad_enabled()):
             yield
@@ -122,14 +126,18 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
             holder.clear()
             holder.update(before)
         for tensor, values, requires_grad, gradient in tensors:
-            tensor.data, tensor.requires_grad, tensor.grad = values, requires_grad, gradient
+            tensor.data = values
+            tensor.requires_grad = requires_grad
+            tensor.grad = gradient
 
 
 @contextmanager
 def hooked(modules: Iterable[nn.Module], after: Any = None, before: Any = None, **options: Any) -> Iterator[None]:
-    """Forward hooks on each module that takes any: TorchScript doesn't."""
+    """Put forward hooks on each module that takes any. TorchScript doesn't."""
     with ExitStack() as hooks:
-        for module in (each for each in modules if not isinstance(each, torch.jit.ScriptModule)):
+        for module in modules:
+            if isinstance(module, torch.jit.ScriptModule):
+                continue
             if before:
                 hooks.enter_context(module.register_forward_pre_hook(before))
             if after:

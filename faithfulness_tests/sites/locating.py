@@ -18,10 +18,11 @@ from faithfulness_tests.sites.tracing.trace import Trace, last_axis
 
 
 def as_declared(site: Site, mask: Mask, shape: Sequence[int], features: Features) -> Places | None:
-    """What the names "spatial" and "temporal" say, for an input of that shape."""
+    """Return the places that the name "spatial" or "temporal" declares, for an input of that shape."""
     rank = len(shape)
     if form_of(site.kind, features) == "temporal":
-        return Places((1,), (shape[1],)) if mask.values.shape[2] == shape[1] and not mask.layers else None
+        has_a_cell_per_frame = mask.values.shape[2] == shape[1] and not mask.layers
+        return Places((1,), (shape[1],)) if has_a_cell_per_frame else None
     if mask.grid and features.axes == 3:
         is_volume = len(mask.sides) >= 3 and min(mask.sides[-3:]) > 1
         return Places(tuple(range(rank - 3, rank)), mask.sides[-3:]) if is_volume else None
@@ -31,15 +32,19 @@ def as_declared(site: Site, mask: Mask, shape: Sequence[int], features: Features
 def as_used(
     site: Site, cells: int, model: nn.Module, inputs: Any, forward: Forward, features: Features
 ) -> Places | None:
-    """Each of its so many cells lies where that does which it weighs."""
-    trace, count, calls = Trace(features.values(inputs)), count_of(inputs), list[Weights]()
+    """Trace one pass to place a site that has so many `cells`. Each cell lies in the same place as what it weighs."""
+    trace = Trace(features.values(inputs))
+    count = count_of(inputs)
+    calls: list[Weights] = []
 
     def mark(weights: Weights) -> Tensor:
-        values, earlier = weights.values, sum(each.values.numel() for each in calls) // count
+        values = weights.values
+        earlier = sum(call.values.numel() for call in calls) // count
         calls.append(weights)
         if values.shape[-1:] == (cells,) and values.numel() > count:
             return trace.marked(values, last_axis(values), cells)
-        numbers = (torch.arange(values.numel()) % (values.numel() // count) + earlier) % cells
+        per_sample = values.numel() // count
+        numbers = (torch.arange(values.numel()) % per_sample + earlier) % cells
         return trace.marked(values, numbers.view(values.shape), cells)
 
     traced = features.with_values(inputs, trace.values)
@@ -47,4 +52,6 @@ def as_used(
         run(model, [site], traced, count, {}, forward, features=features, on_read=mark)
     places = traced_places(trace.weighed(list(range(len(calls)))), trace.sides)
     # Nobody draws an attention without its keys, but other weights are drawn as they come. `placement` judges that.
-    return places if not places or all(each.is_attention for each in calls) else places.in_own_order()
+    if not places or all(call.is_attention for call in calls):
+        return places
+    return places.in_own_order()

@@ -41,17 +41,24 @@ class Site:
         parts = NAME.fullmatch(name)
         assert parts  # anything is a path
         if name in modules:  # a module's own name may hold any character
-            path, function, number, indices = name, None, None, ()
+            path = name
+            function = number = None
+            indices = ()
         else:
-            path, function, number = parts["path"], parts["function"], parts["number"]
+            path = parts["path"]
+            function = parts["function"]
+            number = parts["number"]
             indices = tuple(_index(text, name) for text in re.findall(r"\[(.*?)\]", parts["indices"]))
-        matches = [modules[path]] if path in modules and (path or function) else _matching(modules, kind, path, name)
+        is_one_module = path in modules and (path or function)
+        matches = [modules[path]] if is_one_module else _matching(modules, kind, path, name)
         if any(isinstance(module, torch.jit.ScriptModule) for module in matches):
             raise BadInput(
                 f"The {kind} site {name!r} lies in TorchScript, where no mask can be imposed. Don't script it."
             )
         if not function and all(type(module).forward is nn.MultiheadAttention.forward for module in matches):
-            function, indices = ATTENTION, ()  # the weights that it returns are only a report
+            # The weights that it returns are only a report.
+            function = ATTENTION
+            indices = ()
         run = int(parts["run"]) if parts["run"] and name not in modules else None
         return cls(kind, name, frozenset(matches), function, int(number) if number else None, indices, run)
 
@@ -67,14 +74,19 @@ class Site:
 
 
 def named_modules(model: nn.Module) -> dict[str, nn.Module]:
-    """By their names in the model, and as they were before torch.compile. The root is ""."""
-    given = dict(model.named_modules(remove_duplicate=False))
-    return given | {".".join(part for part in name.split(".") if part != COMPILED): m for name, m in given.items()}
+    """Return the modules by their names in the model, and also by those before torch.compile. The root is ""."""
+    by_name = dict(model.named_modules(remove_duplicate=False))
+    by_uncompiled_name = {_uncompiled(name): module for name, module in by_name.items()}
+    return by_name | by_uncompiled_name
+
+
+def _uncompiled(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part != COMPILED)
 
 
 def _matching(modules: dict[str, nn.Module], kind: str, path: str, name: str) -> list[nn.Module]:
     pattern = re.compile(".*".join(map(re.escape, path.split("*"))), re.S)
-    matches = [module for each, module in modules.items() if each and pattern.fullmatch(each)]
+    matches = [module for module_name, module in modules.items() if module_name and pattern.fullmatch(module_name)]
     try:
         if not matches:
             require_known(f"{kind} site", path, list(filter(None, modules)))

@@ -37,20 +37,21 @@ def run(
     features: Features = Unstated(),  # noqa: B008
     on_read: OnRead = lambda weights: weights.values,
 ) -> tuple[Any, dict[str, Mask]]:
-    """What the model returns for `count` samples with `imposed` in place of its masks, and its other masks."""
+    """Run `count` samples with `imposed` in place of the model's masks. Return its result, and its other masks."""
     taps = [
         _Tap(site, form_of(site.kind, features), count, inputs, imposed.get(site.kind), on_site, on_read)
         for site in sites
     ]
-    of_calls = [site for site in sites if site.function]
-    watch = Watch(model, {str(site.function) for site in of_calls}, [tap.listen for tap in taps])
+    function_sites = [site for site in sites if site.function]
+    watch = Watch(model, {str(site.function) for site in function_sites}, [tap.listen for tap in taps])
     with ExitStack() as hooks:
         hooks.enter_context(whole_graph(model) if torch.is_grad_enabled() else plainly())
         for tap in taps:
-            for module in () if tap.site.function else tap.site.modules:
-                hooks.enter_context(module.register_forward_hook(tap.hook(watch)))
-        if of_calls or any(tap.form != "spatial" and tap.remaining is None for tap in taps):
-            hooks.enter_context(watch.within(module for site in of_calls for module in site.modules))
+            if not tap.site.function:
+                for module in tap.site.modules:
+                    hooks.enter_context(module.register_forward_hook(tap.hook(watch)))
+        if function_sites or any(tap.form != "spatial" and tap.remaining is None for tap in taps):
+            hooks.enter_context(watch.within(module for site in function_sites for module in site.modules))
         returned = forward(model, each_tensor(Tensor.clone, inputs))  # the model may change them in place
     for tap in taps:
         tap.require_all_taken()
@@ -63,7 +64,7 @@ def form_of(kind: str, features: Features) -> str:
 
 
 class _Tap:
-    """One site during one pass. However the site splits its mask among calls, each call takes the next values."""
+    """A tap serves one site in one pass. However the site splits its mask among calls, each takes the next values."""
 
     def __init__(
         self,
@@ -75,9 +76,14 @@ class _Tap:
         on_site: Callable[[], object],
         on_read: OnRead,
     ) -> None:
-        self.site, self.form, self.count, self.on_site = site, form, count, on_site
+        self.site = site
+        self.form = form
+        self.count = count
+        self.on_site = on_site
         self.frames = largest(inputs).shape[1] if form == "temporal" else 0
-        self.on_read, self.runs, self.calls = on_read, 0, list[Weights]()
+        self.on_read = on_read
+        self.runs = 0
+        self.calls: list[Weights] = []
         self.remaining = None if imposed is None else layouts.as_stream(imposed)
 
     def listen(self, call: Call) -> Visit | None:
@@ -115,50 +121,66 @@ class _Tap:
                 "never runs. Name a submodule that the model calls, as module(x) and not "
                 f"module.forward(x), and that returns {shapes}."
             )
-        if (mask := layouts.as_mask(self.form, self.calls, self.count, self.frames)) is None:
-            found = ", ".join(dict.fromkeys(str(list(call.values.shape)) for call in self.calls))
+        mask = layouts.as_mask(self.form, self.calls, self.count, self.frames)
+        if mask is None:
+            given_shapes = ", ".join(dict.fromkeys(str(list(call.values.shape)) for call in self.calls))
             frames = f" of T={self.frames} frames" if self.frames else ""
             raise self.site.is_wrong(
-                f"gives shape {found} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
+                f"gives shape {given_shapes} in {len(self.calls)} call(s), for N={self.count} samples{frames}. "
                 f"The shapes allowed: {shapes}."
             )
-        return mask if self.calls[1:] else replace(mask, sides=tuple(self.calls[0].values.shape[1:]))
+        if len(self.calls) > 1:
+            return mask
+        return replace(mask, sides=tuple(self.calls[0].values.shape[1:]))
 
     def _within(self, whole: Any, indices: Sequence[Any], known: Callable[[Tensor], Weights]) -> Any:
-        """`whole`, of which the part at `indices` has been visited."""
+        """Visit the part of `whole` at `indices`, and return `whole` with the result in that part's place."""
         if not indices:
             if not isinstance(whole, Tensor):
-                hint = f" Name the element that is the mask, as in '{self.site.name}[1]'."
-                hint = hint if isinstance(whole, tuple | list | Mapping) else ""
+                hint = ""
+                if isinstance(whole, tuple | list | Mapping):
+                    hint = f" Name the element that is the mask, as in '{self.site.name}[1]'."
                 raise self.site.is_wrong(f"returns {describe(whole)}, not a tensor.{hint}")
             return self._visit(known(whole))
         index = indices[0]
         try:
             if isinstance(whole, Tensor) == isinstance(index, int | str):  # of a tensor, [1] would be a sample
                 raise IndexError
-            index = list(whole)[index] if isinstance(whole, Mapping) and index not in whole else index
+            if isinstance(whole, Mapping) and index not in whole:
+                index = list(whole)[index]
             part = whole[index]
             if isinstance(part, Tensor) and not part.numel():
                 raise IndexError
         except (LookupError, TypeError):
             lacking = f"element {indices[0]}" if isinstance(indices[0], int | str) else "such slice"
             raise self.site.is_wrong(f"returns {describe(whole)}, which has no {lacking}.") from None
-        if (visited := self._within(part, indices[1:], known)) is part:
+        visited = self._within(part, indices[1:], known)
+        if visited is part:
             return whole
-        mutable = list(whole) if isinstance(whole, tuple) else whole
-        changed = whole.clone() if isinstance(whole, Tensor) else copy.copy(mutable)
-        changed[index] = visited
-        return getattr(type(whole), "_make", type(whole))(changed) if isinstance(whole, tuple) else changed
+        return _with_part(whole, index, visited)
 
     def _visit(self, weights: Weights) -> Tensor:
         self.on_site()
-        own = weights.values
+        learned = weights.values
         if self.remaining is None:
-            self.calls.append(replace(weights, values=own.clone()))  # the model may go on to change it in place
+            self.calls.append(replace(weights, values=learned.clone()))  # the model may go on to change it in place
             return self.on_read(weights)
-        self.calls.append(Weights(own.new_empty(0)))
-        width = own.numel() // self.count
+        self.calls.append(Weights(learned.new_empty(0)))
+        width = learned.numel() // self.count
         if width > self.remaining.shape[1]:
             raise NotImposed(f"{self.site} runs more often, or on more cells, than when its mask was read.")
-        taken, self.remaining = self.remaining[:, :width], self.remaining[:, width:]
-        return taken.to(own.dtype).clone(memory_format=torch.contiguous_format).view(own.shape)
+        taken = self.remaining[:, :width]
+        self.remaining = self.remaining[:, width:]
+        return taken.to(learned.dtype).clone(memory_format=torch.contiguous_format).view(learned.shape)
+
+
+def _with_part(whole: Any, index: Any, part: Any) -> Any:
+    """Return a copy of a tensor or a container, with `part` at `index`."""
+    if isinstance(whole, tuple):
+        elements = list(whole)
+        elements[index] = part
+        rebuild = getattr(type(whole), "_make", type(whole))  # a named tuple is built by `_make`
+        return rebuild(elements)
+    changed = whole.clone() if isinstance(whole, Tensor) else copy.copy(whole)
+    changed[index] = part
+    return changed

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,7 +45,14 @@ class Operation:
 
     def of(self, name: str) -> Traced:
         given = self.arguments.get(name)
-        return (isinstance(given, Tensor) and self.traced(given)) or Traced({})
+        traced = self.traced(given) if isinstance(given, Tensor) else None
+        return traced or Traced({})
+
+
+class _Operand(NamedTuple):
+    origin: Origin
+    size: int
+    depth: int
 
 
 def result_of(operation: Operation) -> Traced | None:
@@ -70,53 +77,72 @@ def result_of(operation: Operation) -> Traced | None:
 
 def _elementwise(operation: Operation, operands: list[Tensor]) -> Traced | None:
     """The operand that tells most places apart decides. Of equals it is the nearest to the input: a residual."""
-    axes, found = operation.result.ndim, list[tuple[Origin, int, int]]()
+    axes = operation.result.ndim
+    sources: list[_Operand] = []
     for operand in operands:
         if traced := operation.traced(operand):
             origin = {key: plane[(None,) * (axes - plane.ndim)] for key, plane in traced.origin.items()}
-            found.append((origin, operand.numel(), traced.depth))
-    if len(found) < 2:
-        return Traced(found[0][0], found[0][2]) if found else None
-    unused: Origin = {}
-    for own, _, _ in found:
-        if not any(operation.weighs(own, other) for other, _, _ in found if other is not own):
-            unused |= _cells(own)
-    origin, _, depth = max(found, key=lambda each: (count_of_places(each[0]), len(each[0]), each[1], -each[2]))
-    return Traced(_places(origin) | unused, depth)
+            sources.append(_Operand(origin, operand.numel(), traced.depth))
+    if not sources:
+        return None
+    if len(sources) == 1:
+        return Traced(sources[0].origin, sources[0].depth)
+    unused_cells: Origin = {}
+    for source in sources:
+        others = [other.origin for other in sources if other is not source]
+        if not any(operation.weighs(source.origin, other) for other in others):
+            unused_cells |= _cells(source.origin)
+    deciding = max(sources, key=_precedence)
+    return Traced(_places(deciding.origin) | unused_cells, deciding.depth)
+
+
+def _precedence(operand: _Operand) -> tuple[int, int, int, int]:
+    return count_of_places(operand.origin), len(operand.origin), operand.size, -operand.depth
 
 
 def _product(operation: Operation, left: str, right: str) -> Traced:
     """It lies where its rows do, as attention's result lies at its queries. If those lie nowhere, its columns count."""
-    rows, columns, sides = operation.of(left), operation.of(right), operation.sides
+    rows = operation.of(left)
+    columns = operation.of(right)
+    sides = operation.sides
+    is_vector = right == "vec"
     first = rows.origin
-    second = {key: plane[:, None] if right == "vec" else plane for key, plane in columns.origin.items()}
-    for own, other, free in ((first, second, -1), (second, first, -2)):
-        if _cells(own):
-            operation.weighs(own, {key: plane.mT for key, plane in merged(other, [free], sides).items()})
-    first, second = merged(first, [-1], sides), merged(second, [-2], sides)
-    origin = first if count_of_places(first) or (first and not count_of_places(second)) else second
-    depth = rows.depth if origin is first else columns.depth
-    return Traced({key: plane[..., 0] if right == "vec" else plane for key, plane in origin.items()}, depth)
+    second = {key: plane[:, None] if is_vector else plane for key, plane in columns.origin.items()}
+    for factor, other, free_axis in ((first, second, -1), (second, first, -2)):
+        if _cells(factor):
+            weighed = {key: plane.mT for key, plane in merged(other, [free_axis], sides).items()}
+            operation.weighs(factor, weighed)
+    first = merged(first, [-1], sides)
+    second = merged(second, [-2], sides)
+    rows_decide = count_of_places(first) or (first and not count_of_places(second))
+    origin = first if rows_decide else second
+    depth = rows.depth if rows_decide else columns.depth
+    return Traced({key: plane[..., 0] if is_vector else plane for key, plane in origin.items()}, depth)
 
 
 def _moved(operation: Operation) -> Traced:
     """The operation itself moves the coordinates. If the input sets its indices, only what they can't change holds."""
     arguments = operation.arguments
     data = tensors_in([arguments.get(name) for name in MOVED])
-    sources = {id(tensor): traced for tensor in data if (traced := operation.traced(tensor))}
+    sources: dict[int, Traced] = {}
+    for tensor in data:
+        if traced := operation.traced(tensor):
+            sources[id(tensor)] = traced
     indices = tensors_in([arguments.get(name) for name in ("index", "indices")])
     chosen = {id(index) for index in indices if index.dtype != torch.bool and operation.traced(index)}
 
     def moved(key: int, zeroed: bool) -> Tensor:
         def plane(tensor: Tensor) -> Tensor:
-            own = sources[id(tensor)].origin.get(key) if id(tensor) in sources else None
-            return (torch.tensor(torch.nan) if own is None else own).expand(tensor.shape).clone()
+            planes = sources[id(tensor)].origin if id(tensor) in sources else {}
+            coordinates = planes[key] if key in planes else torch.tensor(torch.nan)
+            return coordinates.expand(tensor.shape).clone()
 
         def index(tensor: Tensor) -> Tensor:
             return (tensor * 0 if zeroed and id(tensor) in chosen else tensor).cpu()
 
-        given = {name: each_tensor(plane if name in MOVED else index, own) for name, own in arguments.items()}
-        given |= {"value": torch.nan} if "value" in given else {}
+        given = {name: each_tensor(plane if name in MOVED else index, value) for name, value in arguments.items()}
+        if "value" in given:
+            given["value"] = torch.nan
         return tensors_in(_called(operation.function, given))[0]
 
     origin = {}
@@ -125,20 +151,25 @@ def _moved(operation: Operation) -> Traced:
         other = moved(key, zeroed=True) if chosen else plane
         if other is plane or not (plane - other).nan_to_num().any():
             origin[key] = compact(plane)
-    return Traced(known(origin), min((traced.depth for traced in sources.values()), default=0))
+    depth = min((traced.depth for traced in sources.values()), default=0)
+    return Traced(known(origin), depth)
 
 
 def _called(function: Any, given: dict[str, Any]) -> Any:
-    schema = [each for each in function._schema.arguments if each.name in given and not each.is_out]
-    named = {each.name: given[each.name] for each in schema if each.kwarg_only}
-    return function(*(given[each.name] for each in schema if not each.kwarg_only), **named)
+    schema = [argument for argument in function._schema.arguments if argument.name in given and not argument.is_out]
+    positional = [given[argument.name] for argument in schema if not argument.kwarg_only]
+    named = {argument.name: given[argument.name] for argument in schema if argument.kwarg_only}
+    return function(*positional, **named)
 
 
 def _of_first_argument(operation: Operation) -> Traced:
     """Convolutions and pooling lie evenly over their source. Otherwise an axis is kept as it is, or summed over."""
     first = next(iter(operation.arguments))
-    source, traced, shape = operation.arguments[first], operation.of(first), operation.result.shape
-    name, origin, sides = operation.name, traced.origin, operation.sides
+    source = operation.arguments[first]
+    traced = operation.of(first)
+    origin = traced.origin
+    shape = operation.result.shape
+    name = operation.name
     if not origin:
         return traced
     if re.search(r"_pad(_nd|\dd)$", name):
@@ -146,18 +177,23 @@ def _of_first_argument(operation: Operation) -> Traced:
         padded = {key: F.pad(plane.expand(source.shape), amounts, value=torch.nan) for key, plane in origin.items()}
         return Traced(known({key: compact(plane) for key, plane in padded.items()}), traced.depth)
     if len(shape) < source.ndim:
-        summed = [axis % source.ndim for axis in torch.tensor(operation.arguments.get("dim") or [0]).flatten().tolist()]
+        dims = torch.tensor(operation.arguments.get("dim") or [0]).flatten().tolist()
+        summed = [axis % source.ndim for axis in dims]
         if "dim" not in operation.arguments or len(shape) + len(summed) != source.ndim:
             return Traced({})
-        origin = merged(origin, summed, sides)
+        origin = merged(origin, summed, operation.sides)
         return Traced({key: plane.squeeze(summed) for key, plane in origin.items()}, traced.depth)
     if len(shape) > source.ndim:
         return Traced({})
     changed = [axis for axis, side in enumerate(shape) if side != source.shape[axis]]
     is_convolution = "convolution" in name
-    spread = [axis for axis in changed if shape[axis] > 1] if re.search("convolution|pool|upsample", name) else []
-    spread = [axis for axis in spread if axis > 1 or not is_convolution]
-    origin = merged(origin, {*changed, *([1] if is_convolution else [])} - {*spread}, sides)
+    mixed = set(changed)
+    if is_convolution:
+        mixed.add(1)  # it sums over the channels, even if their number stays
+    spread: list[int] = []
+    if re.search("convolution|pool|upsample", name):
+        spread = [axis for axis in changed if shape[axis] > 1 and (axis > 1 or not is_convolution)]
+    origin = merged(origin, mixed - set(spread), operation.sides)
     for axis in spread:
         origin = known({key: resampled(plane, axis, shape[axis]) for key, plane in origin.items()})
     return Traced(origin, traced.depth)
