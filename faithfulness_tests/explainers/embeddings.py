@@ -20,7 +20,7 @@ Change = Callable[[int, Table], Tensor | None]  # for the first, second, … tab
 
 @contextmanager
 def embeddings_changed(tokens: Tensor, change: Change) -> Iterator[Tensor]:
-    """Gives the tokens to run. Each is replaced wherever it is looked up: padded, shifted, or a second time."""
+    """Yield the tokens to run. Each one's embedding changes wherever it is looked up: padded, shifted, or again."""
     trace = Trace(tokens, tokens_only=True)
     with trace, _Lookups(trace, tokens, change):
         yield trace.values
@@ -33,45 +33,61 @@ def why_not_embedded(model: nn.Module) -> str:
 class _Lookups(TorchFunctionMode):
     def __init__(self, trace: Trace, tokens: Tensor, change: Change) -> None:
         super().__init__()
-        self.trace, self.tokens, self.change = trace, tokens, change
+        self.trace = trace
+        self.tokens = tokens
+        self.change = change
         self.tables: dict[int, tuple[Tensor, Tensor | None]] = {}  # holds each weight, so that no id is used twice
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        found = function(*args, **(kwargs or {}))
-        if function is not F.embedding or not (where := self._where(args[0])):
-            return found
-        weight, (is_token, place) = args[1], where
+        result = function(*args, **(kwargs or {}))
+        if function is not F.embedding:
+            return result
+        where = self._where(args[0])
+        if not where:
+            return result
+        is_token, place = where
+        weight = args[1]
         if id(weight) not in self.tables:
             changed = self.change(len(self.tables), lambda tokens: function(tokens, *args[1:], **(kwargs or {})))
             self.tables[id(weight)] = weight, changed
         changed = self.tables[id(weight)][1]
-        return found if changed is None else changed[place].where(is_token[..., None], found)
+        if changed is None:
+            return result
+        return changed[place].where(is_token[..., None], result)
 
     def _where(self, indices: Tensor) -> tuple[Tensor, tuple[Tensor, ...]] | None:
-        """Which of them are tokens, and each one's place among those. Positions may be computed from tokens too."""
-        origin, sides = self.trace.origin(indices), self.tokens.shape
+        """Tell which indices are tokens, and each one's place among those, or return None if they are no tokens.
+
+        Their values are compared too, since positions may also be computed from tokens.
+        """
+        origin = self.trace.origin(indices)
+        sides = self.tokens.shape
         if origin is None or any(side > 1 and axis not in origin for axis, side in enumerate(sides)):
             return None
         planes = [origin.get(axis, torch.zeros(())).expand(indices.shape) for axis in range(len(sides))]
         stacked = torch.stack(planes).to(indices.device)
-        is_token, place = stacked.isfinite().all(0), tuple(stacked.nan_to_num().long())
+        is_token = stacked.isfinite().all(0)
+        place = tuple(stacked.nan_to_num().long())
         return (is_token, place) if (self.tokens[place] == indices)[is_token].all() else None
 
 
 class OverEmbeddings(nn.Module):
-    """A classifier of one sample's tokens, as a function of their embeddings less those of `blank`.
+    """It makes a classifier of one sample's tokens a function of their embeddings, less those of `blank`.
 
     So a method that starts from zero starts from the blank tokens. Several tables' embeddings lie side by side.
     """
 
     def __init__(self, classifier: nn.Module, tokens: Tensor, blank: Tensor | None) -> None:
         super().__init__()
-        self.unbound, self.tokens = classifier, tokens
-        tables = self._tables(remembered(classifier, "tables", lambda: len(self._tables(None))))
+        self.unbound = classifier
+        self.tokens = tokens
+        table_count = remembered(classifier, "tables", lambda: len(self._tables(None)))
+        tables = self._tables(table_count)
         with torch.no_grad():
-            own = [table(tokens) for table in tables]
+            embeddings = [table(tokens) for table in tables]
             self.origin = 0.0 if blank is None else torch.cat([table(blank) for table in tables], -1)
-        self.own, self.widths = torch.cat(own, -1) - self.origin, [each.shape[-1] for each in own]
+        self.own = torch.cat(embeddings, -1) - self.origin
+        self.widths = [part.shape[-1] for part in embeddings]
 
     def forward(self, offsets: Tensor) -> Tensor:
         parts = dict(enumerate((offsets + self.origin).split(self.widths, -1)))

@@ -34,7 +34,7 @@ from faithfulness_tests.sites.masks import Accounts, Mask
 
 @cache
 def built_in() -> dict[str, Any]:
-    return {each.traits.name: each for each in defined_in("explainers/methods/*.py") if hasattr(each, "traits")}
+    return {method.traits.name: method for method in defined_in("explainers/methods/*.py") if hasattr(method, "traits")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Explainer:
 
     @property
     def is_users_function(self) -> bool:
-        """It takes the model and the inputs as they are. All others have traits."""
+        """A user's function takes the model and the inputs as they are. All other methods have traits."""
         return not (self.built_in or is_of_a_library(self.method) or isinstance(self.method, GivenMaps))
 
     @property
@@ -76,7 +76,7 @@ class Explainer:
         return Traits() if self.is_users_function else self.function.traits
 
     def explain(self, engine: Runner, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
-        """Signed, with a weight per place. `own` are the model's outputs, unless its weights are a control's."""
+        """Make signed maps, with a weight per place. `own` are the model's outputs, unless it is a control."""
         accounts = Accounts()
         if self.traits.reads == "inputs":
             maps = self._checked(self.method(engine, cuts, classes), cuts)
@@ -86,13 +86,13 @@ class Explainer:
             for bound, rows in parts:
                 maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
         accounts.passes += len(engine.asked)
-        weights = torch.stack([one.flatten().to(classes.device) for one in maps])[:, None]
+        weights = torch.stack([sample_map.flatten().to(classes.device) for sample_map in maps])[:, None]
         visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
         grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
         return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
 
     def layer_read(self, engine: Runner, cut: Cut) -> str:
-        """In words. Empty for a method that reads none."""
+        """Say in words which layer the method reads. The text is empty for a method that reads none."""
         if self.is_users_function or not _takes(self.function, "layer"):
             return ""
         bound = Bound(engine, cut.inputs, cut, own=torch.zeros(0))
@@ -101,18 +101,13 @@ class Explainer:
 
     def _maps(self, engine: Runner, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
         if self.is_users_function:
-            given, rows = bound.for_function(), list[int]()
-
-            def count(_: nn.Module, arguments: Any, named: Any, __: Any) -> None:
-                rows.extend(len(each) for each in tensors_in([arguments, named])[:1] if each.ndim)
-
-            with borrowed(bound.unbound), hooked([bound.unbound], count, with_kwargs=True):
-                maps = self.method(given, each_tensor(Tensor.clone, bound.inputs), classes.clone())
-            accounts.passes += sum(rows) or math.nan  # it may have called only the model's parts
-            return self._checked(maps, cuts)
-        cut, intact = cuts[0], cuts[0].features.values(bound.inputs)
-        if self.traits.reads == "embeddings" and (why := cut.features.why_no_gradient(cut.inputs)):
-            raise NotApplicable(why)
+            return self._users_maps(bound, classes, cuts, accounts)
+        cut = cuts[0]
+        intact = cut.features.values(bound.inputs)
+        if self.traits.reads == "embeddings":
+            why = cut.features.why_no_gradient(cut.inputs)
+            if why:
+                raise NotApplicable(why)
         if self.traits.reads == "embeddings" and self.traits.by_removal and not cut.features.can_be_blanked:
             switches = OverSwitches(engine, cut)
             return self._checked(self._computed(switches, switches.all_on, classes, switches.cut), cuts)
@@ -121,7 +116,8 @@ class Explainer:
         if not intact.is_floating_point() and self.traits.reads == "embeddings":
             network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
             values = network.own
-        with unchanged(network, values, None if bound.own is None else bound.scores(bound.own), lambda: bound(intact)):
+        own_scores = None if bound.own is None else bound.scores(bound.own)
+        with unchanged(network, values, own_scores, lambda: bound(intact)):
             before = bound.lasting.passes
             maps = self._computed(network, values, classes, cut)
             accounts.passes += max(bound.lasting.passes - before, len(cuts))  # LRP runs a rewritten model
@@ -130,6 +126,20 @@ class Explainer:
         if isinstance(network, OverEmbeddings) and maps.shape == values.shape:
             return self._checked(maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1), cuts)
         return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
+
+    def _users_maps(self, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
+        model = bound.for_function()
+        batch_sizes: list[int] = []
+
+        def count(_: nn.Module, arguments: Any, named: Any, __: Any) -> None:
+            tensors = tensors_in([arguments, named])
+            if tensors and tensors[0].ndim:
+                batch_sizes.append(len(tensors[0]))
+
+        with borrowed(bound.unbound), hooked([bound.unbound], count, with_kwargs=True):
+            maps = self.method(model, each_tensor(Tensor.clone, bound.inputs), classes.clone())
+        accounts.passes += sum(batch_sizes) or math.nan  # it may have called only the model's parts
+        return self._checked(maps, cuts)
 
     def _computed(self, network: nn.Module, values: Tensor, classes: Tensor, cut: Cut) -> Tensor:
         given = {"layer": self.layer, "steps": self.steps, "cut": cut}
@@ -140,51 +150,66 @@ class Explainer:
             if "inplace operation" in str(error):  # the model overwrites what its gradient needs
                 with saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
                     return self.function(network, values, classes, **options)
-            if re.search("grad|graph|derivative", str(error)) and (why := why_no_gradient(network, values)):
-                raise NotApplicable(why) from error
+            if re.search("grad|graph|derivative", str(error)):
+                why = why_no_gradient(network, values)
+                if why:
+                    raise NotApplicable(why) from error
             raise
 
     def _checked(self, maps: Any, cuts: list[Cut]) -> list[Tensor]:
-        """Each sample's weight per place."""
-        cut, count = cuts[0], len(cuts)
+        """Turn what the method returned into each sample's weight per place, or say what is wrong with it."""
+        cut = cuts[0]
+        count = len(cuts)
         given = each_leaf(_as_weights, maps)
-        if isinstance(given, dict | tuple) and (own := cut.features.among(given)) is not None:
-            given = own  # of a map for each input
+        if isinstance(given, dict | tuple):  # there may be a map for each input
+            of_cut_input = cut.features.among(given)
+            if of_cut_input is not None:
+                given = of_cut_input
         rows = _by_sample(given, count, isinstance(cut.features, Several))
-        found = [each.features.per_place(each, row) for each, row in zip(cuts, rows, strict=False)]
-        if not found or any(weights is None for weights in found):
+        per_place = [sample.features.per_place(sample, row) for sample, row in zip(cuts, rows, strict=False)]
+        if not per_place or any(weights is None for weights in per_place):
             raise BadInput(
                 f"The explainer {self.name!r} returns {describe(maps)}. It must return one map per sample: "
                 f"{[count, *cut.values.shape]}, as the input, or {[count, *cut.ids.squeeze().shape]}. Or it may give "
                 f"each feature a number: {[count, cut.count]}."
             )
-        if not all(weights.isfinite().all() for weights in found if weights is not None):
+        if not all(weights.isfinite().all() for weights in per_place if weights is not None):
             raise FloatingPointError(f"The map of {self.name!r} holds NaN or infinity.")
-        return cast(list[Tensor], found)
+        return cast(list[Tensor], per_place)
 
 
 @torch.no_grad()
 def _sums(network: nn.Module, values: Tensor, classes: Tensor, maps: Tensor) -> Tensor:
-    """[N, 2]: what each map adds up to, and the change in the score that it should."""
-    blank, intact = (network(each).gather(1, classes[:, None])[:, 0].double() for each in (values * 0, values))
+    """Return [N, 2]: what each map adds up to, and the change in the score that it should add up to."""
+
+    def score(inputs: Tensor) -> Tensor:
+        return network(inputs).gather(1, classes[:, None])[:, 0].double()
+
+    blank = score(values * 0)
+    intact = score(values)
     return torch.stack([maps.double().flatten(1).sum(1), intact - blank], 1)
 
 
 def _as_weights(leaf: Any) -> Any:
-    leaf = torch.from_numpy(leaf.copy()) if isinstance(leaf, np.ndarray) else leaf
+    if isinstance(leaf, np.ndarray):
+        leaf = torch.from_numpy(leaf.copy())
     return leaf.detach().double() if isinstance(leaf, Tensor) else leaf
 
 
 def _by_sample(maps: Any, count: int, are_several: bool) -> list[Any]:
-    """Nothing, if there isn't a map for each sample. Captum gives a tuple, even for one input."""
-    maps = maps[0] if isinstance(maps, tuple) and len(maps) == 1 else maps
-    if isinstance(maps, list) and all(isinstance(own, list) and not tensors_in(own) for own in maps):
-        with suppress(TypeError, ValueError):
-            maps = [torch.tensor(own, dtype=torch.double) for own in maps]
-    if isinstance(maps, list) and len(maps) == count and all(isinstance(own, Tensor) and own.ndim == 1 for own in maps):
-        return maps
-    if (isinstance(maps, Tensor) or are_several) and {each.shape[:1] for each in tensors_in(maps)} == {(count,)}:
-        return [each_tensor(itemgetter(row), maps) for row in range(count)]
+    """Split the maps by sample. The list is empty if there isn't a map for each."""
+    if isinstance(maps, tuple) and len(maps) == 1:  # Captum gives a tuple, even for one input
+        maps = maps[0]
+    if isinstance(maps, list):
+        if all(isinstance(row, list) and not tensors_in(row) for row in maps):
+            with suppress(TypeError, ValueError):
+                maps = [torch.tensor(row, dtype=torch.double) for row in maps]
+        if len(maps) == count and all(isinstance(row, Tensor) and row.ndim == 1 for row in maps):
+            return maps
+    if isinstance(maps, Tensor) or are_several:
+        lengths = {tensor.shape[:1] for tensor in tensors_in(maps)}
+        if lengths == {(count,)}:
+            return [each_tensor(itemgetter(row), maps) for row in range(count)]
     return []
 
 

@@ -27,7 +27,10 @@ ONE_BLOCK = 16  # steps with weights: at most so many follow the tokens that a c
 
 
 class Step(NamedTuple):
-    """One call that returns a tensor. A mixture of experts makes other calls for each input, so a count won't do."""
+    """A step is one call that returns a tensor.
+
+    A count of all calls couldn't identify it, since a mixture of experts makes other calls for each input.
+    """
 
     function: str
     shape: tuple[int, ...]
@@ -54,16 +57,16 @@ class FeatureMap(NamedTuple):
 
 
 def feature_map(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None, cut: Cut | None) -> FeatureMap:
-    """The last one that the scores depend on, or that of `layer`. The model must be `prepared`."""
-    found = located(model, images, layer, cut)
-    scores, probes, calls = _probed(model, images, [found.step])
-    if calls[found.step[:2]] != found.calls:  # these inputs take another way through the model
-        found = _last_map(model, images, layer, cut)
-        scores, probes, _ = _probed(model, images, [found.step])
-    values, probe = probes[found.step]
+    """Read the last feature map that the scores depend on, or that of `layer`. The model must be `prepared`."""
+    location = located(model, images, layer, cut)
+    scores, probes, calls = _probed(model, images, [location.step])
+    if calls[location.step[:2]] != location.calls:  # these inputs take another way through the model
+        location = _last_map(model, images, layer, cut)
+        scores, probes, _ = _probed(model, images, [location.step])
+    values, probe = probes[location.step]
     with torch.enable_grad():
         [gradient] = torch.autograd.grad(scores.gather(1, labels[:, None]).sum(), probe, materialize_grads=True)
-    return FeatureMap(found.as_map(values), found.as_map(gradient), scores.detach())
+    return FeatureMap(location.as_map(values), location.as_map(gradient), scores.detach())
 
 
 def located(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None) -> Located:
@@ -71,51 +74,67 @@ def located(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None
 
 
 class Tapped(nn.Module):
-    """For another library's method: the model, whose feature map passes through `tap` as [N, channels, *sides]."""
+    """It passes the model's feature map through `tap` as [N, channels, *sides], for another library's method."""
 
     def __init__(self, model: nn.Module, layer: str | None, cut: Cut) -> None:
         super().__init__()
-        self.unbound, self.tap, self.layer, self.cut = model, nn.Identity(), layer, cut
+        self.unbound = model
+        self.tap = nn.Identity()
+        self.layer = layer
+        self.cut = cut
 
     def forward(self, images: Tensor) -> Tensor:
-        found = located(self.unbound, images.detach(), self.layer, self.cut)
+        location = located(self.unbound, images.detach(), self.layer, self.cut)
 
         def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
-            if step != found.step:
+            if step != location.step:
                 return result
-            where = found.as_map(torch.arange(result.numel(), device=result.device).view(result.shape))
+            where = location.as_map(torch.arange(result.numel(), device=result.device).view(result.shape))
             maps = result.flatten()[where]
             maps = self.tap(maps if maps.requires_grad else maps.requires_grad_())
             changed = result.flatten().index_put((where,), maps).view(result.shape)
-            return result.copy_(changed) if any(result is each for each in arguments) else changed
+            return result.copy_(changed) if _is_in_place(arguments, result) else changed
 
         with _Steps(visit) as seen:
             scores = self.unbound(images)
-        if found.calls not in (0, seen.calls[found.step[:2]]):
+        if location.calls not in (0, seen.calls[location.step[:2]]):
             raise NotApplicable("The network runs other layers for each input, so no one layer is its last.")
         return scores
 
 
 class _Steps(TorchFunctionMode):
-    """Shows `visit` each step: modules' hooks would miss a bare F.relu or permute."""
+    """It shows each step to `visit`. Modules' hooks would miss a bare F.relu or permute."""
 
     def __init__(self, visit: Callable[[Step, tuple[Any, ...], Tensor], Tensor]) -> None:
         super().__init__()
-        self.visit, self.calls, self.functions = visit, Counter[Any](), list[str]()
+        self.visit = visit
+        self.calls: Counter[Any] = Counter()
+        self.functions: list[str] = []
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
+        kwargs = kwargs or {}
+        result = function(*args, **kwargs)
+        name = getattr(function, "__name__", "")
         self.functions.append(name)
         if not isinstance(result, Tensor) or not result.is_floating_point() or result.ndim < 3:
             return result
-        self.calls[kind := (name, tuple(result.shape))] += 1
-        return self.visit(Step(*kind, self.calls[kind]), (*args, *(kwargs or {}).values()), result)
+        shape = tuple(result.shape)
+        self.calls[name, shape] += 1
+        step = Step(name, shape, self.calls[name, shape])
+        return self.visit(step, (*args, *kwargs.values()), result)
+
+
+def _is_in_place(arguments: tuple[Any, ...], result: Tensor) -> bool:
+    return any(result is argument for argument in arguments)
 
 
 def _probed(
     model: nn.Module, images: Tensor, steps: Collection[Step]
 ) -> tuple[Tensor, dict[Step, tuple[Tensor, Tensor]], Counter[Any]]:
-    """The scores, with a zero added to each of those steps' results. Each result, and that zero, for its gradient."""
+    """Run the model with a zero added to each of those steps' results. That zero's gradient is the result's.
+
+    Return the scores, each step's result with its zero, and the counts of calls.
+    """
     probes = {}
 
     def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
@@ -124,7 +143,7 @@ def _probed(
         probe = result.new_zeros(()).expand(result.shape).requires_grad_()
         probes[step] = result.detach().clone(), probe
         with torch.enable_grad():  # a frozen backbone may run under no_grad
-            return result.add_(probe) if any(result is each for each in arguments) else result + probe
+            return result.add_(probe) if _is_in_place(arguments, result) else result + probe
 
     with torch.enable_grad(), _Steps(visit) as seen:
         return model(images.detach().clone()), probes, seen.calls
@@ -133,18 +152,21 @@ def _probed(
 def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | None) -> Located:
     if cut and isinstance(cut.features, Several):
         raise NotApplicable(f"A class activation map lies over one input, and `features` names several. {ONE_INPUT}")
-    if not (rank := cut.features.axes if cut else 2) or not images.is_floating_point():
+    rank = cut.features.axes if cut else 2
+    if not rank or not images.is_floating_point():
         raise NotApplicable("A class activation map lies over time or space, so it needs Patches as its features.")
     maps = _maps(model, images, layer, rank)
     for end in range(len(maps), 0, -TRIED_AT_ONCE):
-        if reaching := _reaching(model, images, maps[max(end - TRIED_AT_ONCE, 0) : end]):
+        start = max(end - TRIED_AT_ONCE, 0)
+        if reaching := _reaching(model, images, maps[start:end]):
             if reaching[-1].is_early:
                 raise NotApplicable(
                     f"The last feature map that the suite can place in the input is {reaching[-1].source}, and most "
                     'of the network comes after it. To read it anyway, name the layer, as in "grad-cam:layer3".'
                 )
             return reaching[-1]
-    if why := why_no_gradient(model, images) if maps else why_hidden(model):
+    why = why_no_gradient(model, images) if maps else why_hidden(model)
+    if why:
         raise NotApplicable(why)
     if maps and (layer is None or not maps[-1].places.cells):
         return replace(maps[-1], calls=0)  # these inputs have no gradient, and the next get a new search
@@ -154,67 +176,89 @@ def _last_map(model: nn.Module, images: Tensor, layer: str | None, cut: Cut | No
 
 
 def _maps(model: nn.Module, images: Tensor, layer: str | None, rank: int) -> list[Located]:
-    """The candidates. The one to prefer comes last."""
+    """List the feature maps that could be read. The one to prefer comes last."""
     names = {module: name.removeprefix("unbound.") for name, module in model.named_modules()}
     if layer is not None:
         require_known("layer", layer, list(filter(None, names.values())))
-    trace, origins, times = Trace(images), dict[Step, Origin](), dict[Step, int]()
+    trace = Trace(images)
+    origins: dict[Step, Origin] = {}
+    times: dict[Step, int] = {}
     learned: list[int] = []  # the times of the steps that have weights
     made_by = WeakIdKeyDictionary()  # each tensor's step
     returned: dict[Step, list[str]] = {}  # the modules that return a step's result, from the innermost
 
     def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
-        sources = [each for each in tensors_in(arguments) if each is not result]
-        if "conv" in step.function or any(isinstance(each, nn.Parameter) for each in sources):
+        sources = [tensor for tensor in tensors_in(arguments) if tensor is not result]
+        if "conv" in step.function or any(isinstance(source, nn.Parameter) for source in sources):
             learned.append(len(steps.functions))
-        is_view = any(each.untyped_storage() is result.untyped_storage() for each in sources if not each.is_sparse)
+        is_view = any(
+            source.untyped_storage() is result.untyped_storage() for source in sources if not source.is_sparse
+        )
         if learned:
-            times[step], made_by[result] = len(steps.functions), step
-            origins[step] = {} if is_view and layer is None else trace.origin(result) or {}
+            times[step] = len(steps.functions)
+            made_by[result] = step
+            if is_view and layer is None:
+                origins[step] = {}
+            else:
+                origins[step] = trace.origin(result) or {}
         return result
 
     def leave(module: nn.Module, _: Any, output: Any) -> None:
-        for step in (made_by[tensor] for tensor in tensors_in(output) if tensor in made_by):
-            returned.setdefault(step, []).append(names[module])
+        for tensor in tensors_in(output):
+            if tensor in made_by:
+                returned.setdefault(made_by[tensor], []).append(names[module])
 
     with torch.no_grad(), hooked(names, leave), trace, _Steps(visit) as steps:
         model(trace.values)
     wanted = [step for step in origins if layer is None or layer in returned.get(step, ())]
-    maps = [found for step in wanted if (found := _layout(step, origins[step], images.shape, rank))]
+    layouts = [_layout(step, origins[step], images.shape, rank) for step in wanted]
+    maps = [location for location in layouts if location]
     if layer is None:
         attending = _last_time(steps.functions, ("softmax", *FUSED))
-        maps = [found for found in maps if times[found.step] > attending or not _is_projection(found, rank)]
-    if is_dense := layer is None and isinstance(model, Bound) and model.output_is_a_map(rank):
-        # The coarsest, since a segmentation's last maps only repeat its output, as Seg-Grad-CAM's authors found.
+        maps = [location for location in maps if times[location.step] > attending or not _is_projection(location, rank)]
+    is_dense = layer is None and isinstance(model, Bound) and model.output_is_a_map(rank)
+    if is_dense:
+        # The coarsest is best: a segmentation's last maps only repeat its output, as Seg-Grad-CAM's authors found.
         head = _last_time(steps.functions, ("conv",)) or len(steps.functions)
-        inner = [found for found in maps if times[found.step] < head]
-        maps = sorted(inner, key=lambda found: -torch.Size(found.places.sides).numel())
+        inner = [location for location in maps if times[location.step] < head]
+        maps = sorted(inner, key=lambda location: -torch.Size(location.places.sides).numel())
 
-    def described(found: Located) -> Located:
-        step = found.step
-        earlier = [own[-1] for each, own in returned.items() if times[each] < times[step]]
-        place = f"the call of {step.function}" + (f" after {earlier[-1]}" if earlier else "")
-        place = f"the output of layer {layer or returned[step][0]}" if step in returned else place
-        source = f"{place} ({'×'.join(map(str, found.places.sides))} cells)"
+    def described(location: Located) -> Located:
+        step = location.step
+        if step in returned:
+            place = f"the output of layer {layer or returned[step][0]}"
+        else:
+            place = f"the call of {step.function}"
+            earlier = [modules[-1] for other, modules in returned.items() if times[other] < times[step]]
+            if earlier:
+                place += f" after {earlier[-1]}"
+        sides = "×".join(map(str, location.places.sides))
+        source = f"{place} ({sides} cells)"
         later = sum(time > times[step] for time in learned)
         is_early = layer is None and not is_dense and later > max(len(learned) / 2, ONE_BLOCK)
-        return replace(found, source=source, calls=steps.calls[step[:2]], is_early=is_early)
+        return replace(location, source=source, calls=steps.calls[step[:2]], is_early=is_early)
 
     return list(map(described, maps))
 
 
 def _layout(step: Step, origin: Origin, shape: torch.Size, rank: int) -> Located | None:
-    """If one axis is the batch's, one has channels, and the others' cells form a grid over the input."""
-    axes, sides = tuple(range(len(shape) - rank, len(shape))), step.shape
+    """Locate a step's result if one axis is the batch's, one has channels, and the rest form a grid over the input."""
+    axes = tuple(range(len(shape) - rank, len(shape)))
+    sides = step.shape
     if not all(axis in origin for axis in axes):
         return None
-    if not (batch := [axis for axis, side in enumerate(sides) if side == shape[0] and _is_batch(origin, axis, shape)]):
+    batch_axes = [axis for axis, side in enumerate(sides) if side == shape[0] and _is_batch(origin, axis, shape)]
+    if not batch_axes:
         return None
-    for channels in (axis for axis in range(len(sides)) if axis != batch[0]):
-        pair = batch[0], channels
+    batch_axis = batch_axes[0]
+    for channel_axis in range(len(sides)):
+        if channel_axis == batch_axis:
+            continue
+        pair = (batch_axis, channel_axis)
         cells = [1 if axis in pair else side for axis, side in enumerate(sides)]
         planes = {axis: plane.expand(cells).flatten() for axis, plane in merged(origin, pair, shape).items()}
-        if (places := traced_places(planes, shape)) and places.axes == axes:
+        places = traced_places(planes, shape)
+        if places and places.axes == axes:
             return Located(step, pair, places)
     return None
 
@@ -222,15 +266,18 @@ def _layout(step: Step, origin: Origin, shape: torch.Size, rank: int) -> Located
 def _is_batch(origin: Origin, axis: int, shape: torch.Size) -> bool:
     if shape[0] == 1 or SAMPLE not in origin:
         return shape[0] == 1
-    others = [each for each in range(origin[SAMPLE].ndim) if each != axis]
+    others = [other for other in range(origin[SAMPLE].ndim) if other != axis]
     samples = merged({SAMPLE: origin[SAMPLE]}, others, shape)
     return bool(samples) and samples[SAMPLE].flatten().tolist() == list(range(shape[0]))
 
 
-def _is_projection(found: Located, rank: int) -> bool:
-    """An attention's keys and values, even of one head. They outlast the tokens where only a class token is read."""
-    cells = [side for axis, side in enumerate(found.step.shape) if axis not in found.axes]
-    return found.step.function == "linear" or (1 in cells and rank > 1)
+def _is_projection(location: Located, rank: int) -> bool:
+    """Recognise an attention's keys and values, even of one head.
+
+    They outlast the tokens where only a class token is read.
+    """
+    cells = [side for axis, side in enumerate(location.step.shape) if axis not in location.axes]
+    return location.step.function == "linear" or (1 in cells and rank > 1)
 
 
 def _last_time(functions: list[str], starts: tuple[str, ...]) -> int:
@@ -238,16 +285,18 @@ def _last_time(functions: list[str], starts: tuple[str, ...]) -> int:
 
 
 def _reaching(model: nn.Module, images: Tensor, maps: list[Located]) -> list[Located]:
-    """After a class token's last attention, the other tokens count for nothing."""
-    with torch.enable_grad(), saved_tensors_hooks(Tensor.detach, lambda saved: saved):  # which a probe may add 0 to
-        scores, probes, _ = _probed(model, images, {found.step for found in maps})
-        maps = [found for found in maps if found.step in probes]
+    """Keep the maps that the scores depend on. After a class token's last attention, other tokens count for nothing."""
+    # A probe may add 0 in place to a saved tensor. With these hooks, autograd doesn't object.
+    with torch.enable_grad(), saved_tensors_hooks(Tensor.detach, lambda saved: saved):
+        scores, probes, _ = _probed(model, images, {location.step for location in maps})
+        maps = [location for location in maps if location.step in probes]
         if not scores.requires_grad or not maps:
             return []
         weighed = scores * torch.arange(1, scores.shape[1] + 1, device=scores.device)
-        gradients = torch.autograd.grad(weighed.sum(), [probes[found.step][1] for found in maps], allow_unused=True)
+        zeros = [probes[location.step][1] for location in maps]
+        gradients = torch.autograd.grad(weighed.sum(), zeros, allow_unused=True)
     return [
-        found
-        for found, gradient in zip(maps, gradients, strict=True)
-        if gradient is not None and found.as_map(gradient).nan_to_num().any()
+        location
+        for location, gradient in zip(maps, gradients, strict=True)
+        if gradient is not None and location.as_map(gradient).nan_to_num().any()
     ]

@@ -17,7 +17,8 @@ from faithfulness_tests.problems import BadInput, listing
 from faithfulness_tests.tasks.splits import Split
 
 SUFFIXES = (".npy", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".webp", ".jpg", ".jpeg")
-COARSE, STRETCH = 4, 1.1  # a map with under a quarter of the input's sides may have any proportions
+COARSE = 4  # a map with under a quarter of the input's sides may have any proportions
+STRETCH = 1.1  # a finer map's proportions may differ from the input's by this factor
 
 
 class GivenMaps:
@@ -39,45 +40,50 @@ class GivenMaps:
         return torch.stack([self._per_place(engine.split, cut) for cut in cuts])
 
     def digest(self, split: Split) -> str:
-        """Of the held-out samples' maps. Each is checked, so that no work is done in vain."""
+        """Hash the held-out samples' maps. Each is checked, so that no work is done in vain."""
         if isinstance(self.source, Path):
             if not self.source.is_dir():
                 raise BadInput(f"The given maps' folder {self.source} doesn't exist.")
-            if lost := [_stems(split, k)[0] for k in split.test if not self._file(split, k)]:
+            lost = [_stems(split, index)[0] for index in split.test if not self._file(split, index)]
+            if lost:
                 raise BadInput(
                     f"{self.source} has no map for {listing(lost, 4)}. Name each like its sample, as {lost[0]}.npy."
                 )
         elif len(self.source) != len(split.samples.groups):
             raise BadInput(f"There are {len(self.source):,} given maps, for {len(split.samples.groups):,} samples.")
-        found = hashlib.sha256()
+        digest = hashlib.sha256()
         for index in split.test[:, None]:
-            found.update(self._per_place(split, *split.cut(index, split.load(index)[0])).numpy().tobytes())
-        return found.hexdigest()
+            [cut] = split.cut(index, split.load(index)[0])
+            digest.update(self._per_place(split, cut).numpy().tobytes())
+        return digest.hexdigest()
 
     def _file(self, split: Split, index: int) -> Path | None:
         files = (self.source / f"{stem}{suffix}" for stem in _stems(split, index) for suffix in SUFFIXES)
         return next(filter(Path.is_file, files), None)
 
     def _per_place(self, split: Split, cut: Cut) -> Tensor:
-        file, name = isinstance(self.source, Path) and self._file(split, cut.index), split.name_of(cut.index)
+        file = self._file(split, cut.index) if isinstance(self.source, Path) else None
+        name = split.name_of(cut.index)
         try:
             given = _read(file) if file else self.source[int(cut.index)]
-            weights = (given if isinstance(given, Tensor) else torch.from_numpy(np.array(given, float))).detach()
+            weights = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given, float))
+            weights = weights.detach()
         except (OSError, ValueError, TypeError, EOFError) as error:
             raise BadInput(f"The given map of {name} can't be read: {error}") from error
         weights = _no_finer(weights.cpu().double(), cut, name)
-        if (found := cut.features.per_place(cut, weights)) is None:
+        per_place = cut.features.per_place(cut, weights)
+        if per_place is None:
             raise BadInput(
                 f"The given map of {name} has {describe(weights)}. It must lie over the input, "
                 f"{list(cut.values.shape)}, or give each of the {cut.count} features a number."
             )
-        if not found.isfinite().all():
+        if not per_place.isfinite().all():
             raise BadInput(f"The given map of {name} holds NaN or infinity.")
-        return found.contiguous()
+        return per_place.contiguous()
 
 
 def _stems(split: Split, index: int) -> list[str]:
-    """Only images have names of their own. Other samples go by their index."""
+    """List the names that a sample's map may have. Only images have their own, and other samples go by their index."""
     names = split.samples.names
     if not names or split.samples.words(index) is not None:
         return [str(index)]
@@ -97,14 +103,18 @@ def _read(file: Path) -> np.ndarray:
 
 
 def _no_finer(weights: Tensor, cut: Cut, name: str) -> Tensor:
-    """A map of the whole photo would lie wrongly over a crop of it, and its proportions may show that."""
+    """Shrink a map that is finer than the input, and refuse one of other proportions.
+
+    A map of the whole photo would lie wrongly over a crop of it, and its proportions may show that.
+    """
     if cut.features.axes != 2 or weights.squeeze().ndim != 2:
         return weights
-    weights, (height, width) = weights.squeeze(), cut.values.shape[-2:]
-    scales = sorted([weights.shape[0] / height, weights.shape[1] / width])
-    if scales[1] > 1 / COARSE and scales[1] > STRETCH * scales[0]:
+    weights = weights.squeeze()
+    height, width = cut.values.shape[-2:]
+    smaller_scale, larger_scale = sorted([weights.shape[0] / height, weights.shape[1] / width])
+    if larger_scale > 1 / COARSE and larger_scale > STRETCH * smaller_scale:
         raise BadInput(
             f"The given map of {name} has {describe(weights)}, and the model's input is {height}×{width}. Crop and "
             "resize the map as the image is."
         )
-    return F.adaptive_avg_pool2d(weights[None], (height, width))[0] if scales[1] > 1 else weights
+    return F.adaptive_avg_pool2d(weights[None], (height, width))[0] if larger_scale > 1 else weights

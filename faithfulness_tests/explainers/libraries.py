@@ -19,7 +19,8 @@ from faithfulness_tests.features.removals import Removals
 from faithfulness_tests.problems import BadInput, NotApplicable
 from faithfulness_tests.sites.lending import prepared
 
-CAPTUM, GRAD_CAM = ("captum", "Attribution"), ("pytorch_grad_cam", "BaseCAM")
+CAPTUM = ("captum", "Attribution")
+GRAD_CAM = ("pytorch_grad_cam", "BaseCAM")
 REVISION = 1
 
 
@@ -28,7 +29,7 @@ def is_of_a_library(kind: object) -> bool:
 
 
 def require_unbound(name: str, given: object) -> None:
-    """The criteria also need its maps from scrambled weights, and from each fold's model."""
+    """Refuse a method that is bound to one model. The criteria also need maps from scrambled weights and each fold."""
     kind = type(getattr(given, "__self__", given))
     if is_of_a_library(kind):
         raise BadInput(
@@ -43,21 +44,24 @@ def as_method(name: str, kind: type) -> Callable[..., Any]:
 
 
 def _of_captum(name: str, kind: Any) -> Callable[..., Any]:
-    built, asked = _parameters(kind), _parameters(kind.attribute)
-    needed = [
-        own for own, each in asked.items() if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD
-    ]
-    if (lacking := set(needed) - {"self", "inputs", "baselines"}) or not {"model", "forward_func"} & set(built):
+    built = _parameters(kind)
+    asked = _parameters(kind.attribute)
+    needed = [parameter.name for parameter in asked.values() if _is_required(parameter)]
+    lacking = set(needed) - {"self", "inputs", "baselines"}
+    takes_a_model = "model" in built or "forward_func" in built
+    if lacking or not takes_a_model:
         raise BadInput(
             f"The explainer {name!r} needs `{min(lacking or built)}`, which only you can choose. Write "
             f"{_as_function(name, kind)}."
         )
 
     def attributed(method: Any, values: Tensor, classes: Tensor, **options: Any) -> Tensor:
-        options |= {"target": classes} if "target" in asked else {}
-        options |= {"baselines": torch.zeros_like(values[:1])} if "baselines" in needed else {}
+        if "target" in asked:
+            options["target"] = classes
+        if "baselines" in needed:
+            options["baselines"] = torch.zeros_like(values[:1])
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # that it sets hooks, for every batch
+            warnings.simplefilter("ignore", UserWarning)  # Captum warns for every batch that it sets hooks
             return method.attribute(values.detach().clone().requires_grad_(), **options).detach()
 
     def of_input(model: nn.Module, values: Tensor, classes: Tensor, cut: Cut) -> Tensor:
@@ -67,10 +71,12 @@ def _of_captum(name: str, kind: Any) -> Callable[..., Any]:
             ids = (cut.ids % (cut.count + 1)).to(values.device)  # places in no feature form one more
             ids = ids.view(1, *ids.shape, *[1] * (values.ndim - 1 - ids.ndim)).expand(1, *values.shape[1:])
             maps = attributed(kind(model), values, classes, feature_mask=ids.contiguous()).flatten(1)
-        return maps.new_zeros(len(maps), cut.count + 1).scatter(1, ids.flatten(1).expand_as(maps), maps)[:, :-1]
+        by_feature = maps.new_zeros(len(maps), cut.count + 1).scatter(1, ids.flatten(1).expand_as(maps), maps)
+        return by_feature[:, :-1]
 
     def of_layer(model: nn.Module, values: Tensor, classes: Tensor, cut: Cut, layer: str | None = None) -> Tensor:
-        with prepared(tapped := Tapped(model, layer, cut)):
+        tapped = Tapped(model, layer, cut)
+        with prepared(tapped):
             maps = attributed(kind(tapped, tapped.tap), values, classes)
         sides = values.shape[-cut.features.axes :]
         return maps if maps.shape == values.shape else resized(maps.sum(1), sides, smoothly=True)
@@ -88,9 +94,11 @@ def _of_grad_cam(kind: Any) -> Callable[..., Any]:
     def method(model: nn.Module, values: Tensor, classes: Tensor, cut: Cut, layer: str | None = None) -> Any:
         if values.ndim != cut.features.axes + 2 or cut.features.axes < 2:
             raise NotApplicable("pytorch-grad-cam reads only images and volumes, with Patches as their features.")
-        with prepared(tapped := Tapped(model, layer, cut)), torch.enable_grad():
+        tapped = Tapped(model, layer, cut)
+        with prepared(tapped), torch.enable_grad():
             cam = kind(model=tapped, target_layers=[tapped.tap])
-            return torch.as_tensor(cam(input_tensor=values, targets=list(map(itemgetter, classes.tolist()))))
+            targets = [itemgetter(chosen) for chosen in classes.tolist()]
+            return torch.as_tensor(cam(input_tensor=values, targets=targets))
 
     return method
 
@@ -104,8 +112,12 @@ def _as_function(name: str, kind: type) -> str:
 
 
 def _descends(kind: type, package: str, base: str) -> bool:
-    """By name, so that neither library is imported."""
-    return any(each.__name__ == base and each.__module__.startswith(package) for each in kind.__mro__)
+    """Look for the base class by its name, so that neither library is imported."""
+    return any(parent.__name__ == base and parent.__module__.startswith(package) for parent in kind.__mro__)
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
 
 
 def _parameters(function: Any) -> dict[str, inspect.Parameter]:
@@ -113,7 +125,7 @@ def _parameters(function: Any) -> dict[str, inspect.Parameter]:
 
 
 class OverSwitches(nn.Module):
-    """From [N, features], in which 0 removes one, to the scores [N, 1] of a sample whose target is one number."""
+    """It maps [N, features], in which 0 removes one, to the scores [N, 1] of a sample whose target is one number."""
 
     def __init__(self, engine: Runner, sample: Cut) -> None:
         super().__init__()

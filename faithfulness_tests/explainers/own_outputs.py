@@ -10,16 +10,23 @@ from torch import Tensor, nn
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.sites.lending import hooked
 
-ROUNDING, HALF_ROUNDING = 1e-3, 0.1  # of the largest output
+# Both are shares of the largest output.
+ROUNDING = 1e-3
+HALF_ROUNDING = 0.1
 HALVES = (torch.bfloat16, torch.float16)
 
 
 def difference(found: Tensor, own: Tensor, model: nn.Module) -> str | None:
-    """In words, if it is more than rounding. Outputs show half precision even after a cast, as under autocast."""
-    found, own = found.detach().to(own).double().nan_to_num(), own.detach().double().nan_to_num()
-    is_half = any(each.dtype in HALVES for each in model.parameters()) or any(own.to(k).eq(own).all() for k in HALVES)
-    gap, largest = float((found - own).abs().max()), float(own.abs().max())
-    if gap <= (HALF_ROUNDING if is_half else ROUNDING) * largest + 1e-6:
+    """Say in words how the `found` outputs differ from the model's `own`. Return None if it is only rounding."""
+    found = found.detach().to(own).double().nan_to_num()
+    own = own.detach().double().nan_to_num()
+    has_half_weights = any(parameter.dtype in HALVES for parameter in model.parameters())
+    # Outputs show half precision even after a cast, as under autocast.
+    is_half = has_half_weights or any(own.to(half).eq(own).all() for half in HALVES)
+    rounding = HALF_ROUNDING if is_half else ROUNDING
+    gap = float((found - own).abs().max())
+    largest = float(own.abs().max())
+    if gap <= rounding * largest + 1e-6:
         return None
     return f"its outputs change by up to {gap:.3g}, where the largest is {largest:.3g}"
 
@@ -38,6 +45,9 @@ def unchanged(network: nn.Module, values: Tensor, own: Tensor | None, plain: Cal
     if own is None or not seen or not difference(seen[-1], own, network):
         return
     with torch.no_grad():  # a model may be random, or depend on its batch
-        first, second = plain(), plain()
-    if not difference(first, second, network) and (how := difference(seen[-1], first, network)):
+        first = plain()
+        second = plain()
+    if difference(first, second, network):
+        return
+    if how := difference(seen[-1], first, network):
         raise NotApplicable(f"The hooks that this explainer needs would change the model: {how}.")

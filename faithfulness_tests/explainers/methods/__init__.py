@@ -14,7 +14,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Runner(Protocol):
-    """As much of the engine as explainers need."""
+    """This is as much of the engine as explainers need."""
 
     model: nn.Module
     split: Split
@@ -29,9 +29,10 @@ class Runner(Protocol):
 
 @dataclass(frozen=True)
 class Traits:
-    """What a method needs. It takes `(model, values, classes)`, and `layer`, `steps` or `cut` if it names them.
+    """Traits say what a method needs.
 
-    The model maps the values to scores [N, K]. The method returns a signed map, or a number for each feature.
+    A method takes `(model, values, classes)`, and `layer`, `steps` or `cut` if it names them. The model maps the
+    values to scores [N, K]. The method returns a signed map, or a number for each feature.
     """
 
     name: str = ""

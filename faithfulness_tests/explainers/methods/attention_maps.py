@@ -1,7 +1,6 @@
 """A transformer's attention as an explainer: the last layer's, or rolled out through all."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +10,7 @@ from faithfulness_tests.explainers.methods import explainer
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import ONE_INPUT, Several
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.sites.calls import Watch
+from faithfulness_tests.sites.calls import Call, Visit, Watch
 from faithfulness_tests.sites.lending import prepared, why_hidden, why_no_gradient
 from faithfulness_tests.sites.masks import Mask
 from faithfulness_tests.sites.places import Places, on_features, on_input, traced_places
@@ -35,18 +34,20 @@ def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Ten
 
 @explainer("rollout", 2, reads="values", takes_a_class=False)
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
-    """After Abnar and Zuidema (2020). Each layer is averaged with the identity, for its residual connection."""
+    """It follows Abnar and Zuidema (2020). Each layer is averaged with the identity, for its residual connection."""
     with prepared(model):
         keys = _keys_of_one_stack(model, inputs, cut)
         layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1)
     identity = torch.eye(layers[0].shape[-1], device=inputs.device)
-    product = reduce(lambda below, layer: layer @ below, [(each.mean(1) + identity) / 2 for each in layers])
+    product = (layers[0].mean(1) + identity) / 2
+    for layer in layers[1:]:
+        product = ((layer.mean(1) + identity) / 2) @ product
     return _over(cut, keys[-1], product, gradients[-1])
 
 
 @explainer("gradient-rollout", 1, reads="values")
 def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
-    """After Chefer, Gur and Wolf (2021). Each layer adds the positive part of its attention × that one's gradient."""
+    """It follows Chefer, Gur and Wolf (2021). Each layer adds the positive part of its attention × the gradient."""
     with prepared(model):
         keys = _keys_of_one_stack(model, inputs, cut)
         layers, gradients = _layers(model, inputs, labels, first=0)
@@ -58,12 +59,13 @@ def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut)
 
 
 def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
-    """Where each attention's keys lie. The last one's are places."""
+    """Find where each attention's keys lie. The last one's must be places."""
     if cut and isinstance(cut.features, Several):
         raise NotApplicable(f"Attention lies over one input, and `features` names several. {ONE_INPUT}")
 
     def traced() -> list[Places | None]:
-        trace, counts = Trace(inputs), list[int]()
+        trace = Trace(inputs)
+        counts: list[int] = []
 
         def mark(weights: Tensor) -> Tensor:
             counts.append(len(weights))
@@ -71,19 +73,22 @@ def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | 
 
         with torch.no_grad(), trace:
             _watched(model, trace.values, mark)
-        if not counts or counts[-1] != len(inputs):
-            raise NotApplicable(IN_WINDOWS if counts else why_hidden(model) or NO_ATTENTION)
-        found = [traced_places(trace.weighed([number]), inputs.shape) for number in range(len(counts))]
-        if not found[-1]:
+        if not counts:
+            raise NotApplicable(why_hidden(model) or NO_ATTENTION)
+        if counts[-1] != len(inputs):
+            raise NotApplicable(IN_WINDOWS)
+        keys = [traced_places(trace.weighed([number]), inputs.shape) for number in range(len(counts))]
+        if not keys[-1]:
             raise NotApplicable(NO_PLACES)
-        return [places if count == len(inputs) else None for places, count in zip(found, counts, strict=True)]
+        return [places if count == len(inputs) else None for places, count in zip(keys, counts, strict=True)]
 
     return remembered(model, ("keys", inputs.shape), traced)
 
 
 def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
     def is_one_stack() -> bool:
-        given, used = list[Tensor](), list[Tensor]()
+        given: list[Tensor] = []
+        used: list[Tensor] = []
 
         def keep(weights: Tensor) -> Tensor:
             given.append(weights)
@@ -96,7 +101,8 @@ def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> lis
             are_square = all(weights.shape[-1] == weights.shape[-2] for weights in given)
             return are_square and all(map(_depends, given[1:], used))
 
-    if len(set(keys := keys_of(model, inputs, cut))) > 1 or not remembered(model, "one stack", is_one_stack):
+    keys = keys_of(model, inputs, cut)
+    if len(set(keys)) > 1 or not remembered(model, "one stack", is_one_stack):
         raise NotApplicable(
             "Rollout needs one stack of self-attention over the same tokens. Here the layers differ in their tokens, "
             "have other keys than queries, or form several stacks, as an encoder and a decoder do."
@@ -105,17 +111,24 @@ def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> lis
 
 
 def _depends(above: Tensor, below: Tensor) -> bool:
-    gradients = torch.autograd.grad(above.sum(), below, None, True, allow_unused=True) if above.requires_grad else ()
+    if not above.requires_grad:
+        return False
+    gradients = torch.autograd.grad(above.sum(), below, retain_graph=True, allow_unused=True)
     return any(gradient is not None for gradient in gradients)
 
 
 def _watched(model: nn.Module, inputs: Tensor, visit: Callable[[Tensor], Tensor]) -> Tensor:
-    with Watch(model, (), [lambda call: (lambda weights: visit(weights.values)) if call.is_attention else None]):
+    def listen(call: Call) -> Visit | None:
+        if not call.is_attention:
+            return None
+        return lambda weights: visit(weights.values)
+
+    with Watch(model, (), [listen]):
         return model(inputs)
 
 
 def _layers(model: nn.Module, inputs: Tensor, labels: Tensor, first: int) -> tuple[list[Tensor], list[Tensor]]:
-    """Each layer's weights [N, heads, queries, keys], and the score's gradient in those from the `first` on."""
+    """Return each layer's weights [N, heads, queries, keys], and the score's gradient in those from the `first` on."""
     layers: list[Tensor] = []
 
     def keep(weights: Tensor) -> Tensor:
@@ -136,11 +149,12 @@ def _layers(model: nn.Module, inputs: Tensor, labels: Tensor, first: int) -> tup
 
 
 def _over(cut: Cut, places: Places | None, weights: Tensor, gradient: Tensor) -> Tensor:
-    """The rows count that the last attention's `gradient` reaches."""
+    """Lay the weights over the features. Only the rows count that the last attention's `gradient` reaches."""
     assert places
     rows = (gradient != 0).any(3).any(1)
     laid_out = on_input(Mask.of(weights), places, rows, (len(weights), *cut.values.shape))
-    maps = [found for own in laid_out if (found := on_features(cut, places, own)) is not None]
+    placed = [on_features(cut, places, sample_weights) for sample_weights in laid_out]
+    maps = [sample_map for sample_map in placed if sample_map is not None]
     if not maps:
         raise NotApplicable(
             f"The last attention's keys lie along other axes of the input, {list(cut.values.shape)}, than its features."

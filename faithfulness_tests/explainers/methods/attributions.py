@@ -30,22 +30,25 @@ def grad_cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None
 
 @explainer("cam", 2, reads="values")
 def cam(model: nn.Module, images: Tensor, labels: Tensor, layer: str | None = None, cut: Any = None) -> Tensor:
-    """Rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
+    """It is rectified like Grad-CAM, since the score takes magnitudes and would count evidence against as salient."""
     with prepared(model):
         maps, _, scores = feature_map(model, images, labels, layer, cut)
-        for head in (module for module in model.modules() if isinstance(module, nn.Linear)):
-            if head.in_features == maps.shape[1] and (weights := _class_weights(model, head, maps, scores, labels)):
-                return _enlarged(F.relu(torch.einsum("nc,nc...->n...", weights[0], maps))[:, None], images)
+        for head in model.modules():
+            if not isinstance(head, nn.Linear) or head.in_features != maps.shape[1]:
+                continue
+            if weights := _class_weights(model, head, maps, scores, labels):
+                activation = F.relu(torch.einsum("nc,nc...->n...", weights[0], maps))
+                return _enlarged(activation[:, None], images)
     raise NotApplicable("CAM needs a network that ends in global average pooling and then one linear layer.")
 
 
 def _class_weights(model: nn.Module, head: nn.Linear, maps: Tensor, scores: Tensor, labels: Tensor) -> list[Tensor]:
-    """Those of each channel, if `head` gives the scores from the pooled maps."""
+    """Return the channels' weights in a list, which is empty unless `head` gives the scores from the pooled maps."""
     pooled = maps.flatten(2).mean(2).requires_grad_()
     with torch.enable_grad(), suppress(BadInput):  # as when the target can't read another layer's outputs
-        found = scores_of(model)(head(pooled))
-        if found.shape == scores.shape and not difference(found, scores, head):
-            return list(torch.autograd.grad(found.gather(1, labels[:, None]).sum(), pooled))
+        head_scores = scores_of(model)(head(pooled))
+        if head_scores.shape == scores.shape and not difference(head_scores, scores, head):
+            return list(torch.autograd.grad(head_scores.gather(1, labels[:, None]).sum(), pooled))
     return []
 
 
@@ -64,7 +67,7 @@ def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor
 
 @explainer("integrated-gradients", 2, library="captum", from_a_baseline=True, adds_up=True)
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
-    """From a black image."""
+    """The path starts from a black image."""
     from captum.attr import IntegratedGradients
 
     fitting = min(MOST_ROWS, MOST_VALUES // images[0].numel())

@@ -15,14 +15,14 @@ DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 
 @explainer("occlusion", 1, reads="inputs", by_removal=True, cost=4)
 def occlusion(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
-    """How far the evidence for each sample's class falls without each feature."""
+    """Measure how far the evidence for each sample's class falls without each feature."""
     requests = [without_each_feature(cut) for cut in cuts]
     return [effects.fall for effects in engine.effects(requests, classes.tolist())]
 
 
 @explainer("shap", 3, reads="inputs", by_removal=True, cost=4)
 def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
-    """Shapley values of the features, from a few random orders in which they are added to a blank input."""
+    """Estimate the features' Shapley values from a few random orders in which they are added to a blank input."""
     turns = [_turns(cut.count) for cut in cuts]
     requests = []
     for cut, turn in zip(cuts, turns, strict=True):
@@ -38,7 +38,7 @@ def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
 
 @explainer("lime", 3, reads="inputs", library="scikit-learn", by_removal=True, cost=4)
 def lime(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
-    """A ridge regression over random sets of features, weighted towards sets that keep more of the input."""
+    """Fit a ridge regression over random sets of features, weighted towards sets that keep more of the input."""
     from sklearn.linear_model import Ridge
 
     requests = [Removals(cut, _random_sets(cut.count), cut.features.blanking(cut)) for cut in cuts]
@@ -50,7 +50,7 @@ def lime(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
 
 
 def _turns(features: int) -> np.ndarray:
-    """[orders, features]: when each feature is added."""
+    """Draw the turn at which each feature is added, as [orders, features]."""
     generator = torch.Generator().manual_seed(DRAWS_SEED)
     return np.stack([torch.randperm(features, generator=generator).argsort().numpy() for _ in range(SHAP_ORDERS)])
 

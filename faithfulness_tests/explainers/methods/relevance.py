@@ -46,27 +46,29 @@ class _Step(nn.Module):
 
 @explainer("lrp", 2, library="zennit", reads="values")
 def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    """The share of each image's logit that falls on each pixel."""
+    """Find the share of each image's logit that falls on each pixel."""
     from zennit.attribution import Gradient
     from zennit.composites import LayerMapComposite
     from zennit.rules import Epsilon
 
     if not images.is_floating_point():
         raise NotApplicable("LRP has no rule here for tokens.")
-    if (network := model.network if isinstance(model, Bound) else model) is None:
+    network = model.network if isinstance(model, Bound) else model
+    if network is None:
         raise NotApplicable("LRP needs a network that takes just the tensor that is cut, and returns just its logits.")
 
     def relevance(outputs: Tensor) -> Tensor:
         watched = outputs.detach().requires_grad_()
-        return outputs * torch.autograd.grad(scores_of(model)(watched).gather(1, labels[:, None]).sum(), watched)[0]
+        score = scores_of(model)(watched).gather(1, labels[:, None]).sum()
+        return outputs * torch.autograd.grad(score, watched)[0]
 
     rules = LayerMapComposite([((*LINEAR_MODULES, _Step), Epsilon(EPSILON))])
     with prepared(model):
         with torch.no_grad():
-            own = network(images.clone())
+            plain_outputs = network(images.clone())
         with Gradient(_rewritten(network).requires_grad_(False), rules) as attributor:
             outputs, maps = attributor(images.clone(), relevance)
-    if how := difference(outputs, own, network):
+    if how := difference(outputs, plain_outputs, network):
         raise NotApplicable(f"LRP needs steps that aren't in place, and without them this network is another: {how}.")
     return maps
 
@@ -99,7 +101,9 @@ def _copied(module: nn.Module) -> nn.Module:
 
 
 def _rewrite_call(traced: fx.GraphModule, node: Any) -> None:
-    target, (first, *rest), options = node.target, node.args, dict(node.kwargs)
+    target = node.target
+    first, *rest = node.args
+    options = dict(node.kwargs)
     if target in SUMS and len(rest) == 1 and not options and all(isinstance(term, fx.Node) for term in node.args):
         with traced.graph.inserting_before(node):
             terms = traced.graph.call_function(torch.stack, ([first, *rest],), {"dim": -1})
