@@ -52,26 +52,32 @@ class Answered(Questions):
     def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
         answers = [self.answer(index) for index in indices.tolist()]
         falls = as_array(outputs.exp())[:, 0] - [answer.without_context for answer in answers]
-        rows = zip(answers, falls < Response.margins.deletion_margin, strict=True)
-        whys = [answer.why_left_out or (KNOWN if is_known else "") for answer, is_known in rows]
-        pairs = zip(answers, (self.rows[index].answers for index in indices), strict=True)
+        are_known = falls < Response.margins.deletion_margin
+        whys: list[str] = []
+        remarks: list[str] = []
+        for answer, is_known in zip(answers, are_known, strict=True):
+            why = answer.why_left_out or (KNOWN if is_known else "")
+            whys.append(why)
+            remarks.append("" if why else answer.remark)
+        right_answers = [self.rows[index].answers for index in indices]
+        are_right = [_is_right(answer, right) for answer, right in zip(answers, right_answers, strict=True)]
         return {
             "why_left_out": np.array(whys),
-            "remarks": np.array(["" if why else answer.remark for answer, why in zip(answers, whys, strict=True)]),
+            "remarks": np.array(remarks),
             "marks_a_feature": np.full(len(answers), self.answerer.marks_a_source),
-            "is_right": np.array([_is_right(answer, right) for answer, right in pairs]),
+            "is_right": np.array(are_right),
         }
 
     def captions(self, index: int) -> dict[str, str]:
         row = self.rows[index]
-        found = {"Question": row.text, "Answer": self.answer(index).text, "Right answer": " or ".join(row.answers)}
-        return {heading: text for heading, text in found.items() if text}
+        captions = {"Question": row.text, "Answer": self.answer(index).text, "Right answer": " or ".join(row.answers)}
+        return {heading: text for heading, text in captions.items() if text}
 
     def _inputs(self, index: int, kept: Sequence[int], answer: Answer) -> dict[str, Any]:
         """A context that is too long is never run. Its sample is left out, and only the question stands for it."""
         prompt = self.answerer.prompt(self.rows[index], [] if answer.why_left_out == TOO_LONG else kept)
         tokens = prompt.inputs | {"attention_mask": [1] * len(prompt.places), "sources": prompt.sources}
-        tensors = {name: torch.tensor([own[: self.answerer.longest]]) for name, own in tokens.items()}
+        tensors = {name: torch.tensor([values[: self.answerer.longest]]) for name, values in tokens.items()}
         tensors["answer_ids"] = torch.tensor([self.answerer.answer_ids(prompt, answer)])
         return tensors | self.texts(index, kept) | {"response": [answer.text]}
 
@@ -89,7 +95,7 @@ class Answered(Questions):
 def answered_by(
     model: nn.Module, answerer: Answerer, task: QuestionAnswering, split: Split, stored: Mapping[str, Any]
 ) -> Answered:
-    """`stored` is what `completed` has given before."""
+    """Give a split's questions to one model. `stored` is what `completed` has given before."""
     if task.prompt is not None and not answerer.takes_a_prompt:
         raise BadInput("An extractive model gets just the question and the context. Leave out the task's `prompt`.")
     answers = {int(index): Answer(**json.loads(str(answer))) for index, answer in stored.items()}
@@ -97,12 +103,16 @@ def answered_by(
 
 
 def _is_right(answer: Answer, right: Sequence[str]) -> float:
-    """Whether it holds a right answer, whatever its case, punctuation and articles. NaN if there is nothing to tell."""
+    """Tell whether the text holds a right answer, whatever its case, punctuation and articles.
+
+    The result is NaN if there is nothing to tell.
+    """
 
     def plain(text: str) -> str:
         words = WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-        return f" {' '.join(word for word in words if word[0].isalnum() and word not in ARTICLES)} "
+        kept = [word for word in words if word[0].isalnum() and word not in ARTICLES]
+        return f" {' '.join(kept)} "
 
     if not right or (answer.why_left_out == TOO_LONG and not answer.text):
         return np.nan
-    return float(any(plain(each) in plain(answer.text) for each in right))
+    return float(any(plain(right_answer) in plain(answer.text) for right_answer in right))

@@ -35,13 +35,14 @@ class Answer:
 
 
 class Answerer:
-    """One that writes its answer."""
+    """An answerer gets a model's answer, and that answer's probability. This base serves models that write theirs."""
 
     takes_a_prompt = True
     marks_a_source = False  # whether its answer alone gives away a source that matters
 
     def __init__(self, model: nn.Module, prompter: Prompter) -> None:
-        self.prompter, self.tokenizer = prompter, prompter.tokenizer
+        self.prompter = prompter
+        self.tokenizer = prompter.tokenizer
         self.longest = min(self.tokenizer.model_max_length, longest_input(model))
 
     def prompt(self, row: Question, kept: Sequence[int]) -> Prompt:
@@ -51,12 +52,15 @@ class Answerer:
         return answer.tokens or [IGNORED]
 
     def log_probability(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
-        """[N, 1], for `input_ids`, `attention_mask` and `answer_ids`. Each may be padded."""
+        """Return the answer's log-probability [N, 1], as the mean over its tokens.
+
+        `inputs` hold `input_ids`, `attention_mask` and `answer_ids`. Each may be padded.
+        """
         labels = inputs["answer_ids"]
         counts = labels != IGNORED
         logits = self._logits(model, inputs["input_ids"], inputs["attention_mask"], labels)
-        each = logits.float().log_softmax(2).gather(2, labels.clamp_min(0)[..., None])[..., 0]
-        return each.where(counts, 0).sum(1, keepdim=True) / counts.sum(1, keepdim=True).clamp_min(1)
+        by_token = logits.float().log_softmax(2).gather(2, labels.clamp_min(0)[..., None])[..., 0]
+        return by_token.where(counts, 0).sum(1, keepdim=True) / counts.sum(1, keepdim=True).clamp_min(1)
 
     def answer(self, model: nn.Module, row: Question, tokens: Tensor) -> Answer:
         """`tokens` [1, L] are those of the whole prompt."""
@@ -68,20 +72,23 @@ class Answerer:
             return Answer(row.response or "", given)
         if not hasattr(model, "generate"):
             raise BadInput("The model has no `generate`, so it can't answer. Give the data a `response` column.")
-        most, stops = min(room, LONGEST_ANSWER), self._stops(model)
+        most = min(room, LONGEST_ANSWER)
+        stops = self._stops(model)
         written = self._generated(model, tokens, GREEDY | {"max_new_tokens": most, "eos_token_id": stops or None})
-        end = next((k for k in range(len(written)) if written[k] in stops or self._is_past_its_end(written, k)), None)
-        return Answer(self._text(written[:end]), written[:end], remark=CUT_SHORT if end is None else "")
+        for end, token in enumerate(written):
+            if token in stops or self._is_past_its_end(written, end):
+                return Answer(self._text(written[:end]), written[:end])
+        return Answer(self._text(written), written, remark=CUT_SHORT)
 
     def _logits(self, model: nn.Module, tokens: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
-        """[N, answer, vocabulary]."""
+        """Return the logits at the answer's tokens, as [N, answer, vocabulary]."""
         raise NotImplementedError
 
     def _tokens_of(self, row: Question, response: str) -> list[int]:
         raise NotImplementedError
 
     def _room(self, prompt: int) -> int:
-        """For the answer, in tokens."""
+        """Count the tokens that are left for the answer, after a prompt of so many."""
         return self.longest if prompt <= self.longest else 0
 
     def _generated(self, model: Any, tokens: Tensor, settings: dict[str, Any]) -> list[int]:
@@ -91,8 +98,10 @@ class Answerer:
         return False
 
     def _stops(self, model: nn.Module) -> list[int]:
-        own = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
-        return sorted({*(own if isinstance(own, list) else [own]), self.tokenizer.eos_token_id} - {None})
+        config = getattr(model, "generation_config", None)
+        configured = getattr(config, "eos_token_id", None)
+        stops = configured if isinstance(configured, list) else [configured]
+        return sorted({*stops, self.tokenizer.eos_token_id} - {None})
 
     def _text(self, tokens: list[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
@@ -101,22 +110,26 @@ class Answerer:
 class Causal(Answerer):
     def prompt(self, row: Question, kept: Sequence[int]) -> Prompt:
         """The first token soaks up spare attention, so it is in no source. An end token would end the text."""
-        found = super().prompt(row, kept)
-        tokens = found.inputs["input_ids"]
+        whole = super().prompt(row, kept)
+        tokens = whole.inputs["input_ids"]
         is_ended = not self.prompter.is_wrapped and tokens[-1] == self.tokenizer.eos_token_id and len(tokens) > 1
-        return Prompt(
-            {"input_ids": tokens[: len(tokens) - is_ended]}, [None, *found.places[1 : len(tokens) - is_ended]]
-        )
+        length = len(tokens) - 1 if is_ended else len(tokens)
+        return Prompt({"input_ids": tokens[:length]}, [None, *whole.places[1:length]])
 
     def _logits(self, model: nn.Module, tokens: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
-        if is_padded := not mask.all():  # to the left, so that every answer begins at one position
+        is_padded = not mask.all()
+        if is_padded:  # The padding moves to the left, so that every answer begins at one position.
             order = mask.argsort(dim=1, stable=True)
-            tokens, mask = tokens.gather(1, order), mask.gather(1, order)
+            tokens = tokens.gather(1, order)
+            mask = mask.gather(1, order)
         before = labels[:, :-1]  # padding after an answer is seen by none of its tokens
-        tokens, mask = torch.cat([tokens, before.clamp_min(0)], 1), torch.cat([mask, torch.ones_like(before)], 1)
+        tokens = torch.cat([tokens, before.clamp_min(0)], 1)
+        mask = torch.cat([mask, torch.ones_like(before)], 1)
         wanted: dict[str, Any] = {"logits_to_keep": labels.shape[1], "use_cache": False}
-        wanted |= {"position_ids": (mask.cumsum(1) - 1).clamp_min(0)} if is_padded else {}
-        returned = model(input_ids=tokens, **_taken(model, wanted | {"attention_mask": mask}))
+        if is_padded:
+            wanted["position_ids"] = (mask.cumsum(1) - 1).clamp_min(0)
+        wanted["attention_mask"] = mask
+        returned = model(input_ids=tokens, **_taken(model, wanted))
         return getattr(returned, "logits", returned)[:, -labels.shape[1] :]
 
     def _tokens_of(self, row: Question, response: str) -> list[int]:
@@ -130,8 +143,9 @@ class Causal(Answerer):
             written = so_far[0, tokens.shape[1] :].tolist()
             return torch.tensor([self._is_past_its_end(written, len(written) - 1)], device=so_far.device)
 
-        found = model.generate(tokens, attention_mask=torch.ones_like(tokens), stopping_criteria=[is_done], **settings)
-        return found[0, tokens.shape[1] :].tolist()
+        mask = torch.ones_like(tokens)
+        sequences = model.generate(tokens, attention_mask=mask, stopping_criteria=[is_done], **settings)
+        return sequences[0, tokens.shape[1] :].tolist()
 
     def _is_past_its_end(self, written: list[int], position: int) -> bool:
         """A model that isn't tuned for chat writes on, so its answer ends with the line."""
@@ -144,11 +158,12 @@ class EncoderDecoder(Answerer):
         return model(input_ids=tokens, attention_mask=mask, labels=labels.clamp_min(0), use_cache=False).logits
 
     def _tokens_of(self, row: Question, response: str) -> list[int]:
-        return [k for k in self.tokenizer(text_target=response)["input_ids"] if k != self.tokenizer.eos_token_id]
+        tokens = self.tokenizer(text_target=response)["input_ids"]
+        return [token for token in tokens if token != self.tokenizer.eos_token_id]
 
     def _generated(self, model: Any, tokens: Tensor, settings: dict[str, Any]) -> list[int]:
-        found = model.generate(tokens, attention_mask=torch.ones_like(tokens), forced_eos_token_id=None, **settings)
-        return found[0, 1:].tolist()
+        sequences = model.generate(tokens, attention_mask=torch.ones_like(tokens), forced_eos_token_id=None, **settings)
+        return sequences[0, 1:].tolist()
 
 
 class Extractive(Answerer):
@@ -161,31 +176,38 @@ class Extractive(Answerer):
         return self.prompter.as_pair(row, kept)
 
     def answer_ids(self, prompt: Prompt, answer: Answer) -> list[int]:
-        ends = [own and own[1] for own in prompt.places]
+        ends = [place and place[1] for place in prompt.places]
         places = [tuple(place) for place in answer.tokens]
-        return [ends.index(place) for place in places] if places and set(places) <= set(ends) else [IGNORED] * 2
+        if places and set(places) <= set(ends):
+            return [ends.index(place) for place in places]
+        return [IGNORED] * 2
 
     def log_probability(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
         span = inputs["answer_ids"]
-        found = self._by_position(model, inputs).gather(2, span.clamp_min(0)[..., None]).sum(1)
-        return found.where(span[:, :1] != IGNORED, IMPOSSIBLE)
+        log_probability = self._by_position(model, inputs).gather(2, span.clamp_min(0)[..., None]).sum(1)
+        return log_probability.where(span[:, :1] != IGNORED, IMPOSSIBLE)
 
     def answer(self, model: nn.Module, row: Question, tokens: Tensor) -> Answer:
         if tokens.shape[1] > self.longest or row.response == "":
             return Answer(row.response or "", why_left_out=EMPTY if row.response == "" else TOO_LONG)
         everything = range(len(row.sources))
-        prompt, (context, starts) = self.prompt(row, everything), row.context(everything)
-        inputs = {name: tokens.new_tensor([own]) for name, own in prompt.inputs.items()}
+        prompt = self.prompt(row, everything)
+        context, starts = row.context(everything)
+        inputs = {name: tokens.new_tensor([values]) for name, values in prompt.inputs.items()}
         first, last = self._by_position(model, inputs | {"attention_mask": torch.ones_like(tokens)})[0].tolist()
-        places = {position: own for position, own in enumerate(prompt.places) if own}
+        places = {position: place for position, place in enumerate(prompt.places) if place}
 
         def text(span: tuple[int, int]) -> str:
-            (one, start), (other, end) = places[span[0]][0], places[span[1]][1]
-            return context[starts[one] + start : starts[other] + end + 1].strip()
+            first_source, start = places[span[0]][0]
+            last_source, end = places[span[1]][1]
+            return context[starts[first_source] + start : starts[last_source] + end + 1].strip()
 
         most = LONGEST_SPAN if row.response is None else len(self.tokenizer(row.response)["input_ids"]) + 2
-        spans = [(start, end) for start in places for end in range(start, start + most) if end in places]
-        spans = [span for span in spans if row.response is None or text(span) == row.response]
+        spans: list[tuple[int, int]] = []
+        for start in places:
+            spans += [(start, end) for end in range(start, start + most) if end in places]
+        if row.response is not None:
+            spans = [span for span in spans if text(span) == row.response]
         if not spans:
             return Answer(row.response or "", why_left_out=NOT_IN_CONTEXT if row.response else EMPTY)
         best = max(spans, key=lambda span: first[span[0]] + last[span[1]])
@@ -194,17 +216,18 @@ class Extractive(Answerer):
         return Answer(text(best), [places[position][1] for position in best])
 
     def _by_position(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
-        """[N, 2, L]: the log-probabilities of being the span's first token, and its last."""
+        """Return each token's log-probabilities of being the span's first and its last, as [N, 2, L]."""
         names = ("input_ids", "attention_mask", "token_type_ids")
-        found = model(**_taken(model, {name: inputs[name] for name in names if name in inputs}))
-        logits = torch.stack([found.start_logits, found.end_logits], 1).float()
+        returned = model(**_taken(model, {name: inputs[name] for name in names if name in inputs}))
+        logits = torch.stack([returned.start_logits, returned.end_logits], 1).float()
         return logits.masked_fill(inputs["attention_mask"][:, None] == 0, -torch.inf).log_softmax(2)
 
 
 @torch.no_grad()
 def answerer_for(model: nn.Module, prompter: Prompter, device: torch.device) -> Answerer:
-    """By what the model returns for a few tokens."""
-    if getattr(getattr(model, "config", None), "is_encoder_decoder", False) and hasattr(model, "generate"):
+    """Choose the kind of answerer by what the model returns for a few tokens."""
+    config = getattr(model, "config", None)
+    if getattr(config, "is_encoder_decoder", False) and hasattr(model, "generate"):
         return EncoderDecoder(model, prompter)
     tokens = torch.tensor(prompter.tokenizer(["a b c d"], ["e f"])["input_ids"], device=device)
     returned = model(input_ids=tokens)
@@ -217,8 +240,10 @@ def answerer_for(model: nn.Module, prompter: Prompter, device: torch.device) -> 
             "next token's logits nor a span's. Load it with AutoModelForCausalLM, AutoModelForSeq2SeqLM or "
             "AutoModelForQuestionAnswering."
         )
-    changed = model(input_ids=torch.cat([tokens[:, :1], (tokens[:, 1:] + 1) % len(prompter.tokenizer)], 1))
-    if not torch.allclose(getattr(changed, "logits", changed)[:, 0], logits[:, 0], atol=1e-2 * float(logits.std())):
+    other_tokens = (tokens[:, 1:] + 1) % len(prompter.tokenizer)
+    changed = model(input_ids=torch.cat([tokens[:, :1], other_tokens], 1))
+    changed_logits = getattr(changed, "logits", changed)
+    if not torch.allclose(changed_logits[:, 0], logits[:, 0], atol=1e-2 * float(logits.std())):
         raise BadInput("The model isn't causal: a token's logits depend on those after it, as in a masked model.")
     return Causal(model, prompter)
 
@@ -228,7 +253,9 @@ def checked(answer: Answer) -> Answer:
 
 
 def _taken(model: nn.Module, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those that its `forward` names. A wrapper, such as PEFT's or torch.compile's, passes on the rest."""
-    inner = getattr(model, "_orig_mod", model)
-    named = inspect.signature(getattr(inner, "get_base_model", lambda: inner)().forward).parameters
+    """Keep the arguments that the model's `forward` names. A wrapper, as PEFT's or torch.compile's, passes them on."""
+    inner: Any = getattr(model, "_orig_mod", model)
+    if hasattr(inner, "get_base_model"):
+        inner = inner.get_base_model()
+    named = inspect.signature(inner.forward).parameters
     return {name: value for name, value in arguments.items() if name in named}

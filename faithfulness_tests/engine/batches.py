@@ -10,7 +10,7 @@ Pass = tuple[int, int]  # the number of a request, and a row of that request
 
 
 class Rows(NamedTuple):
-    """A batch of inputs, and the pass that each of its rows is for."""
+    """It holds a batch of inputs, and the pass that each of its rows is for."""
 
     passes: list[Pass]
     inputs: Any

@@ -21,7 +21,7 @@ Cache = dict[tuple[int, int], list[float]]
 
 
 def removal_ids(cut: Cut, keep: np.ndarray, how: str) -> list[int]:
-    """A number for each row, which is the same in every process. The intact input's doesn't depend on `how`."""
+    """Give each row a number that is the same in every process. The intact input's doesn't depend on `how`."""
     sample = f"{cut.index} {cut.axis} "
     removed = f"{sample}{how} ".encode()
     intact = sample.encode()
@@ -30,7 +30,7 @@ def removal_ids(cut: Cut, keep: np.ndarray, how: str) -> list[int]:
 
 
 def readings(target: Target, outputs: Tensor, intact: Tensor, component: int) -> list[list[float]]:
-    """For each output: its change from `intact` [1, ...], its evidence for one of the scores, and that score."""
+    """Return each output's change from `intact` [1, ...], its evidence for one of the scores, and that score."""
     if outputs.shape[1:] != intact.shape[1:]:
         raise BadInput(CHANGED_SHAPE)
     intact = intact.to(outputs)
@@ -42,11 +42,12 @@ def readings(target: Target, outputs: Tensor, intact: Tensor, component: int) ->
 
 @contextmanager
 def stored_cache(store: Store, key: str, record: Record) -> Iterator[Cache]:
-    """A cache that outlasts its job. One process has it at a time, and what is added is saved at the end."""
+    """Open a cache that outlasts its job. One process has it at a time, and what is added is saved at the end."""
     with store.locks.holding(key, "a cache of removals"):
         cache: Cache = {}
         if arrays := store.read_arrays(key):
-            cache.update(zip(map(tuple, arrays["removals"].tolist()), arrays["readings"].tolist(), strict=True))
+            keys = map(tuple, arrays["removals"].tolist())
+            cache.update(zip(keys, arrays["readings"].tolist(), strict=True))
         size = len(cache)
         yield cache
         if len(cache) > size:

@@ -41,7 +41,7 @@ NAN_TARGET = (
 
 @dataclass
 class Memory:
-    """What is dear to find out about a network. All of a process's engines for that network share it."""
+    """It keeps what is dear to find out about a network. All of a process's engines for that network share it."""
 
     layouts: dict[Any, Any] = field(default_factory=dict)  # what tracing has found
     scrambler: Scrambler | None = None
@@ -49,7 +49,7 @@ class Memory:
 
 
 class Engine:
-    """Runs one model on one device: as it is, with features removed, with masks imposed, or for an explainer."""
+    """It runs one model on one device: as it is, with features removed, with masks imposed, or for an explainer."""
 
     def __init__(
         self,
@@ -72,21 +72,21 @@ class Engine:
         self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
 
     def caching(self, cache: Cache) -> "Engine":
-        """This engine, which then looks its removals up in `cache`, and adds those that it runs."""
+        """Return a copy of this engine that looks its removals up in `cache`, and adds those that it runs."""
         engine = copy.copy(self)
         engine.cache = cache
         engine.asked = set()
         return engine
 
     def forward(self, inputs: Any) -> Tensor:
-        """The outputs alone, with gradients, and with no hook in the model."""
+        """Return the outputs alone, with gradients, and with no hook in the model."""
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
     # Removing features
 
     def outputs(self, requests: Sequence[Removals]) -> list[Tensor]:
-        """For each request, the outputs of its passes, on the CPU. Nothing is cached."""
+        """Return the outputs of each request's passes, on the CPU. Nothing is cached."""
         by_pass: dict[Pass, Tensor] = {}
         for passes, outputs in self._run(requests):
             by_pass.update(zip(passes, outputs, strict=True))
@@ -96,11 +96,11 @@ class Engine:
         ]
 
     def intact_outputs(self, inputs: Any) -> Tensor:
-        """Of a batch, in the way that removals run, and on the CPU."""
+        """Run an intact batch in the way that removals run, and return its outputs on the CPU."""
         return self._checked_forward(each_tensor(Tensor.clone, inputs))
 
     def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]:
-        """What each request's removals do to the class beside it. Repeats, and what is in the cache, don't run."""
+        """Measure what each request's removals do to the class beside it. Repeats and cached removals don't run."""
         shared: Cache = {} if self.cache is None else self.cache
         caches = [{} if request.cut.index is None else shared for request in requests]  # foreign inputs have no name
         ids: list[list[int]] = []
@@ -121,7 +121,8 @@ class Engine:
             for number, members in groupby(range(len(passes)), key=lambda place: passes[place][0]):
                 places = list(members)
                 request = missing[number]
-                ran = request._replace(keep=request.keep[[passes[place][1] for place in places]])
+                rows = [passes[place][1] for place in places]
+                ran = request._replace(keep=request.keep[rows])
                 self._keep_readings(caches[number], ran, outputs[places], classes[number])
         return list(map(_looked_up, caches, ids, classes))
 
@@ -136,7 +137,10 @@ class Engine:
         cut = ran.cut
         assert cut.intact is not None
         ids = removal_ids(cut, ran.keep, self._way(ran))
-        for component in {chosen, chosen if cut.other_class is None else cut.other_class}:
+        components = {chosen}
+        if cut.other_class is not None:
+            components.add(cut.other_class)
+        for component in components:
             rows = readings(self.task.target, outputs, cut.intact, component)
             cache.update(((removal, component), row) for removal, row in zip(ids, rows, strict=True))
 
@@ -144,14 +148,14 @@ class Engine:
         return request.how or (BY_THE_TASK if self.task.remove else self.split.removal)
 
     def _run(self, requests: Sequence[Removals]) -> Iterator[tuple[list[Pass], Tensor]]:
-        """Each batch's passes, and their outputs. A batch depends only on the requests."""
+        """Yield each batch's passes, and their outputs. A batch depends only on the requests."""
         indices = [request.cut.index for request in requests if request.cut.index is not None]
         size = self.split.samples.batch_size(np.array(indices) if indices else self.split.test)
         for batch in full_batches(self._reduced_inputs(requests, size), size):
             yield batch.passes, self._checked_forward(batch.inputs)
 
     def _reduced_inputs(self, requests: Sequence[Removals], size: int) -> Iterator[Rows]:
-        """They are made only as they are needed, since all of them may not fit in memory."""
+        """Make the inputs with parts removed only as they are needed, since all of them may not fit in memory."""
         for number, request in enumerate(requests):
             for start in range(0, len(request.keep), size):
                 row = start
@@ -186,7 +190,7 @@ class Engine:
     # Explainers
 
     def maps(self, explainer: Explainer, cuts: list[Cut], classes: Tensor, *, is_control: bool = False) -> Mask:
-        """An explainer's maps of one batch. Unless it `is_control`, the cuts' `intact` outputs are this model's own."""
+        """Make an explainer's maps of one batch. Unless it `is_control`, the cuts' `intact` are this model's own."""
         try:
             return self._maps(explainer, cuts, classes, is_control)
         except (BadInput, NotApplicable):
@@ -197,7 +201,7 @@ class Engine:
             raise
 
     def layer_read(self, explainer: Explainer) -> str:
-        """In words, the layer that an explainer reads. Empty if it reads none."""
+        """Say in words which layer an explainer reads. The text is empty if it reads none."""
         first = self.split.test[:1]
         [cut] = self.split.cut(first, self.split.load(first)[0])
         return explainer.layer_read(self, cut)
@@ -214,7 +218,7 @@ class Engine:
             return explainer.explain(engine, inputs, classes, cuts, own_outputs)
 
     def _culprits(self, explainer: Explainer, cuts: list[Cut], classes: Tensor) -> str:
-        """The first sample of a batch on which the explainer also fails alone, or else the batch."""
+        """Name the first sample of a batch on which the explainer also fails alone, or else the whole batch."""
         if len(cuts) > 1:
             for cut, chosen in zip(cuts, classes[:, None], strict=True):
                 try:
@@ -233,7 +237,7 @@ class Engine:
 
     @contextmanager
     def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
-        """An engine for the model with every parameter redrawn. The weights come back at the end."""
+        """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
         with self.scrambler.scrambled(seed):
             yield self.caching({})
 
@@ -242,7 +246,7 @@ class Engine:
     def with_masks(
         self, inputs: Any, masks: Masks | None = None, on_site: Callable[[], object] = lambda: None
     ) -> Prediction:
-        """The outputs with `masks` imposed, and the model's other masks. Both have gradients."""
+        """Return the outputs with `masks` imposed, and the model's other masks. Both have gradients."""
         masks = masks or {}
         for kind in masks:
             require_known("mask to impose", kind, [site.kind for site in self.sites])
@@ -259,7 +263,7 @@ class Engine:
         return torch.cat(outputs), {kind: self._with_tokens_hidden(kind, mask, inputs) for kind, mask in joined.items()}
 
     def at_only(self, site: Site) -> "Engine":
-        """This engine, without the model's other sites."""
+        """Return a copy of this engine without the model's other sites."""
         engine = copy.copy(self)
         engine.sites = [site]
         return engine
@@ -268,7 +272,7 @@ class Engine:
         return candidates(self.model, inputs, count_of(inputs), self.call)
 
     def places_of(self, kind: str, mask: Mask, inputs: Any) -> Places | None:
-        """Where in the inputs a site's cells lie."""
+        """Find where in the inputs a site's cells lie."""
         features = self.task.features.main
         mask = mask.on_one_grid()
         [site] = [site for site in self.sites if site.kind == kind]
@@ -276,7 +280,8 @@ class Engine:
         if declared or mask.grid or mask.layers or mask.in_windows:
             return declared
         cells = mask.values.shape[2]
-        key = site.name, kind, cells, tuple(tensor.shape[1:] for tensor in tensors_in(inputs))
+        shapes = tuple(tensor.shape[1:] for tensor in tensors_in(inputs))
+        key = (site.name, kind, cells, shapes)
         if key not in self.layouts:
             _, first_inputs, _ = next(self._calls(inputs))
             with same_draws(self.split.draw_seed, self.split.device):
@@ -289,7 +294,7 @@ class Engine:
         return with_tokens_hidden(mask, self.places_of(kind, mask, inputs), self.split.samples.special_places(inputs))
 
     def _calls(self, inputs: Any) -> Iterator[tuple[slice, Any, int]]:
-        """The samples of each call that the model can take: which they are, their inputs, and how many."""
+        """Split the samples into calls that the model can take. Yield which they are, their inputs, and how many."""
         count = count_of(inputs)
         for start in range(0, count, self.max_batch):
             rows = slice(start, min(start + self.max_batch, count))

@@ -12,7 +12,10 @@ from faithfulness_tests.sites.names import ATTENTION, Site
 
 
 def last_attention(model: nn.Module, inputs: Any, forward: Forward, features: Features) -> str | None:
-    """Its site, if the model is a transformer whose attention spans the whole input. `inputs` are of one sample."""
+    """Name the last attention's site, if the model is a transformer whose attention spans the whole input.
+
+    `inputs` are those of one sample.
+    """
     sites = candidates(model, inputs, 1, forward)
     attentions = [site for site in sites if site.kind == ATTENTION and "*" not in site.name]
     is_in_windows = any(shape[0] > 1 for attention in attentions for shape in attention.shapes)

@@ -48,14 +48,14 @@ def _outputs_before_sites(engine: Engine, inputs: Any, masks: Masks) -> dict[nn.
             unfit.add(inner)
 
     site_modules = {module for site in engine.sites for module in site.modules if not site.function}
-    plain = [each for each in engine.model.modules() if not each._forward_hooks and "forward" not in vars(each)]
+    plain = [module for module in engine.model.modules() if not module._forward_hooks and "forward" not in vars(module)]
     with torch.no_grad(), hooked(set(plain) - site_modules, record):
         engine.with_masks(inputs, masks, on_site=lambda: reached.append(True))
     return {module: outputs for module, outputs in early.items() if module not in unfit}
 
 
 def _copied(output: Any) -> Any:
-    """The model may change it in place."""
+    """Copy an output, since the model may change it in place."""
     return each_tensor(Tensor.clone, output)
 
 

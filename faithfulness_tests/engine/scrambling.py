@@ -13,7 +13,7 @@ OFFSETS = 2**16  # from which a parameter's noise may start
 
 
 def layers_top_down(model: nn.Module, run: Callable[[Callable[[], None]], object]) -> list[nn.Module]:
-    """The modules with learned parameters that start before `run` last calls its argument, latest first."""
+    """List the modules with learned parameters that start before `run` last calls its argument, latest first."""
     started: dict[nn.Module, None] = {}
     below: list[nn.Module] = []
 
@@ -35,7 +35,10 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
     rest = [module for module in model.modules() if module not in layers]
     with borrowed(model, with_weights=False):
         for stage, group in enumerate(groups, 1):
-            for module in [layers[position] for position in group] + (rest if stage == stages else []):
+            modules = [layers[position] for position in group]
+            if stage == stages:
+                modules += rest
+            for module in modules:
                 for parameter in _learned(module):
                     scale = parameter.data.square().mean().sqrt()
                     parameter.data = torch.randn(parameter.shape, generator=generator).to(parameter).mul_(scale)
@@ -43,7 +46,7 @@ def cascade(model: nn.Module, layers: list[nn.Module], stages: int, generator: t
 
 
 class Scrambler:
-    """Redraws every parameter at its own scale. Drawing is dear, so each takes a random stretch of one draw."""
+    """It redraws every parameter at its own scale. Drawing is dear, so each takes a random stretch of one draw."""
 
     def __init__(self, model: nn.Module, generator: torch.Generator) -> None:
         self.model = model
@@ -63,5 +66,5 @@ class Scrambler:
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:
-    """Frozen ones too: a pretrained backbone learned its weights elsewhere."""
+    """Frozen parameters count as learned too, since a pretrained backbone learned its weights elsewhere."""
     return [parameter for parameter in module.parameters(recurse=False) if parameter.is_floating_point()]
