@@ -37,13 +37,15 @@ def fit_by_own_loop(build: Build, loop: Callable[[nn.Module], object], split: Sp
     model = build().to(split.device).train()
     with _lone_samples_allowed(model):
         returned = loop(model)
-    if isinstance(returned, nn.Module) and {*map(id, returned.parameters())} - {*map(id, model.parameters())}:
-        raise BadInput("`train` returns another model than it was given. It must train that one, in place.")
+    if isinstance(returned, nn.Module):
+        given_ids = {id(parameter) for parameter in model.parameters()}
+        if any(id(parameter) not in given_ids for parameter in returned.parameters()):
+            raise BadInput("`train` returns another model than it was given. It must train that one, in place.")
     return {"state": model.state_dict(), "losses": []}
 
 
 def restore(build: Build, split: Split, stored: dict[str, Any] | None) -> nn.Module:
-    """Seeded as in `fit`, so that random attributes which a state dict leaves out come back the same."""
+    """The model is seeded as in `fit`, so that random attributes which a state dict leaves out come back the same."""
     with torch.random.fork_rng(devices=[]):
         seed_everything(*split.entropy)
         model = build()

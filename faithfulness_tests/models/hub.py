@@ -38,15 +38,16 @@ def _downloaded(name: str) -> Path:
         return Path(files)
     except Exception as error:  # its errors of the network are those of whichever HTTP library it uses
         causes = (error, error.__cause__)
-        if any(isinstance(each, errors.GatedRepoError) for each in causes):
+        if any(isinstance(cause, errors.GatedRepoError) for cause in causes):
             raise BadInput(
                 f"The model {repository} is gated. Accept its terms on its page of the Hugging Face Hub, and log in "
                 "with `hf auth login`."
             ) from error
-        if any(isinstance(each, errors.RevisionNotFoundError) for each in causes):
+        if any(isinstance(cause, errors.RevisionNotFoundError) for cause in causes):
             raise BadInput(f"The model {repository} has no branch, tag or commit {revision!r}.") from error
-        refused = [getattr(getattr(each, "response", None), "status_code", 0) in (401, 403, 404) for each in causes]
-        if any(refused) or isinstance(error, errors.HFValidationError):
+        responses = [getattr(cause, "response", None) for cause in causes]
+        is_refused = any(getattr(response, "status_code", 0) in (401, 403, 404) for response in responses)
+        if is_refused or isinstance(error, errors.HFValidationError):
             raise BadInput(
                 f"Unknown model {name!r}: it is no folder, and the Hugging Face Hub has no such model that you may "
                 "read. Check its name, such as timm/resnet18.a1_in1k, or log in if it is private."

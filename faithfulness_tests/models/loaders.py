@@ -47,7 +47,7 @@ def from_timm(name: str, folder: Path, config: dict[str, Any]) -> Loaded:
     settings = timm.data.resolve_model_data_config(model)
     transform = partial(_in_channels, settings["input_size"][0], timm.data.create_transform(**settings))
     names = config.get("label_names") or _imagenet_classes(model)
-    named = {int(index): own for index, own in names.items()} if isinstance(names, dict) else dict(enumerate(names))
+    named = {int(index): label for index, label in names.items()} if isinstance(names, dict) else dict(enumerate(names))
     classes = [str(named.get(index, f"class {index}")) for index in range(model.num_classes)]
     return Loaded(model, partial(ImageClassification, transform), classes)
 
@@ -57,10 +57,11 @@ def _in_channels(channels: int, transform: Callable[[Image.Image], Tensor], imag
 
 
 def _imagenet_classes(model: nn.Module) -> list[str]:
-    """Each with its WordNet id, by which ImageNet's own folders are named."""
+    """Name each class with its WordNet id too, since ImageNet's own folders are named by those."""
     import timm
 
-    if not (subset := timm.data.infer_imagenet_subset(model)):
+    subset = timm.data.infer_imagenet_subset(model)
+    if not subset:
         return []
     info = timm.data.ImageNetInfo(subset)
     return [f"{info.label_name_to_description(synset)}, {synset}" for synset in info.label_names()]
@@ -76,7 +77,7 @@ def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded
         raise BadInput(
             f"The model {name} is of a type that transformers doesn't know, and its own code is never run. {ELSE}"
         )
-    kind = next((kind for kind in KINDS if any(re.search(kind, head) for head in heads)), None)
+    kind = _kind_of(heads)
     if kind is None:
         raise BadInput(
             f"The model {name} neither classifies images or texts, nor answers questions. It is a {listing(heads)}. "
@@ -87,7 +88,8 @@ def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded
     model, loading = auto.from_pretrained(
         folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
     )
-    if lacking := sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked")):
+    lacking = sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked"))
+    if lacking:
         raise BadInput(f"The model {name} isn't fully trained: it has no weights for {listing(lacking, 3)}.")
     classes = [model.config.id2label[index] for index in range(model.config.num_labels)]
     if "Image" in kind:
@@ -104,13 +106,21 @@ def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded
     return Loaded(model, partial(TextClassification, tokenizer), classes)
 
 
+def _kind_of(heads: list[str]) -> str | None:
+    """Return the first pattern in KINDS that the name of any of these classes matches."""
+    for kind in KINDS:
+        if any(re.search(kind, head) for head in heads):
+            return kind
+    return None
+
+
 def _of_images(model: Any, processor: Any, classes: list[str]) -> Loaded:
     if "spatial_shapes" in processor.model_input_names:
         task = partial(ImageClassification, partial(_from_patches, processor))
         return Loaded(model, task, classes, partial(_in_patches, processor.patch_size))
     channels = getattr(model.config, "num_channels", 3)
-    if timms := getattr(processor, "data_config", None):
-        channels = timms["input_size"][0]
+    if timm_config := getattr(processor, "data_config", None):
+        channels = timm_config["input_size"][0]
     transform = partial(_in_channels, channels, partial(_pixel_values, processor))
     return Loaded(model, partial(ImageClassification, transform), classes)
 
@@ -121,18 +131,19 @@ def _pixel_values(processor: Callable[..., Any], image: Image.Image) -> Any:
 
 def _from_patches(processor: Any, image: Image.Image) -> Tensor:
     """SigLIP 2's processor gives a padded list of patches. The suite needs the image, to cut it and to show it."""
-    found, side = processor(image, return_tensors="pt"), processor.patch_size
-    rows, columns = found["spatial_shapes"][0].tolist()
-    patches = found["pixel_values"][0, : rows * columns].view(rows, columns, side, side, -1)
+    processed = processor(image, return_tensors="pt")
+    side = processor.patch_size
+    rows, columns = processed["spatial_shapes"][0].tolist()
+    patches = processed["pixel_values"][0, : rows * columns].view(rows, columns, side, side, -1)
     return patches.permute(4, 0, 2, 1, 3).reshape(-1, rows * side, columns * side)
 
 
 def _in_patches(side: int, model: nn.Module, images: Tensor) -> Any:
     grid = images.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 4, 5, 1)
-    patches, shapes = grid.flatten(3).flatten(1, 2), torch.tensor([grid.shape[1:3]] * len(images), device=images.device)
-    return model(
-        pixel_values=patches, pixel_attention_mask=torch.ones_like(patches[..., 0]).long(), spatial_shapes=shapes
-    )
+    patches = grid.flatten(3).flatten(1, 2)
+    shapes = torch.tensor([grid.shape[1:3]] * len(images), device=images.device)
+    mask = torch.ones_like(patches[..., 0]).long()
+    return model(pixel_values=patches, pixel_attention_mask=mask, spatial_shapes=shapes)
 
 
 def _with_synsets(classes: list[str]) -> list[str]:

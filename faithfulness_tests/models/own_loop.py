@@ -17,19 +17,24 @@ from faithfulness_tests.sites.taps import NotImposed
 
 
 class TrainingSamples(Dataset[tuple[Any, Any]]):
-    """On the CPU, and in the data's order."""
+    """It serves the training samples on the CPU, and in the data's order."""
 
     def __init__(self, samples: Samples, indices: np.ndarray, labels_from: np.ndarray) -> None:
         order = np.argsort(indices)
-        self._samples, self._indices, self._labels_from = samples, indices[order], labels_from[order]
+        self._samples = samples
+        self._indices = indices[order]
+        self._labels_from = labels_from[order]
 
     def __len__(self) -> int:
         return len(self._indices)
 
     def __getitem__(self, position: int) -> tuple[Any, Any]:
-        index, labelled_as = self._indices[position], self._labels_from[position]
+        index = self._indices[position]
+        labelled_as = self._labels_from[position]
         inputs, target = self._samples.one(index)
-        return inputs, target if labelled_as == index else self._samples.one(labelled_as)[1]
+        if labelled_as != index:
+            target = self._samples.one(labelled_as)[1]
+        return inputs, target
 
 
 @contextmanager
@@ -41,7 +46,8 @@ def plain_dataset(model: TrainedModel, labels_from: np.ndarray | None = None) ->
 @contextmanager
 def guided_dataset(twin: TrainedModel, guide: TrainedModel) -> Iterator[TrainingSamples]:
     """Within it, each call of the twin runs the guide on the same arguments, and imposes its masks."""
-    plain, passes = twin.model.forward, 0
+    plain = twin.model.forward
+    passes = 0
 
     def run(model: TrainedModel, function: Callable[..., Any], arguments: Any, masks: taps.Masks) -> Any:
         def forward(_: nn.Module, given: Any) -> Any:
@@ -54,13 +60,14 @@ def guided_dataset(twin: TrainedModel, guide: TrainedModel) -> Iterator[Training
         nonlocal passes
         modes = {module: module.training for module in twin.model.modules()}
         with torch.no_grad():
-            theirs = run(guide, guide.model, (args, kwargs), {})[1]
+            guide_masks = run(guide, guide.model, (args, kwargs), {})[1]
             twin.model.eval()  # so that this pass leaves no trace in the training
-            forms = run(twin, plain, (args, kwargs), {})[1]
+            twin_masks = run(twin, plain, (args, kwargs), {})[1]
         for module, mode in modes.items():
             module.training = mode
         passes += 1
-        return run(twin, plain, (args, kwargs), {kind: mask.like(forms[kind]) for kind, mask in theirs.items()})[0]
+        imposed = {kind: mask.like(twin_masks[kind]) for kind, mask in guide_masks.items()}
+        return run(twin, plain, (args, kwargs), imposed)[0]
 
     twin.model.forward = guided
     try:

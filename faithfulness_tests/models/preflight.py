@@ -24,7 +24,8 @@ SHORT = 4  # tokens
 
 
 def require_fresh(build: Build) -> None:
-    first, second = build(), build()
+    first = build()
+    second = build()
     if not isinstance(first, nn.Module):
         raise BadInput(f"`build` returns a {type(first).__name__}, not an nn.Module.")
     learned = {id(parameter) for parameter in first.parameters() if parameter.requires_grad}
@@ -42,7 +43,8 @@ def checked_sites(module: nn.Module, split: Split, view: Callable[..., TrainedMo
         _require_longest_text_fits(model)
         _check_sites(model)
     except WrongSite as problem:
-        raise BadInput(f"{problem}{_nearest_sites(view(module, split, with_sites=False), problem.site)}") from None
+        hint = _nearest_sites(view(module, split, with_sites=False), problem.site)
+        raise BadInput(f"{problem}{hint}") from None
     return model
 
 
@@ -53,16 +55,17 @@ def candidate_sites(model: TrainedModel) -> list[Candidate]:
 
 def _nearest_sites(model: TrainedModel, name: str) -> str:
     try:
-        found = nearest(candidate_sites(model), name)
+        sites = nearest(candidate_sites(model), name)
     except Exception:  # the wrong site is the first thing to mend
         return ""
-    listed = ", ".join(f"{each.name!r} {each.shape}" for each in found)
+    listed = ", ".join(f"{site.name!r} {site.shape}" for site in sites)
     return f" The nearest sites that run: {listed or 'none'}. --faithfulness-sites lists them all."
 
 
 def _check_sites(model: TrainedModel) -> None:
     """Whether a mask has any effect is not asked here: a gate may start at zero."""
-    split, sample = model.split, model.task.words.sample
+    split = model.split
+    sample = model.task.words.sample
     indices = _examples(split)
     inputs, targets = split.load(indices)
     try:
@@ -99,11 +102,14 @@ def _check_sites(model: TrainedModel) -> None:
 @torch.no_grad()
 def _require_own_outputs(model: TrainedModel, inputs: Any, outputs: Tensor, masks: dict[str, Mask]) -> None:
     with same_draws(model.split.draw_seed, model.split.device):
-        plain, again = (model.engine.forward(each_tensor(Tensor.clone, inputs)) for _ in range(2))
+        plain = model.engine.forward(each_tensor(Tensor.clone, inputs))
+        again = model.engine.forward(each_tensor(Tensor.clone, inputs))
     is_random = difference(again, plain, model.model)  # then a pass with hooks may draw in another order
-    passes = {"read": None if is_random else difference(outputs, plain, model.model)}
-    passes["given its own weights back"] = difference(model.predict(inputs, masks)[0], outputs, model.model)
-    for when, how in passes.items():
+    differences = {
+        "read": None if is_random else difference(outputs, plain, model.model),
+        "given its own weights back": difference(model.predict(inputs, masks)[0], outputs, model.model),
+    }
+    for when, how in differences.items():
         if how:
             names = " and ".join(repr(site.name) for site in model.sites)
             raise BadInput(f"The model is another when the site {names} is {when}: {how}. Name another site.")
@@ -129,7 +135,7 @@ def _require_longest_text_fits(model: TrainedModel) -> None:
 
 
 def _require_labels_fit(model: TrainedModel, output: Tensor) -> None:
-    """The highest class among a file's labels, so that the error can name its row."""
+    """Try the highest class among a file's labels, so that the error can name its row."""
     labels = model.split.samples.labels if isinstance(model.split.samples, DatasetSamples) else ()
     if labels and isinstance(labels[0], int):
         index = int(np.argmax(labels))
@@ -155,11 +161,13 @@ def check_loss(model: TrainedModel) -> None:
 
 
 def _examples(split: Split) -> np.ndarray:
-    """A few samples of one size: a typical one, which several have. The smallest may have only one cell."""
+    """Choose a few samples of a typical size, which several have. The smallest size may have only one cell."""
     sizes = split.samples.sizes
     kinds, counts = np.unique(sizes[sizes >= 0], return_counts=True)
     larger = np.arange(len(kinds)) >= min(1, len(kinds) - 1)
-    choice = kinds[larger & (counts > 1)] if (larger & (counts > 1)).any() else kinds[larger]
-    alike = np.flatnonzero(sizes == choice[(len(choice) - 1) // 2])
+    larger_and_shared = larger & (counts > 1)
+    choice = kinds[larger_and_shared] if larger_and_shared.any() else kinds[larger]
+    typical_size = choice[(len(choice) - 1) // 2]
+    alike = np.flatnonzero(sizes == typical_size)
     shapes = [tensor.shape[1:2] for tensor in tensors_in(split.load(alike[:1])[0])]
     return np.resize(alike, 3 if (2,) in shapes else 2)  # N is not the next axis's length, so no shape is misread

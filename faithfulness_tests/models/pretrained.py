@@ -37,13 +37,16 @@ class PretrainedModels:
                 "Load its weights from a file, or seed what makes them."
             )
         with default_modes():
-            return (copy.deepcopy(model) if is_for_inference(model) else model).eval()
+            if is_for_inference(model):
+                model = copy.deepcopy(model)
+            return model.eval()
 
 
 def is_for_inference(model: nn.Module) -> bool:
-    """Whether it was made in torch.inference_mode(). No gradient can pass through such weights, but through a copy."""
+    """Tell whether it was made in torch.inference_mode(). A gradient can pass only through a copy of such weights."""
     return any(not is_lazy(tensor) and tensor.is_inference() for tensor in (*model.parameters(), *model.buffers()))
 
 
 def weights_digest(model: nn.Module) -> str:
-    return key_of({name: tensor_digest(t) for name, t in (*model.named_parameters(), *model.named_buffers())})
+    named_tensors = (*model.named_parameters(), *model.named_buffers())
+    return key_of({name: tensor_digest(tensor) for name, tensor in named_tensors})

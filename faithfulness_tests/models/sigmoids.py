@@ -13,11 +13,13 @@ from faithfulness_tests.sites.lending import plainly
 from faithfulness_tests.targets.logits import OfLogits
 from faithfulness_tests.tasks.task import Task
 
-FEWEST, MOST = 10, 50  # samples whose outputs must all lie between 0 and 1, before the user is asked
+# The user is asked only if the outputs of all samples tried lie between 0 and 1. These bound how many are tried.
+FEWEST = 10
+MOST = 50
 
 
 def fitted_task(open_engine: Callable[[], Engine]) -> Task | None:
-    """For a model that is seen to return a sigmoid's result."""
+    """Return the task with a target that reads probabilities, if the model is seen to return a sigmoid's result."""
     seen: list[Tensor] = []
 
     def keep(weights: Weights) -> Tensor:
@@ -26,7 +28,8 @@ def fitted_task(open_engine: Callable[[], Engine]) -> Task | None:
 
     try:
         engine = open_engine()
-        inputs, target = engine.split.load(engine.split.test[:1])[0], engine.task.target
+        inputs = engine.split.load(engine.split.test[:1])[0]
+        target = engine.task.target
         watch = Watch(engine.model, ["sigmoid"], [lambda call: keep if call.function == "sigmoid" else None])
         with torch.no_grad(), plainly(), watch:
             outputs = engine.forward(inputs)
@@ -43,11 +46,13 @@ def fitted_task(open_engine: Callable[[], Engine]) -> Task | None:
 
 @torch.no_grad()
 def require_known_scale(engine: Engine) -> None:
-    target, split = engine.task.target, engine.split
+    target = engine.task.target
+    split = engine.split
     if not isinstance(target, OfLogits) or len(split.test) < FEWEST:
         return
     if all(target.may_be_sigmoids(engine.forward(split.load(index)[0])) for index in split.drawn[:MOST, None]):
-        written = f"{type(target).__name__}({f'{target.which!r}, ' if hasattr(target, 'which') else ''}"
+        first_argument = f"{target.which!r}, " if hasattr(target, "which") else ""
+        written = f"{type(target).__name__}({first_argument}"
         raise BadInput(
             f"The model's outputs lie between 0 and 1 on all {min(len(split.test), MOST)} samples that were tried, so "
             f"they may be probabilities. Write target={written}probabilities=True), or False if they are logits."

@@ -21,7 +21,7 @@ from faithfulness_tests.words import ATTRIBUTION
 
 @dataclass(frozen=True)
 class Batch:
-    """Samples of one size, with what the model makes of them."""
+    """A batch holds samples of one size, with what the model makes of them."""
 
     split: Split
     indices: np.ndarray
@@ -32,19 +32,19 @@ class Batch:
 
     @property
     def values(self) -> Tensor:
-        """The input that a site's mask is about."""
+        """This is the input that a site's mask is about."""
         return self.split.task.features.main.values(self.inputs)
 
     @property
     def names(self) -> list[str]:
-        """Of the samples, such as their files'. `indices` are their places in the data."""
+        """These are the samples' names, such as their files'. `indices` are their places in the data."""
         return list(map(self.split.name_of, self.indices))
 
     def error(self, estimates: Tensor) -> np.ndarray:
         return self.split.task.errors(estimates, self.targets)
 
     def change(self, outputs: Tensor) -> np.ndarray:
-        """How far these lie from the model's own."""
+        """Measure how far these outputs lie from the model's own."""
         return self.split.task.target.distances(outputs, self.outputs)
 
 
@@ -63,7 +63,7 @@ class TrainedModel:
         self.repeat = engine.split.repeat
 
     def errors(self, masks: str | None = None) -> np.ndarray:
-        """Each held-out sample's error: with the learned masks, or with all replaced by a control."""
+        """Return each held-out sample's error: with the learned masks, or with all replaced by a control."""
         if masks is None:
             return np.concatenate([batch.error(batch.outputs) for batch in self.batches()])
         require_known("control", masks, CONTROLS)
@@ -73,10 +73,14 @@ class TrainedModel:
             controls = {kind: CONTROLS[masks](mask, generator) for kind, mask in batch.masks.items()}
             return batch.error(self.predict(batch.inputs, controls)[0])
 
-        return np.concatenate([np.mean([drawn(batch) for _ in range(DRAWS)], axis=0) for batch in self.batches()])
+        mean_errors = []
+        for batch in self.batches():
+            draws = [drawn(batch) for _ in range(DRAWS)]
+            mean_errors.append(np.mean(draws, axis=0))
+        return np.concatenate(mean_errors)
 
     def batches(self, indices: np.ndarray | None = None) -> Iterator[Batch]:
-        """The held-out samples, or `indices`. A map explains what the target chooses, perhaps the true class."""
+        """Yield the held-out samples, or `indices`. A map explains what the target chooses, perhaps the true class."""
         split = self.split
         for batch in split.batches(split.test if indices is None else indices, self.engine.max_batch):
             inputs, targets = split.load(batch)
@@ -85,14 +89,18 @@ class TrainedModel:
             yield Batch(split, batch, inputs, targets, outputs, masks | self.explain(inputs, explained, outputs, batch))
 
     def predict(self, inputs: Any, masks: Masks | None = None) -> Prediction:
-        """The outputs with `masks` imposed, and the model's other masks."""
-        outputs, own = self._checked(inputs, masks or {})
-        return outputs, own | self.explain(inputs, self.task.target.chosen(outputs), outputs)
+        """Return the outputs with `masks` imposed, and the model's other masks."""
+        outputs, site_masks = self._checked(inputs, masks or {})
+        return outputs, site_masks | self.explain(inputs, self.task.target.chosen(outputs), outputs)
 
     def explain(
         self, inputs: Any, classes: Tensor, intact: Tensor, indices: Any = None, *, is_control: bool = False
     ) -> dict[str, Mask]:
-        """`intact` are the outputs that set the target: its own, unless it `is_control`. `indices` are the samples'."""
+        """Make the explainer's maps, if there is an explainer.
+
+        `intact` are the outputs that set the target: the model's own, unless it `is_control`. `indices` are the
+        samples' places in the data.
+        """
         if not self.explainer:
             return {}
         pairs = zip(self.split.cut(indices, inputs), intact[:, None], strict=True)
@@ -100,30 +108,34 @@ class TrainedModel:
         return {ATTRIBUTION: self.engine.maps(self.explainer, cuts, classes, is_control=is_control)}
 
     def layer_read(self) -> dict[str, str]:
-        """For the report, if the explainer reads one."""
+        """Name the explainer's layer for the report, if it reads one."""
         layer = self.explainer and self.engine.layer_read(self.explainer)
         return {"layer": layer} if layer else {}
 
     def generator(self) -> torch.Generator:
-        """Seeded by the study and the fold, and on the CPU, so that every device draws the same controls."""
+        """It is seeded by the study and the fold, and is on the CPU, so that every device draws the same controls."""
         return torch.Generator().manual_seed(self.split.draw_seed)
 
     @torch.no_grad()
     def _checked(self, inputs: Any, masks: Masks) -> Prediction:
-        outputs, own = self.engine.with_masks(inputs, masks)
-        if not all(values.isfinite().all() for values in (outputs, *(mask.values for mask in own.values()))):
+        outputs, site_masks = self.engine.with_masks(inputs, masks)
+        tensors = [outputs, *(mask.values for mask in site_masks.values())]
+        if not all(tensor.isfinite().all() for tensor in tensors):
             raise FloatingPointError(f"The model returns NaN or infinity{' with replaced masks' if masks else ''}.")
         for site in self.sites:
-            if site.kind in own and (lowest := own[site.kind].values.min()) < 0:
+            if site.kind not in site_masks:
+                continue
+            lowest = site_masks[site.kind].values.min()
+            if lowest < 0:
                 raise site.is_wrong(
                     f"gives negative values, down to {lowest:.3g}. A mask is the weights themselves, not "
                     "logits: name the place after the softmax or sigmoid."
                 )
-        return outputs, own
+        return outputs, site_masks
 
 
 def joined(parts: Iterable[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """Each batch's named arrays, end to end."""
+    """Join the batches' named arrays end to end."""
     columns = defaultdict(list)
     for part in parts:
         for name, values in part.items():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import lr_scheduler
 
 from faithfulness_tests.data.folds import equal_size_batches
 from faithfulness_tests.settings import Training
@@ -43,14 +44,7 @@ def train(
     device = parameters[0].device
     optimizer = _optimizer(parameters, settings)
     steps = settings.epochs * len(equal_size_batches(sizes, settings.batch_size))
-    is_adam = settings.optimizer == "adam"  # whose first moment is cycled. RMSprop has no momentum, and must get none
-    schedule = (
-        torch.optim.lr_scheduler.OneCycleLR(
-            optimizer, settings.learning_rate, total_steps=steps, cycle_momentum=is_adam
-        )
-        if settings.schedule == "one-cycle"
-        else torch.optim.lr_scheduler.ConstantLR(optimizer, factor=1.0)
-    )
+    schedule = _schedule(optimizer, settings, steps)
     parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "schedule": schedule}
     losses: list[float] = []
     saved = (checkpoint and checkpoint.load()) or {}
@@ -83,9 +77,7 @@ def train(
                 "diverged. Look for a division by zero, or lower the learning rate."
             )
         if checkpoint:
-            checkpoint.save(
-                {"losses": losses, "reduced": reduced} | {name: part.state_dict() for name, part in parts.items()}
-            )
+            checkpoint.save({"losses": losses, "reduced": reduced} | _states(parts))
     return losses
 
 
@@ -97,6 +89,18 @@ def _optimizer(parameters: list[nn.Parameter], settings: Training) -> torch.opti
     return torch.optim.Adam(parameters, settings.learning_rate, foreach=small or None)
 
 
+def _schedule(optimizer: torch.optim.Optimizer, settings: Training, steps: int) -> lr_scheduler.LRScheduler:
+    if settings.schedule != "one-cycle":
+        return lr_scheduler.ConstantLR(optimizer, factor=1.0)
+    # Adam's first moment is cycled. RMSprop has no momentum, and must get none.
+    is_adam = settings.optimizer == "adam"
+    return lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, total_steps=steps, cycle_momentum=is_adam)
+
+
+def _states(parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: part.state_dict() for name, part in parts.items()}
+
+
 def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
@@ -104,7 +108,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def bfloat16_is_faster(model: nn.Module, loss: Callable[[], Tensor], device: torch.device) -> bool:
-    """By timing this model's own step. Its weights and buffers stay as they were."""
+    """Time this model's own step in both precisions. Its weights and buffers stay as they were."""
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if not nn.parameter.is_lazy(buffer)]
     best = {False: math.inf, True: math.inf}
     for reduced in (False, True) * ROUNDS:

@@ -17,7 +17,10 @@ def is_model(build: object) -> bool:
 
 @dataclass(frozen=True)
 class Variant(Settings):
-    """One model: how to build it and get its weights, and where its saliency is. docs/variants.md has each argument."""
+    """A variant says how to build one model and get its weights, and where its saliency is.
+
+    docs/variants.md has each argument.
+    """
 
     name: str
     build: Callable[..., Any]
@@ -36,7 +39,8 @@ class Variant(Settings):
         if not isinstance(self.name, str) or not self.name.strip():
             raise BadInput(f"{self.name!r} can't name a variant. Use some text.")
         for role, factory in (("build", self.build), ("twin", self.twin or Variant)):
-            if not callable(factory) or (is_model(factory) and not (self.pretrained and role == "build")):
+            may_be_a_model = self.pretrained and role == "build"
+            if not callable(factory) or (is_model(factory) and not may_be_a_model):
                 raise BadInput(
                     f"Variant {self.name!r}: `{role}` must make a new model. Write {role}=Net, not Net(). For a model "
                     "that is already trained, add `pretrained=True`."
@@ -45,7 +49,8 @@ class Variant(Settings):
             if not callable(getattr(self, role)):
                 raise BadInput(f"Variant {self.name!r}: `{role}` is {getattr(self, role)!r}. It must be a function.")
         self._require_whole(1, *self._given("max_batch"))
-        if self.pretrained and (others := self._given("weights", "train", "trained_on")):
+        others = self._given("weights", "train", "trained_on")
+        if self.pretrained and others:
             raise BadInput(
                 f"Variant {self.name!r} is `pretrained`, so `{others[0]}` would have no effect. Leave one out: a "
                 "pretrained model's `build` loads its own weights."
@@ -57,7 +62,7 @@ class Variant(Settings):
 
     @property
     def calling(self) -> dict[str, Any]:
-        """Only what is set, since it is part of the store's keys."""
+        """It says how to call the model. It holds only what is set, since it is part of the store's keys."""
         return {name: getattr(self, name) for name in self._given("forward", "max_batch")}
 
     @cached_property
