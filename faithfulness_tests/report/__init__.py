@@ -1,1 +1,1 @@
-"""Findings in; findings.json, summary.md and index.html out."""
+"""The report turns a run's findings into findings.json, summary.md and index.html."""

@@ -1,4 +1,4 @@
-"""What a section of the page is made of."""
+"""A section of the page is made of blocks: texts, figures and tables."""
 
 import base64
 import csv
@@ -37,8 +37,8 @@ class Table:
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
-    folded: bool = False  # long, and shown on request
-    source: str = ""  # if it isn't this run
+    folded: bool = False  # A long table is shown on request.
+    source: str = ""  # It is set if the numbers don't come from this run.
 
     @property
     def cells(self) -> list[list[str]]:
@@ -49,7 +49,7 @@ class Table:
         return [any(isinstance(row[k], int | float) for row in self.rows) for k in range(len(self.columns))]
 
     def csv(self, source: str) -> str:
-        """Under two rows with its caption and source. Without a byte-order mark, Excel garbles other scripts."""
+        """The caption and source fill the first two rows. Without a byte-order mark, Excel garbles other scripts."""
         text = io.StringIO()
         rows = ([self.caption], [self.source or source], self.columns, *self.cells)
         csv.writer(text).writerows(map(escaping.spreadsheet, row) for row in rows)
@@ -79,27 +79,35 @@ class Context:
         return f"{axis} ({self.words['unit'].strip()})" if self.words["unit"] else axis
 
     def findings(self, criterion: str, beside: bool = False) -> list[Row]:
-        """The pooled ones, of the main study or the one beside it."""
+        """Return a criterion's pooled findings, in the main study or in the one beside it."""
         names = part_of(self.document, beside)["explanations"]
         return [finding for finding in pooled(self.document, criterion) if finding["variant"] in names]
 
     def resting_on(self, findings: Iterable[Row], beside: bool = False) -> str:
-        """How many samples each of some pooled findings, or of their comparisons, rests on."""
+        """Say how many samples some pooled findings rest on. Their comparisons may be given instead."""
         counts = sorted({row["samples"] if "control" in row else row["details"]["samples"] for row in findings})
-        span = f"{counts[0]:,}" + (f" to {counts[-1]:,}" if counts[1:] else "")
+        span = f"{counts[0]:,}"
+        if len(counts) > 1:
+            span += f" to {counts[-1]:,}"
         return f"{span} {part_of(self.document, beside)['task']['sample']}s"
 
     def figure(self, name: str, caption: str, on: str, drawing: str, wide: bool = False, **data: Any) -> Figure:
-        """It rests `on` those samples. `drawing` names a function in report/drawing, as "module.function"."""
+        """Draw a figure, or take it from the store.
+
+        `on` names the samples that it rests on. `drawing` names a function in report/drawing, as "module.function".
+        """
         caption = f"{caption.rstrip('.')}. It rests on {on}."
 
         def draw() -> str:
             module, function = drawing.split(".")
             canvas = import_module(f"{__package__}.drawing.canvas")
-            return canvas.as_svg(name, getattr(import_module(f"{__package__}.drawing.{module}"), function), data)
+            drawings = import_module(f"{__package__}.drawing.{module}")
+            return canvas.as_svg(name, getattr(drawings, function), data)
 
-        return Figure(name, caption, remembered(self.measurements.store, [name, drawing, data], draw), wide)
+        svg = remembered(self.measurements.store, [name, drawing, data], draw)
+        return Figure(name, caption, svg, wide)
 
 
 def data_uri(kind: str, content: str | bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content.encode() if isinstance(content, str) else content).decode()}"
+    raw = content.encode() if isinstance(content, str) else content
+    return f"data:{kind};base64,{base64.b64encode(raw).decode()}"

@@ -4,12 +4,12 @@ import re
 
 
 def one_line(text: object) -> str:
-    """Without line breaks, or the control characters that would steer a terminal or break XML."""
+    """Replace line breaks, and the control characters that would steer a terminal or break XML, with spaces."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
-    """A table's lines, for a terminal."""
+    """Lay a table out as lines for a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

@@ -1,4 +1,4 @@
-"""The figures in each criterion's section. Any criterion that has none of its own gets its gains."""
+"""Each criterion's section has figures. A criterion that has none of its own gets figures of its gains."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -22,41 +22,64 @@ def row_name(context: Context, finding: Row, mask: str | None) -> str:
 
 
 def gain_figures(context: Context, criterion: str) -> Iterator[Block]:
-    """One figure per study and control, of the comparisons that decide."""
+    """Draw the comparisons that decide, in one figure per study and control."""
     for beside in (False, True):
         by_control: dict[str, list[tuple[str, Row]]] = {}
         for finding in context.findings(criterion, beside):
             for row in finding["comparisons"]:
                 rows = by_control.setdefault(row["control"], [])
-                rows += [(row_name(context, finding, row["mask"]), row)] if row["decides"] else []
+                if row["decides"]:
+                    rows.append((row_name(context, finding, row["mask"]), row))
         for number, (control, rows) in enumerate(by_control.items(), 1):
             if rows:
                 name = f"{criterion}-beside-gain-{number}" if beside else f"{criterion}-gain-{number}"
-                against, (names, comparisons) = condition_in_words(control), zip(*rows, strict=True)
-                caption = f"{_other_task(context)}: against {against}" if beside else f"Against {against}"
-                gain = f"gain over {against}"
-                axis = AXES.get(control) or (context.with_unit(gain) if rows[0][1]["unit"] else gain)
-                on = context.resting_on(comparisons, beside)
-                yield context.figure(name, caption, on, "rows.gains", names=names, comparisons=comparisons, axis=axis)
+                yield _gain_figure(context, name, control, rows, beside)
+
+
+def _gain_figure(context: Context, name: str, control: str, rows: list[tuple[str, Row]], beside: bool) -> Block:
+    names, comparisons = zip(*rows, strict=True)
+    against = condition_in_words(control)
+    caption = f"{_other_task(context)}: against {against}" if beside else f"Against {against}"
+    if control in AXES:
+        axis = AXES[control]
+    elif comparisons[0]["unit"]:
+        axis = context.with_unit(f"gain over {against}")
+    else:
+        axis = f"gain over {against}"
+    on = context.resting_on(comparisons, beside)
+    return context.figure(name, caption, on, "rows.gains", names=names, comparisons=comparisons, axis=axis)
 
 
 def mask_panels(context: Context, criterion: str, caption: str, key: str, panel: Panel, **data: Any) -> Iterator[Block]:
-    """One small panel for each mask of each variant, from the entry `key` of its finding's details."""
-    found = [(f, {"title": name} | panel(f, mask, row)) for name, f, mask, row in _by_mask(context, criterion, key)]
-    if found := [(finding, own) for finding, own in found if own["series"]]:
-        on, panels = _on(context, [finding for finding, _ in found]), [own for _, own in found]
-        yield context.figure(f"{criterion}-curves", caption, on, "panels.curves", True, panels=panels, **data)
+    """Draw one small panel for each mask of each variant, from the entry `key` of its finding's details."""
+    findings = []
+    panels = []
+    for name, finding, mask, details in _by_mask(context, criterion, key):
+        content = {"title": name} | panel(finding, mask, details)
+        if content["series"]:
+            findings.append(finding)
+            panels.append(content)
+    if panels:
+        on = _on(context, findings)
+        yield context.figure(f"{criterion}-curves", caption, on, "panels.curves", wide=True, panels=panels, **data)
 
 
 def _on(context: Context, findings: list[Row], beside: bool = False) -> str:
-    """By their comparisons, which may have stopped early."""
-    return context.resting_on([row for each in findings for row in each["comparisons"] or [each]], beside)
+    """Say how many samples the findings rest on. Their comparisons count, since those may have stopped early."""
+    rows: list[Row] = []
+    for finding in findings:
+        rows += finding["comparisons"] or [finding]
+    return context.resting_on(rows, beside)
 
 
 def alignment_figure(context: Context, criterion: str, beside: bool = False) -> Iterator[Block]:
-    findings = [f for f in context.findings(criterion, beside) if "score" in f["details"] and f["verdict"] != "skipped"]
-    rows = {finding["variant"]: finding["details"] for finding in findings}
-    nulls, folds = ([row[key] for row in rows.values()] for key in ("null_mean", "fold_scores"))
+    rows = {
+        finding["variant"]: finding["details"]
+        for finding in context.findings(criterion, beside)
+        if "score" in finding["details"] and finding["verdict"] != "skipped"
+    }
+    nulls = [row["null_mean"] for row in rows.values()]
+    folds = [row["fold_scores"] for row in rows.values()]
     marks = {"needed": [null + context.settings["lda_margin"] for null in nulls], "null": nulls}
     data = {"value": "score", "axis": "Pearson's r with |LDA direction|", "marks": marks, "folds": folds}
     return _against_marks(context, criterion, "Each score against its null", rows, "score", data, beside)
@@ -65,14 +88,18 @@ def alignment_figure(context: Context, criterion: str, beside: bool = False) -> 
 def _against_marks(
     context: Context, name: str, caption: str, rows: Row, key: str, data: Row, beside: bool = False
 ) -> Iterator[Block]:
-    if values := [row[key] for row in rows.values()]:
-        on = _on(context, [each for each in context.findings(name, beside) if "samples" in each["details"]], beside)
-        yield context.figure(name, caption, on, "rows.against_marks", names=list(rows), values=values, **data)
+    if not rows:
+        return
+    values = [row[key] for row in rows.values()]
+    measured = [finding for finding in context.findings(name, beside) if "samples" in finding["details"]]
+    on = _on(context, measured, beside)
+    yield context.figure(name, caption, on, "rows.against_marks", names=list(rows), values=values, **data)
 
 
 def _placement(context: Context, criterion: str) -> Iterator[Block]:
     rows = {name: row for name, *_, row in _by_mask(context, criterion, "scores")}
-    needed, misplaced = [context.settings["placement_margin"]] * len(rows), [row["misplaced"] for row in rows.values()]
+    needed = [context.settings["placement_margin"]] * len(rows)
+    misplaced = [row["misplaced"] for row in rows.values()]
     data = {"value": "the mask", "axis": "Pearson's r", "marks": {"needed": needed, "best when misplaced": misplaced}}
     return _against_marks(context, criterion, "Each mask against the model's reliance", rows, "r", data)
 
@@ -87,7 +114,8 @@ def _divergence(context: Context, criterion: str) -> Iterator[Block]:
 
 def _removal(context: Context, criterion: str) -> list[Block]:
     def panel(_: Row, __: str, curves: Row) -> Row:
-        return {"series": {f"{order} first": [curves["shares"], curves[order]] for order in list(curves)[1:]}}
+        orders = list(curves)[1:]  # the first entry is "shares"
+        return {"series": {f"{order} first": [curves["shares"], curves[order]] for order in orders}}
 
     caption = "The error as more is removed. For a faithful mask, highest first rises fastest."
     axes = {"x": "share removed", "y": context.with_unit("mean error")}
@@ -115,20 +143,24 @@ def _cascade(context: Context, criterion: str) -> Iterator[Block]:
         return len(curve["similarity"]) > 2
 
     def panel(_: Row, __: str, curve: Row) -> Row:
-        return {"series": {"similarity": by_stage(curve)} if has_stages(curve) else {}, "y": curve["chance"]}
+        series = {"similarity": by_stage(curve)} if has_stages(curve) else {}
+        return {"series": series, "y": curve["chance"]}
 
     caption = "Similarity to the learned saliency as more layers are randomised. The dashed line is chance."
     yield from gain_figures(context, criterion)
     yield from mask_panels(context, criterion, caption, "curves", panel, **RANKS)
-    by_method, drawn = dict[str, Row](), list[Row]()
+    by_method: dict[str, Row] = {}
+    drawn: list[Row] = []
     for finding in context.findings(criterion, beside=True):
         for curve in filter(has_stages, finding["details"].get("curves", {}).values()):
             drawn.append(finding)
             by_method.setdefault(finding["explainer"], {})[finding["model"]] = by_stage(curve)
-    if panels := [{"title": method, "series": series} for method, series in by_method.items()]:
+    if by_method:
+        panels = [{"title": method, "series": series} for method, series in by_method.items()]
         caption = f"{_other_task(context)}: similarity to the trained network's maps as more layers are randomised."
         on = _on(context, drawn, beside=True)
-        yield context.figure(f"{criterion}-beside-curves", caption, on, "panels.curves", True, panels=panels, **RANKS)
+        name = f"{criterion}-beside-curves"
+        yield context.figure(name, caption, on, "panels.curves", wide=True, panels=panels, **RANKS)
 
 
 def _counterfactual(context: Context, criterion: str) -> list[Block]:
@@ -154,7 +186,7 @@ def _adversaries(context: Context, criterion: str) -> list[Block]:
 
 
 def _trade_offs(context: Context, criterion: str, caption: str, key: str, panel: Panel) -> list[Block]:
-    """Panels whose lower right corners hold very different masks that leave the output unchanged."""
+    """Draw panels whose lower right corners hold very different masks that leave the output unchanged."""
 
     def with_guides(finding: Row, mask: str, data: Any) -> Row:
         row = next(row for row in finding["comparisons"] if row["mask"] == mask)

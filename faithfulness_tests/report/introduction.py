@@ -1,4 +1,4 @@
-"""The page's first screen, for a reader who knows neither the papers nor this suite."""
+"""The page's first screen is for a reader who knows neither the papers nor this suite."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,18 +11,28 @@ from faithfulness_tests.report import overview
 
 
 def findings_in_words(document: Document) -> list[Row]:
-    """One network under two names counts once, and so does an attention that is both a site and an explainer."""
+    """Group the explanations by their standing.
+
+    One network under two names counts once, and so does an attention that is both a site and an explainer.
+    """
     groups = standings(document)
-    kinds = {name: kind for kind, names in groups.items() if kind != "further" for name in names}
-    same = {name for name, row in document["study"]["variants"].items() if row["same_as"] in kinds}
-    joined, rows = one_attention(document), dict[tuple[Standing, bool], list[str]]()
+    kinds: dict[str, str] = {}
     for kind, names in groups.items():
-        for name in (name for name in names if name not in same and (name not in joined or kind == "further")):
+        if kind != "further":
+            kinds.update(dict.fromkeys(names, kind))
+    aliases = {name for name, variant in document["study"]["variants"].items() if variant["same_as"] in kinds}
+    joined = one_attention(document)
+    rows: dict[tuple[Standing, bool], list[str]] = {}
+    for kind, names in groups.items():
+        counts = kind not in ("further", "unjudged")
+        for name in names:
+            if name in aliases or (name in joined and kind != "further"):
+                continue
             standing = _with_its_reason(document, name, kind)
             site = next((site for site, explainer in joined.items() if explainer == name), None)
             if site and kind != "further":
                 standing = _joint(_with_its_reason(document, site, kinds[site]), standing)
-            rows.setdefault((standing, kind not in ("further", "unjudged")), []).append(name)
+            rows.setdefault((standing, counts), []).append(name)
     return [{"standing": standing, "counts": counts, "names": names} for (standing, counts), names in rows.items()]
 
 
@@ -33,52 +43,63 @@ def headline(document: Document) -> str:
     counts: Counter[str] = Counter()
     for row in sorted(rows, key=lambda row: row["standing"].counted_as == UNDECIDED):
         counts[row["standing"].counted_as] += len(row["names"])
-    total, first = counts.total(), rows[0]["standing"]
+    total = counts.total()
+    first = rows[0]["standing"]
     if total == 1:
+        if first.counted_as == UNDECIDED:
+            return "The saliency is not shown to be faithful."
         words = first.called if first.status == "inconclusive" else first.counted_as
-        return f"The saliency is {'not shown to be faithful' if first.counted_as == UNDECIDED else words}."
+        return f"The saliency is {words}."
     if len(counts) == 1:
-        return f"{'Both' if total == 2 else f'All {total}'} kinds of saliency are {first.counted_as}."
+        quantity = "Both" if total == 2 else f"All {total}"
+        return f"{quantity} kinds of saliency are {first.counted_as}."
     parts = [f"{count} {'is' if count == 1 else 'are'} {words}" for words, count in counts.items()]
-    return f"Of {total} kinds of saliency, {' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))}."
+    return f"Of {total} kinds of saliency, {', '.join(parts[:-1])} and {parts[-1]}."
 
 
 def judged(document: Document) -> str:
-    rows = [
-        row for row in (*document["findings"], *document["missing"]) if row["model"] in document["study"]["variants"]
-    ]
+    variants = document["study"]["variants"]
+    rows = [row for row in (*document["findings"], *document["missing"]) if row["model"] in variants]
+    if not rows:
+        return ""
     explainers = list(dict.fromkeys(row["explainer"] for row in rows if row["explainer"]))
-    what = ["the masks"] if any(not row["explainer"] for row in rows) else []
-    what += [f"the maps of {listing(explainers, 12)}"] if explainers else []
+    saliencies = []
+    if any(not row["explainer"] for row in rows):
+        saliencies.append("the masks")
+    if explainers:
+        saliencies.append(f"the maps of {listing(explainers, 12)}")
     models = listing(dict.fromkeys(row["model"] for row in rows), 12)
-    return f"For {models}: {', and '.join(what)}." if rows else ""
+    return f"For {models}: {', and '.join(saliencies)}."
 
 
 def to_use(document: Document) -> str:
-    """Where no ranking says so."""
+    """Advise which saliency to use, for a run that has no ranking to say so."""
     faithful = [row for row in findings_in_words(document) if row["standing"].called == FAITHFUL]
-    if names := [short_name(document, name) for row in faithful for name in row["names"]]:
+    names = [short_name(document, name) for row in faithful for name in row["names"]]
+    if names:
         return f"You can show the saliency of {listing(names, 12)} as what the model used."
     return "None is shown to be faithful, so none is recommended."
 
 
 def short_name(document: Document, name: str) -> str:
-    """Of an explanation. Where there is one model, its name would only crowd out the explainer's."""
+    """Shorten an explanation's name. Where there is one model, its name would only crowd out the explainer's."""
     [model, *others] = document["study"]["variants"] or [""]
     return name.removeprefix(f"{model}/") if not others else name
 
 
 def limits(document: Document) -> str:
-    study, data = document["study"], next(iter(sources(document).values()), None)
+    study = document["study"]
+    data = next(iter(sources(document).values()), None)
     if not data:
         return ""
-    trainings, samples = study["folds"] * study["repeats"], f"{data['sample']}s"
+    trainings = study["folds"] * study["repeats"]
+    samples = f"{data['sample']}s"
     pretrained = [name for name, row in study["variants"].items() if row["pretrained"]]
     some = f"up to {data['measured']:,} of the " if data["measured"] < data["samples"] else ""
-    source = f"{some}{data['samples']:,} {samples} of {data['title']}"
-    source, others = f"on {source}, with seed {study['seed']}", "Other data may give other verdicts."
+    source = f"on {some}{data['samples']:,} {samples} of {data['title']}, with seed {study['seed']}"
+    warning = "Other data may give other verdicts."
     if pretrained and len(pretrained) == len(study["variants"]):
-        return f"This rests on one set of trained weights per model, as given, tested {source}. {others}"
+        return f"This rests on one set of trained weights per model, as given, tested {source}. {warning}"
     if trainings == 1:
         how = f"one training of each model, tested on {samples} that it had not seen"
     else:
@@ -86,13 +107,17 @@ def limits(document: Document) -> str:
     given = f" {listing(pretrained)} came trained, and counts as one training." if pretrained else ""
     small = study["scale"] == "quick" and any(row["type"] != "own" for row in study["variants"].values())
     networks = " The networks are small versions of the published ones." if small else ""
-    return f"This rests on {how}, {source}.{given}{networks} {others}"
+    return f"This rests on {how}, {source}.{given}{networks} {warning}"
 
 
 def _joint(site: Standing, explainer: Standing) -> Standing:
-    as_mask, as_map, least = site.counted_as, explainer.counted_as, weaker(site, explainer)
-    both = f"It is {as_map} both as a mask inside the model and as a map of the input."
-    if as_mask != as_map:
+    """Give one standing to an attention that was judged both as a mask and as a map."""
+    as_mask = site.counted_as
+    as_map = explainer.counted_as
+    least = weaker(site, explainer)
+    if as_mask == as_map:
+        both = f"It is {as_map} both as a mask inside the model and as a map of the input."
+    else:
         both = f"It is {as_mask} as a mask inside the model, but {as_map} as a map of the input, and the weaker counts."
     return replace(least, meaning=f"{both} {least.meaning}")
 
@@ -105,7 +130,9 @@ def _with_its_reason(document: Document, name: str, kind: str) -> Standing:
         claims = document["study"]["claims"]
         failed = [row["criterion"] for row in pooled(document) if row["variant"] == name and row["verdict"] == "fail"]
         further = [
-            overview.heading(document, each) for each in failed if each not in named or not claims[each]["built_in"]
+            overview.heading(document, criterion)
+            for criterion in failed
+            if criterion not in named or not claims[criterion]["built_in"]
         ]
         return replace(standing, meaning=f"It fails further tests in the table: {listing(further)}.")
     if not standing.fails:
@@ -116,16 +143,20 @@ def _with_its_reason(document: Document, name: str, kind: str) -> Standing:
         return replace(standing, meaning=finding["reason"])
     if standing.fails == "wp1":
         return replace(standing, meaning=_unused(finding, failures))
-    controls = " or ".join(dict.fromkeys(row["control"] for row in failures))
-    of_deletion = f"What it marks matters no more than what is marked by {controls}."
-    return replace(standing, meaning=of_deletion) if standing.fails == "deletion" else standing
+    if standing.fails == "deletion":
+        controls = " or ".join(dict.fromkeys(row["control"] for row in failures))
+        return replace(standing, meaning=f"What it marks matters no more than what is marked by {controls}.")
+    return standing
 
 
 def _unused(finding: Row, failures: list[Row]) -> str:
     verdicts = list(finding["details"].get("models", {}).values())
     where = f"In {verdicts.count('fail')} of {len(verdicts)} trainings, its" if "fail" in verdicts else "Its"
-    by_mask: dict[str, dict[str, None]] = {}
+    by_mask: dict[str, list[str]] = {}
     for row in failures:
-        by_mask.setdefault(row["mask"], {})[row["control"].replace("permuted", "shuffled")] = None
+        control = row["control"].replace("permuted", "shuffled")
+        controls = by_mask.setdefault(row["mask"], [])
+        if control not in controls:
+            controls.append(control)
     parts = [f"{mask} mask can be replaced by a {' or '.join(controls)} one" for mask, controls in by_mask.items()]
     return f"{where} {', and its '.join(parts)} at little cost."

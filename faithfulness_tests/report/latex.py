@@ -1,4 +1,4 @@
-"""Tables that compile in a plain document, with no package, and stay on its page."""
+"""These tables compile in a plain LaTeX document, with no package, and stay on its page."""
 
 import math
 import re
@@ -19,30 +19,30 @@ ACCENTS = dict(
 )
 # pdfLaTeX has no glyph for other scripts, so it prints a character's number. XeLaTeX and LuaLaTeX take it as it is.
 PREAMBLE = r"\providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else{[U+#2]}\allowbreak\fi}"
-SIZES = {
-    "footnotesize": (68, 40),
-    "scriptsize": (78, 46),
-}  # the characters and lines that fit a page of the article class
+# At each size, this many characters and lines fit a page of the article class.
+SIZES = {"footnotesize": (68, 40), "scriptsize": (78, 46)}
 GAP = 1  # character between two columns
 LONGEST_WORD = 10
 
 
 def latex(text: object) -> str:
-    def character(found: str) -> str:
-        letter, *marks = list(unicodedata.normalize("NFD", found))
-        if found in SYMBOLS or found.isascii():
-            return SYMBOLS.get(found, found)
-        if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
-            return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
-        return rf"\anychar{{{found}}}{{{ord(found):04X}}}"
-
+    """Escape a text, and let its lines break after a slash or inside a long word."""
     pieces = re.findall(rf"\s+|[^\s/]{{0,{LONGEST_WORD}}}/|[^\s/]{{1,{LONGEST_WORD}}}", one_line(text))
-    escaped = ["".join(map(character, piece)) for piece in pieces]
-    joints = [
-        "" if before.isspace() or after.isspace() else r"\allowbreak{}"
-        for before, after in zip(pieces, [*pieces[1:], " "], strict=False)
-    ]
-    return "".join(piece + joint for piece, joint in zip(escaped, joints, strict=True))
+    escaped: list[str] = []
+    for piece, following in zip(pieces, [*pieces[1:], " "], strict=False):
+        escaped += map(_escaped, piece)
+        if not piece.isspace() and not following.isspace():
+            escaped.append(r"\allowbreak{}")
+    return "".join(escaped)
+
+
+def _escaped(character: str) -> str:
+    if character in SYMBOLS or character.isascii():
+        return SYMBOLS.get(character, character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
+        return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
+    return rf"\anychar{{{character}}}{{{ord(character):04X}}}"
 
 
 def latex_table(
@@ -51,24 +51,27 @@ def latex_table(
     lines = [PREAMBLE, rf"\noindent\begin{{minipage}}{{\linewidth}}\raggedright {latex(caption)}\end{{minipage}}"]
     lines.append(r"\par\nopagebreak\medskip")
     for part in _parts(_widths(columns, rows, 0)):
-        lines += _tabulars(
-            [columns[k] for k in part], [[row[k] for k in part] for row in rows], [numeric[k] for k in part]
-        )
+        part_columns = [columns[k] for k in part]
+        part_rows = [[row[k] for k in part] for row in rows]
+        part_numeric = [numeric[k] for k in part]
+        lines += _tabulars(part_columns, part_rows, part_numeric)
     return "\n".join([*lines, rf"{{\footnotesize\raggedright\noindent {latex(source)}\par}}", ""])
 
 
 def _parts(least: Sequence[int]) -> list[list[int]]:
-    """The columns of each. A table that is too wide goes on below, with its first column again."""
+    """Return the columns of each part. A table that is too wide goes on below, with its first column again."""
+    room, _ = SIZES["scriptsize"]
     parts = [[0]]
     for column in range(1, len(least)):
-        if parts[-1][1:] and sum(least[k] + GAP for k in (*parts[-1], column)) > SIZES["scriptsize"][0]:
+        width = sum(least[k] + GAP for k in (*parts[-1], column))
+        if len(parts[-1]) > 1 and width > room:
             parts.append([0])
         parts[-1].append(column)
     return parts
 
 
 def _tabulars(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[str]:
-    """Several if it is long, since one can't break across pages."""
+    """A long table becomes several tabulars, since one can't break across pages."""
     unbroken = sum(_widths(columns, rows, 10**6)) + GAP * len(columns)
     size = "footnotesize" if unbroken <= SIZES["footnotesize"][0] else "scriptsize"
     room, height = SIZES[size]
@@ -91,12 +94,18 @@ def _tabulars(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Se
 
 
 def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[int]:
-    """In characters. The widest columns give way first, down to their longest word."""
-    cells = list(zip(columns, *rows, strict=True))
-    least = [min(max(map(len, " ".join(column).split() or [""])), LONGEST_WORD) + 1 for column in cells]
-    widths = [max(floor, *map(len, column[1:]), 0) for floor, column in zip(least, cells, strict=True)]
+    """Return each column's width in characters. The widest give way first, down to their longest word."""
+    least = []
+    widths = []
+    for heading, *cells in zip(columns, *rows, strict=True):
+        words = " ".join([heading, *cells]).split()
+        longest_word = max(map(len, words), default=0)
+        floor = min(longest_word, LONGEST_WORD) + 1
+        least.append(floor)
+        widths.append(max([floor, *map(len, cells)]))
     while sum(widths) + GAP * len(widths) > room and widths != least:
-        widths[max(range(len(widths)), key=lambda k: widths[k] - least[k])] -= 1
+        loosest = max(range(len(widths)), key=lambda k: widths[k] - least[k])
+        widths[loosest] -= 1
     return widths
 
 
@@ -108,7 +117,8 @@ def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float], most: int) ->
         lines = max(math.ceil(1.15 * length / width) if length > width else 1 for length, width in pairs)
         if page and height + lines > most:
             yield page
-            page, height = [], 0
+            page = []
+            height = 0
         page.append(row)
         height += lines
     yield page

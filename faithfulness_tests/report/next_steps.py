@@ -1,4 +1,4 @@
-"""What to do about a red gate, or a loose accepted file."""
+"""These steps say what to do about a red gate, or a loose accepted file."""
 
 import re
 import shlex
@@ -14,12 +14,12 @@ Step = tuple[str, str | None]  # a sentence, and the command that follows it
 
 
 def blocking(document: Document) -> dict[tuple[str, str], Row]:
-    """The finding that blocks each pair of variant and criterion: the pooled one, if that does."""
-    found: dict[tuple[str, str], Row] = {}
+    """Return the finding that blocks each pair of variant and criterion. The pooled one is preferred to a fold's."""
+    blockers: dict[tuple[str, str], Row] = {}
     for row in sorted(document["findings"], key=lambda row: row["fold"] is not None):
         if row["blocks"] and not row["accepted"]:
-            found.setdefault((row["variant"], row["criterion"]), row)
-    return found
+            blockers.setdefault((row["variant"], row["criterion"]), row)
+    return blockers
 
 
 def next_steps(document: Document, command: Sequence[str], accepted_file: str | None) -> list[Step]:
@@ -29,33 +29,36 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
     elif not document["complete"]:
         steps.append(("Run again. Whatever was finished is in the store.", None))
     elif not document["judged"]:
-        steps.append(
-            ("Read why each test was skipped, with -rs. Or select a criterion that decides, as `wp1` does.", None)
-        )
-    if falls(document):
-        steps.append(
-            ("Find what lowered the score. If that is meant, raise --faithfulness-max-drop for this change.", None)
-        )
-    pairs = blocking(document)
-    if fresh := [" ".join(pair) for pair in pairs if _newly_judged(document, *pair)]:
-        text = f"{listing(fresh)}: judged only now, because WP1 passes. This is new information, not a regression."
+        text = "Read why each test was skipped, with -rs. Or select a criterion that decides, as `wp1` does."
         steps.append((text, None))
-    run, file = document["run"], accepted_file or NEW_FILE
+    if falls(document):
+        text = "Find what lowered the score. If that is meant, raise --faithfulness-max-drop for this change."
+        steps.append((text, None))
+    blockers = blocking(document)
+    newly_judged = [" ".join(pair) for pair in blockers if _newly_judged(document, *pair)]
+    if newly_judged:
+        names = listing(newly_judged)
+        steps.append(
+            (f"{names}: judged only now, because WP1 passes. This is new information, not a regression.", None)
+        )
+
+    run = document["run"]
     if not document["complete"] or re.search("write.accepted", run["command"]):
         return steps
-    in_python = run.get("from_python")
-    write = (
-        f"{run['command'][:-1]}, write_accepted={file!r})" if in_python else shlex.join([*command, f"{WRITE}={file}"])
-    )
-    if pairs:
-        name_it = (
-            "" if accepted_file else f", then name it with {'' if in_python else '--faithfulness-'}accepted={NEW_FILE}"
-        )
-        names = listing(map(" ".join, pairs))
-        steps.append((f"Read the usual causes in {listing(dict.fromkeys(r['advice'] for r in pairs.values()))}", None))
-        steps.append(
-            (f"Mend what blocks ({names}), or accept it. To accept, write the file and review it{name_it}:", write)
-        )
+    file = accepted_file or NEW_FILE
+    if run.get("from_python"):
+        write = f"{run['command'][:-1]}, write_accepted={file!r})"
+        option = "accepted"
+    else:
+        write = shlex.join([*command, f"{WRITE}={file}"])
+        option = "--faithfulness-accepted"
+    if blockers:
+        advice = listing(dict.fromkeys(row["advice"] for row in blockers.values()))
+        steps.append((f"Read the usual causes in {advice}", None))
+        names = listing(map(" ".join, blockers))
+        name_it = "" if accepted_file else f", then name it with {option}={NEW_FILE}"
+        text = f"Mend what blocks ({names}), or accept it. To accept, write the file and review it{name_it}:"
+        steps.append((text, write))
     elif any(entry["verdict"] is None for entry in document["accepted"]):
         text = "The accepted file has format 1, whose entries accept any verdict, even a later fail. To tighten them:"
         steps.append((text, write))
@@ -63,7 +66,7 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
 
 
 def _newly_judged(document: Document, variant: str, criterion: str) -> bool:
-    """Whether a fix to WP1 has just un-skipped it: as the comparison shows, or else WP1's accepted entry."""
+    """Tell whether a fix to WP1 has just un-skipped a test. The comparison shows it, or else WP1's accepted entry."""
     if criterion not in document["study"]["after_wp1"]:
         return False
     if document["changes"]:

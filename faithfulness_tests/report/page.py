@@ -1,4 +1,4 @@
-"""index.html: one file that needs no network."""
+"""The page, index.html, is one file that needs no network."""
 
 import json
 import re
@@ -30,25 +30,28 @@ from faithfulness_tests.words import shown
 
 def render(document: Document, measurements: Measurements, template: str = "page.html") -> str:
     context = Context(document, measurements)
-    grid, beside = verdict_grid(document), verdict_grid(document, beside=True)
-    own, others = _tasks_chapters(document, False) if grid.rows else None, _tasks_chapters(document, True)
-    figures, cells = FIGURES | getattr(others, "FIGURES", {}), grid.cells | beside.cells
-    varying = cards.varying(context, own.on_other_seeds(context) if own else {})
-    chapters = {
-        "changes": ("Changes since the earlier run", _change_blocks(document)),
-        "agreement": ("Where the criteria agree", agreement_blocks(context)),
-        "errors": ("Errors", error_blocks(context)),
-        **(own.chapters(context) if own else {}),
-        "training": ("Training", loss_blocks(context)),
-    }
-    built_in = [name for name, row in document["study"]["variants"].items() if row["type"] != "own"]
-    small = getattr(others, "BUILT_IN", ()) if document["study"]["scale"] == "quick" else ()
-    settings = [[name, str(context.settings[name])] for name in document["study"]["applied"]]
-    rankings, scores = (
-        recommendation.tables(document),
-        [list(row.values()) for row in sample_rows(document)],
-    )
-    columns = list(map(str.capitalize, recommendation.COLUMNS))
+    study = document["study"]
+    grid = verdict_grid(document)
+    grid_beside = verdict_grid(document, beside=True)
+    cells = grid.cells | grid_beside.cells
+
+    # A task may name a module that adds to the report.
+    main_task = _tasks_chapters(document, beside=False) if grid.rows else None
+    task_beside = _tasks_chapters(document, beside=True)
+    figures = FIGURES | getattr(task_beside, "FIGURES", {})
+    small = getattr(task_beside, "BUILT_IN", ()) if study["scale"] == "quick" else ()
+    varying = cards.varying(context, main_task.on_other_seeds(context) if main_task else {})
+    built_in = [name for name, variant in study["variants"].items() if variant["type"] != "own"]
+
+    criteria = {}
+    for name in ordered({*grid.columns, *grid_beside.columns}):
+        section = cards.section(context, name, cells, varying)
+        draw = figures.get(name, gain_figures)
+        criteria[name] = section | {"blocks": list(draw(context, name))}
+    rankings = recommendation.tables(document)
+    scores = [list(row.values()) for row in sample_rows(document)]
+    settings = [[name, str(context.settings[name])] for name in study["applied"]]
+
     page = _environment(document).get_template(template)
     return page.render(
         headline=introduction.headline(document),
@@ -56,13 +59,10 @@ def render(document: Document, measurements: Measurements, template: str = "page
         findings=introduction.findings_in_words(document),
         advice=" ".join(advice for advice, *_ in rankings) or introduction.to_use(document),
         limits=introduction.limits(document),
-        about_data=own.about_data(context) if own else "",
+        about_data=main_task.about_data(context) if main_task else "",
         explained=overview.explained(document),
-        without_verdict=overview.without_verdict(document, but=beside.rows if grid.rows else ()),
-        rankings=[
-            Table(f"ranking-{k}", f"{advice if rankings[1:] else ''} {about}".strip(), columns, rows)
-            for k, (advice, about, rows) in enumerate(rankings, 1)
-        ],
+        without_verdict=overview.without_verdict(document, but=grid_beside.rows if grid.rows else ()),
+        rankings=_ranking_tables(rankings),
         sample_scores=Table("sample-scores", "Each sample's deletion score", SAMPLE_COLUMNS, scores),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
@@ -71,22 +71,45 @@ def render(document: Document, measurements: Measurements, template: str = "page
         varying=varying,
         verdicts=verdict_tables.of_the_study(document, varying),
         verdicts_beside=verdict_tables.beside_it(document, small),
-        criteria={
-            name: cards.section(context, name, cells, varying)
-            | {"blocks": list(figures.get(name, gain_figures)(context, name))}
-            for name in ordered({*grid.columns, *beside.columns})
-        },
-        chapters={key: (title, made) for key, (title, blocks) in chapters.items() if (made := list(blocks))},
+        criteria=criteria,
+        chapters=_chapters(context, main_task),
         viewer=viewer(context),
         picture_faults=[FOLDERS.sub("…/", fault) for fault in measurements.illustrations["faults"]],
-        legend=own.LEGEND if own and built_in else "",
-        in_words={name: own.built_in_words(name) for name in built_in} if own else {},
+        legend=main_task.LEGEND if main_task and built_in else "",
+        in_words={name: main_task.built_in_words(name) for name in built_in} if main_task else {},
         small=small,
-        about_beside=others.about(context) if others else "",
+        about_beside=task_beside.about(context) if task_beside else "",
         references=references(document),
         sources=sources(document).values(),
-        settings=Table("settings", "The settings that applied", ["Setting", "Value"], settings, True),
+        settings=Table("settings", "The settings that applied", ["Setting", "Value"], settings, folded=True),
     )
+
+
+def _chapters(context: Context, main_task: ModuleType | None) -> dict[str, tuple[str, list[Block]]]:
+    """Return the title and blocks of each chapter that has something to show."""
+    possible = {
+        "changes": ("Changes since the earlier run", _change_blocks(context.document)),
+        "agreement": ("Where the criteria agree", agreement_blocks(context)),
+        "errors": ("Errors", error_blocks(context)),
+    }
+    if main_task:
+        possible.update(main_task.chapters(context))
+    possible["training"] = ("Training", loss_blocks(context))
+    chapters = {}
+    for key, (title, lazy_blocks) in possible.items():
+        blocks = list(lazy_blocks)
+        if blocks:
+            chapters[key] = (title, blocks)
+    return chapters
+
+
+def _ranking_tables(rankings: list[tuple[str, str, list[list[str]]]]) -> list[Table]:
+    columns = [column.capitalize() for column in recommendation.COLUMNS]
+    tables = []
+    for number, (advice, about, rows) in enumerate(rankings, 1):
+        caption = f"{advice} {about}" if len(rankings) > 1 else about
+        tables.append(Table(f"ranking-{number}", caption.strip(), columns, rows))
+    return tables
 
 
 def _environment(document: Document) -> Environment:
@@ -125,15 +148,24 @@ def _change_blocks(document: Document) -> Iterator[Block]:
     changes: Any = document["changes"]
     if not changes:
         return
-    yield from (Text(f"Warning. {warning}") for warning in changes["warnings"])
+    for warning in changes["warnings"]:
+        yield Text(f"Warning. {warning}")
     yield Text(f"{len(changes['verdicts'])} pooled verdict(s) and {len(changes['gains'])} gain(s) changed.")
-    if rows := [
-        [r["variant"], r["criterion"], r["before"] or "not run", r["now"] or "not run"] for r in changes["verdicts"]
-    ]:
+    if changes["verdicts"]:
+        rows = [
+            [row["variant"], row["criterion"], row["before"] or "not run", row["now"] or "not run"]
+            for row in changes["verdicts"]
+        ]
         yield Table("changed-verdicts", "Changed verdicts", ["Variant", "Criterion", "Before", "Now"], rows)
-    if rows := [[r["variant"], r["unit"], r["before"], r["now"], r["now"] - r["before"]] for r in changes["errors"]]:
+    if changes["errors"]:
+        rows = [
+            [row["variant"], row["unit"], row["before"], row["now"], row["now"] - row["before"]]
+            for row in changes["errors"]
+        ]
         yield Table("changed-errors", "Mean errors", ["Model", "Unit", "Before", "Now", "Change"], rows)
-    yield from (Text(f"The deletion score of {in_words(row)}.") for row in changes.get("scores", ()))
-    keys = ("variant", "criterion", "control", "mask", "before", "now")
-    if rows := [[*(row[key] for key in keys), row["now"] - row["before"]] for row in changes["gains"]]:
+    for row in changes.get("scores", ()):
+        yield Text(f"The deletion score of {in_words(row)}.")
+    if changes["gains"]:
+        keys = ("variant", "criterion", "control", "mask", "before", "now")
+        rows = [[*(row[key] for key in keys), row["now"] - row["before"]] for row in changes["gains"]]
         yield Table("changed-gains", "Changed gains", [*map(str.capitalize, keys), "Change"], rows, folded=True)

@@ -1,4 +1,4 @@
-"""Which explainer to use: the ranking as a table, with its advice."""
+"""The ranking becomes a table, with advice on which explainer to use."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ READINGS = {"signed": " with signed maps", "size": " with maps that have no sign
 
 
 def tables(document: Document) -> list[tuple[str, str, list[list[str]]]]:
-    """For each ranking: its advice, what it holds, and its rows."""
+    """Return each ranking's advice, a description of what it holds, and its rows."""
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in document["ranking"]:
         groups.setdefault((row["model"], row["reading"]), []).append(row)
@@ -21,13 +21,14 @@ def tables(document: Document) -> list[tuple[str, str, list[list[str]]]]:
 
 
 def recommended(rows: list[Row]) -> Row | None:
-    """The cheapest faithful one, of the best rank that has any."""
+    """Return the cheapest faithful explainer, of the best rank that has any."""
     faithful = [row for row in rows if row["called"] == "faithful"]
     return min(faithful, key=lambda row: (row["rank"], row["passes"] or np.inf, -row["score"]), default=None)
 
 
 def _advice(rows: list[Row]) -> str:
-    whose, best = rows[0]["model"] + READINGS[rows[0]["reading"]], recommended(rows)
+    whose = rows[0]["model"] + READINGS[rows[0]["reading"]]
+    best = recommended(rows)
     if not best:
         of_class = " and about the class" if any(row["called"] == NOT_OF_CLASS for row in rows) else ""
         return f"For {whose}, no explainer is shown to be faithful{of_class}, so none is recommended."

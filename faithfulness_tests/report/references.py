@@ -1,4 +1,4 @@
-"""The works that the criteria name as their sources."""
+"""The criteria name these works as their sources."""
 
 from faithfulness_tests.findings.document import Document
 

@@ -1,4 +1,4 @@
-"""The short forms of a run: for the terminal, and in Markdown for a pull request."""
+"""A run has two short forms: one for the terminal, and one in Markdown for a pull request."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -18,49 +18,64 @@ MOST_LISTED = 40
 
 def terminal_lines(document: Document, command: Sequence[str], accepted_file: str | None) -> list[str]:
     """`command` and `accepted_file` are as typed. The document's own have lost their folders."""
-    first = overview.setting(document), *overview.without_verdict(document), overview.explained(document)
-    lines = [one_line(text) for text in first if text]
+    opening = [overview.setting(document), *overview.without_verdict(document), overview.explained(document)]
+    lines = [one_line(text) for text in opening if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
-    for *sentences, rows in recommendation.tables(document):
-        lines += [
-            "",
-            one_line(" ".join(sentences)),
-            *aligned([list(recommendation.COLUMNS), *([*map(one_line, row)] for row in rows)]),
-        ]
+    for advice, about, rows in recommendation.tables(document):
+        escaped = [list(map(one_line, row)) for row in rows]
+        lines += ["", one_line(f"{advice} {about}")]
+        lines += aligned([list(recommendation.COLUMNS), *escaped])
     lines += ["", one_line(overview.conclusion(document))]
-    lines += [
-        one_line(f"{head}{' (*)' if head == 'Accepted' else ''}: {text}") for head, text in overview.caveats(document)
-    ]
-    lines += [one_line(f"{head}: {listing(entries, MOST_LISTED)}") for head, entries in _changes(document).items()]
-    for text, then in next_steps(document, command, accepted_file):
-        lines += [one_line(f"Next: {text}"), *([one_line(f"  {then}")] if then else [])]
+    for heading, text in overview.caveats(document):
+        star = " (*)" if heading == "Accepted" else ""
+        lines.append(one_line(f"{heading}{star}: {text}"))
+    for heading, entries in _changes(document).items():
+        lines.append(one_line(f"{heading}: {listing(entries, MOST_LISTED)}"))
+    for text, next_command in next_steps(document, command, accepted_file):
+        lines.append(one_line(f"Next: {text}"))
+        if next_command:
+            lines.append(one_line(f"  {next_command}"))
     return lines
 
 
 def markdown_summary(document: Document) -> str:
-    first = overview.conclusion(document), *overview.without_verdict(document), overview.setting(document)
-    blocks = ["## Saliency faithfulness", *map(markdown, filter(None, [*first, overview.explained(document)]))]
-    blocks += [f"> **{head}:** {markdown(text)}" for head, text in overview.caveats(document)]
+    opening = [
+        overview.conclusion(document),
+        *overview.without_verdict(document),
+        overview.setting(document),
+        overview.explained(document),
+    ]
+    blocks = ["## Saliency faithfulness"]
+    blocks += [markdown(text) for text in opening if text]
+    blocks += [f"> **{heading}:** {markdown(text)}" for heading, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append(_markdown_table(header, rows))
-    for *sentences, rows in recommendation.tables(document):
-        blocks += [
-            markdown(" ".join(sentences)),
-            _markdown_table(recommendation.COLUMNS, [list(map(markdown, row)) for row in rows]),
-        ]
-    reasons = [
-        f"{' '.join(pair)}: " + ("" if row["fold"] is None else f"Fold {row['fold']}: ") + row["reason"]
-        for pair, row in blocking(document).items()
-    ]
-    for heading, entries in ({"Blocking the gate": reasons} | _changes(document)).items():
+    for advice, about, rows in recommendation.tables(document):
+        escaped = [list(map(markdown, row)) for row in rows]
+        blocks.append(markdown(f"{advice} {about}"))
+        blocks.append(_markdown_table(recommendation.COLUMNS, escaped))
+    lists = {"Blocking the gate": _blocking_reasons(document)} | _changes(document)
+    for heading, entries in lists.items():
         if entries:
-            blocks += [f"### {heading}", "\n".join(f"- {markdown(entry)}" for entry in entries)]
-    if steps := next_steps(document, shlex.split(document["run"]["command"]), document["run"]["accepted_file"]):
+            blocks.append(f"### {heading}")
+            blocks.append("\n".join(f"- {markdown(entry)}" for entry in entries))
+    steps = next_steps(document, shlex.split(document["run"]["command"]), document["run"]["accepted_file"])
+    if steps:
         blocks.append("### Next")
-        for text, then in steps:
-            blocks += [markdown(text), *([f"    {one_line(then)}"] if then else [])]
+    for text, next_command in steps:
+        blocks.append(markdown(text))
+        if next_command:
+            blocks.append(f"    {one_line(next_command)}")
     return "\n\n".join(blocks) + "\n"
+
+
+def _blocking_reasons(document: Document) -> list[str]:
+    reasons = []
+    for (variant, criterion), row in blocking(document).items():
+        fold = "" if row["fold"] is None else f"Fold {row['fold']}: "
+        reasons.append(f"{variant} {criterion}: {fold}{row['reason']}")
+    return reasons
 
 
 def _markdown_table(header: Sequence[str], rows: list[list[str]]) -> str:
@@ -72,34 +87,55 @@ def _starred(cell: Cell) -> str:
 
 
 def _changes(document: Document) -> dict[str, list[str]]:
-    changed = [
-        f"{row['variant']} {row['criterion']}: {row['before'] or 'not run'} → {row['now'] or 'not run'}"
-        for row in (document["changes"]["verdicts"] if document["changes"] else [])
-    ]
-    scores = list(map(in_words, (document["changes"] or {}).get("scores", ())))
-    found = {"Changed verdicts": changed, "Deletion scores": scores}
-    return {heading: entries for heading, entries in found.items() if entries} | overview.stale_entries(document)
+    """List what has changed since the earlier run or the accepted file, by heading."""
+    changes = document["changes"]
+    lists = {}
+    if changes and changes["verdicts"]:
+        lists["Changed verdicts"] = [
+            f"{row['variant']} {row['criterion']}: {row['before'] or 'not run'} → {row['now'] or 'not run'}"
+            for row in changes["verdicts"]
+        ]
+    if changes and changes.get("scores"):
+        lists["Deletion scores"] = [in_words(row) for row in changes["scores"]]
+    return lists | overview.stale_entries(document)
 
 
 def _tables(document: Document, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[list[str]]]:
+    """Return the tables of verdicts, and then that of errors. Each begins with its header."""
     tables = [_rows(corner, grid, show, escape) for corner, grid in _grids(document)]
-    changes = {row["variant"]: row for row in (document["changes"]["errors"] if document["changes"] else [])}
+    errors = _error_table(document, escape)
+    if len(errors) > 1:
+        tables.append(errors)
+    return tables
+
+
+def _error_table(document: Document, escape: Callable[[str], str]) -> list[list[str]]:
+    changes = {}
+    if document["changes"]:
+        changes = {row["variant"]: row for row in document["changes"]["errors"]}
     accuracies = {row["variant"]: row["accuracy"] for row in document["errors"] if "accuracy" in row}
-    errors = [
-        ["model", "mean error", *(["accuracy"] if accuracies else []), *(["before", "change"] if changes else [])]
-    ]
+    header = ["model", "mean error"]
+    if accuracies:
+        header.append("accuracy")
+    if changes:
+        header += ["before", "change"]
+    table = [header]
     for (name, unit), by_fold in model_errors(document).items():
-        own = document["study"]["task"]
-        words = Words(unit=unit, decimals=own["decimals"] if unit == own["unit"] else 2)
-        errors.append([escape(name), escape(words.amount(overall(by_fold)))])
+        task = document["study"]["task"]
+        words = Words(unit=unit, decimals=task["decimals"] if unit == task["unit"] else 2)
+        cells = [escape(name), escape(words.amount(overall(by_fold)))]
         if accuracies:
-            errors[-1].append(f"{accuracies[name]:.1%}" if name in accuracies else "")
-        if row := changes.get(name):
-            change = ("+" if row["now"] >= row["before"] else "") + words.amount(row["now"] - row["before"])
-            errors[-1] += [escape(words.amount(row["before"])), change.replace(unit, escape(unit))]
+            cells.append(f"{accuracies[name]:.1%}" if name in accuracies else "")
+        if name in changes:
+            before = changes[name]["before"]
+            now = changes[name]["now"]
+            sign = "+" if now >= before else ""
+            change = sign + words.amount(now - before)
+            cells += [escape(words.amount(before)), change.replace(unit, escape(unit))]
         elif changes:
-            errors[-1] += ["", "new"]
-    return tables + ([errors] if len(errors) > 1 else [])
+            cells += ["", "new"]
+        table.append(cells)
+    return table
 
 
 def _grids(document: Document) -> list[tuple[str, Grid]]:

@@ -1,4 +1,4 @@
-"""The page's tables of verdicts. Each is shown and downloaded from the same texts."""
+"""Each of the page's tables of verdicts is shown and downloaded from the same texts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,51 +33,71 @@ class Verdicts:
 
     @property
     def table(self) -> Table:
-        rows = [[text, *(str(self.entries.get((row, k), "")) for k in self.columns)] for row, text in self.rows.items()]
+        rows = []
+        for row, text in self.rows.items():
+            cells = [str(self.entries.get((row, column), "")) for column in self.columns]
+            rows.append([text, *cells])
         return Table(self.name, self.caption, [self.corner, *self.columns.values()], rows)
 
 
 def of_the_study(document: Document, varying: Mapping[Pair, str]) -> list[Verdicts]:
-    variants, level = document["study"]["variants"], 100 * (1 - document["study"]["settings"]["alpha"])
+    level = 100 * (1 - document["study"]["settings"]["alpha"])
     caption = f"Verdicts, each with the weakest gain that it rests on, ± half of that gain's {level:g}% interval"
-    weakest, tables = _weakest(document), []
+    weakest = _weakest(document)
+    tables = []
     for number, part in enumerate(verdict_grid(document).parts(), 1):
-        same = {name: variants.get(name, {}).get("same_as") for name in part.rows}
-        rows = {
-            name: " = ".join([name, *(k for k in same if same[k] == name)]) for name in same if same[name] not in same
-        }
+        rows = _row_headings(document, part.rows)
         entries = {pair: _entry(pair, cell, weakest.get(pair), varying) for pair, cell in part.cells.items()}
         columns = {name: overview.heading(document, name) for name in part.columns}
-        tables.append(Verdicts(f"verdicts-{number}".removesuffix("-1"), caption, "Saliency of", columns, rows, entries))
+        name = "verdicts" if number == 1 else f"verdicts-{number}"
+        tables.append(Verdicts(name, caption, "Saliency of", columns, rows, entries))
     return tables
 
 
+def _row_headings(document: Document, names: list[str]) -> dict[str, str]:
+    """The names of one network share a row, whose heading joins them with "="."""
+    variants = document["study"]["variants"]
+    same_as = {name: variants.get(name, {}).get("same_as") for name in names}
+    headings = {}
+    for name, original in same_as.items():
+        if original not in same_as:
+            aliases = [other for other in same_as if same_as[other] == name]
+            headings[name] = " = ".join([name, *aliases])
+    return headings
+
+
 def beside_it(document: Document, small: tuple[str, ...]) -> dict[str, Verdicts]:
-    """For each criterion, explainers by networks."""
+    """Make a table of explainers by networks for each criterion of the study beside the main one."""
     tables = {}
-    for name, grid in overview.grids_beside(document).items():
-        entries = {(m, n): _entry((f"{n}/{m}", name), cell, None, {}) for (m, n), cell in grid.cells.items()}
+    for criterion, grid in overview.grids_beside(document).items():
+        entries = {}
+        for (method, network), cell in grid.cells.items():
+            entries[method, network] = _entry((f"{network}/{method}", criterion), cell, None, {})
         columns = {network: f"small {network}" if network in small else network for network in grid.columns}
-        caption, rows = (
-            f"{overview.heading(document, name)}: verdicts by explainer and network",
-            {k: k for k in grid.rows},
-        )
-        tables[name] = Verdicts(f"{name}-verdicts", caption, "Explainer", columns, rows, entries)
+        rows = {method: method for method in grid.rows}
+        caption = f"{overview.heading(document, criterion)}: verdicts by explainer and network"
+        tables[criterion] = Verdicts(f"{criterion}-verdicts", caption, "Explainer", columns, rows, entries)
     return tables
 
 
 def _entry(pair: Pair, cell: Cell, row: Row | None, varying: Mapping[Pair, str]) -> Entry:
-    form = ".2f" if row and abs(row["gain"]) >= 0.05 else ".2g"
-    gain = f"{row['gain']:+{form}}{row['unit']} ± {row['high'] - row['gain']:{form}}" if row else ""
+    gain = ""
+    if row:
+        form = ".2f" if abs(row["gain"]) >= 0.05 else ".2g"
+        half_interval = row["high"] - row["gain"]
+        gain = f"{row['gain']:+{form}}{row['unit']} ± {half_interval:{form}}"
     remarks = [cell.folds_remark, "varies with the seed" if pair in varying else ""]
     return Entry(pair, cell, gain, ", ".join(filter(None, remarks)))
 
 
 def _weakest(document: Document) -> dict[Pair, Row]:
-    """The comparison that a pooled verdict hangs on: the lowest among those that share the verdict."""
-    result = {}
-    for finding in (each for each in pooled(document) if each["criterion"] != "divergence"):
+    """Find the comparison that each pooled verdict hangs on: the lowest among those that share the verdict."""
+    weakest = {}
+    for finding in pooled(document):
+        if finding["criterion"] == "divergence":
+            continue
         deciding = [row for row in finding["comparisons"] if row["decides"] and row["low"] is not None]
-        if rows := [row for row in deciding if row["verdict"] == finding["verdict"]]:
-            result[finding["variant"], finding["criterion"]] = min(rows, key=lambda row: row["gain"])
-    return result
+        agreeing = [row for row in deciding if row["verdict"] == finding["verdict"]]
+        if agreeing:
+            weakest[finding["variant"], finding["criterion"]] = min(agreeing, key=lambda row: row["gain"])
+    return weakest

@@ -1,8 +1,7 @@
-"""The stored examples and clusters, in the form that the templates show."""
+"""The viewer puts the stored examples and clusters into the form that the templates show."""
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -13,79 +12,122 @@ from faithfulness_tests.report.blocks import Context
 from faithfulness_tests.report.overview import failures
 from faithfulness_tests.report.pictures import backdrop, bands, encoded, overlaid, overlay, polylines, tint
 
-MOST_FRAMES, MOST_BARS, MOST_COLUMNS = 6, 128, 16
+MOST_FRAMES = 6
+MOST_BARS = 128
+MOST_COLUMNS = 16
 NO_PICTURES = np.zeros((0, 1, 1, 3), np.uint8)
 FAVOURED = 1.5  # times its share of all
 MANY_CELLS = 1000  # in so fine a map, a few outliers would leave the rest unseen
 
 
 def viewer(context: Context) -> Row:
-    """`samples` hold every explanation's panels. `typical` has whole panels of each, which need no style sheet."""
-    document, measurements = context.document, context.measurements
-    keys, picks = measurements.illustrations["keys"], measurements.illustrations["picks"]
-    judged, variants = {row["variant"] for row in document["findings"]}, document["study"]["variants"]
+    """Return all that the viewer shows.
+
+    `samples` hold every explanation's panels. `typical` has whole panels of each, which need no style sheet.
+    """
+    document = context.document
+    measurements = context.measurements
+    keys = measurements.illustrations["keys"]
+    judged = {row["variant"] for row in document["findings"]}
+    variants = document["study"]["variants"]
     names = [name for name in keys if name in judged and variants.get(name, {}).get("same_as") not in keys]
     names = [name for name in names if measurements.illustrating(name, "examples")]
-    deciding, twins = {name: _deciding(document, name) for name in names}, one_attention(document)
+    deciding = {name: _deciding(document, name) for name in names}
+    twins = one_attention(document)
+    inputs = [measurements.illustrations, deciding, twins]
+    return remembered(measurements.store, inputs, lambda: _draw(context, names, deciding, twins))
 
-    def draw() -> Row:
-        samples, explanations, typical = dict[int, Row](), list[Row](), list[Row]()
-        for number, name in enumerate(names):
-            found = list(_described(context, name, "examples"))
-            controls = {(each["control"], each["mask"]): each["title"] for row, _ in found for each in row["controls"]}
-            first = next((pair for pair in map(tuple, deciding[name]) if pair in controls), next(iter(controls), None))
-            roles = {pair: role for role, pair in enumerate(controls)}
-            for row, arrays in found:
-                sample = samples.setdefault(row["index"], _sample(row, arrays))
-                ranks = [rank for rank, index in picks[name].items() if index == row["index"]]
-                panels = {"own": row["own"]} | {roles[each["control"], each["mask"]]: each for each in row["controls"]}
-                first_seen = [role for role in panels if ranks and role in ("own", roles.get(first))]  # type: ignore[arg-type]
-                for role, panel in panels.items():
-                    place = {
-                        "explanation": number,
-                        "name": name,
-                        "role": role,
-                        "ranks": ranks,
-                        "seen": role in first_seen,
-                    }
-                    sample["panels"].append(place | _panel(panel, row, arrays, False))
-                if row["index"] == next(iter(picks[name].values())):
-                    whole = [{"name": name} | _panel(panels[role], row, arrays, True) for role in first_seen]
-                    typical.append(_sample(row, arrays) | {"panels": whole})
-            others = [
-                k
-                for k, other in enumerate(names)
-                if other != name and name != twins.get(other) and other != twins.get(name)
-            ]
-            choices = {"picks": picks[name], "controls": list(controls.values()), "deciding": roles.get(first)}  # type: ignore[arg-type]
-            explanations.append({"name": name, "choices": choices | {"beside": str(others[0]) if others else ""}})
-        marks = _marks(context, names)
-        return {"explanations": explanations, "samples": list(samples.values()), "typical": typical, "marks": marks}
 
-    return remembered(measurements.store, [measurements.illustrations, deciding, twins], draw)
+def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]]], twins: dict[str, str]) -> Row:
+    samples: dict[int, Row] = {}
+    explanations: list[Row] = []
+    typical: list[Row] = []
+    for number, name in enumerate(names):
+        picks = context.measurements.illustrations["picks"][name]
+        examples = list(_described(context, name, "examples"))
+        titles = _control_titles(examples)
+        # A panel's role is "own" for the saliency itself, and a number for a control.
+        roles = {control: role for role, control in enumerate(titles)}
+        first_role = _first_role(roles, deciding[name])
+        for row, arrays in examples:
+            sample = samples.setdefault(row["index"], _sample(row, arrays))
+            ranks = [rank for rank, index in picks.items() if index == row["index"]]
+            panels: dict[str | int, Row] = {"own": row["own"]}
+            for panel in row["controls"]:
+                panels[roles[panel["control"], panel["mask"]]] = panel
+            first_seen = [role for role in panels if ranks and role in ("own", first_role)]
+            for role, panel in panels.items():
+                place = {"explanation": number, "name": name, "role": role, "ranks": ranks, "seen": role in first_seen}
+                sample["panels"].append(place | _panel(panel, row, arrays, whole=False))
+            if row["index"] == next(iter(picks.values())):
+                whole = [{"name": name} | _panel(panels[role], row, arrays, whole=True) for role in first_seen]
+                typical.append(_sample(row, arrays) | {"panels": whole})
+        choices = {
+            "picks": picks,
+            "controls": list(titles.values()),
+            "deciding": first_role,
+            "beside": _shown_beside(name, names, twins),
+        }
+        explanations.append({"name": name, "choices": choices})
+    marks = _marks(context, names)
+    return {"explanations": explanations, "samples": list(samples.values()), "typical": typical, "marks": marks}
+
+
+def _control_titles(examples: list[tuple[Row, Arrays]]) -> dict[tuple[str, str], str]:
+    """Return the title of each control that the examples show, by control and mask."""
+    titles = {}
+    for row, _ in examples:
+        for panel in row["controls"]:
+            titles[panel["control"], panel["mask"]] = panel["title"]
+    return titles
+
+
+def _first_role(roles: dict[tuple[str, str], int], deciding: list[list[str]]) -> int | None:
+    """Choose the control to show first: the one that the verdicts hang on most, or else the first that was drawn."""
+    for control, mask in deciding:
+        if (control, mask) in roles:
+            return roles[control, mask]
+    return next(iter(roles.values()), None)
+
+
+def _shown_beside(name: str, names: list[str], twins: dict[str, str]) -> str:
+    """Return the number of the first explanation that is neither this one nor the same attention, as text."""
+    for number, other in enumerate(names):
+        if other != name and name != twins.get(other) and other != twins.get(name):
+            return str(number)
+    return ""
 
 
 def _deciding(document: Document, name: str) -> list[list[str]]:
-    """Each control and mask, from those that its verdicts hang on most: a fail, then a doubt, then the least gain."""
+    """List each control and mask by how much the verdicts hang on it: a fail, then a doubt, then the least gain."""
     findings = [row for row in pooled(document) if row["variant"] == name and row["counts"]]
-    failed = [row for f in findings if f["verdict"] == "fail" for _, rows in failures(document, f) for row in rows]
-    others = [row for finding in findings for row in finding["comparisons"] if row["decides"]]
+    failed: list[Row] = []
+    others: list[Row] = []
+    for finding in findings:
+        if finding["verdict"] == "fail":
+            for _, rows in failures(document, finding):
+                failed += rows
+        others += [row for row in finding["comparisons"] if row["decides"]]
     others.sort(key=lambda row: (row["verdict"] == "pass", row["gain"]))
     return [[row["control"], row["mask"]] for row in (*failed, *others)]
 
 
 def _described(context: Context, name: str, kind: str) -> Iterator[tuple[Row, Arrays]]:
     for arrays in context.measurements.illustrating(name, kind):
-        yield from ((row, arrays) for row in json.loads(str(arrays["described"])))
+        for row in json.loads(str(arrays["described"])):
+            yield row, arrays
 
 
 def _sample(row: Row, arrays: Arrays) -> Row:
-    """Its `drawings` are the signals and rows that its maps lie over."""
-    pictures, views = arrays.get(row["pictures"], NO_PICTURES), row["own"]["maps"]
+    """Describe a sample's input. Its `drawings` are the signals and rows that its maps lie over."""
+    pictures = arrays.get(row["pictures"], NO_PICTURES)
+    views = row["own"]["maps"]
     slices = next((view["slices"] for view in views if "slices" in view), None)
-    numbers, length = (
-        slices if slices and len(slices[0]) == len(pictures) else (range(1, len(pictures) + 1), len(pictures))
-    )
+    if slices and len(slices[0]) == len(pictures):
+        numbers, length = slices
+    else:
+        numbers = range(1, len(pictures) + 1)
+        length = len(pictures)
     frames = [
         {"number": numbers[k], "image": encoded(pictures[k]), "backdrop": encoded(backdrop(pictures[k]))}
         for k in _spread(len(pictures))
@@ -93,55 +135,80 @@ def _sample(row: Row, arrays: Arrays) -> Row:
     plain = {name: row[name] for name in ("index", "name", "credit", "words", "target", "correction")}
     plain["second"] = next((view["second"] for view in views if "second" in view), len(row["words"] or ()))
     drawn = {view.get("input"): view for view in views if view["form"] in ("signal", "columns")}
-    plain["drawings"] = [_map(view, arrays, NO_PICTURES, False, is_blank=True) for view in drawn.values()]
+    plain["drawings"] = [_map(view, arrays, NO_PICTURES, whole=False, is_blank=True) for view in drawn.values()]
     shape = list(pictures[0].shape[:2]) if len(pictures) else [1, 1]
     return plain | {"frames": frames, "length": length, "are_slices": bool(slices), "shape": shape, "panels": []}
 
 
 def _panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
     maps = [_map(view, arrays, arrays.get(row["pictures"], NO_PICTURES), whole) for view in panel["maps"]]
-    return {"maps": maps, "is_control": "control" in panel} | {
-        key: panel[key] for key in ("title", "results", "captions", "about")
-    }
+    texts = {key: panel[key] for key in ("title", "results", "captions", "about")}
+    return {"maps": maps, "is_control": "control" in panel} | texts
 
 
 def _map(view: Row, arrays: Arrays, pictures: np.ndarray, whole: bool, is_blank: bool = False) -> Row:
-    form, values, outline = view["form"], arrays[view["values"]] * (not is_blank), arrays.get(view.get("outline", ""))
+    form = view["form"]
+    values = arrays[view["values"]] * (not is_blank)
+    outline = arrays.get(view.get("outline", ""))
     sizes = np.abs(values)
-    top = float((values[0].size > MANY_CELLS and np.percentile(sizes, 99)) or sizes.max())
+    top = _top_of_scale(sizes)
     shares = (values / (top or 1)).clip(-1, 1)
-    found: Row = {"mask": view.get("input", view["mask"]), "form": form, "top": f"{top:.2g}"}
-    found |= {"signed": bool(values.min() < 0), "clipped": bool(sizes.max() > top), "outlined": outline is not None}
+    drawing: Row = {
+        "mask": view.get("input", view["mask"]),
+        "form": form,
+        "top": f"{top:.2g}",
+        "signed": bool(values.min() < 0),
+        "clipped": bool(sizes.max() > top),
+        "outlined": outline is not None,
+    }
     if form == "grid":
-        found["over_frames"] = is_over = len(pictures) == len(values) and not view.get("apart")
-        layers = {k: overlay(shares[k], None if outline is None else outline[k]) for k in _spread(len(values))}
-        found["images"] = [
-            encoded(overlaid(pictures[k], own) if whole and is_over else own) for k, own in layers.items()
-        ]
+        over_frames = len(pictures) == len(values) and not view.get("apart")
+        drawing["over_frames"] = over_frames
+        drawing["images"] = []
+        for frame in _spread(len(values)):
+            image = overlay(shares[frame], None if outline is None else outline[frame])
+            if whole and over_frames:
+                image = overlaid(pictures[frame], image)
+            drawing["images"].append(encoded(image))
     elif form == "words":
-        found["tints"] = list(map(tint, shares))
+        drawing["tints"] = list(map(tint, shares))
     elif form == "signal":
-        found |= {"channels": view["channels"], "steps": view["steps"], "points": len(shares)}
-        found |= {"lines": polylines(arrays[view["lines"]]), "bands": bands(list(map(tint, shares.round(1))))}
-        found["marked"] = [] if outline is None or is_blank else [band for band in bands(outline > 0.5) if band[2]]
+        drawing["channels"] = view["channels"]
+        drawing["steps"] = view["steps"]
+        drawing["points"] = len(shares)
+        drawing["lines"] = polylines(arrays[view["lines"]])
+        drawing["bands"] = bands([tint(share) for share in shares.round(1)])
+        drawing["marked"] = []
+        if outline is not None and not is_blank:
+            drawing["marked"] = [(start, length, inside) for start, length, inside in bands(outline > 0.5) if inside]
     elif form == "columns":
-        shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_COLUMNS]).tolist()
-        found["rows"] = [[view["names"][k], view["cells"][k], round(float(shares[k]), 2)] for k in shown]
-        found["count"] = len(shares)
+        heaviest = np.argsort(-sizes, kind="stable")[:MOST_COLUMNS]
+        shown = np.sort(heaviest).tolist()
+        drawing["rows"] = [[view["names"][k], view["cells"][k], round(float(shares[k]), 2)] for k in shown]
+        drawing["count"] = len(shares)
     else:
         parts = np.array_split(shares, min(len(shares), MOST_BARS))
-        found |= {"bars": [round(float(part[np.abs(part).argmax()]), 2) for part in parts], "count": len(shares)}
-    return found
+        drawing["bars"] = [round(float(part[np.abs(part).argmax()]), 2) for part in parts]
+        drawing["count"] = len(shares)
+    return drawing
+
+
+def _top_of_scale(sizes: np.ndarray) -> float:
+    """The largest weight gets the strongest colour. In a fine map the 99th percentile does, unless that is 0."""
+    percentile = np.percentile(sizes, 99) if sizes[0].size > MANY_CELLS else 0
+    return float(percentile or sizes.max())
 
 
 def _marks(context: Context, names: list[str]) -> list[Row]:
-    found: list[Any] = []
+    marks = []
     for name in names:
         for described, arrays in _described(context, name, "marks"):
-            for row, strip in zip(described["rows"], arrays.get(described.get("exemplars", ""), ()), strict=False):
+            strips = arrays.get(described.get("exemplars", ""), ())
+            for row, strip in zip(described["rows"], strips, strict=False):
                 row["image"] = encoded(strip)
-            found += [described | {"name": name, "conclusion": _conclusion(described)}] if described["rows"] else []
-    return found
+            if described["rows"]:
+                marks.append(described | {"name": name, "conclusion": _conclusion(described)})
+    return marks
 
 
 def _conclusion(described: Row) -> str:
@@ -153,4 +220,6 @@ def _conclusion(described: Row) -> str:
 
 
 def _spread(frames: int) -> list[int]:
-    return np.unique(np.linspace(0, frames - 1, min(frames, MOST_FRAMES)).round().astype(int)).tolist()
+    """Choose the frames to show, spread evenly from the first to the last."""
+    positions = np.linspace(0, frames - 1, min(frames, MOST_FRAMES))
+    return np.unique(positions.round().astype(int)).tolist()

@@ -1,4 +1,4 @@
-"""The files of a report folder."""
+"""These functions write the files of a report folder."""
 
 import json
 from pathlib import Path
@@ -19,6 +19,6 @@ def write_findings(folder: Path, document: Document) -> None:
 
 
 def write_folds(folder: Path, folds_id: str, folds: list[Row]) -> None:
-    """For a run that stops because its checkpoints need training on these."""
+    """Write the folds alone, for a run that stops because its checkpoints need training on them."""
     document = {"format": 1, "folds_id": folds_id, "folds": folds}
     replace_file(folder / "folds.json", json.dumps(document, ensure_ascii=False, indent=1) + "\n")

@@ -1,1 +1,1 @@
-"""Matplotlib drawings of plain data. Each function takes an empty figure, and the data by name."""
+"""These modules draw plain data with Matplotlib. Each function takes an empty figure, and the data by name."""

@@ -1,4 +1,4 @@
-"""One style for all figures, and their form as SVG that follows the page's light or dark text."""
+"""All figures share one style, and become SVG that follows the page's light or dark text."""
 
 import io
 import re
@@ -14,7 +14,11 @@ from matplotlib.figure import Figure
 from faithfulness_tests.report.escaping import one_line
 
 INK = "#010203"  # stands for the page's text colour
-GREY, BLUE, ORANGE, GREEN, PURPLE = "#8b929c", "#2f86d6", "#d9730d", "#1f9d74", "#a46bd1"
+GREY = "#8b929c"
+BLUE = "#2f86d6"
+ORANGE = "#d9730d"
+GREEN = "#1f9d74"
+PURPLE = "#a46bd1"
 SERIES = [(BLUE, "o", "-"), (ORANGE, "s", "--"), (GREY, "^", ":"), (GREEN, "D", "-."), (PURPLE, "v", "-")]
 HEAT = "cividis"  # blue to yellow
 WIDTH = 4.3  # inches: legible on a phone
@@ -44,9 +48,8 @@ def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
         figure = Figure(layout="constrained")
         draw(figure, **data)
         text = io.StringIO()
-        figure.savefig(
-            text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)
     root = ElementTree.fromstring(text.getvalue())
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
@@ -61,7 +64,7 @@ def as_svg(name: str, draw: Callable[..., None], data: dict[str, Any]) -> str:
 
 
 def _shrink(element: ElementTree.Element) -> None:
-    """Drops what nobody sees: indents, the names of groups, turns by no angle, and millionths of a point."""
+    """Drop what nobody sees: indents, the names of groups, turns by no angle, and millionths of a point."""
     element.tail = None
     if len(element):
         element.text = None
@@ -74,12 +77,12 @@ def _shrink(element: ElementTree.Element) -> None:
 
 
 def label(text: str, width: int = 32) -> str:
-    """The tables carry a long name in full."""
+    """Wrap a name, and cut it short after two lines. The tables carry a long name in full."""
     return "\n".join(textwrap.wrap(one_line(text), width, max_lines=2, placeholder="…"))
 
 
 def row_axes(figure: Figure, names: list[str], row_height: float = 0.25) -> Any:
-    """Axes with one labelled row per name, the first on top."""
+    """Make axes with one labelled row per name, the first on top."""
     figure.set_size_inches(WIDTH, 0.95 + row_height * len(names))
     axes = figure.subplots()
     axes.set_yticks(range(len(names)), [label(name) for name in names])
@@ -90,12 +93,16 @@ def row_axes(figure: Figure, names: list[str], row_height: float = 0.25) -> Any:
 
 
 def legend(figure: Figure, place: Any = "outside upper right") -> None:
-    entries = {
-        label(name): handle
-        for axes in figure.axes
-        for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    fits = sum(len(name) + 6 for name in entries) < 17 * figure.get_figwidth()
-    figure.legend(
-        entries.values(), entries.keys(), loc=place, ncols=4 if fits else 1 + (len(entries) > 2), borderaxespad=0.1
-    )
+    entries = {}
+    for axes in figure.axes:
+        handles, names = axes.get_legend_handles_labels()
+        for handle, name in zip(handles, names, strict=True):
+            entries[label(name)] = handle
+    fits_in_a_row = sum(len(name) + 6 for name in entries) < 17 * figure.get_figwidth()
+    if fits_in_a_row:
+        columns = 4
+    elif len(entries) > 2:
+        columns = 2
+    else:
+        columns = 1
+    figure.legend(entries.values(), entries.keys(), loc=place, ncols=columns, borderaxespad=0.1)

@@ -1,4 +1,4 @@
-"""Figures of small panels."""
+"""These figures are made of small panels."""
 
 from itertools import cycle
 from typing import Any
@@ -23,7 +23,8 @@ def curves(
     figure.set_size_inches(max(4.3, 0.4 + 1.85 * columns), 0.6 + 1.45 * rows)
     grid = figure.subplots(rows, columns, squeeze=False).ravel()
     names = dict.fromkeys(name for panel in panels for name in panel["series"])
-    looks = dict(zip(names, cycle(SERIES)))  # by name: one legend serves panels that lack some series
+    # The looks go by name, since one legend serves panels that lack some series.
+    looks = dict(zip(names, cycle(SERIES)))
     for axes, panel in zip(grid, panels, strict=False):
         if "path" in panel:
             axes.plot(*panel["path"], color=GREY, linewidth=0.9)
@@ -46,10 +47,12 @@ def curves(
 
 
 def mosaic(figure: Figure, rows: list[str], columns: list[str], tiles: list[list[list[int]]]) -> None:
-    """Square maps by column and row, each scaled to 0–255."""
-    side, gap = round(len(tiles[0][0]) ** 0.5), 2
+    """Draw a grid of square maps. `tiles` holds them by column and row, each scaled to 0–255."""
+    side = round(len(tiles[0][0]) ** 0.5)
+    gap = 2
     maps = np.reshape(tiles, (len(columns), len(rows), side, side)) / 255
-    padded = np.pad(maps, [(0, 0), (0, 0), (gap // 2,) * 2, (gap // 2,) * 2], constant_values=np.nan)
+    margins = (gap // 2, gap // 2)
+    padded = np.pad(maps, [(0, 0), (0, 0), margins, margins], constant_values=np.nan)
     figure.set_size_inches(1.5 + 0.85 * len(columns), 0.6 + 0.85 * len(rows))
     axes = figure.subplots()
     image = colormaps[HEAT](padded.transpose(1, 2, 0, 3).reshape(len(rows) * (side + gap), -1))

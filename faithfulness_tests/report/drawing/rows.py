@@ -1,4 +1,4 @@
-"""Figures with one row per variant or method."""
+"""These figures have one row per variant or method."""
 
 from typing import Any
 
@@ -16,7 +16,8 @@ def gains(figure: Figure, names: list[str], comparisons: list[dict[str, Any]], a
     axes = row_axes(figure, names)
     axes.axvline(0, color=GREY, linewidth=0.8)
     rows = np.arange(len(names))
-    low, high = (np.array([row[end] for row in comparisons], dtype=float) for end in ("low", "high"))
+    low = np.array([row["low"] for row in comparisons], dtype=float)
+    high = np.array([row["high"] for row in comparisons], dtype=float)
     axes.hlines(rows, low, high, color=BLUE, linewidth=2, label="interval")
     folds = [(gain, k + 0.27) for k, row in enumerate(comparisons) for gain in row["fold_gains"]]
     if len(folds) > len(names):
@@ -26,7 +27,8 @@ def gains(figure: Figure, names: list[str], comparisons: list[dict[str, Any]], a
     if np.ptp(axes.get_xlim()) > 3:  # or δ and the small gains would be lost beside the large
         axes.set_xscale("asinh", linear_width=LINEAR_WITHIN)
         axes.autoscale(axis="x")
-        ticks = [tick for tick in TICKS if axes.get_xlim()[0] <= tick <= axes.get_xlim()[1]]
+        left, right = axes.get_xlim()
+        ticks = [tick for tick in TICKS if left <= tick <= right]
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axis += ", compressed scale"
@@ -40,7 +42,7 @@ def against_marks(
     figure: Figure, names: list[str], values: list[float], marks: dict[str, list[float]], value: str, axis: str,
     folds: list[list[float]] | None = None,
 ) -> None:  # fmt: skip
-    """Each row's value beside the marks that it is judged against."""
+    """Draw each row's value beside the marks that it is judged against."""
     axes = row_axes(figure, names)
     rows = np.arange(len(names))
     for (name, positions), colour, style in zip(marks.items(), (ORANGE, GREY), ("-", ":"), strict=False):
@@ -61,9 +63,8 @@ def bars(figure: Figure, names: list[str], series: dict[str, list[list[float]]],
         colour = SERIES[k][0]
         look = {"color": "none", "edgecolor": colour, "linewidth": 1.3} if k else {"color": colour}
         whiskers = {"ecolor": INK, "elinewidth": 0.8}
-        axes.barh(
-            np.arange(len(names)) - 0.19 + 0.38 * k, means, 0.34, xerr=deviations, label=name, error_kw=whiskers, **look
-        )
+        positions = np.arange(len(names)) - 0.19 + 0.38 * k
+        axes.barh(positions, means, 0.34, xerr=deviations, label=name, error_kw=whiskers, **look)
     axes.set_xlim(left=0)
     axes.set_xlabel(axis)
     legend(figure)
@@ -71,7 +72,8 @@ def bars(figure: Figure, names: list[str], series: dict[str, list[list[float]]],
 
 def boxes(figure: Figure, names: list[str], summaries: list[dict[str, float]], nulls: list[float], axis: str) -> None:
     axes = row_axes(figure, names, 0.32)
-    rows, line = np.arange(len(names)), {"color": BLUE}
+    rows = np.arange(len(names))
+    line = {"color": BLUE}
     means = {"marker": "^", "markerfacecolor": GREEN, "markeredgecolor": GREEN}
     looks = {
         "boxprops": line,
