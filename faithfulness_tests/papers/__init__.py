@@ -1,1 +1,1 @@
-"""The two papers: their tasks, their studies, and their chapters of the report."""
+"""This package holds the two papers' tasks, their studies, and their chapters of the report."""

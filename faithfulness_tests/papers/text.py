@@ -1,4 +1,4 @@
-"""The built-in text study: does attention matter, over a BiLSTM's states and over words encoded alone?"""
+"""The built-in text study asks whether attention matters, over a BiLSTM's states and over words encoded alone."""
 
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ WIDTH = 32
 
 
 class TextNetwork(nn.Module):
-    """Pools its tokens' states by additive attention, as in Wiegreffe and Pinter (2019), or else by their mean."""
+    """It pools its tokens' states by additive attention, as in Wiegreffe and Pinter (2019), or else by their mean."""
 
     def __init__(self, classes: int, recurrent: bool, attends: bool = True) -> None:
         super().__init__()
@@ -31,9 +31,12 @@ class TextNetwork(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         states = self.embedding(tokens)
-        states = self.recurrence(states)[0] if self.recurrence else states
-        states = self.projection(states) if self.projection else states
-        return self.head((self.attention(states) * states).sum(1) if self.attention else states.mean(1))
+        if self.recurrence:
+            states = self.recurrence(states)[0]
+        if self.projection:
+            states = self.projection(states)
+        pooled = (self.attention(states) * states).sum(1) if self.attention else states.mean(1)
+        return self.head(pooled)
 
 
 def build_text_network(classes: int, recurrent: bool, attends: bool = True) -> TextNetwork:
@@ -49,7 +52,8 @@ def text_study(data: Path | None) -> Study:
         raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
     if len(set(texts.labels)) < 2:
         raise BadInput(f"{data} needs a `label` column with at least two classes, to train on.")
-    network, sites = partial(build_text_network, max(texts.labels) + 1), {"attention": "attention"}
+    network = partial(build_text_network, max(texts.labels) + 1)
+    sites = {"attention": "attention"}
     single_words = partial(network, recurrent=False)
     return Study(
         name="text",

@@ -1,1 +1,1 @@
-"""Temporal colour constancy: from a sequence of frames to the colour of its light."""
+"""Temporal colour constancy estimates the colour of the light from a sequence of frames."""

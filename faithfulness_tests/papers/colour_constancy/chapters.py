@@ -1,4 +1,4 @@
-"""What a report on colour constancy has beyond any other: the published rule, and the paper's own numbers."""
+"""A report on colour constancy also shows the published rule, and the paper's own numbers."""
 
 import csv
 from collections.abc import Iterable, Iterator
@@ -40,7 +40,7 @@ def about_data(context: Context) -> str:
 
 
 def on_other_seeds(context: Context) -> dict[tuple[str, str], list[str]]:
-    """The built-in study's verdicts that vary, as `benchmarks.stability` has recorded them."""
+    """Return the built-in study's verdicts that vary with the seed, as `benchmarks.stability` has recorded them."""
     if context.document["study"]["name"] != "quick" or not _is_rendered(context):
         return {}
     rows = csv.DictReader(SEEDS.read_text("utf-8").splitlines())
@@ -65,76 +65,81 @@ def published_blocks(context: Context) -> Iterator[Block]:
     )
     if analysis:
         yield from _side_by_side(context, analysis)
-        for key in (key for key in TESTS if key in analysis):
-            values = ("candidate_mean", "control_mean", "difference", "d", "adjusted_p")
-            rows = [
-                [name, *(row[v] for v in values), "yes" if row["passes"] else "no"]
-                for name, row in analysis[key].items()
-            ]
-            columns = [
-                "Variant",
-                "Error (°)",
-                "Control (°)",
-                "Difference (°)",
-                "Cohen's d",
-                "Adjusted p",
-                "Significant gain",
-            ]
-            yield Table(key.replace("_", "-") + "-published", TESTS[key], columns, rows, folded=True)
+        for test in TESTS:
+            if test in analysis:
+                yield _test_table(test, analysis[test])
         if analysis.get("anova"):
-            rows = [[r["factor"], r["sum_of_squares"], int(r["df"]), r["F"], r["p"]] for r in analysis["anova"]]
-            yield Table(
-                "anova", "WP2: ANOVA of the fold means", ["Factor", "Sum of squares", "df", "F", "p"], rows, True
-            )
+            yield _anova_table(analysis["anova"])
     else:
         yield Text("The published rule compares all of a study's variants on all folds, and this run has only a part.")
     yield from _divergences(context)
-    rows = [
-        [name, *(f"{mean:.2f} ± {sd:.2f}" for mean, sd in errors), *[""] * (len(rizzo.CONDITIONS) - len(errors))]
-        + ([_paper(name, "wp1"), _paper(name, "wp2")] if name != "B" else ["", ""])
-        for name, errors in rizzo.ERRORS.items()
-    ]
+    yield _table_of_the_paper()
+
+
+def _test_table(test: str, results: dict[str, Row]) -> Table:
+    rows = []
+    for name, result in results.items():
+        numbers = [result[key] for key in ("candidate_mean", "control_mean", "difference", "d", "adjusted_p")]
+        rows.append([name, *numbers, "yes" if result["passes"] else "no"])
+    columns = ["Variant", "Error (°)", "Control (°)", "Difference (°)", "Cohen's d", "Adjusted p", "Significant gain"]
+    return Table(test.replace("_", "-") + "-published", TESTS[test], columns, rows, folded=True)
+
+
+def _anova_table(factors: list[Row]) -> Table:
+    rows = [[row["factor"], row["sum_of_squares"], int(row["df"]), row["F"], row["p"]] for row in factors]
+    columns = ["Factor", "Sum of squares", "df", "F", "p"]
+    return Table("anova", "WP2: ANOVA of the fold means", columns, rows, folded=True)
+
+
+def _table_of_the_paper() -> Table:
+    rows = []
+    for name, errors in rizzo.ERRORS.items():
+        cells = [f"{mean:.2f} ± {deviation:.2f}" for mean, deviation in errors]
+        blanks = [""] * (len(rizzo.CONDITIONS) - len(errors))
+        verdicts = ["", ""] if name == "B" else [_paper(name, "wp1"), _paper(name, "wp2")]
+        rows.append([name, *cells, *blanks, *verdicts])
     caption = "Published by Rizzo et al., on the TCC benchmark, and not measured here: mean error (°) ± SD of folds"
     columns = ["Variant", *map(condition_in_words, rizzo.CONDITIONS), "WP1", "WP2"]
-    yield Table("published", caption, columns, rows, source=f"Source: {WORKS['Rizzo']}")
+    return Table("published", caption, columns, rows, source=f"Source: {WORKS['Rizzo']}")
 
 
 def _side_by_side(context: Context, analysis: Row) -> Iterator[Block]:
     paired = analysis["paired"]
     accuracy = {finding["variant"]: finding["verdict"] for finding in context.findings("accuracy")}
-    rows, disagreements = [], []
+    rows = []
+    disagreements = []
     for name, verdicts in analysis["verdicts"].items():
-        row, differing = [name, accuracy.get(name, "")], []
+        built_in = context.document["study"]["variants"][name]["type"] != "own"
+        row = [name, accuracy.get(name, "")]
+        differing = []
         for test in ("wp1", "wp2"):
-            ours, theirs = paired.get(name, {}).get(test, ""), verdicts.get(test, "")
-            built_in = context.document["study"]["variants"][name]["type"] != "own"
+            ours = paired.get(name, {}).get(test, "")
+            theirs = verdicts.get(test, "")
             row += [ours, theirs, _paper(name, test) if built_in else ""]
             if ours and theirs and (ours == "pass") != (theirs == "pass"):
                 differing.append(test.upper())
         rows.append([*row, ", ".join(differing)])
-        disagreements += [f"{name} ({', '.join(differing)})"] if differing else []
+        if differing:
+            disagreements.append(f"{name} ({', '.join(differing)})")
+    if disagreements:
+        agreement = f"The two rules disagree on what passes for {', '.join(disagreements)}."
+    else:
+        agreement = "The two rules agree on what passes."
     yield Text(
-        (
-            f"The two rules disagree on what passes for {', '.join(disagreements)}. "
-            if disagreements
-            else "The two rules agree on what passes. "
-        )
-        + "The published rule tries only random masks, all replaced at once, so it can pass an idle mask, or a model "
-        "that needs only a mask's scale. It has no inconclusive verdict."
+        f"{agreement} The published rule tries only random masks, all replaced at once, so it can pass an idle mask, "
+        "or a model that needs only a mask's scale. It has no inconclusive verdict."
     )
     yield from _why_tukey_fails(context, analysis)
-    columns = [
-        f"{test}, {rule}" for test in ("WP1", "WP2") for rule in ("this suite's rule", "published rule", "in the paper")
-    ]
+    rules = ("this suite's rule", "published rule", "in the paper")
+    columns = [f"{test}, {rule}" for test in ("WP1", "WP2") for rule in rules]
     caption = "Which variants survive each test. “In the paper” is the published result on the TCC benchmark."
     yield Table("survivors", caption, ["Variant", "Accuracy", *columns, "Rules disagree"], rows)
 
 
 def _why_tukey_fails(context: Context, analysis: Row) -> Iterator[Block]:
-    missed = {
-        name: row for name, row in analysis.get("tukey_own", {}).items() if row["difference"] > 0 and not row["passes"]
-    }
-    name = max(missed, key=lambda each: missed[each]["d"] or 0, default="")
+    results = analysis.get("tukey_own", {})
+    missed = {name: row for name, row in results.items() if row["difference"] > 0 and not row["passes"]}
+    name = max(missed, key=lambda variant: missed[variant]["d"] or 0, default="")
     if not name or (missed[name]["d"] or 0) < LARGE_EFFECT:
         return
     cells: dict[tuple[str, str], list[float]] = {}
@@ -142,15 +147,13 @@ def _why_tukey_fails(context: Context, analysis: Row) -> Iterator[Block]:
         if row["fold"] is not None and row["variant"] in analysis["tukey_own"] and row["condition"] in CELLS:
             cells.setdefault((row["variant"], row["condition"]), []).append(row["mean"])
     spreads = {cell: stdev(means) for cell, means in cells.items()}
-    widest, own = (
-        max(spreads, key=lambda cell: spreads[cell]),
-        max(spreads[name, cell] for cell in ("twin_own", "twin_guided")),
-    )
+    widest = max(spreads, key=lambda cell: spreads[cell])
+    spread = max(spreads[name, "twin_own"], spreads[name, "twin_guided"])
     yield Text(
         f"The published WP2 fails {name}, though its guided twin gains {missed[name]['difference']:.2f}° on its own "
         f"twin, with Cohen's d = {missed[name]['d']:.1f}. That d measures the gain against those two errors' "
-        f"spread over the folds, at most {own:.2f}°. Tukey's test instead pools the spread of all {len(cells)} errors "
-        f"of all variants, and then allows for comparing every pair of them. The most uneven ({widest[0]}, "
+        f"spread over the folds, at most {spread:.2f}°. Tukey's test instead pools the spread of all {len(cells)} "
+        f"errors of all variants, and then allows for comparing every pair of them. The most uneven ({widest[0]}, "
         f"{condition_in_words(widest[1])}) has a spread of {spreads[widest]:.2f}°. So a clear gain can be lost in the "
         "noise of other models."
     )
@@ -158,9 +161,9 @@ def _why_tukey_fails(context: Context, analysis: Row) -> Iterator[Block]:
 
 def _divergences(context: Context) -> Iterator[Block]:
     measured = {
-        f["variant"]: f["details"]["published_measures"]
-        for f in context.findings("wp2")
-        if "published_measures" in f["details"]
+        finding["variant"]: finding["details"]["published_measures"]
+        for finding in context.findings("wp2")
+        if "published_measures" in finding["details"]
     }
     if measured:
         rows = [[name, *(measures.get(key) for key in MEASURES)] for name, measures in measured.items()]

@@ -11,7 +11,7 @@ from faithfulness_tests.sites.masks import Mask
 
 
 def context_shift(model: TrainedModel, batch: Batch, kind: str, generator: torch.Generator) -> Tensor:
-    """The distance [N] that the kept half's weights move, once renormalised."""
+    """Return the distance [N] that the kept half's weights move, once renormalised."""
     mask = _over_input(batch.masks[kind], batch)
     n, _, cells = mask.values.shape
     order = torch.rand(n, 1, cells, generator=generator).argsort(2).argsort(2).to(mask.values.device)
@@ -26,14 +26,16 @@ def context_shift(model: TrainedModel, batch: Batch, kind: str, generator: torch
 
 
 def _over_input(mask: Mask, batch: Batch) -> Mask:
-    """Without a class token."""
+    """Keep only the weights that lie over the input, which a class token's does not."""
     mask = mask.on_one_grid().merged()
     return mask if mask.grid else Mask.of(mask.values[..., -batch.inputs.shape[1] :])
 
 
 def _donors(model: TrainedModel, batch: Batch) -> Tensor:
-    """A training sequence for each in the batch, repeated or cut to its length."""
-    split, length = model.split, batch.inputs.shape[1]
-    donors = [split.load(np.array([split.train[index % len(split.train)]]))[0][0] for index in batch.indices]
+    """Return a training sequence for each in the batch, repeated or cut to its length."""
+    split = model.split
+    length = batch.inputs.shape[1]
+    numbers = [split.train[index % len(split.train)] for index in batch.indices]
+    donors = [split.load(np.array([number]))[0][0] for number in numbers]
     donors = [F.interpolate(frames, batch.inputs.shape[-2:]) for frames in donors]
     return torch.stack([frames[torch.arange(length) % len(frames)] for frames in donors])

@@ -1,4 +1,4 @@
-"""A study's data, decoded once into the store and mapped from there."""
+"""A study's data is decoded once into the store, and mapped from there."""
 
 import hashlib
 import json
@@ -33,27 +33,35 @@ def prepare(study: ColourStudy, store: Store, progress: Progress) -> str:
     if path is None and study.scale == "paper":
         raise BadInput(f"The paper scale needs real data: name it with --faithfulness-data=PATH. {layouts.LAYOUTS}")
 
-    def catalogue() -> Catalogue:
-        found = scenes.render_scenes(study.seed) if path is None else layouts.read(path, encoding)
-        return found if study.pan_photos else replace(found, clips=[replace(clip, photo=False) for clip in found.clips])
+    def read_catalogue() -> Catalogue:
+        catalogue = scenes.render_scenes(study.seed) if path is None else layouts.read(path, encoding)
+        if study.pan_photos:
+            return catalogue
+        return replace(catalogue, clips=[replace(clip, photo=False) for clip in catalogue.clips])
 
-    # An archive is its own only file, and listing its clips would load it.
-    files = [] if path is None else [path] if layouts.is_archive(path) else catalogue().files
+    if path is None:
+        files = []
+    elif layouts.is_archive(path):
+        files = [path]  # an archive is its own only file, and listing its clips would load it
+    else:
+        files = read_catalogue().files
     sources = [file.read_text("utf-8") for file in sorted(Path(readers.__file__).parent.glob("*.py"))]
     sources += [version(name) for name in CODECS]
-    settings = study.frame_size, study.pan_photos, study.seed if path is None else encoding
-    recipe = sources, settings, [_stamp(file) for file in files]
+    settings = (study.frame_size, study.pan_photos, study.seed if path is None else encoding)
+    recipe = (sources, settings, [_stamp(file) for file in files])
     key = hashlib.sha256(repr(recipe).encode()).hexdigest()
     store.locks.keep([key])
-    if not _intact(store, key):
-        with store.locks.holding(key, f"decoding {path.name if path else 'the rendered scenes'}"):
-            if not _intact(store, key):
-                found, threads = catalogue(), os.cpu_count() or 1
-                require_room([decoding.length_of(clip) for clip in found.clips], study, store.root, threads)
-                with store.replacing(store.path("frames", key)) as file:
-                    index = decoding.decode(found, study.frame_size, file, threads, progress)
-                content = json.dumps(index | {"frame_size": int(study.frame_size)}).encode()
-                store.write("index", key, content, {"variant": found.title, "what": f"frames of {study.frame_size} px"})
+    if _intact(store, key):
+        return key
+    with store.locks.holding(key, f"decoding {path.name if path else 'the rendered scenes'}"):
+        if not _intact(store, key):  # another process may have decoded it meanwhile
+            catalogue = read_catalogue()
+            threads = os.cpu_count() or 1
+            require_room([decoding.length_of(clip) for clip in catalogue.clips], study, store.root, threads)
+            with store.replacing(store.path("frames", key)) as file:
+                index = decoding.decode(catalogue, study.frame_size, file, threads, progress)
+            content = json.dumps(index | {"frame_size": int(study.frame_size)}).encode()
+            store.write("index", key, content, {"variant": catalogue.title, "what": f"frames of {study.frame_size} px"})
     return key
 
 
@@ -63,7 +71,8 @@ def open_sequences(store: Store, key: str) -> Sequences:
         raise FileNotFoundError(f"The store lost its data {key} during the run.")
     size = index["frame_size"]
     index |= {name: np.array(index[name]) for name in ("illuminants", "lengths", "grey_world", "groups")}
-    index["pixels"] = np.asarray(np.memmap(store.path("frames", key), np.uint16, "r")).reshape(-1, 3, size, size)
+    pixels = np.memmap(store.path("frames", key), np.uint16, "r")
+    index["pixels"] = np.asarray(pixels).reshape(-1, 3, size, size)
     return Sequences(**{field.name: index[field.name] for field in fields(Sequences)})
 
 
@@ -73,7 +82,8 @@ def _index(store: Store, key: str) -> dict[str, Any] | None:
 
 
 def _intact(store: Store, key: str) -> bool:
-    index, frames = _index(store, key), store.path("frames", key)
+    index = _index(store, key)
+    frames = store.path("frames", key)
     return index is not None and frames.exists() and file_digest(frames) == index["pixels_sha256"]
 
 

@@ -1,4 +1,4 @@
-"""The light's colour as a target: two colours lie an angle apart."""
+"""The target is the light's colour, and two colours lie an angle apart."""
 
 import math
 from typing import Any
@@ -17,13 +17,18 @@ from faithfulness_tests.targets.target import Regression, Target
 
 
 def angular_error(estimates: ArrayLike, illuminants: ArrayLike) -> np.ndarray:
-    """Degrees between colours [..., 3], in float64.
+    """Return the degrees between colours [..., 3], in float64."""
+    a = _with_a_direction(estimates)
+    b = _with_a_direction(illuminants)
+    sine = np.linalg.norm(np.cross(a, b), axis=-1)
+    cosine = (a * b).sum(axis=-1)
+    return np.degrees(np.arctan2(sine, cosine))
 
-    A zero vector has no direction, and atan2 would score it as perfect. It counts as white: no correction.
-    """
-    a, b = (np.asarray(colours, dtype=np.float64) for colours in (estimates, illuminants))
-    a, b = (np.where(colours.any(axis=-1, keepdims=True), colours, 1.0) for colours in (a, b))
-    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), (a * b).sum(axis=-1)))
+
+def _with_a_direction(colours: ArrayLike) -> np.ndarray:
+    """A zero vector has no direction, and atan2 would score it as perfect. It counts as white: no correction."""
+    values = np.asarray(colours, dtype=np.float64)
+    return np.where(values.any(axis=-1, keepdims=True), values, 1.0)
 
 
 class Illuminant(Target):
@@ -36,8 +41,9 @@ class Illuminant(Target):
         return F.normalize(outputs.float(), dim=1, eps=1e-30)
 
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
-        """In degrees, with a finite gradient where the colours agree."""
-        estimates, lights = outputs.float() + 1e-12, intact.float()
+        """Return the angle in degrees, with a finite gradient where the colours agree."""
+        estimates = outputs.float() + 1e-12
+        lights = intact.float()
         sine = torch.linalg.vector_norm(torch.linalg.cross(estimates, lights), dim=1)
         return torch.rad2deg(torch.atan2(sine, (estimates * lights).sum(1)))
 
@@ -48,8 +54,9 @@ class Illuminant(Target):
         return torch.from_numpy(as_array(split.samples.targets(split.known)).mean(0))
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
-        samples, grey_world = split.samples, inputs.mean((1, 3, 4))
-        if isinstance(samples, SequenceSamples):  # worked out in double precision
+        samples = split.samples
+        grey_world = inputs.mean((1, 3, 4))
+        if isinstance(samples, SequenceSamples):  # its means were worked out in double precision
             grey_world = torch.from_numpy(samples.sequences.grey_world[indices])
         return {"estimates": outputs, "grey-world": self.errors(grey_world, labels)}
 
@@ -65,5 +72,6 @@ class Illuminant(Target):
         return "RGB " + " ".join(f"{value:.2f}" for value in F.normalize(label.float(), dim=0).tolist())
 
     def correction(self, output: Tensor) -> list[float] | None:
-        light = output.abs().float().clamp_min(1e-3 * float(output.abs().max()) or 1.0)
+        floor = 1e-3 * float(output.abs().max()) or 1.0
+        light = output.abs().float().clamp_min(floor)
         return (light.mean() / light).tolist()

@@ -1,4 +1,4 @@
-"""The suite's own non-contextual twin, for a model that names none."""
+"""A model that names no non-contextual twin gets this one."""
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +10,12 @@ DEFAULT_GRID = (8, 8)
 
 
 class PatchTwin(nn.Module):
-    """Encodes each cell of the mask's grid alone, and takes the weighted mean of the cells' estimates."""
+    """It encodes each cell of the mask's grid alone, and takes the weighted mean of the cells' estimates."""
 
     def __init__(self, grid: tuple[int, int], kinds: tuple[str, ...]) -> None:
         super().__init__()
-        self.grid, self.kinds = grid, kinds
+        self.grid = grid
+        self.kinds = kinds
         self.encoder = SmallEncoder(context=False)
         self.estimator = ColourHead(self.encoder.channels)
         self.frame_score = nn.Linear(self.encoder.channels, 1)
@@ -23,12 +24,15 @@ class PatchTwin(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         sequences = frames.shape[:2]
-        images, size = frames.flatten(0, 1), (PATCH * self.grid[0], PATCH * self.grid[1])
-        images = images if images.shape[2:] == size else F.adaptive_avg_pool2d(images, size)
+        images = frames.flatten(0, 1)
+        size = (PATCH * self.grid[0], PATCH * self.grid[1])
+        if images.shape[2:] != size:
+            images = F.adaptive_avg_pool2d(images, size)
         features = self.encoder(images)
         estimates, logits = self.estimator(features, images)  # [N·T, 3, h, w], [N·T, 1, h, w]
         weights = self.spatial(logits) if "spatial" in self.kinds else torch.ones_like(logits)
         if "temporal" in self.kinds:
             scores = self.frame_score(features.mean((2, 3))).view(sequences)
             weights = weights * self.temporal(scores).reshape(-1, 1, 1, 1)
-        return unit_colour((estimates * weights).sum((2, 3)).unflatten(0, sequences).sum(1) + DARK**4)
+        by_frame = (estimates * weights).sum((2, 3)).unflatten(0, sequences)  # [N, T, 3]
+        return unit_colour(by_frame.sum(1) + DARK**4)

@@ -1,4 +1,4 @@
-"""What Rizzo et al. published on the TCC benchmark: mean angular errors ± their deviation over four folds."""
+"""Rizzo et al. published these mean angular errors on the TCC benchmark, each with its deviation over four folds."""
 
 CONDITIONS = ("learned", "random", "twin_own", "twin_guided")
 ERRORS = {
@@ -14,4 +14,5 @@ ERRORS = {
     "CA-ST": [(2.84, 0.27), (9.97, 0.38), (9.64, 0.42), (8.35, 2.85)],
 }
 PASS_WP2 = ("C-S", "C-ST", "CA-S")  # all nine pass WP1
-TEMPORAL_THRESHOLD, SPATIAL_THRESHOLD = 0.7, 125.0
+TEMPORAL_THRESHOLD = 0.7
+SPATIAL_THRESHOLD = 125.0

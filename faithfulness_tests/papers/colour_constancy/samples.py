@@ -1,4 +1,4 @@
-"""Decoded sequences, served as tensors on the device."""
+"""Decoded sequences are served as tensors on the device."""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -28,18 +28,22 @@ class SequenceSamples(Samples):
     augmented: bool
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
-        """Linear RGB [N, T, 3, S, S] in [0, 1], and the illuminants."""
+        """Return linear RGB [N, T, 3, S, S] in [0, 1], and the illuminants."""
         frames = torch.from_numpy(self.sequences.raw(indices)).to(device).float().div_(WHITE)
-        return augment(frames) if training and self.augmented else frames, self.targets(indices).to(device)
+        if training and self.augmented:
+            frames = augment(frames)
+        return frames, self.targets(indices).to(device)
 
     def targets(self, indices: np.ndarray) -> Any:
         return torch.from_numpy(self.sequences.illuminants[indices])
 
     def batch_size(self, indices: np.ndarray) -> int:
-        return max(1, PIXELS_PER_BATCH // (int(self.sizes[indices].max()) * self.sequences.pixels[0, 0].size))
+        longest = int(self.sizes[indices].max())
+        frame_pixels = self.sequences.pixels[0, 0].size
+        return max(1, PIXELS_PER_BATCH // (longest * frame_pixels))
 
     def released_cut(self, folds: int, seed: int) -> np.ndarray | None:
-        """Only an identical group name or illuminant linked two sequences."""
+        """Cut the folds as the released version did, where only an identical group name or illuminant was a link."""
         labels = [[name] for name in self.sequences.group_names]
         return cut_folds(linked_groups(labels, self.sequences.illuminants), folds, seed)
 
@@ -53,20 +57,20 @@ class SequenceSamples(Samples):
 def open_path(source: Source) -> SequenceSamples:
     study = cast(ColourStudy, source.settings)
     key = data.prepare(study, source.store, source.progress)
-    found = data.open_sequences(source.store, key)
+    sequences = data.open_sequences(source.store, key)
     shared = ("title", "fingerprint", "groups", "copies", "names", "notes", "simulated")
     return SequenceSamples(
-        **{name: getattr(found, name) for name in shared},
-        sizes=found.lengths,
-        caveats=dict(note.split(": ", 1) for note in found.notes if note.startswith(NOT_USED)),
+        **{name: getattr(sequences, name) for name in shared},
+        sizes=sequences.lengths,
+        caveats=dict(note.split(": ", 1) for note in sequences.notes if note.startswith(NOT_USED)),
         varies=study.augment,
-        sequences=found,
+        sequences=sequences,
         augmented=study.augment,
     )
 
 
 def open_sequence_dataset(source: Source) -> Samples:
-    """Its frames reach the model as they are."""
+    """Open a user's Dataset, whose frames reach the model as they are."""
     cast(ColourStudy, source.settings).refuse_colour_settings("files", but=("scale", "encoder_weights"))
     samples = open_dataset(Reader(source.data, _checked), None, None, source)
     lights = as_array(samples.targets(np.arange(len(samples.groups))))
@@ -78,7 +82,8 @@ def _checked(given: Any, illuminant: Any) -> tuple[Tensor, Tensor]:
     advice = "For another task than colour constancy, name the study's `task`"
     if not isinstance(given, Tensor | np.ndarray) or given.ndim not in (3, 4) or given.shape[-3] != 3:
         raise BadInput(f"its input is {describe(given)}, not frames [T, 3, H, W]. {advice}")
-    frames, light = torch.as_tensor(given).float(), torch.as_tensor(illuminant).float()
+    frames = torch.as_tensor(given).float()
+    light = torch.as_tensor(illuminant).float()
     if light.shape != (3,) or light.min() < 0 or not light.any():
         raise BadInput(f"its target is {illuminant!r}, not a light's r, g and b. {advice}")
     if frames.min() < 0 or frames.max() > 1:

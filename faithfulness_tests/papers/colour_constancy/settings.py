@@ -1,4 +1,4 @@
-"""The settings of a study that belong to colour constancy."""
+"""These settings of a study belong to colour constancy."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class ColourSettings(Settings):
         require_known("transfer curve", self.transfer or "linear", BY_SETTING)
 
     def refuse_colour_settings(self, owner: str = "colour constancy", but: Sequence[str] = ()) -> None:
-        """Where they would silently be ignored."""
+        """Refuse the settings that were given, in a study that would silently ignore them."""
         for name, value in self.group(ColourSettings).items():
             if value != getattr(ColourSettings, name) and name not in but:
                 raise BadInput(f"The setting `{name}` is for {owner}, and has no effect on this study. Leave it out.")
@@ -42,4 +42,4 @@ class ColourSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ColourStudy(BaseStudy, ColourSettings):
-    """A study that has those settings."""
+    """This study has the settings of colour constancy too."""

@@ -1,4 +1,4 @@
-"""Colour constancy as a task: linear RGB [N, T, 3, H, W] in, the light's colour [N, 3] out."""
+"""The task of colour constancy takes linear RGB [N, T, 3, H, W], and gives the light's colour [N, 3]."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -71,18 +71,21 @@ class ColourConstancy(Task):
         return returned
 
     def with_noise(self, inputs: Any, generator: torch.Generator) -> Any:
-        return (inputs * (1 + FLOOR_NOISE * torch.randn(inputs.shape, generator=generator).to(inputs))).clamp(0, 1)
+        noisy = inputs * (1 + FLOOR_NOISE * torch.randn(inputs.shape, generator=generator).to(inputs))
+        return noisy.clamp(0, 1)
 
     def pictures(self, inputs: Any, ranges: Any) -> np.ndarray | None:
-        """Brightened, and encoded for a screen."""
+        """The frames are brightened, and encoded for a screen."""
         frames = as_array(inputs[0])
-        return as_pictures(torch.from_numpy(srgb_encoded((frames / (np.percentile(frames, 99.5) or 1)).clip(0, 1))))
+        white = np.percentile(frames, 99.5) or 1
+        encoded = srgb_encoded((frames / white).clip(0, 1))
+        return as_pictures(torch.from_numpy(encoded))
 
     def twin(self, model: Callable[[], TrainedModel], sites: Sequence[str]) -> tuple[Callable[[], Any], dict[str, str]]:
         try:
             fresh = model()
             masks = next(fresh.batches(fresh.split.train[-1:])).masks
-            grid = ("spatial" in masks and masks["spatial"].on_one_grid().grid) or DEFAULT_GRID
+            grid = masks["spatial"].on_one_grid().grid if "spatial" in masks else None
         except (Exception, SystemExit):  # the model's own check or training reports it
-            grid = DEFAULT_GRID
-        return partial(PatchTwin, grid, tuple(sorted(sites))), {kind: kind for kind in sites}
+            grid = None
+        return partial(PatchTwin, grid or DEFAULT_GRID, tuple(sorted(sites))), {kind: kind for kind in sites}

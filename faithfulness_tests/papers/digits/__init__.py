@@ -1,1 +1,1 @@
-"""The digits of Li et al.: image classification, with a linear discriminant to compare saliency with."""
+"""Li et al. classify images of digits, and compare the saliency with a linear discriminant."""

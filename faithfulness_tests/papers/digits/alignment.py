@@ -1,4 +1,4 @@
-"""How well each held-out digit's map lines up with the direction that separates its pair of classes."""
+"""This measures how well each held-out digit's map lines up with the direction that separates its pair of classes."""
 
 from typing import Any
 
@@ -28,15 +28,20 @@ def _directions_and_digits(trial: Trial) -> dict[str, Any]:
 
 @measurement("LDA", 1, cost=4, given=lambda trial: {"split": trial.split, "pairs": trial.study.task.pairs})
 def discriminants(split: Split, pairs: Pairs) -> dict[str, Any]:
-    """Its key holds no model, so all share it."""
+    """Fit each pair's discriminant, and its nulls. The key holds no model, so all models share the result."""
     assert isinstance(split.samples, DigitSamples)
-    rng, labels = np.random.default_rng(split.seed), split.samples.labels
+    rng = np.random.default_rng(split.seed)
+    labels = split.samples.labels
     pixels = split.samples.images.reshape(len(labels), -1)
-    directions, nulls, accuracies = [], [], []
+    directions = []
+    nulls = []
+    accuracies = []
     for pair in pairs:
-        train, test = (part[np.isin(labels[part], pair)] for part in (split.train, split.test))
-        features, second = pixels[train] / 255, labels[train] == pair[1]
-        lda = fit_lda(features, second)
+        train = split.train[np.isin(labels[split.train], pair)]
+        test = split.test[np.isin(labels[split.test], pair)]
+        features = pixels[train] / 255
+        is_second = labels[train] == pair[1]
+        lda = fit_lda(features, is_second)
         directions.append(lda.coef_[0])
         accuracies.append(lda.score(pixels[test] / 255, labels[test] == pair[1]))
         # Folds share the true labels, so they must share each permutation too, or the pooled null is too narrow.
@@ -52,7 +57,8 @@ def digit_alignment(model: TrainedModel, lda: Arrays, indices: np.ndarray) -> di
     maps = np.concatenate(
         [np.abs(as_array(batch.masks[ATTRIBUTION].values.flatten(1))) for batch in model.batches(indices)]
     )
-    pairs, labels = model.task.pairs, model.split.samples.targets(indices).numpy()
+    pairs = model.task.pairs
+    labels = model.split.samples.targets(indices).numpy()
     by_pair = [maps[np.isin(labels, pair)] for pair in pairs]
     scores = [correlations(part, lda["directions"][[k]])[:, 0] for k, part in enumerate(by_pair)]
     return model.layer_read() | {

@@ -1,4 +1,4 @@
-"""The figures of Li et al., for the report."""
+"""The report draws the figures of Li et al."""
 
 import numpy as np
 
@@ -10,20 +10,18 @@ BUILT_IN = ("alexnet", "vgg16", "resnet", "densenet")
 
 
 def _blocks(context: Context, criterion: str) -> list[Block]:
-    findings = [f for f in context.findings(criterion, beside=True) if "score" in f["details"]]
+    findings = [finding for finding in context.findings(criterion, beside=True) if "score" in finding["details"]]
     if not findings:
         return []
     by_network: dict[str, dict[str, Row]] = {}
     for finding in findings:
-        network, method = finding["model"], finding["explainer"]
-        by_network.setdefault(network, {})[method] = finding
+        by_network.setdefault(finding["model"], {})[finding["explainer"]] = finding
     network = max(by_network, key=lambda name: len(by_network[name]))  # the first that has the most methods
     methods = by_network[network]
     method = "grad-cam" if "grad-cam" in methods else next(iter(methods))
-    networks = {name: found[method] for name, found in by_network.items() if method in found}
-    ranking, by_margin = (
-        sorted(methods, key=lambda name: -round(methods[name]["details"][key], 5)) for key in ("score", "margin")
-    )
+    networks = {name: by_method[method] for name, by_method in by_network.items() if method in by_method}
+    ranking = _best_first(methods, "score")
+    by_margin = _best_first(methods, "margin")
     if context.document["study"]["scale"] == "quick" and network in BUILT_IN:
         network = f"the small {network}"
     return [
@@ -39,11 +37,18 @@ def _blocks(context: Context, criterion: str) -> list[Block]:
     ]
 
 
+def _best_first(findings: dict[str, Row], key: str) -> list[str]:
+    return sorted(findings, key=lambda name: -round(findings[name]["details"][key], 5))
+
+
 def _maps(context: Context, name: str, caption: str, findings: dict[str, Row]) -> Block:
     measured = [context.measurements.of(finding["variant"], "maps") for finding in findings.values()]
     columns = [np.mean([fold["directions"] for fold in measured[0]], axis=0)]
     columns += [np.mean([fold["mean_maps"] for fold in folds], axis=0) for folds in measured]
-    tiles = [(255 * maps / maps.max(1, keepdims=True).clip(1e-30)).round().astype(int).tolist() for maps in columns]
+    tiles = []
+    for maps in columns:
+        peaks = maps.max(1, keepdims=True).clip(1e-30)
+        tiles.append((255 * maps / peaks).round().astype(int).tolist())
     pairs = [f"{first}/{second}" for first, second in measured[0][0]["pairs"]]
     on = context.resting_on(findings.values(), beside=True)
     return context.figure(name, caption, on, "panels.mosaic", True, rows=pairs, columns=["LDA", *findings], tiles=tiles)
@@ -54,9 +59,9 @@ def _boxes(context: Context, network: str, findings: dict[str, Row]) -> Block:
     for finding in findings.values():
         scores = np.concatenate([fold["sample_scores"] for fold in context.measurements.of(finding["variant"], "maps")])
         quantiles = np.percentile(scores, [5, 25, 50, 75, 95]).tolist()
-        summaries.append(
-            dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles, strict=True)) | {"mean": float(scores.mean())}
-        )
+        summary = dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles, strict=True))
+        summary["mean"] = float(scores.mean())
+        summaries.append(summary)
     return context.figure(
         "lda-boxes",
         f"Each held-out digit's score on {network}: quartiles, and the 5th and 95th percentiles",

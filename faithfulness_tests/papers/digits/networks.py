@@ -1,4 +1,4 @@
-"""Four digit classifiers, from [N, 1, 28, 28] to ten logits. The quick ones keep each network's kind of block."""
+"""Four digit classifiers turn [N, 1, 28, 28] into ten logits. The quick ones keep each network's kind of block."""
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,8 @@ def build_classifier(name: str, scale: str = "quick") -> nn.Module:
 class Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.first, self.second = _normed(inputs, outputs, stride=stride), _normed(outputs, outputs)
+        self.first = _normed(inputs, outputs, stride=stride)
+        self.second = _normed(outputs, outputs)
         self.skip = nn.Identity() if (inputs, stride) == (outputs, 1) else _normed(inputs, outputs, 1, stride)
         self.relu = _relu()
 
@@ -77,7 +78,8 @@ def _torchvision(name: str) -> nn.Module:
     }
     network = kinds[name](num_classes=CLASSES)
     first = next(module for module in network.modules() if isinstance(module, nn.Conv2d))
-    first.in_channels, first.weight = 1, nn.Parameter(first.weight.detach().sum(1, keepdim=True))
+    first.in_channels = 1
+    first.weight = nn.Parameter(first.weight.detach().sum(1, keepdim=True))
     if name == "densenet":  # stored weights have the names of this layout
         network = nn.Sequential(network.features, _relu(), *_pooled_head(network.classifier.in_features))
     return nn.Sequential(nn.Upsample(PAPER_SIDE), network)

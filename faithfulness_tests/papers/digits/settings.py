@@ -1,4 +1,4 @@
-"""The digit study of Li et al.: a short way to write a study of image classifiers, with explainers."""
+"""The digit study of Li et al. is a short way to write a study of image classifiers, with explainers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -41,14 +41,15 @@ class Digits(Settings):
         self._require_between(0, math.inf, "learning_rate", closed=False)
         if (self.images is None) != (self.labels is None):
             raise BadInput("Digits needs both IDX files, `images` and `labels`, or neither.")
-        if not self.pairs or any(not isinstance(p, Sequence) or len(p) != 2 or p[0] == p[1] for p in self.pairs):
+        if not self.pairs or not all(map(_is_pair, self.pairs)):
             raise BadInput(f"Digits' `pairs` is {self.pairs!r}. List pairs of different digits, like [(1, 7)].")
         require_list("methods", self.methods)
         require_distinct("digit networks", [variant.name for variant in self.variants("quick")])
 
     def described(self, shown: Callable[[Any], Any]) -> dict[str, Any]:
-        """For the report's table of settings."""
-        plain = {name: shown(v) for name, v in vars(self).items() if name not in ("networks", "methods", "key")}
+        """Describe these settings for the report's table."""
+        left_out = ("networks", "methods", "key")
+        plain = {name: shown(value) for name, value in vars(self).items() if name not in left_out}
         return plain | {"pairs": " ".join(f"{first}/{second}" for first, second in self.pairs)}
 
     def variants(self, scale: str) -> list[Variant]:
@@ -61,3 +62,7 @@ class Digits(Settings):
                 raise BadInput(f"Digits' `networks` holds {entry!r}. Give a built-in name, or (name, function).")
             variants.append(Variant(*entry, explainers=self.methods, key=self.key))
         return variants
+
+
+def _is_pair(pair: Any) -> bool:
+    return isinstance(pair, Sequence) and len(pair) == 2 and pair[0] != pair[1]
