@@ -1,4 +1,7 @@
-"""The models that are judged, their data and their training. Knows nothing of pytest or verdicts."""
+"""This package holds the models that are judged, their data and their training.
+
+It knows nothing of pytest or verdicts.
+"""
 
 from tcc_models.variants import build
 

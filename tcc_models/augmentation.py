@@ -1,4 +1,4 @@
-"""The paper's augmentation as one resampling, on the frames' own device."""
+"""The paper's augmentation is done as one resampling, on the frames' own device."""
 
 import math
 
@@ -16,8 +16,10 @@ def augment(frames: Tensor) -> Tensor:
     angle = (2 * turn - 1) * MAX_ROTATION
     crop = SMALLEST_CROP + (1 - SMALLEST_CROP) * zoom
     mirror = torch.where(flip < 0.5, -1.0, 1.0)
-    cos, sin = crop * angle.cos(), crop * angle.sin()
-    shift_x, shift_y = ((2 * place - 1) * (1 - crop) for place in (across, down))
+    cos = crop * angle.cos()
+    sin = crop * angle.sin()
+    shift_x = (2 * across - 1) * (1 - crop)
+    shift_y = (2 * down - 1) * (1 - crop)
     affine = torch.stack([mirror * cos, -sin, shift_x, mirror * sin, cos, shift_y], dim=1).view(-1, 2, 3)
     stacked = frames.flatten(1, 2)
     with torch.autocast(frames.device.type, enabled=False):  # bfloat16 can't tell 512 positions apart

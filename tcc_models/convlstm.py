@@ -1,4 +1,4 @@
-"""A convolutional LSTM with its four gates fused, and their input half apart from their state half."""
+"""This convolutional LSTM has its four gates fused, and keeps their input half apart from their state half."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ class ConvLSTM(nn.Module):
         self.bias = nn.Parameter(torch.zeros(4 * hidden, 1, 1))
 
     def run(self, steps: int, input_gates: Callable[[int, Tensor | None], Tensor]) -> Tensor:
-        """The last state [N, hidden, h, w]. `input_gates(step, state)` gives `from_input` of that step's input.
+        """Return the last state [N, hidden, h, w]. `input_gates(step, state)` gives `from_input` of that step's input.
 
         `from_input` is linear, so callers apply it to all frames at once and weigh the results.
         """

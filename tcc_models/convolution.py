@@ -1,4 +1,4 @@
-"""A size-preserving convolution that uses Winograd's algorithm where that pays on a CPU."""
+"""This size-preserving convolution uses Winograd's algorithm where that pays on a CPU."""
 
 from collections.abc import Callable
 from functools import cache
@@ -22,12 +22,13 @@ class SameConv(nn.Conv2d):
         return self.prepared()(x)
 
     def prepared(self) -> Callable[[Tensor], Tensor]:
-        """The convolution as a function, so that a time loop transforms the kernel only once."""
+        """Return the convolution as a function, so that a time loop transforms the kernel only once."""
         plain_cpu = self.weight.is_cpu and self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if not plain_cpu or self.in_channels < WIDE or self.kernel_size[0] == 1:
             return self._direct
         taps = self.weight.permute(2, 3, 0, 1).reshape(self.kernel_size[0], -1)
-        kernel = _along_both(_transforms(self.kernel_size[0])[0], taps).view(TILE**2, self.out_channels, -1)
+        to_kernel, _, _ = _transforms(self.kernel_size[0])
+        kernel = _along_both(to_kernel, taps).view(TILE**2, self.out_channels, -1)
         if self.out_channels < WIDE:  # the tiles then outweigh the kernel, and one frame's stay in the cache
             return lambda x: torch.cat([self._winograd(frame, kernel) for frame in x.split(1)])
         return lambda x: self._winograd(x, kernel)
@@ -39,11 +40,14 @@ class SameConv(nn.Conv2d):
     def _winograd(self, x: Tensor, kernel: Tensor) -> Tensor:
         size = self.kernel_size[0]
         _, to_input, to_output = _transforms(size)
-        step, before = TILE - size + 1, size // 2
+        step = TILE - size + 1
+        before = size // 2
         n, channels, height, width = x.shape
-        rows, columns = -(-height // step), -(-width // step)
-        after = [tiles * step + size - 1 - before - side for tiles, side in ((columns, width), (rows, height))]
-        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, before, after[0], before, after[1]))  # [n, H, W, C]
+        rows = -(-height // step)
+        columns = -(-width // step)
+        right = columns * step + size - 1 - before - width
+        below = rows * step + size - 1 - before - height
+        padded = F.pad(x.permute(0, 2, 3, 1), (0, 0, before, right, before, below))  # [n, H, W, C]
         cells = torch.arange(padded[..., 0].numel()).view(padded.shape[:3])
         index = cells.unfold(1, TILE, step).unfold(2, TILE, step).permute(3, 4, 0, 1, 2).flatten()
         tiles = padded.reshape(-1, channels).index_select(0, index).view(TILE, -1)
@@ -61,10 +65,11 @@ def _along_both(matrix: Tensor, tiles: Tensor) -> Tensor:
 
 @cache
 def _transforms(size: int) -> tuple[Tensor, ...]:
-    """Toom-Cook matrices for the kernel, an input tile and an output tile."""
+    """Return the Toom-Cook matrices for the kernel, an input tile and an output tile."""
 
     def evaluate(terms: int) -> Tensor:
-        rows = [[point**power for power in range(terms)] for point in POINTS] + [[0.0] * (terms - 1) + [1.0]]
+        rows = [[point**power for power in range(terms)] for point in POINTS]
+        rows.append([0.0] * (terms - 1) + [1.0])  # the point at infinity
         return torch.tensor(rows, dtype=torch.float64)
 
     matrices = (evaluate(size), torch.linalg.inv(evaluate(TILE)).T, evaluate(TILE - size + 1).T)

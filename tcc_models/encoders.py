@@ -1,4 +1,4 @@
-"""Frames in, feature maps out, and the heads that turn features into an estimate of the light per patch."""
+"""Encoders turn frames into feature maps, and heads turn those into an estimate of the light per patch."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ DARK = 1e-3  # keeps black pixels finite under the logarithm
 
 
 class SmallEncoder(nn.Module):
-    """One cell per 4×4 patch. Only `context` lets a cell see its neighbours."""
+    """It makes one cell of each 4×4 patch. Only `context` lets a cell see its neighbours."""
 
     channels = 16
 
@@ -27,7 +27,11 @@ class SmallEncoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         # Centred on a typical pixel, and scaled so that a patch's 48 near-equal inputs don't swamp the first steps.
-        return F.relu(self.context(F.relu(self.patches((frames + DARK).log_().add_(2.6).div_(2)))))
+        x = (frames + DARK).log_().add_(2.6).div_(2)
+        x = self.patches(x)
+        x = F.relu(x)
+        x = self.context(x)
+        return F.relu(x)
 
 
 class ColourHead(nn.Module):
@@ -40,11 +44,13 @@ class ColourHead(nn.Module):
 
     def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
         correction, confidence = self.outputs(features).split([3, 1], dim=1)
-        return unit_colour((F.avg_pool2d(frames, PATCH) + DARK) * torch.exp(torch.tanh(correction))), confidence
+        colour = F.avg_pool2d(frames, PATCH) + DARK
+        colour = colour * torch.exp(torch.tanh(correction))
+        return unit_colour(colour), confidence
 
 
 class SqueezeNetEncoder(nn.Module):
-    """SqueezeNet 1.1 without its last fire module. Without `context`, a cell sees only its own 31×31 patch."""
+    """This is SqueezeNet 1.1 without its last fire module. Without `context`, a cell sees only its 31×31 patch."""
 
     channels = 512
 
@@ -69,7 +75,7 @@ class SqueezeNetEncoder(nn.Module):
         return torch.cat([self._encode(frame) for frame in frames.split(1)])
 
     def _encode(self, frames: Tensor) -> Tensor:
-        """`self.layers`, with less memory traffic.
+        """Apply `self.layers`, with less memory traffic.
 
         A fire module's two halves are never joined, and each ReLU waits until after pooling, with which it commutes.
         """
@@ -90,7 +96,7 @@ class SqueezeNetEncoder(nn.Module):
 
 
 class Fc4Head(nn.Module):
-    """The estimate and confidence of FC4 (Hu et al., 2017)."""
+    """It gives the estimate and confidence of FC4 (Hu et al., 2017)."""
 
     def __init__(self, channels: int, context: bool) -> None:
         super().__init__()
@@ -137,19 +143,20 @@ def _squeezenet(weights: str | Path) -> Any:
 
 
 def _by_patches(convolution: Any, frames: Tensor) -> Tensor:
-    """An unpadded convolution as one matrix product: on three channels, oneDNN's weight gradient is slow."""
-    size, stride = convolution.kernel_size[0], convolution.stride[0]
+    """Do an unpadded convolution as one matrix product: on three channels, oneDNN's weight gradient is slow."""
+    size = convolution.kernel_size[0]
+    stride = convolution.stride[0]
     patches = frames.permute(0, 2, 3, 1).unfold(1, size, stride).unfold(2, size, stride).flatten(3)
     return F.linear(patches, convolution.weight.flatten(1), convolution.bias).permute(0, 3, 1, 2)
 
 
 def _mixed(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """A 1×1 convolution of channels-last maps, as one matrix product."""
+    """Do a 1×1 convolution of channels-last maps as one matrix product."""
     return F.linear(maps.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
 
 
 def _pointwise(convolution: nn.Conv2d) -> nn.Conv2d:
-    """The 1×1 convolution that gives the same result on a flat field."""
+    """Make the 1×1 convolution that gives the same result on a flat field."""
     result = nn.Conv2d(convolution.in_channels, convolution.out_channels, 1)
     result.weight = nn.Parameter(convolution.weight.detach().sum((2, 3), keepdim=True))
     result.bias = convolution.bias

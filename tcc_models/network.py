@@ -1,4 +1,4 @@
-"""One network for all ten variants and their twins."""
+"""One network serves for all ten variants and their twins."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ TINY = 1e-12
 
 
 class Network(nn.Module):
-    """Linear RGB [N, T, 3, H, W] to the light's colour [N, 3].
+    """It turns linear RGB [N, T, 3, H, W] into the light's colour [N, 3].
 
     A twin loses context in each dimension that has a mask: every kernel shrinks to one cell, or no state passes
     between frames.
@@ -23,7 +23,8 @@ class Network(nn.Module):
 
     def __init__(self, design: Design, scale: Scale, twin: bool, encoder_weights: str | Path) -> None:
         super().__init__()
-        self.design, self.aids = design, scale.aids
+        self.design = design
+        self.aids = scale.aids
         self.recurrent = not (twin and design.temporal)
         context = not (twin and design.spatial)
         small = scale.encoder == "small"
@@ -33,14 +34,16 @@ class Network(nn.Module):
         self.estimator: nn.Module | None = None
         if self.aids or design.reads == "estimates":
             self.estimator = ColourHead(features) if small else Fc4Head(features, context)
-        channels = (features if design.reads == "features" else 0) + (3 if self.estimator else 0)
+        channels = features if design.reads == "features" else 0
+        if self.estimator:
+            channels += 3
 
         self.spatial: nn.Module
         self.temporal: nn.Module
-        if design.spatial:
-            self.spatial = (
-                SpatialAttention(features, context, self.aids) if design.spatial == "attention" else nn.Sigmoid()
-            )
+        if design.spatial == "attention":
+            self.spatial = SpatialAttention(features, context, self.aids)
+        elif design.spatial:
+            self.spatial = nn.Sigmoid()
         if design.temporal == "attention":
             self.temporal = TemporalAttention(channels, scale.hidden, scale.attention_width)
         elif design.temporal == "confidence":
@@ -52,7 +55,8 @@ class Network(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         sequences = frames.shape[:2]
         images = frames.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        x = features = self.encoder(images)  # [N·T, C, h, w]
+        features = self.encoder(images)  # [N·T, C, h, w]
+        x = features
         if self.estimator:
             estimates, logits = self.estimator(features, images)
             x = torch.cat([estimates, features], dim=1) if self.design.reads == "features" else estimates
@@ -66,35 +70,41 @@ class Network(nn.Module):
 
         means = x.mean((2, 3)).unflatten(0, sequences)  # [N, T, C]
         gates = self.lstm.from_input(x.contiguous(memory_format=torch.channels_last))
-        state, shares = (self._recur if self.recurrent else self._pool)(gates, means, weights)
+        combine = self._recur if self.recurrent else self._pool
+        state, shares = combine(gates, means, weights)
         if not self.aids:
             return unit_colour(self.head(state).float().sum((2, 3)))
         pooled = (shares[..., None] * means[..., :3]).sum(1)
         return unit_colour((pooled + TINY) * torch.exp(self.head(state.mean((2, 3)))))
 
     def _recur(self, gates: Tensor, means: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The last state, and each frame's share [N, T] of what the ConvLSTM read."""
+        """Return the last state, and each frame's share [N, T] of what the ConvLSTM read."""
         n, steps = means.shape[:2]
         cells = gates.permute(0, 2, 3, 1)  # channels last, so that these reshapes copy nothing
         flat = cells.reshape(n, steps, -1)
-        rows = []
+        attentions = []  # one [N, T] for each step
 
         def as_maps(step_gates: Tensor) -> Tensor:
             return step_gates.view(n, *cells.shape[1:]).permute(0, 3, 1, 2)
 
         def attend(_: int, state: Tensor | None) -> Tensor:
-            rows.append(self.temporal(means, None if state is None else state.mean((2, 3))))
-            return as_maps(rows[-1][:, None] @ flat)
+            state_mean = None if state is None else state.mean((2, 3))
+            attention = self.temporal(means, state_mean)
+            attentions.append(attention)
+            return as_maps(attention[:, None] @ flat)
 
         if self.design.temporal == "attention":
-            return self.lstm.run(steps, attend), torch.stack(rows).mean(0)
+            state = self.lstm.run(steps, attend)
+            return state, torch.stack(attentions).mean(0)
         by_step = (flat if weights is None else flat * weights[..., None]).unbind(1)
         state = self.lstm.run(steps, lambda step, _: as_maps(by_step[step]))
-        return state, means.new_ones(n, steps) if weights is None else weights
+        shares = means.new_ones(n, steps) if weights is None else weights
+        return state, shares
 
     def _pool(self, gates: Tensor, means: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-        """As `_recur`, but each frame goes through the cell alone, and the results are averaged."""
-        weights = self.temporal(means, None) if weights is None else weights
+        """Return what `_recur` does, but send each frame through the cell alone, and average the results."""
+        if weights is None:
+            weights = self.temporal(means, None)
         shares = weights / (weights.sum(1, keepdim=True) + TINY)
         states = self.lstm.cell(gates)[0].unflatten(0, means.shape[:2])
         return (states * shares[:, :, None, None, None]).sum(1), shares

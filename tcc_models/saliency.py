@@ -1,4 +1,4 @@
-"""The modules whose outputs are the masks."""
+"""The outputs of these modules are the masks."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ LOW_LOGIT = -3.0
 
 
 class SpatialAttention(nn.Sequential):
-    """Features [N·T, C, h, w] to a mask [N·T, 1, h, w]."""
+    """It turns features [N·T, C, h, w] into a mask [N·T, 1, h, w]."""
 
     def __init__(self, channels: int, context: bool, start_low: bool) -> None:
         kernel = 3 if context else 1
@@ -29,7 +29,7 @@ class SpatialAttention(nn.Sequential):
 
 
 class TemporalAttention(nn.Module):
-    """One step's softmax over all frames of v·tanh(W x_i + U h). Without the tanh, h would cancel."""
+    """At each step, it takes the softmax over all frames of v·tanh(W x_i + U h). Without the tanh, h would cancel."""
 
     def __init__(self, channels: int, hidden: int, width: int) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class TemporalAttention(nn.Module):
         self.score = nn.Linear(width, 1, bias=False)
 
     def forward(self, frames: Tensor, state: Tensor | None) -> Tensor:
-        """Frame means [N, T, C] and the state's mean [N, hidden] to weights [N, T]."""
+        """Turn the frames' means [N, T, C] and the state's mean [N, hidden] into weights [N, T]."""
         keys = self.frame(frames)
         if state is not None:
             keys = keys + self.state(state)[:, None]
@@ -46,7 +46,7 @@ class TemporalAttention(nn.Module):
 
 
 class FrameConfidence(nn.Module):
-    """Confidence logits [N, T, 1, h, w] to each frame's mean confidence [N, T]."""
+    """It turns confidence logits [N, T, 1, h, w] into each frame's mean confidence [N, T]."""
 
     def forward(self, logits: Tensor) -> Tensor:
         return logits.sigmoid().mean((2, 3, 4))

@@ -1,4 +1,4 @@
-"""The ten variants of Rizzo et al. as rows of a table, and the two scales they are built at."""
+"""The ten variants of Rizzo et al. are rows of a table, and each can be built at two scales."""
 
 from __future__ import annotations
 
@@ -66,5 +66,5 @@ def build(name: str, scale: str = "quick", *, twin: bool = False, encoder_weight
 
 
 def same_network_as(name: str) -> str:
-    """The first variant with this one's design: C-S for CA-S, otherwise the name itself."""
+    """Return the first variant with this one's design: C-S for CA-S, otherwise the name itself."""
     return next(other for other, design in DESIGNS.items() if design == DESIGNS[name])

@@ -1,1 +1,1 @@
-"""Sequences of frames: the type, the folds, and one reader per format."""
+"""This package holds sequences of frames: their type, their groups, and one reader per format."""

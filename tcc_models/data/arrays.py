@@ -1,4 +1,4 @@
-"""NumPy files: one .npz, or the TCC benchmark as Rizzo et al. preprocess it."""
+"""These readers take NumPy files: one .npz, or the TCC benchmark as Rizzo et al. preprocess it."""
 
 import errno
 import tempfile
@@ -59,7 +59,8 @@ def read_npz(path: Path, encoding: Encoding) -> Catalogue:
 
 def read_preprocessed(sequences: Path, labels: Path, encoding: Encoding) -> Catalogue:
     """`ndata_seq/<name>.npy` holds BGR frames, and `nlabel/<name>.npy` an RGB label."""
-    frame_files, label_files = ({file.stem: file for file in files_in(at, {".npy"})} for at in (sequences, labels))
+    frame_files = {file.stem: file for file in files_in(sequences, {".npy"})}
+    label_files = {file.stem: file for file in files_in(labels, {".npy"})}
     require_matched(sequences.parent, label_files, frame_files)
     clips = []
     for name, file in frame_files.items():
@@ -69,14 +70,13 @@ def read_preprocessed(sequences: Path, labels: Path, encoding: Encoding) -> Cata
             raise BadInput(f"{label_files[name]} holds {light.size} numbers. A label is r, g and b.")
         length = len(encoding.sample(len(_mapped(file)), str(file)))
         clips.append(Clip(name, light, name, str(label_files[name]), partial(_bgr_frames, file, encoding), length))
+    files = [*frame_files.values(), *label_files.values()]
     title = f"{sequences.resolve().parent.name} (preprocessed TCC layout)"
-    return Catalogue(
-        title, clips, [encoding.describe()], [*frame_files.values(), *label_files.values()], encoding=encoding
-    )
+    return Catalogue(title, clips, [encoding.describe()], files, encoding=encoding)
 
 
 def _unpacked(archive: np.lib.npyio.NpzFile, key: str, path: Path) -> np.ndarray:
-    """Mapped, so that a large archive takes no more private memory than a small one."""
+    """Unpack an array and map it, so that a large archive takes no more private memory than a small one."""
     assert archive.zip is not None
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -92,13 +92,13 @@ def _unpacked(archive: np.lib.npyio.NpzFile, key: str, path: Path) -> np.ndarray
 
 
 def _pixels_key(path: Path, keys: list[str]) -> str:
-    found = [key for key in ("frames", "images") if key in keys]
-    if len(found) != 1 or "illuminants" not in keys:
+    present = [key for key in ("frames", "images") if key in keys]
+    if len(present) != 1 or "illuminants" not in keys:
         raise BadInput(
             f"{path} holds {listing(keys)}. It needs `illuminants` N×3, and either `frames` N×T×H×W×3 or `images` "
             "N×H×W×3."
         )
-    return found[0]
+    return present[0]
 
 
 def _header_shape(archive: np.lib.npyio.NpzFile, key: str) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Finding samples that are one picture twice: identical, rounded or encoded again."""
+"""This finds the samples that are one picture twice: identical, rounded or encoded again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,14 +27,14 @@ class Thumbnail:
 
     @classmethod
     def of(cls, frames: np.ndarray) -> "Thumbnail":
-        """From unsigned integers [T, 3, H, W]."""
-        some = frames[np.unique(np.linspace(0, len(frames) - 1, MOST_FRAMES).astype(int))]
-        linear = some / np.float32(np.iinfo(frames.dtype).max)
+        """Make the thumbnail of frames that are unsigned integers [T, 3, H, W]."""
+        chosen = np.unique(np.linspace(0, len(frames) - 1, MOST_FRAMES).astype(int))
+        linear = frames[chosen] / np.float32(np.iinfo(frames.dtype).max)
         return cls(len(frames), _cell_means(linear), _cell_means(srgb_encoded(linear)))
 
 
 def find_originals(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
-    """For each sample, the first of which it is a copy; itself, if there is none."""
+    """Return, for each sample, the first of which it is a copy. A sample that copies none is its own original."""
     from scipy.cluster.hierarchy import DisjointSet
 
     links = DisjointSet(range(len(thumbnails)))
@@ -48,7 +48,7 @@ def find_originals(thumbnails: Sequence[Thumbnail]) -> np.ndarray:
 
 
 def _first_identical(samples: np.ndarray) -> np.ndarray:
-    """For each sample, the first that has the same bytes."""
+    """Return, for each sample, the first that has the same bytes."""
     first: dict[bytes, int] = {}
     return np.array([first.setdefault(sample.tobytes(), index) for index, sample in enumerate(samples)])
 
@@ -67,25 +67,32 @@ def _link_copies(thumbnails: Sequence[Thumbnail], members: np.ndarray, links: An
         for queries, known, quarter_error in comparisons:
             for ours, theirs in _matches(queries[distinct], known[distinct], quarter_error):
                 links.merge(members[distinct[ours]], members[distinct[theirs]])
-        remaining = np.array(list({links[members[position]]: position for position in distinct}.values()))
+        one_of_each_set = {links[members[position]]: position for position in distinct}
+        remaining = np.array(list(one_of_each_set.values()))
         if len(remaining) == len(distinct):
             return
         distinct = remaining
 
 
 def _matches(queries: np.ndarray, known: np.ndarray, quarter_error: float) -> list[tuple[int, int]]:
-    """Only each query's nearest neighbours in a projection are compared, which keeps the search near linear."""
+    """Pair each query with its copies among the known thumbnails.
+
+    Only its nearest neighbours in a projection are compared, which keeps the search near linear.
+    """
     from scipy.spatial import KDTree
 
-    (our_luma, our_quarters), (luma, quarters) = _as_codecs_keep(queries), _as_codecs_keep(known)
+    our_luma, our_quarters = _as_codecs_keep(queries)
+    luma, quarters = _as_codecs_keep(known)
     rng = np.random.default_rng(0)
     usual = np.quantile(_rms(luma - rng.permutation(luma)), 0.75) if len(luma) > 2 * NEIGHBOURS else np.inf
     allowed = np.maximum(DETAIL_ERROR * np.minimum(luma.std(1), usual), ROUNDING)
     axes = rng.standard_normal((luma.shape[1], SEARCH_DIMENSIONS), dtype=np.float32) / luma.shape[1] ** 0.5
     points = np.column_stack([luma @ axes, quarters[:, :: quarters.shape[1] // 3]])
     asked = np.column_stack([our_luma @ axes, our_quarters[:, :: quarters.shape[1] // 3]])
+    ranks = np.arange(min(len(known), NEIGHBOURS + 1)) + 1
+    _, neighbours = KDTree(points).query(asked, ranks, eps=1)
     pairs = []
-    for candidates in KDTree(points).query(asked, np.arange(min(len(known), NEIGHBOURS + 1)) + 1, eps=1)[1].T:
+    for candidates in neighbours.T:
         same_detail = _rms(our_luma - luma[candidates]) <= allowed[candidates]
         same_colours = _rms(our_quarters - quarters[candidates]) <= quarter_error
         pairs += [(int(query), int(candidates[query])) for query in np.flatnonzero(same_detail & same_colours)]
@@ -93,10 +100,11 @@ def _matches(queries: np.ndarray, known: np.ndarray, quarter_error: float) -> li
 
 
 def _as_codecs_keep(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row per sample of each cell's brightness, and one of each quarter's colour, channel by channel."""
+    """Return each cell's brightness, and each quarter's colour channel by channel. Both have a row per sample."""
     by_channel = np.moveaxis(thumbnails, 2, 1)
     quarters = by_channel.reshape(*by_channel.shape[:3], 2, GRID // 2, 2, GRID // 2).mean((4, 6))
-    return LUMA @ by_channel.reshape(len(thumbnails), 3, -1), quarters.reshape(len(thumbnails), -1)
+    luma = LUMA @ by_channel.reshape(len(thumbnails), 3, -1)
+    return luma, quarters.reshape(len(thumbnails), -1)
 
 
 def _cell_means(frames: np.ndarray) -> np.ndarray:

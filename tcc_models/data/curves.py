@@ -1,4 +1,4 @@
-"""Transfer curves: from stored values in [0, 1] to linear light."""
+"""A transfer curve turns stored values in [0, 1] into linear light."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,28 +21,33 @@ def _srgb(values: np.ndarray) -> np.ndarray:
 
 
 def _hlg(values: np.ndarray) -> np.ndarray:
-    """The scene's light, by ITU-R BT.2100."""
+    """Return the scene's light, by ITU-R BT.2100."""
     return np.where(values <= 0.5, values**2 / 3, (np.exp((values - 0.55991073) / 0.17883277) + 0.28466892) / 12)
 
 
 def _pq(values: np.ndarray) -> np.ndarray:
-    """By SMPTE ST 2084, with 10,000 cd/m² as white."""
+    """This follows SMPTE ST 2084, with 10,000 cd/m² as white."""
     root = values ** (1 / 78.84375)
     return ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
 
 
 def power(exponent: float) -> Curve:
-    return LINEAR if abs(exponent - 1) < 1e-4 else Curve(f"gamma {exponent:.3g}", lambda values: values**exponent)
+    if abs(exponent - 1) < 1e-4:
+        return LINEAR
+    return Curve(f"gamma {exponent:.3g}", lambda values: values**exponent)
 
 
-LINEAR, SRGB, HLG, PQ = Curve("linear", lambda v: v), Curve("sRGB", _srgb), Curve("HLG", _hlg), Curve("PQ", _pq)
+LINEAR = Curve("linear", lambda values: values)
+SRGB = Curve("sRGB", _srgb)
+HLG = Curve("HLG", _hlg)
+PQ = Curve("PQ", _pq)
 BY_SETTING = {"linear": LINEAR, "srgb": SRGB, "hlg": HLG, "pq": PQ}
 UNSPECIFIED = (0, 2)
 ORDINARY_VIDEO = (1, 6, 7, 11, 12, 14, 15)  # BT.709 and its kin, which a screen shows much as it shows sRGB
 
 
 def of_code(code: int) -> Curve:
-    """By its number in ITU-T H.273, which videos and a PNG's cICP chunk use."""
+    """Look a curve up by its number in ITU-T H.273, which videos and a PNG's cICP chunk use."""
     if code in (*UNSPECIFIED, *ORDINARY_VIDEO):
         return SRGB
     known = {4: power(2.2), 5: power(2.8), 8: LINEAR, 13: SRGB, 16: PQ, 18: HLG}
@@ -51,12 +56,13 @@ def of_code(code: int) -> Curve:
 
 @cache
 def of_profile(profile: bytes) -> Curve:
-    """An ICC profile's curve for grey. Its primaries are left alone, as a camera's are."""
+    """Return an ICC profile's curve for grey. Its primaries are left alone, as a camera's are."""
     import imagecodecs
 
     ramp = np.linspace(0, 1, 4096, dtype=np.float32)
     try:
-        greys, target = np.repeat(ramp, 3).reshape(1, -1, 3), imagecodecs.cms_profile("xyz")
+        greys = np.repeat(ramp, 3).reshape(1, -1, 3)
+        target = imagecodecs.cms_profile("xyz")
         light = imagecodecs.cms_transform(greys, profile, target, colorspace="rgb", outcolorspace="xyz")[0, :, 1]
     except Exception:  # each fault of a profile has an error of its own
         return Curve("an ICC profile that isn't one of RGB, or can't be read", None)

@@ -1,4 +1,4 @@
-"""Clips to one flat file of frames at the study's size, a few clips at a time."""
+"""Clips are decoded a few at a time, into one flat file of frames at the study's size."""
 
 import hashlib
 from collections import Counter, deque
@@ -38,7 +38,10 @@ def decode(
     lights = np.array([clip.illuminant for clip in clips], dtype=np.float64)
     # Rounded, so that the same labels at another scale give the same data.
     lights = (lights / np.linalg.norm(lights, axis=1, keepdims=True)).astype(np.float32)
-    digest, lengths, grey_world, thumbnails = hashlib.sha256(), [], [], []
+    digest = hashlib.sha256()
+    lengths = []
+    grey_world = []
+    thumbnails = []
     clipped = np.zeros(2)
     for frames, shares in _in_order(clips, size, threads):
         clipped += shares / len(clips)
@@ -57,10 +60,14 @@ def decode(
     pixels_sha256 = digest.hexdigest()
     digest.update(repr((size, lengths, lights.tolist())).encode())
     photos = sum(clip.photo for clip in clips)
-    panned = f"The motion is simulated: {photos} single photos became {PAN_FRAMES}-frame sequences by panning a crop."
+    notes = [*_curves_used(catalogue), *catalogue.notes]
+    if photos:
+        notes.append(
+            f"The motion is simulated: {photos} single photos became {PAN_FRAMES}-frame sequences by panning a crop."
+        )
     return {
         "title": catalogue.title,
-        "notes": [*_curves_used(catalogue), *catalogue.notes, *([panned] if photos else [])],
+        "notes": notes,
         "simulated": catalogue.simulated or bool(photos),
         "fingerprint": digest.hexdigest(),
         "pixels_sha256": pixels_sha256,
@@ -79,11 +86,12 @@ def length_of(clip: Clip) -> int:
 
 
 def pan(photo: np.ndarray) -> Iterator[np.ndarray]:
-    """Square crops from the bottom left of a photo to its top right."""
+    """Yield square crops from the bottom left of a photo to its top right."""
     height, width = photo.shape[:2]
     side = max(1, round(PAN_CROP * min(height, width)))
     for along in np.linspace(0, 1, PAN_FRAMES):
-        top, left = round((1 - along) * (height - side)), round(along * (width - side))
+        top = round((1 - along) * (height - side))
+        left = round(along * (width - side))
         yield photo[top : top + side, left : left + side]
 
 
@@ -102,26 +110,30 @@ def _check_labels(clips: list[Clip]) -> None:
 
 
 def _check_levels(black: float, white: float, encoding: Encoding) -> None:
-    """From the shares of all values that are black and white. Either level may do half of the harm."""
+    """Refuse levels that clip nearly everything. Either level may do half of the harm.
+
+    `black` and `white` are the shares of all values that are black and white.
+    """
     causes = {"black": black if encoding.black_level else 0, "white": white if encoding.white_level else 0}
     if sum(causes.values()) >= NEARLY_ALL:
-        name = max(causes, key=lambda each: causes[each])
+        name = max(causes, key=lambda cause: causes[cause])
+        level = getattr(encoding, f"{name}_level")
         raise BadInput(
-            f"The {name} level {getattr(encoding, f'{name}_level'):g} clips {causes[name]:.0%} of the data's values to "
+            f"The {name} level {level:g} clips {causes[name]:.0%} of the data's values to "
             f"{name}. Set the study's `{name}_level` in the units that the files hold."
         )
 
 
 def _curves_used(catalogue: Catalogue) -> list[str]:
-    names: dict[str, list[str]] = {}
+    by_curve: dict[str, list[str]] = {}
     for clip in catalogue.clips:
         for curve in clip.curves:
-            names.setdefault(curve, []).append(clip.name)
-    return [f"Read as {curve}: {listing(each, limit=5)}." for curve, each in names.items()]
+            by_curve.setdefault(curve, []).append(clip.name)
+    return [f"Read as {curve}: {listing(names, limit=5)}." for curve, names in by_curve.items()]
 
 
 def _in_order(clips: list[Clip], size: int, threads: int) -> Iterator[Decoded]:
-    """Executor.map would hold every decoded clip that waits for a slower one."""
+    """Decode clips in threads. Executor.map would hold every decoded clip that waits for a slower one."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[Decoded]] = deque()
         for clip in clips:
@@ -133,10 +145,12 @@ def _in_order(clips: list[Clip], size: int, threads: int) -> Iterator[Decoded]:
 
 
 def _decode_clip(clip: Clip, size: int) -> Decoded:
-    resized, clipped = [], []
-    for frame in pan(next(clip.frames())) if clip.photo else clip.frames():
-        some = frame[:: 1 + len(frame) // 64]
-        clipped.append([np.mean(some <= 0), np.mean(some >= 0.9999)])
+    resized = []
+    clipped = []
+    frames = pan(next(clip.frames())) if clip.photo else clip.frames()
+    for frame in frames:
+        some_rows = frame[:: 1 + len(frame) // 64]
+        clipped.append([np.mean(some_rows <= 0), np.mean(some_rows >= 0.9999)])
         resized.append(_resized(frame, size))
     return np.stack(resized), np.mean(clipped, axis=0)
 

@@ -1,4 +1,4 @@
-"""How stored pixel values become linear light."""
+"""An encoding says how stored pixel values become linear light."""
 
 from dataclasses import dataclass
 
@@ -28,15 +28,16 @@ class Encoding:
         return own
 
     def linear(self, pixels: np.ndarray, origin: str, curve: Curve = LINEAR, maximum: int | None = None) -> np.ndarray:
-        """RGB or RGBA pixels to float32 RGB in [0, 1]. `maximum` is for a file with fewer bits than their type."""
+        """Turn RGB or RGBA pixels into float32 RGB in [0, 1]. `maximum` is for files with fewer bits than the type."""
         if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or pixels.dtype.kind not in "uif":
             raise BadInput(f"{origin} holds {pixels.dtype} pixels of shape {pixels.shape}. Frames must be H×W×3 RGB.")
         pixels = pixels[..., :3]
         if not np.isfinite(pixels).all():
             raise BadInput(f"{origin} has NaN or infinite pixels. Replace them, or leave the sequence out.")
+        is_float = pixels.dtype.kind == "f"
         black = self.black_level or 0
-        white = self.white_level or maximum or (1.0 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
-        if self.white_level is None and not maximum and (pixels.dtype.kind == "f" or pixels.itemsize > 2):
+        white = self.white_level or maximum or (1.0 if is_float else np.iinfo(pixels.dtype).max)
+        if self.white_level is None and not maximum and (is_float or pixels.itemsize > 2):
             _check_range(pixels, origin)
         if black >= white:
             raise BadInput(f"{origin}: the black level {black} is not below the white level {white}.")
@@ -46,7 +47,7 @@ class Encoding:
         return to_linear(values)
 
     def sample(self, count: int, origin: str) -> range:
-        """The frames to keep, out of `count`."""
+        """Return the frames to keep, out of `count`."""
         kept = range((count - 1) % self.frame_step, count, self.frame_step)
         if not count:
             raise BadInput(f"{origin} has no frames.")
@@ -71,8 +72,12 @@ def check_size(height: int, width: int, origin: str) -> None:
 
 def _check_range(pixels: np.ndarray, origin: str) -> None:
     """Stop where the type's range is plainly not the data's: the frames would come out all white or all black."""
-    low, high = pixels.min(), pixels.max()
-    if (low < -0.01 or high > 1.01) if pixels.dtype.kind == "f" else 0 < high <= 65535:
+    low = pixels.min()
+    high = pixels.max()
+    is_float = pixels.dtype.kind == "f"
+    beyond_unit_range = is_float and (low < -0.01 or high > 1.01)
+    fits_in_16_bits = not is_float and 0 < high <= 65535
+    if beyond_unit_range or fits_in_16_bits:
         raise BadInput(
             f"{origin} has {pixels.dtype} values from {low:g} to {high:g}. Save floats in [0, 1], or uint8 or "
             "uint16, or set the study's `white_level`."

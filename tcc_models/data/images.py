@@ -1,4 +1,4 @@
-"""Still images. Their sizes and curves are read from the headers before anything is decoded."""
+"""The sizes and curves of still images are read from their headers before anything is decoded."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ COLOUR_MODELS = {"SEPARATED": "CMYK", "YCBCR": "YCbCr", "CIELAB": "Lab", "ICCLAB
 
 @dataclass(frozen=True)
 class Picture:
-    """One that is not yet decoded."""
+    """A picture's header has been read, but its pixels are not yet decoded."""
 
     file: Path
     size: tuple[int, int]
@@ -41,22 +41,28 @@ class Picture:
 
 
 def frames_in(folder: Path) -> list[Path]:
-    """groundtruth.png shows the colour chart, and so the answer. Beside usual frames, another format is a preview."""
+    """List a folder's frames.
+
+    groundtruth.png is left out, since it shows the colour chart, and so the answer. Beside usual frames, another
+    format is a preview.
+    """
     files = [file for file in files_in(folder, SUFFIXES) if not file.stem.lower().startswith("groundtruth")]
     files = [file for file in files if file.suffix.lower() in USUAL_SUFFIXES] or files
     first: dict[int | str, Path] = {}
     for file in files:
-        twin = first.setdefault(int(file.stem) if file.stem.isdecimal() else file.stem, file)
+        frame = int(file.stem) if file.stem.isdecimal() else file.stem
+        twin = first.setdefault(frame, file)
         if twin != file:
             raise BadInput(f"{twin} and {file.name} are the same frame twice. Remove one of them.")
     return files
 
 
 def of_files(files: Sequence[Path], origin: str, encoding: Encoding) -> Frames:
-    """A frame per file."""
+    """Make a sequence with one frame per file."""
     kept = [pictures_in(files[frame]) for frame in encoding.sample(len(files), origin)]
-    if several := next((pages for pages in kept if len(pages) > 1), None):
-        raise BadInput(f"{several[0].file} has {len(several)} pages, where one frame is expected. Save each apart.")
+    for pages in kept:
+        if len(pages) > 1:
+            raise BadInput(f"{pages[0].file} has {len(pages)} pages, where one frame is expected. Save each apart.")
     return _checked([pages[0] for pages in kept], encoding)
 
 
@@ -65,7 +71,7 @@ def of_pages(pages: Sequence[Picture], origin: str, encoding: Encoding) -> Frame
 
 
 def pictures_in(file: Path) -> list[Picture]:
-    """Only a TIFF may have several."""
+    """Read the header of each picture in a file. Only a TIFF may have several."""
     with _reading(file):
         with file.open("rb") as stream:
             start = stream.read(4)
@@ -84,26 +90,26 @@ def pictures_in(file: Path) -> list[Picture]:
 
 def _checked(pictures: list[Picture], encoding: Encoding) -> Frames:
     first = pictures[0]
-    for each in pictures:
-        check_size(*each.size, str(each.file))
-        if each.size != first.size:
+    for picture in pictures:
+        check_size(*picture.size, str(picture.file))
+        if picture.size != first.size:
             raise BadInput(
-                f"{each.file} is {each.size[1]}×{each.size[0]}, but {first.file.name} is {first.size[1]}×"
+                f"{picture.file} is {picture.size[1]}×{picture.size[0]}, but {first.file.name} is {first.size[1]}×"
                 f"{first.size[0]}. The frames of a sequence must have one size."
             )
-    used = dict.fromkeys(encoding.curve(each.curve, each.file).name for each in pictures)
-    return Frames(partial(_linear, pictures, encoding), len(pictures), tuple(used))
+    curve_names = dict.fromkeys(encoding.curve(picture.curve, picture.file).name for picture in pictures)
+    return Frames(partial(_linear, pictures, encoding), len(pictures), tuple(curve_names))
 
 
 def _linear(pictures: list[Picture], encoding: Encoding) -> Iterator[np.ndarray]:
-    for each in pictures:
-        with _reading(each.file):
-            pixels = each.decode()
-        yield encoding.linear(pixels, str(each.file), each.curve, each.maximum)
+    for picture in pictures:
+        with _reading(picture.file):
+            pixels = picture.decode()
+        yield encoding.linear(pixels, str(picture.file), picture.curve, picture.maximum)
 
 
 def _png(file: Path) -> Picture:
-    """Its chunks count in the order that the standard gives. Without any, it is linear, as data sets' frames are."""
+    """A PNG's chunks name its curve, in the standard's order. Without any, it is linear, as data sets' frames are."""
     with PngImageFile(file) as image:
         _require_still(image, file)
         with file.open("rb") as stream:
@@ -114,8 +120,10 @@ def _png(file: Path) -> Picture:
             curve = curves.of_profile(profile)
         elif "srgb" in image.info:
             curve = curves.SRGB.declared()
+        elif gamma := image.info.get("gamma"):
+            curve = curves.power(1 / gamma).declared()
         else:
-            curve = curves.power(1 / image.info["gamma"]).declared() if image.info.get("gamma") else curves.LINEAR
+            curve = curves.LINEAR
         # Pillow would cut 16 bits to 8 without a word.
         return Picture(file, image.size[::-1], curve, lambda: imagecodecs.png_decode(file.read_bytes()))
 
@@ -142,11 +150,11 @@ def _tiff_pages(file: Path) -> list[Picture]:
             page = tiff.pages[number].aspage()
             return np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
 
-    found = []
+    pictures = []
     with tifffile.TiffFile(file) as tiff:
         if tiff.is_dng:
             raise BadInput(f"{file} is a raw file, whose first page is only a preview. Demosaic it to linear RGB.")
-        for number, page in enumerate(each.aspage() for each in tiff.pages):
+        for number, page in enumerate(entry.aspage() for entry in tiff.pages):
             if page.is_reduced or page.is_mask:  # a thumbnail, or transparency
                 continue
             model = tifffile.PHOTOMETRIC(page.photometric).name
@@ -157,10 +165,11 @@ def _tiff_pages(file: Path) -> list[Picture]:
             curve = curves.of_profile(page.iccprofile) if page.iccprofile else curves.LINEAR
             is_packed = page.dtype is not None and page.dtype.kind == "u" and page.bitspersample % 8
             maximum = 2**page.bitspersample - 1 if is_packed else None
-            found.append(Picture(file, (page.imagelength, page.imagewidth), curve, partial(decode, number), maximum))
-    if not found:
+            size = (page.imagelength, page.imagewidth)
+            pictures.append(Picture(file, size, curve, partial(decode, number), maximum))
+    if not pictures:
         raise ValueError("it has no page of full size")
-    return found
+    return pictures
 
 
 @contextmanager

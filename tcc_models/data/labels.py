@@ -1,4 +1,4 @@
-"""Label files as people and spreadsheets save them."""
+"""Label files are read as people and spreadsheets save them."""
 
 import csv
 import re
@@ -26,9 +26,10 @@ class Label:
 
 
 def read_labels(path: Path, key: str, colours: Sequence[str]) -> list[Label]:
-    """Rows with a `key` column, three colour columns and an optional `group` or `groups`."""
+    """Read rows with a `key` column, three colour columns and an optional `group` or `groups`."""
     table = read_table(path, [key, *colours])
-    lights = _numbers([[row.get(name, "") for name in colours] for row in table.rows], table.origins, table.separator)
+    colour_cells = [[row.get(name, "") for name in colours] for row in table.rows]
+    lights = _numbers(colour_cells, table.origins, table.separator)
     return [
         Label(row[key], light, row.get("group", ""), stated_groups(row), origin)
         for row, light, origin in zip(table.rows, lights, table.origins, strict=True)
@@ -36,18 +37,17 @@ def read_labels(path: Path, key: str, colours: Sequence[str]) -> list[Label]:
 
 
 def read_ground_truth(path: Path) -> np.ndarray:
-    """The first line of numbers in a TCC groundtruth.txt, in the order that a header above it gives."""
+    """Read the first line of numbers in a TCC groundtruth.txt, in the order that a header above it gives."""
     order = "rgb"
     for number, written in enumerate(read_text(path).splitlines(), 1):
-        line, origin = re.sub(r"[][(){}\"']", " ", written).strip(" \t;,"), f"{path}, line {number}"
-        if re.fullmatch(NUMBER, re.split(r"[;,\s]", line)[0], re.IGNORECASE):
-            line = re.sub(r"[][(){}']", " ", written).strip()
-            separator = next((mark for mark in SEPARATORS if mark in line), " ")
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            if len(cells := [cell for cell in cells if cell]) != 3:
-                raise BadInput(f"{origin} has {len(cells)} values, not r,g,b. With decimal commas, use semicolons.")
-            return _numbers([cells], [origin], separator)[0][[order.index(channel) for channel in "rgb"]]
-        if sum(bool(re.fullmatch(NUMBER, word)) for word in re.split(r"[;,=\s]|:(?!\d\d\b(?!\.))", line)) >= 3:
+        line = re.sub(r"[][(){}\"']", " ", written).strip(" \t;,")
+        origin = f"{path}, line {number}"
+        first_word = re.split(r"[;,\s]", line)[0]
+        if re.fullmatch(NUMBER, first_word, re.IGNORECASE):
+            light = _three_numbers(written, origin)
+            return light[[order.index(channel) for channel in "rgb"]]
+        words = re.split(r"[;,=\s]|:(?!\d\d\b(?!\.))", line)
+        if sum(bool(re.fullmatch(NUMBER, word)) for word in words) >= 3:
             raise BadInput(
                 f"{origin} mixes words and numbers: {written.strip()!r}. Write the illuminant as r,g,b alone."
             )
@@ -55,21 +55,34 @@ def read_ground_truth(path: Path) -> np.ndarray:
     raise BadInput(f"{path} has no line of numbers. Its first line must be r,g,b.")
 
 
+def _three_numbers(written: str, origin: str) -> np.ndarray:
+    line = re.sub(r"[][(){}']", " ", written).strip()
+    separator = next((mark for mark in SEPARATORS if mark in line), " ")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    cells = [cell.strip() for cell in cells if cell.strip()]
+    if len(cells) != 3:
+        raise BadInput(f"{origin} has {len(cells)} values, not r,g,b. With decimal commas, use semicolons.")
+    return _numbers([cells], [origin], separator)[0]
+
+
 def _channel_order(header: str) -> str | None:
-    words = re.findall(r"[a-z]+", header.lower())
-    letters = "".join(
-        word[0] if word in COLOURS else word for word in words if word in COLOURS or sorted(word) == [*"bgr"]
-    )
-    return letters[-3:] if sorted(letters[-3:]) == [*"bgr"] else None
+    """Return the order in which a header names the channels, such as "bgr", if it names them."""
+    letters = ""
+    for word in re.findall(r"[a-z]+", header.lower()):
+        if word in COLOURS:
+            letters += word[0]
+        elif sorted(word) == ["b", "g", "r"]:
+            letters += word
+    order = letters[-3:]
+    return order if sorted(order) == ["b", "g", "r"] else None
 
 
 def _numbers(rows: list[list[str]], origins: list[str], separator: str) -> np.ndarray:
     cells = [(cell, origin) for row, origin in zip(rows, origins, strict=True) for cell in row]
-    marked = {mark: [(cell, origin) for cell, origin in cells if mark in cell] for mark in ",."}
     usual = "," if separator == ";" else "."
     unusual = "." if usual == "," else ","
-    suspects = marked[unusual]
-    mixed = marked[usual] and suspects
+    suspects = [(cell, origin) for cell, origin in cells if unusual in cell]
+    mixed = suspects and any(usual in cell for cell, _ in cells)
     grouped = suspects and all(re.fullmatch(GROUPED.format(mark=unusual), cell) for cell, _ in suspects)
     # If every number has the mark, its meaning only changes the scale, which doesn't matter.
     if mixed or (grouped and len(suspects) < len(cells)):

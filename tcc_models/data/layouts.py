@@ -1,4 +1,4 @@
-"""From a path to its reader. The content decides, not the name."""
+"""This chooses the reader for a path. The content decides, not the name."""
 
 import zipfile
 from pathlib import Path
@@ -46,12 +46,14 @@ def _read_file(path: Path, encoding: Encoding) -> Catalogue:
 
 
 def _read_folder(path: Path, encoding: Encoding) -> Catalogue:
-    sequences, labels = child(path, "ndata_seq"), child(path, "nlabel")
+    sequences = child(path, "ndata_seq")
+    labels = child(path, "nlabel")
     if sequences and labels:
         return read_preprocessed(sequences, labels, encoding)
     from tcc_models.data.benchmarks import is_tcc_split, read_simple_cube, read_tcc
 
-    splits = [split for name in ("train", "test") if (split := child(path, name)) and split.is_dir()] or [path]
+    parts = [child(path, "train"), child(path, "test")]
+    splits = [part for part in parts if part and part.is_dir()] or [path]
     if any(child(split, "gt.csv") or child(split, "PNG") for split in splits):
         return read_simple_cube(path, splits, encoding)
     if any(is_tcc_split(split) for split in splits):

@@ -1,4 +1,4 @@
-"""The user's own data: a CSV whose paths are folders of frames, single images or videos."""
+"""The user's own data is a CSV whose paths are folders of frames, single images or videos."""
 
 import os
 from pathlib import Path
@@ -17,13 +17,13 @@ COLUMNS = ("path", "r", "g", "b")
 def read_listed(table: Path, encoding: Encoding) -> Catalogue:
     labels = read_labels(table, COLUMNS[0], COLUMNS[1:])
     paths = [located(table.parent, label.key) for label in labels]
-    if lost := [
-        f"{label.key} ({label.origin})" for label, path in zip(labels, paths, strict=True) if not path.exists()
-    ]:
+    lost = [f"{label.key} ({label.origin})" for label, path in zip(labels, paths, strict=True) if not path.exists()]
+    if lost:
         raise BadInput(f"Labels without frames: {listing(lost)}. Paths are relative to the CSV's folder.")
     # Names must not carry the author's folders into the report.
     root = os.path.commonpath([path.parent for path in paths]) if paths else ""
-    clips, files = [], [table]
+    clips = []
+    files = [table]
     for label, path in zip(labels, paths, strict=True):
         sources = images.frames_in(path) if path.is_dir() else [path]
         frames, photo = _frames(path, sources, f"{path} ({label.origin})", encoding)
@@ -37,7 +37,7 @@ def read_listed(table: Path, encoding: Encoding) -> Catalogue:
 
 
 def _frames(path: Path, files: list[Path], origin: str, encoding: Encoding) -> tuple[Frames, bool]:
-    """And whether they are one photo."""
+    """Return the frames at a path, and whether they are one photo."""
     if path.is_dir():
         return images.of_files(files, origin, encoding), False
     if path.suffix.lower() not in images.SUFFIXES:

@@ -1,4 +1,4 @@
-"""Rendered scenes in which saliency can matter.
+"""These scenes are rendered so that saliency can matter in them.
 
 Each scene's clutter has a tint, so grey world fails. Some frames show a grey card inside a dark border. Every
 frame shows a coloured decoy as bright as the card, so only the border, which is context, tells them apart. A
@@ -56,20 +56,21 @@ def _frames(entropy: list[int], light: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _light(rng: np.random.Generator) -> np.ndarray:
-    """Warm to cool, with a little green or magenta."""
-    warmth, green = rng.uniform(-0.36, 0.36), rng.normal(0, 0.08)
+    """Draw a light between warm and cool, with a little green or magenta."""
+    warmth = rng.uniform(-0.36, 0.36)
+    green = rng.normal(0, 0.08)
     light = np.exp([warmth, green, -warmth])
     return light / np.linalg.norm(light)
 
 
 def _colour(rng: np.random.Generator, spread: float, shape: tuple[int, ...] = ()) -> np.ndarray:
-    """Channel gains that average 1."""
+    """Draw channel gains that average 1."""
     gains = np.exp(rng.normal(0, spread, (*shape, 3)))
     return gains / gains.mean(axis=-1, keepdims=True)
 
 
 def _places(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Top-left cells of the card and of a decoy that is clear of the card's border."""
+    """Draw the top-left cells of the card, and of a decoy that is clear of the card's border."""
     while True:
         card, decoy = rng.integers(1, GRID - 2, (2, 2))
         if np.abs(card - decoy).max() >= 3:

@@ -1,4 +1,4 @@
-"""What every reader returns, and the decoded form that training reads."""
+"""Every reader returns a Catalogue of clips, and training reads their decoded form, Sequences."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ WHITE = 65535  # decoded frames are 16-bit linear RGB
 
 
 class Frames(NamedTuple):
-    """Those of a file or a folder, in the order of a Clip's fields."""
+    """These are the frames of a file or a folder. The fields are in a Clip's order, so they unpack into one."""
 
     read: Callable[[], Iterator[np.ndarray]]
     length: int
@@ -23,11 +23,11 @@ class Frames(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
-    """One sequence, not yet decoded."""
+    """A clip is one sequence, not yet decoded."""
 
     name: str
     illuminant: np.ndarray
-    group: str  # as ae7e843 read it, or else the name: kept to tell whether the folds are still that release's
+    group: str  # as release ae7e843 reads it, or else the name: it tells whether the folds are still that release's
     origin: str  # the file or row, for messages
     frames: Callable[[], Iterator[np.ndarray]]  # each [H, W, 3], linear, in [0, 1]
     length: int  # of `frames`, known without decoding them
@@ -38,7 +38,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """A data set's clips, and what a report must say about them."""
+    """A catalogue holds a data set's clips, and what a report must say about them."""
 
     title: str
     clips: list[Clip]
@@ -68,5 +68,5 @@ class Sequences:
         return np.cumsum(self.lengths) - self.lengths
 
     def raw(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
-        """Sequences of one length as uint16 [N, T, 3, S, S]."""
+        """Return sequences of one length as uint16 [N, T, 3, S, S]."""
         return np.stack([self.pixels[self.starts[i] : self.starts[i] + self.lengths[i]] for i in indices])

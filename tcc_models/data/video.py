@@ -1,4 +1,4 @@
-"""Videos, and the still images that only FFmpeg reads, through PyAV."""
+"""PyAV reads videos, and the still images that only FFmpeg knows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ UNSPECIFIED_MATRIX = 2
 
 
 def of_video(file: Path, encoding: Encoding) -> tuple[Frames, bool]:
-    """Its frames, and whether it has just one, and so is a photo."""
+    """Return a video's frames, and whether it has just one, and so is a photo."""
     count = _count(file, encoding)
     with _opened(file) as (container, stream):
         first = next(container.decode(stream), None)
@@ -30,12 +30,14 @@ def of_video(file: Path, encoding: Encoding) -> tuple[Frames, bool]:
         is_still = container.format.name == "image2" or container.format.name.endswith("_pipe")
         if is_still and _is_deep(first.format) and int(first.color_trc) in curves.UNSPECIFIED:
             curve = Curve("more than 8 bits, and no transfer curve that its format declares", None)
-    length, name = len(encoding.sample(count, str(file))), encoding.curve(curve, file).name
-    return Frames(partial(_read, file, count, curve, encoding), length, (name,)), count == 1
+    length = len(encoding.sample(count, str(file)))
+    curve_name = encoding.curve(curve, file).name
+    frames = Frames(partial(_read, file, count, curve, encoding), length, (curve_name,))
+    return frames, count == 1
 
 
 def still_header(file: Path) -> tuple[tuple[int, int], bool]:
-    """Its size, and whether it has more than 8 bits."""
+    """Return an image's size, and whether it has more than 8 bits."""
     with _opened(file) as (_, stream):
         return (stream.height, stream.width), _is_deep(stream.format)
 
@@ -46,7 +48,7 @@ def still_pixels(file: Path) -> np.ndarray:
 
 
 def _count(file: Path, encoding: Encoding) -> int:
-    """From the packets where they tell, so that the limits are checked before any decoding."""
+    """Count the frames from the packets where those tell, so that the limits are checked before any decoding."""
     with _opened(file) as (container, stream):
         check_size(stream.height, stream.width, str(file))
         packets = [
@@ -59,26 +61,32 @@ def _count(file: Path, encoding: Encoding) -> int:
     encoding.sample(count, str(file))
     # A cut in an open group of pictures leaves some at the start whose references are gone.
     start = next((number for number, (_, is_key, _) in enumerate(packets) if is_key), 0)
-    begins = packets[start][2]
-    leading = start + sum(None not in (pts, begins) and pts < begins for _, _, pts in packets[start:])
+    _, _, start_time = packets[start]
+    shown_before = sum(None not in (time, start_time) and time < start_time for _, _, time in packets[start:])
+    leading = start + shown_before
     if not leading:
         return count
     with _opened(file) as (container, stream):
-        return max(sum(1 for _ in container.decode(stream)), count - leading)
+        decoded = sum(1 for _ in container.decode(stream))
+        return max(decoded, count - leading)
 
 
 def _is_cut_short(avi: Path) -> bool:
-    """Whether its last RIFF chunk says that it is longer."""
-    end, size = 0, avi.stat().st_size
+    """Tell whether the file's last RIFF chunk says that it is longer."""
+    end = 0
+    size = avi.stat().st_size
     with avi.open("rb") as stream:
-        while (head := stream.read(8))[:4] == b"RIFF":
+        head = stream.read(8)
+        while head[:4] == b"RIFF":
             end += 8 + int.from_bytes(head[4:], "little")
             stream.seek(end + end % 2)
+            head = stream.read(8)
     return end > size
 
 
 def _read(file: Path, count: int, curve: Curve, encoding: Encoding) -> Iterator[np.ndarray]:
-    kept, decoded = encoding.sample(count, str(file)), 0
+    kept = encoding.sample(count, str(file))
+    decoded = 0
     with _opened(file) as (container, stream):
         size = stream.width, stream.height
         for decoded, frame in enumerate(container.decode(stream), 1):
@@ -93,7 +101,8 @@ def _read(file: Path, count: int, curve: Curve, encoding: Encoding) -> Iterator[
 def _pixels(frame: Any) -> np.ndarray:
     form = frame.format
     if form.name.startswith(("gbrpf", "gbrapf")):  # converting would clip floats, and round them to 16 bits
-        kind = np.dtype(f"{'>' if form.is_big_endian else '<'}f{form.components[0].bits // 8}")
+        byte_order = ">" if form.is_big_endian else "<"
+        kind = np.dtype(f"{byte_order}f{form.components[0].bits // 8}")
         green, blue, red = (np.frombuffer(plane, kind).reshape(frame.height, -1) for plane in frame.planes[:3])
         return np.dstack([red, green, blue])[:, : frame.width]
     frame.color_trc = curves.UNSPECIFIED[-1]  # the curve is undone later, and FFmpeg refuses some that it needn't touch
