@@ -78,8 +78,13 @@ def typed_command(config: pytest.Config) -> list[str]:
 
 
 def anonymous(argument: str) -> str:
-    option, equals, value = argument.rpartition("=")
-    return f"{option}{equals}{PurePath(value).name}" if PurePath(value).is_absolute() else argument
+    """Shorten an absolute path to its last part. It may follow an option or a key, and hold "=" itself."""
+    starts = [0, *(position + 1 for position, character in enumerate(argument) if character == "=")]
+    for start in starts:
+        path = PurePath(argument[start:])
+        if path.is_absolute():
+            return argument[:start] + path.name
+    return argument
 
 
 def _portable(test: str, folder: Path) -> str:

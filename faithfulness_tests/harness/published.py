@@ -66,7 +66,8 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
     except BadInput:
         raise
     except Exception as error:  # each library has errors of its own
-        raise BadInput(f"The model {name} can't be loaded: {str(error).strip().splitlines()[0]}") from error
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise BadInput(f"The model {name} can't be loaded: {cause}") from error
 
     architecture = {key: value for key, value in config.items() if key not in NAMES}
     if hasattr(model, "generate"):
@@ -102,8 +103,9 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
 
 def _short_name(name: str) -> str:
     """Name a model by its folder, or by its name on the Hub without the owner and the revision."""
-    if Path(name).is_dir():
-        return Path(name).resolve().name
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return folder.resolve().name
     repository = name.partition("@")[0]
     return repository.rpartition("/")[2]
 

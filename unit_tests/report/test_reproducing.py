@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 from faithfulness_tests.criteria.paired import lead
+from faithfulness_tests.harness import published
+from faithfulness_tests.harness.provenance import anonymous
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.units import Units
 from unit_tests.project import Project
@@ -38,3 +41,28 @@ def test_advice_asks_for_more_data_where_the_file_has_too_few_samples(available,
     noise = np.random.default_rng(0).normal(size=50)
     units = Units([0], [np.arange(50)], [np.arange(50)], [""], cap="samples", available=available)
     assert advice in lead("edges", [noise - noise.mean() + 0.05], [0 * noise], 0.05, units, Thresholds()).reason
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("--faithfulness-data=/home/me/lr=0.1/labels.csv", "--faithfulness-data=labels.csv"),
+        ("--faithfulness-cluster-option=folder=/home/me/logs", "--faithfulness-cluster-option=folder=logs"),
+        ("/home/me/seed=3/test_own.py", "test_own.py"),
+        ("--faithfulness-data=runs/lr=0.1/labels.csv", "--faithfulness-data=runs/lr=0.1/labels.csv"),
+    ],
+)
+def test_the_recorded_command_holds_no_folder_of_the_machine(typed, shown):
+    assert anonymous(typed) == shown
+
+
+def test_a_model_in_the_home_folder_is_named_and_its_silent_loader_is_too(tmp_path, monkeypatch):
+    def silent_loader(name):
+        raise AssertionError
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine").mkdir()
+    assert published._short_name("~/mine/") == "mine"
+    monkeypatch.setattr(published, "model_folder", silent_loader)
+    with pytest.raises(BadInput, match="can't be loaded: AssertionError"):
+        published.published_study("~/mine/", [], tmp_path)
