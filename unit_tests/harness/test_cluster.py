@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from faithfulness_tests.harness import cluster as slurm
+from faithfulness_tests.harness import cluster
 from faithfulness_tests.harness.cluster import cluster_parameter
 
 SEES_GPUS = """
@@ -41,17 +41,17 @@ def command(tmp_path, monkeypatch):
     ],
 )
 def test_a_job_has_ended_only_if_the_queue_says_so_twice(command, monkeypatch, answer, ended):
-    monkeypatch.setattr(slurm, "INTERVAL", 0)
+    monkeypatch.setattr(cluster, "INTERVAL", 0)
     command("squeue", answer)
-    queue, jobs = slurm.Queue(), [SimpleNamespace(job_id="7", state="UNKNOWN")]
+    queue, jobs = cluster.Queue(), [SimpleNamespace(job_id="7", state="UNKNOWN")]
     assert [queue.ended(jobs), queue.ended(jobs)] == [{}, ended]
 
 
 @pytest.mark.parametrize(("state", "ended"), [("SUSPENDED", {}), ("CANCELLED by 0", {"7": "CANCELLED"})])
 def test_the_accounting_answers_when_the_queue_does_not(command, monkeypatch, state, ended):
-    monkeypatch.setattr(slurm, "INTERVAL", 0)
+    monkeypatch.setattr(cluster, "INTERVAL", 0)
     command("squeue", "exit 1")
-    queue, jobs = slurm.Queue(), [SimpleNamespace(job_id="7", state=state)]
+    queue, jobs = cluster.Queue(), [SimpleNamespace(job_id="7", state=state)]
     assert [queue.ended(jobs), queue.ended(jobs)] == [{}, ended]
 
 
@@ -60,7 +60,7 @@ def test_a_lost_job_ends_the_run_without_accounting(project, command, monkeypatc
     for name, script in {"sbatch": "echo Submitted batch job 7", "srun": "", "squeue": "", "sacct": "exit 1"}.items():
         command(name, script)
     project.study(
-        "[variant('mine', 'spatial', in_band)]", "from faithfulness_tests.harness import slurm\nslurm.INTERVAL = 0"
+        "[variant('mine', 'spatial', in_band)]", "from faithfulness_tests.harness import cluster\ncluster.INTERVAL = 0"
     )
     project.write("path.py", f"import os\nos.environ['PATH'] = {os.environ['PATH']!r}")
     options = ["--faithfulness-cluster=slurm", "--faithfulness-cluster-option=slurm_use_srun=False"]

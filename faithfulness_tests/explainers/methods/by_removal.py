@@ -37,6 +37,7 @@ def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
 
 
 @explainer("lime", 3, reads="inputs", library="scikit-learn", by_removal=True, cost=4)
+@torch.no_grad()  # a stored model that reads a built-in study has this wrapper in its key
 def lime(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Fit a ridge regression over random sets of features, weighted towards sets that keep more of the input."""
     from sklearn.linear_model import Ridge
