@@ -31,7 +31,7 @@ def drawn(*shape):
 
 
 def photos():
-    found = [Image.fromarray(picture) for picture in (pictures.astronaut(), pictures.chelsea(), pictures.coffee())]
+    found = [Image.fromarray(picture) for picture in (pictures.astronaut(), pictures.chelsea())]
     return [*found, Image.new("RGB", (99, 99), "grey")]
 
 
@@ -55,8 +55,8 @@ GIVEN = {
     ),
     "entity": (
         None,
-        lambda: ["It rains today.", *(f"In London, {name} wrote a letter." for name in PEOPLE)],
-        ["1 of 7"],
+        lambda: ["It rains today.", *(f"In London, {name} wrote." for name in PEOPLE[:3])],
+        ["1 of 4"],
     ),
     "cosine": (None, lambda: [f"We parked outside, and the {dish} was tasty." for dish in DISHES], ["function"]),
     "answers": (
@@ -64,7 +64,7 @@ GIVEN = {
         lambda: [{"context": f"It rains. {name} made the soup.", "question": "Who cooked?"} for name in PEOPLE[:3]],
         ["Question: <b>Who cooked?", "without the top sentence", "words shared with the answer"],
     ),
-    "box": (None, photos, ["`surest_box`", "1 of 4"]),
+    "box": (None, photos, ["`surest_box`", "1 of 3"]),
     "captum": (lambda: favouring(UNet(), 1), drawn(2, 14, 14), ["unet/saliency"]),
 }
 
@@ -82,7 +82,7 @@ def test_a_recipe(tmp_path, monkeypatch, recipe):
     names["data"] = inputs() if recipe == "answers" else names["data"]
     criteria = {"criterion": "deletion"} if recipe in ("box", "answers") else {}  # these are slow
     names["run"] = partial(faithfulness_tests.run, store=tmp_path / "store", report=tmp_path / "report", **criteria)
-    exec(RECIPES[recipe] + END, names)
+    exec(RECIPES[recipe].replace(": 320", ": 192") + END, names)  # a detector is slow on large pictures
     results = names["results"]
     assert results.findings["complete"], results
     assert set(results.verdicts.query("criterion == 'deletion'").verdict) & {"skipped", "error"} == set(), results

@@ -82,9 +82,14 @@ def of_bags(folder):
     return Study(task=task, data=planted.bags(24), variants=[variant], **BRIEF)
 
 
+def small_digit_reader():
+    return nn.Sequential(nn.Conv2d(1, 4, 4, 4), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(196, 10))
+
+
 def of_colour_constancy(folder):
     sequences = [(torch.rand(3, 3, 32, 32), torch.rand(3) + 0.5) for _ in range(16)]
-    digits = Digits(networks=["resnet"], methods=["grad-cam"], pairs=[(1, 7)], per_class=2, epochs=1)
+    networks = [("small", small_digit_reader)]
+    digits = Digits(networks=networks, methods=["grad-cam"], pairs=[(1, 7)], per_class=2, epochs=1, batch_size=256)
     return replace(QUICK, data=sequences, variants=["CA-ST"], digits=digits, **BRIEF)
 
 

@@ -1,5 +1,6 @@
 """Watching who calls a model."""
 
+import sys
 import traceback
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,9 +19,14 @@ def calls_from_elsewhere():
     callers = set()
 
     def note(module, _):
-        codes = [frame.f_code for frame, _ in traceback.walk_stack(None)]
-        if not any(code.co_filename.startswith(MAY_CALL) for code in codes):
-            callers.add(next(code.co_name for code in codes if "site-packages" not in code.co_filename))
+        caller = None
+        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+            file = frame.f_code.co_filename
+            if file.startswith(MAY_CALL):
+                return
+            if not caller and "site-packages" not in file:
+                caller = frame.f_code.co_name
+        callers.add(caller)
 
     with register_module_forward_pre_hook(note):
         yield callers

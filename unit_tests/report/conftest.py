@@ -1,7 +1,10 @@
+import os
+import pickle
 import shutil
 
 import pytest
 import torch
+from filelock import FileLock
 from torchvision.transforms.functional import to_pil_image
 
 from benchmarks.known_truth import answering
@@ -16,10 +19,30 @@ TASKS = ("colour", "photos", "text", "questions")
 MARKUP, CREDIT = "<script>alert(1)</script>", "<b>A. Photographer</b>"
 
 
+def made_once(tmp_path_factory, make):
+    """By the first worker that asks. The others read what it left."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / make.__name__
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "made").exists():
+            folder.mkdir(exist_ok=True)
+            (folder / "made").write_bytes(pickle.dumps(make(folder)))
+    return pickle.loads((folder / "made").read_bytes())
+
+
 @pytest.fixture(scope="session")
 def run(tmp_path_factory):
+    return made_once(tmp_path_factory, compared_run)
+
+
+@pytest.fixture(scope="session")
+def reports(run, tmp_path_factory):
+    return made_once(tmp_path_factory, reports_by_task) | {"colour": run.report / "index.html"}
+
+
+def compared_run(folder):
     """Two runs, the second compared with the first, whose variants have names that want to be markup."""
-    project = Project(tmp_path_factory.mktemp("report"))
+    project = Project(folder)
     decorated = f"Variant({NAMES[1]!r}, Decorated, {{'spatial': 'site', 'temporal': 'frames'}})"
     project.study(f"[variant({NAMES[0]!r}, 'spatial', flat), {decorated}]", criteria=["wp1"], seed=1)
     project.run("--faithfulness-write-accepted=accepted.toml", page=True)
@@ -31,10 +54,8 @@ def run(tmp_path_factory):
     return result
 
 
-@pytest.fixture(scope="session")
-def reports(run, tmp_path_factory):
-    """By task. The texts and credits want to be markup too."""
-    folder = tmp_path_factory.mktemp("tasks")
+def reports_by_task(folder):
+    """The texts and credits want to be markup too."""
     rows = ["path,label,author"]
     for number, (image, label) in enumerate(shortcuts.patched_images(60)):
         to_pil_image(image).save(folder / f"{number}.png")
@@ -51,8 +72,7 @@ def reports(run, tmp_path_factory):
         "photos": Study(task=ImageClassification(), data=folder / "photos.csv", variants=[of_photos], folds=2),
         "text": Study(task=TextClassification(shortcuts.tokenizer()), data=texts, variants=[of_texts], folds=2),
     }
-    found = {name: judge(study, store=folder / "store", report=folder / name).report for name, study in studies.items()}
-    return found | {"colour": run.report / "index.html"}
+    return {name: judge(study, store=folder / "store", report=folder / name).report for name, study in studies.items()}
 
 
 @pytest.fixture(scope="session")
