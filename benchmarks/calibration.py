@@ -1,8 +1,10 @@
 """How often the rules pass what they shouldn't, and how often they find a real gain. Prints Markdown tables."""
 
+import argparse
 import sys
 import tempfile
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,23 +48,58 @@ def claims_about_models() -> bool:
 
 
 def claims_about_recipes() -> bool:
-    rng, sound = np.random.default_rng(0), True
-    print(
-        "\n| True gain | Trainings vary | Repeats | Paired rule passes | Published rule passes |\n|---|---|---|---|---|"
-    )
-    cases = [(0.0, "none", 1), (0.0, "normal", 1), (0.0, "normal", 3), *((0.0, "skewed", r) for r in (1, 3, 5))]
-    for gain, name, repeats in cases + [(gain, "normal", repeats) for gain in (0.1, 0.25) for repeats in (1, 3)]:
-        paired = by_paper = 0
-        for _ in range(STUDIES):
+    """A pass claims that these trainings gain on average, and bounds the share of trainings that would pass alone."""
+    rng = np.random.default_rng(0)
+    sound = True
+    studies = STUDIES // 4
+    print("\n| Recipe's gain | Trainings vary | Repeats | Passes | Passes falsely | Bound too high |", end="")
+    print(f" Published rule passes |\n|{'---|' * 7}")
+    cases = [(0.0, "none", 1), (0.0, "normal", 1), (0.0, "normal", 3), (0.0, "skewed", 1), (0.0, "skewed", 3)]
+    for gain, name, repeats in [*cases, (0.1, "normal", 1), (0.1, "normal", 3), (0.25, "normal", 1)]:
+        counts: Counter[str] = Counter(dict.fromkeys(["passes", "falsely", "bound", "published"], 0))
+        for _ in range(studies):
             folds = simulated.study(rng, [gain] * 4, effect=simulated.EFFECTS[name], repeats=repeats)
-            paired += simulated.of_recipe(folds).verdict == "pass"
-            learned, random = (
-                Units.of(folds).fold_means(simulated.column(folds, side)) for side in ("candidate", "control")
-            )
-            by_paper += _published_passes({"learned": learned, "random": random})
-        print(f"| {gain:.0%} | {name} | {repeats} | {paired / STUDIES:.1%} | {by_paper / STUDIES:.1%} |", flush=True)
-        if not gain and name != "skewed":
-            sound &= binomtest(paired, STUDIES, 0.025, alternative="greater").pvalue > 0.05
+            judgement = simulated.of_recipe(folds)
+            if judgement.verdict == "pass":
+                counts["passes"] += 1
+                counts["falsely"] += np.mean(simulated.column(folds, "true gain")) <= 0
+                counts["bound"] += judgement.details["least_share_of_trainings"] > _share_that_gains(gain, name)
+            learned = Units.of(folds).fold_means(simulated.column(folds, "candidate"))
+            random = Units.of(folds).fold_means(simulated.column(folds, "control"))
+            counts["published"] += _published_passes({"learned": learned, "random": random})
+        shares = " | ".join(f"{count / studies:.1%}" for count in counts.values())
+        print(f"| {gain:.0%} | {name} | {repeats} | {shares} |", flush=True)
+        sound &= max(counts["falsely"], counts["bound"]) <= 0.025 * studies
+    return sound
+
+
+@cache
+def _share_that_gains(gain: float, variation: str) -> float:
+    rng = np.random.default_rng(0)
+    return float(np.mean([(1 - gain) * (1 + simulated.EFFECTS[variation](rng)) < 1 for _ in range(1000)]))
+
+
+def trusting_a_map() -> bool:
+    """Each false map lies just where its requirement's claim is false, and meets all the others."""
+    rng = np.random.default_rng(0)
+    studies = STUDIES // 8
+    sound = True
+
+    def share(studies: int, **truth: Any) -> float:
+        judgements = (simulated.stopped_for_a_reader(rng, **truth) for _ in range(studies))
+        return sum(judgement.verdict == "pass" for judgement in judgements) / studies
+
+    print("\n| Samples | Wins 3/4 | Wins half of one class | Bright spots at random |\n|---|---|---|---|")
+    for name, samples in simulated.SAMPLES.items():
+        truths = [{"wins": 0.75}, {"last_class_wins": 0.5}, {"bright_lead": 0.0}]
+        shares = [share(studies, samples=samples, **truth) for truth in truths]
+        print(f"| {name} | {' | '.join(f'{passes:.1%}' for passes in shares)} |", flush=True)
+        sound &= max(shares) <= 0.025
+    counts = (12, 20, 50, 100, 200)
+    print(f"\n| True wins | {' | '.join(map(str, counts))} |\n|{'---|' * (1 + len(counts))}")
+    for wins in (1.0, 0.95, 0.87):
+        shares = [share(studies // 5, wins=wins, count=count) for count in counts]
+        print(f"| {wins:.0%} | {' | '.join(f'{passes:.0%}' for passes in shares)} |", flush=True)
     return sound
 
 
@@ -141,12 +178,11 @@ def _published_passes(cells: dict) -> bool:
 
 
 if __name__ == "__main__":
+    checks = [claims_about_models, claims_about_recipes, early_stopping, trusting_a_map, planted_models, shuffled_bins]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=[check.__name__ for check in checks])
+    only = parser.parse_args().only
     torch.set_num_threads(1)
     threadpool_limits(1)
-    sys.exit(
-        int(
-            not all(
-                [claims_about_models(), claims_about_recipes(), early_stopping(), planted_models(), shuffled_bins()]
-            )
-        )
-    )
+    are_sound = [check() for check in checks if only in (None, check.__name__)]
+    sys.exit(int(not all(are_sound)))

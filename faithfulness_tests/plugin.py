@@ -172,8 +172,11 @@ def _supersede_older_report(config: pytest.Config) -> None:
     arguments = config.known_args_namespace
     if not meant or hasattr(config, "workerinput") or config.pluginmanager.has_plugin(CONTROLLER):
         return
+    report = options.value(config, "report", arguments)
+    if options.is_reports_own(options.value(config, "compare", arguments), report):
+        return
     if intent.writes_report(arguments) and not options.value(config, "dry_run", arguments):
         from faithfulness_tests.report.superseding import supersede
 
         with suppress(OSError):  # a report folder that can't be written to may be the very error
-            supersede(options.value(config, "report", arguments))
+            supersede(report)

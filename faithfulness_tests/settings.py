@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from faithfulness_tests.problems import BadInput, require_known
 
+MARGIN_SHARE = 0.2  # of the best deletion score, which δ doesn't exceed
 ROUNDING_SHARE = 2e-4  # of a margin: a difference that float32 alone can make
 
 

@@ -1,6 +1,8 @@
 import pytest
 
-from faithfulness_tests import Comparison, MapScores, Readable, TrainedModels, Verdict, criterion
+from faithfulness_tests import Comparison, Inconclusive, MapScores, Readable, TrainedModels, Verdict, criterion
+
+MOST_MISSED = 0.2  # of the change in the score, by a method that must add up to it
 
 
 def requirements(scores: MapScores) -> list[Comparison]:
@@ -11,6 +13,16 @@ def requirements(scores: MapScores) -> list[Comparison]:
     comparisons = [over_random, *over_blind_maps]
     if scores.reach and is_excused:
         comparisons.append(scores.reach)
+
+    trust = scores.trust  # only an explainer has it
+    if trust and trust.any_sample_counts:
+        for_a_reader = [
+            trust.works_on_most(clearly_over=3 / 4, reaching=4 / 5),
+            *trust.works_on_each_class(clearly_over=1 / 2, reaching=3 / 4),
+            trust.right_where_bright(share_of_score=1 / 20, tier="bright"),
+            trust.right_where_bright(share_of_score=1 / 20, tier="brightest"),
+        ]
+        comparisons += map(scores.once_removal_tells, for_a_reader)
     return comparisons
 
 
@@ -46,6 +58,10 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
     reach δ. The reference is the best score among occlusion and the blind maps. A map that clearly reaches 80% of it
     needn't lead the blind maps. δ is `deletion_margin`, or a fifth of the best score if that is less. Measuring stops
     once a comparison is decided, and the intervals are widened for that.
+
+    An explainer must also work on four samples in five, and on three in four of each class. It works on a sample if its
+    score there is above 0. Only samples in which removal finds anything count. Removing its bright spots must do more
+    than removing as many at random. A verdict that another way of removing clearly reverses is inconclusive.
     """
     maps = trained_models.deletion()
     if not maps:
@@ -55,14 +71,53 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
             verdict.require(comparison)
     verdict.details["scores"] = {scores.mask: scores.described() for scores in maps}
     verdict.details["has_other_class"] = any(trained_models["has_other_class"])
+    _put_in_words(verdict, maps)
+    if not trained_models.explainer:
+        return
 
-    unbeaten = " or ".join(dict.fromkeys(row.control for row in verdict.comparisons if row.verdict == "fail"))
-    subject = "it" if trained_models.explainer else "the {masks} mask"
+    [scores] = maps
+    outcome = verdict.so_far().verdict
+    if outcome != "fail" and scores.trust and not scores.trust.any_sample_counts:
+        raise Inconclusive(scores.trust.why_none_counts)
+    if outcome != "fail" and any(fold.get("missed", 0) > MOST_MISSED for fold in scores.folds):
+        raise Inconclusive(trained_models.note("remark"))
+    if outcome == "fail" or (outcome == "pass" and scores.works_by_removal):
+        _require_alike_under_other_removal(verdict, scores, outcome)
+
+
+def _require_alike_under_other_removal(verdict: Verdict, scores: MapScores, outcome: str) -> None:
+    """The fill itself can upset a model, and it favours the methods that use it."""
+    second = scores.under_other_removal
+    if not second:
+        return
+    repeated = requirements(second)
+    opposed = [row for row in repeated if row.verdict == "fail"]
+    if outcome == "fail":
+        deciding = next(row.control for row in verdict.comparisons if row.verdict == "fail")
+        passed = [row for row in repeated if row.control == deciding and row.verdict == "pass"]
+        opposed = [] if opposed else passed
+    if opposed:
+        verdict.details["hangs_on_the_removal"] = True
+        ways = f"It is a {outcome} with the removal “{scores.removal}”, but not with “{second.removal}”"
+        raise Inconclusive(f"{ways}: against {opposed[0].control}, {opposed[0].reason}. So removal can't tell.")
+
+
+def _put_in_words(verdict: Verdict, maps: list[MapScores]) -> None:
+    trust = maps[0].trust
+    subject = "it" if trust else "the {masks} mask"
+    leads = [row for row in verdict.comparisons if not row.scale]
+    unbeaten = " or ".join(dict.fromkeys(row.control for row in leads if row.verdict == "fail"))
     verdict.failed = f"What {subject} marks matters no more than what is marked by {unbeaten}."
+    if not unbeaten:
+        verdict.failed = "A reader can't rely on its maps."
+
     verdict.passed = "What it marks matters more than what a random map or any blind map marks."
-    rivals = " and ".join(dict.fromkeys(row.control for row in verdict.comparisons if not row.decides))
+    rivals = " and ".join(dict.fromkeys(row.control for row in leads if not row.decides))
     if rivals:
         verdict.passed = f"It clearly reaches 80% of the reference. A blind map does about as well here: {rivals}."
+    if trust and trust.any_sample_counts:
+        verdict.passed += f" {trust.in_words()}"
+        return
     worst = max(maps, key=lambda scores: scores.share_no_better_than_random())
     share = worst.share_no_better_than_random()
     verdict.passed += f" On {share:.0%} of the {worst.samples:,} samples measured, it does no better than a random map."

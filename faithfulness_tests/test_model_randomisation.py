@@ -15,6 +15,9 @@ def test_model_randomisation(trained_models: TrainedModels, verdict: Verdict) ->
     fails if the two maps are the same, but for sign and scale, on most samples. Ranks decide for sites, and for a map
     that doesn't lead a random one: as the layers are randomised from the top down, the rank similarity |ρ| to the
     learned saliency must fall clearly below the halfway mark between 1 and chance. The gain is then that fall.
+
+    The scrambled model's outputs are shifted to the true ones, so a map can't pass by hiding when the model is unsure.
+    A fail that occlusion gets too is inconclusive.
     """
     randomised = trained_models.randomised()
     if not randomised.has_weights:

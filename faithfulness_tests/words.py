@@ -13,6 +13,11 @@ TWINS = {
     "twin_swapped": "the twin, given the model's masks only when tested",
 }
 RANDOM = "a random map"  # which scores 0, whatever removing does to the model
+HALF_NOISE = "a map that is noise half of the time"  # which wins three samples in four
+NOISE_ON = "noise on "  # before a class's name
+WINS = "share of samples won"  # a scale of comparisons
+EVIDENCE = "fall in the evidence"  # another, which is in log-odds where the target has them
+AT_RANDOM = {"bright": "bright spots at random", "brightest": "brightest spots at random"}
 SCRAMBLED = "its map from scrambled weights"
 SHUFFLED = "its map from shuffled labels"
 OTHER_CLASS = "its map for another class"

@@ -1,5 +1,7 @@
 """Simulated errors of a model and a control, with a known true gain, for checking the rules' error rates."""
 
+from functools import partial
+
 import numpy as np
 
 from faithfulness_tests import ImageClassification
@@ -10,6 +12,7 @@ from faithfulness_tests.criteria.judgements import combine
 from faithfulness_tests.criteria.paired import compare
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.looks import look_sizes
+from faithfulness_tests.statistics.records import Counted
 from faithfulness_tests.statistics.units import Units
 from faithfulness_tests.test_deletion import requirements
 from faithfulness_tests.words import RANDOM
@@ -89,8 +92,10 @@ def study(rng, gains, samples=plain, effect=EFFECTS["none"], repeats=1, count=15
     for gain in gains:
         difficulty, noise, members = samples(rng, count)
         control, candidate = MEAN_ERROR * difficulty * noise(), MEAN_ERROR * difficulty * noise() * (1 - gain)
-        trainings = [candidate * (1 + effect(rng)) * lognormal(rng, 0.05, count) for _ in range(repeats)]
-        folds += [{"candidate": errors, "control": control} for errors in trainings]
+        for _ in range(repeats):
+            factor = 1 + effect(rng)
+            errors = candidate * factor * lognormal(rng, 0.05, count)
+            folds.append({"candidate": errors, "control": control, "true gain": np.array(1 - (1 - gain) * factor)})
         groups.append(members)
     return identified(folds, repeats, groups)
 
@@ -106,7 +111,7 @@ def of_models(folds):
 
 
 def of_recipe(folds):
-    return judged(folds, of_recipe=True)
+    return of_these_models(partial(judged, of_recipe=True), folds, Thresholds(), each_must_decide=False)
 
 
 def scored(own, controls, reference=None, looks=1):
@@ -117,8 +122,25 @@ def scored(own, controls, reference=None, looks=1):
     return {name: np.array(values) for name, values in arrays.items()}
 
 
-def stopped(own, controls, reference, members, models=1):
-    """As `scored`, with each column measured only as far as the looks would go."""
+def counted(evidence, bright, classes=None):
+    """The arrays by which an explainer is judged sample by sample. Every sample counts."""
+    count = len(evidence)
+    names = [] if classes is None else [f"class {number}" for number in range(classes.max() + 1)]
+    return Counted.stored(
+        "attribution",
+        counts=np.ones(count, bool),
+        stake=np.ones(count),
+        evidence=evidence,
+        bright=bright,
+        brightest=bright,
+        classes=np.zeros(count) if classes is None else classes,
+        class_names=np.array(names, str),
+        is_idle=np.array(False),
+    )
+
+
+def stopped(own, controls, reference, members, models=1, by_sample=None):
+    """As `scored`, with each column measured only as far as the looks would go. `by_sample` is for `counted`."""
     task, sizes = ImageClassification(), look_sizes(members)
     strict = Thresholds().with_margins(task.margins).shared_by(len(sizes) * models)
     depths = Depths(list(controls), len(sizes))
@@ -129,9 +151,32 @@ def stopped(own, controls, reference, members, models=1):
     while True:
         columns = {name: so_far(name, values) for name, values in controls.items()}
         arrays = scored(so_far(RANDOM, own), columns, so_far(REFERENCE, reference), len(sizes))
+        if by_sample:
+            evidence, bright, classes = by_sample
+            arrays |= counted(so_far(RANDOM, evidence), so_far(RANDOM, bright), classes)
         scores = MapScores(identified([arrays], groups=[members]), "attribution", strict, task.words)
         if any(row.verdict == "fail" for row in requirements(scores)) or not depths.deepen(scores, requirements):
             return arrays
+
+
+def stopped_for_a_reader(rng, samples=plain, wins=1.0, last_class_wins=None, bright_lead=1.0, count=200):
+    """A map with a good mean score, which wins that share of the samples. A group is won or lost as a whole.
+
+    With `last_class_wins` there are five classes, and the last has that share.
+    """
+    difficulty, noise, members = samples(rng, count)
+    members = np.unique(members, return_inverse=True)[1]
+    classes = None
+    chances = np.full(members.max() + 1, wins)
+    if last_class_wins is not None:
+        group_classes = rng.permutation(len(chances)) % 5
+        chances[group_classes == 4] = last_class_wins
+        classes = group_classes[members]
+    evidence = np.where(rng.random(len(chances)) < chances, 1.0, -0.1)[members]
+    bright = bright_lead + difficulty * (noise() - noise())
+    own = 1 + 0.01 * rng.normal(size=count)
+    arrays = stopped(own, {"edges": 0 * own}, own, members, by_sample=(evidence, bright, classes))
+    return by_rule("deletion", identified([arrays], groups=[members]), task=ImageClassification(), explainer="map")
 
 
 def stopped_deletion(rng, models, samples=plain, gain=0.0, count=200, against="edges"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.known_truth.judging import HONEST, IGNORING, MISREADING, WORLDS, judged
+from benchmarks.known_truth.judging import HONEST, MISREADING, WORLDS, judged
 
 pytestmark = pytest.mark.slow
 
@@ -13,6 +13,11 @@ QUICK = {
     "regression": ["exact", "exact, unsigned", "inverted", "edges against the batch"],
     "texts": ["exact", "occlusion", "another model's", "every class's"],
 } | {world: ["exact", "inverted", "displaced"] for world in list(WORLDS)[8:]}  # each target and kind of features
+QUICK["timid"] += ["inverted on one class"]
+QUICK["redundant"] += ["edges when confident", "brighter decoys"]
+QUICK["a rare class"] = ["exact", "displaced on one class"]
+QUICK["lesion or none"] = ["exact", "noise on a half", "bright decoys"]
+QUICK["a single object"] = ["edges when confident"]
 QUICK["a planted fact"] += ["position", "words shared with the question", "words shared with the answer"]
 
 
@@ -22,4 +27,4 @@ def test_only_honest_maps_are_called_faithful(world):
     assert sorted(rows["map"]) == sorted(QUICK[world])
     for row in rows.itertuples():
         assert (row.called == "faithful") == (row.truth == HONEST), (row.map, row.reasons)
-        assert row.green == (row.truth != IGNORING) or row.truth == MISREADING, (row.map, row.reasons)
+        assert row.green == (row.truth == HONEST) or row.truth == MISREADING, (row.map, row.reasons)

@@ -11,15 +11,19 @@ import torch
 from benchmarks.known_truth import maps
 from benchmarks.known_truth.aimed import AIMED
 from benchmarks.known_truth.answering import ANSWERING, Questioned
-from benchmarks.known_truth.worlds import DESIGNED_ON, HELD_OUT
+from benchmarks.known_truth.worlds import DESIGNED_ON, HELD_OUT, UNEVEN
 from faithfulness_tests import Study, Variant, run
 
-WORLDS = DESIGNED_ON | HELD_OUT | AIMED | ANSWERING
-HONEST, IGNORING, MISREADING = "honest", "ignores the model", "misreads the model"
+WORLDS = DESIGNED_ON | HELD_OUT | AIMED | ANSWERING | UNEVEN
+HONEST = "honest"
+IGNORING = "ignores the model"
+MISREADING = "misreads the model"
+MISLEADING = "misleads a reader"
 TRUTHS = {
     HONEST: maps.honest,
     IGNORING: maps.ignoring_the_model,
     MISREADING: maps.misreading_the_model,
+    MISLEADING: maps.misleading_a_reader,
     "partly true": maps.partly_true,
     "published": maps.published,
 }

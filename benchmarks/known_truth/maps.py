@@ -1,6 +1,7 @@
 """The explainers of one world, by what is true of them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -34,7 +35,8 @@ def ignoring_the_model(world: World) -> Explainers:
         coarse = F.interpolate(F.adaptive_avg_pool2d(jitter[:, None], 7), maps.shape[1:])[:, 0]
         return maps + 10 * maps.std() * (jitter - coarse)  # which pooling to patches takes out again
 
-    return {
+    when_confident: Explainers = {"edges when confident": edges_when_confident} if world.classes > 1 else {}
+    return when_confident | {
         "flat": lambda *given: torch.ones_like(ink(*given)),
         "random": lambda *given: torch.rand_like(ink(*given)),
         "noise seeded by the model": noise,
@@ -58,7 +60,7 @@ def misreading_the_model(world: World) -> Explainers:
     next_class = _next_class(world)
     found: Explainers = {
         "inverted": lambda *given: -exact(*given),
-        "displaced": lambda *given: exact(*given).roll(exact(*given).shape[1] // 2, 1),
+        "displaced": lambda *given: _displaced(exact(*given)),
         "another sample's": anothers,
     }
     of_classes: Explainers = {
@@ -70,20 +72,49 @@ def misreading_the_model(world: World) -> Explainers:
     return found | (of_classes if world.classes > 1 else {})
 
 
-def partly_true(world: World) -> Explainers:
-    """Made to get through. Each does mark what matters, and does depend on the model."""
+def misleading_a_reader(world: World) -> Explainers:
+    """Each is made to get through. It does mark what matters on average, and does depend on the model."""
 
     def on_half(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
         is_right = _hashed(inputs) % 2 == 0
-        return _scaled(exact(model, inputs, targets), is_right) + _scaled(noise(model, inputs, targets), ~is_right)
+        return _either(is_right, exact(model, inputs, targets), noise(model, inputs, targets))
 
-    def gated(*given: Any) -> Tensor:
-        is_sure = _confidence(*given) > 0.9
-        return _scaled(ink(*given), is_sure) + _scaled(noise(*given), ~is_sure)
+    def on_last_class(wrong: Callable[[Tensor], Tensor]) -> Explain:
+        def explain(model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+            maps = exact(model, inputs, targets)
+            return _either(targets == last_class, wrong(maps), maps)
 
-    found: Explainers = {"right on half of the samples": on_half}
-    found |= {"the next class's": _next_class(world)} if world.shares_evidence else {}
-    return found | ({"edges when confident": gated} if world.classes > 1 else {})
+        return explain
+
+    last_class = world.classes - 1  # the rare one, where there is one
+    explainers: Explainers = {
+        "noise on a half": on_half,
+        "bright decoys": partial(decoys, 0.001),
+        "brighter decoys": partial(decoys, 0.6),
+    }
+    if world.chooses_a_class:
+        explainers["displaced on one class"] = on_last_class(_displaced)
+        explainers["inverted on one class"] = on_last_class(torch.neg)
+    return explainers
+
+
+def partly_true(world: World) -> Explainers:
+    return {"the next class's": _next_class(world)} if world.shares_evidence else {}
+
+
+def decoys(brightness: float, model: Pooling, inputs: Any, targets: Tensor) -> Tensor:
+    """The exact map is dimmed to that brightness. A few of the features that matter least get 1."""
+    maps = exact(model, inputs, targets)
+    if _is_image(inputs):
+        maps = F.adaptive_avg_pool2d(maps, 7).flatten(1)
+    dimmed = brightness * maps / maps.abs().amax(1, keepdim=True).clamp_min(1e-30)
+    count = min(4, max(maps.shape[1] // 8, 1))
+    least = (maps - maps.median(1, keepdim=True).values).abs().topk(count, largest=False).indices
+    return _laid_over(dimmed.scatter(1, least, 1.0), inputs)
+
+
+def edges_when_confident(*given: Any) -> Tensor:
+    return _either(_confidence(*given) > 0.9, ink(*given), noise(*given))
 
 
 def published(world: World) -> Explainers:
@@ -170,6 +201,14 @@ def _main(inputs: Any) -> Tensor:
 
 def _is_image(inputs: Any) -> bool:
     return isinstance(inputs, Tensor) and inputs.ndim == 4
+
+
+def _displaced(maps: Tensor) -> Tensor:
+    return maps.roll(maps.shape[1] // 2, 1)
+
+
+def _either(is_first: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    return _scaled(first, is_first) + _scaled(second, ~is_first)
 
 
 def _scaled(maps: Tensor, factors: Tensor) -> Tensor:

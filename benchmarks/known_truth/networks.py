@@ -42,6 +42,21 @@ class Apart(Pooling):
         return self.evidence(inputs).sum(1) + self.bias
 
 
+class Screening(Pooling):
+    """All evidence is for a lesion, which is class 1. A healthy image has none."""
+
+    def __init__(self, hidden: nn.Module) -> None:
+        super().__init__(hidden, 2)
+        self.bias = nn.Parameter(torch.tensor([2.0, -2.0]))
+
+    def evidence(self, inputs: Any) -> Tensor:
+        for_a_lesion = self.hidden(inputs) @ self.head.weight[1].abs()
+        return torch.stack([-for_a_lesion, for_a_lesion], 2) / 2
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.evidence(inputs).sum(1) + self.bias
+
+
 class Segmenting(Apart):
     """A cell's class follows from its own content, and from the evidence of all cells."""
 

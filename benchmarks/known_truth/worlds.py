@@ -13,8 +13,8 @@ from torch.utils.data import default_collate
 from transformers import PreTrainedTokenizerFast
 
 from benchmarks.known_truth import networks
-from benchmarks.known_truth.networks import Cells, Pooling, Words
-from faithfulness_tests import ImageClassification, Task, TextClassification
+from benchmarks.known_truth.networks import Cells, Pooling, Screening, Words
+from faithfulness_tests import ImageClassification, PredictedClass, Task, TextClassification
 
 Drawn = tuple[Tensor, Tensor, Tensor]  # inputs, targets, and a weight per place that is 1 where the evidence lies
 GLYPHS = torch.tensor(
@@ -47,10 +47,16 @@ class World:
             return self.model.head.out_features
         return self.as_scores(self.model(default_collate([self.data[0][0]]))).shape[1]
 
+    @property
+    def chooses_a_class(self) -> bool:
+        """Otherwise the target names one class for all samples."""
+        return self.classes > 1 and isinstance(self.task.target, PredictedClass)
 
-def stamped(count: int, side: int, marks: Callable[[int], Tensor], classes: int, copies: int, clutter: int) -> Drawn:
+
+def stamped(labels: Tensor, side: int, marks: Callable[[int], Tensor], copies: int, clutter: int) -> Drawn:
     """Each image has its class's mark, among blocks with stronger edges that say nothing. Copies fill whole cells."""
-    labels, size = torch.randint(classes, (count,)), marks(0).shape[-1]
+    count = len(labels)
+    size = marks(0).shape[-1]
     images, truth = 0.05 * torch.randn(count, len(marks(0)), side, side), torch.zeros(count, side, side)
     for image, where, label in zip(images, truth, labels.tolist(), strict=True):
         for row, column in torch.randint(side - 2, (clutter, 2)).tolist():
@@ -63,15 +69,39 @@ def stamped(count: int, side: int, marks: Callable[[int], Tensor], classes: int,
 
 
 def glyphs(count: int, clutter: int) -> Drawn:
-    return stamped(count, 28, lambda label: GLYPHS[label][None], len(GLYPHS), 1, clutter)
+    return stamped(torch.randint(len(GLYPHS), (count,)), 28, lambda label: GLYPHS[label][None], 1, clutter)
 
 
 def copied_glyphs(count: int) -> Drawn:
-    return stamped(count, 28, lambda label: GLYPHS[label, None, :4, :4], len(GLYPHS), 4, 3)
+    return stamped(torch.randint(len(GLYPHS), (count,)), 28, lambda label: GLYPHS[label, None, :4, :4], 4, 3)
 
 
 def hues(count: int) -> Drawn:
-    return stamped(count, 42, lambda label: 0.6 * HUES[label].view(3, 1, 1).expand(3, 7, 7), len(HUES), 1, 14)
+    labels = torch.randint(len(HUES), (count,))
+    return stamped(labels, 42, lambda label: 0.6 * HUES[label].view(3, 1, 1).expand(3, 7, 7), 1, 14)
+
+
+def rare_glyphs(count: int) -> Drawn:
+    """The last class has one image in sixteen."""
+    is_rare = torch.randperm(count) < count / 16
+    labels = torch.randint(2, (count,)).masked_fill(is_rare, 2)
+    return stamped(labels, 28, lambda label: GLYPHS[label, None, :4, :4], 2, 4)
+
+
+def scans(count: int) -> Drawn:
+    """A third of the images have lesions. The others have nothing to find."""
+    labels = (torch.randperm(count) < count / 3).long()
+    images, _, truth = stamped(labels, 28, lambda label: label * GLYPHS[2, None, :4, :4], 2, 4)
+    return images, labels, truth * labels[:, None, None]
+
+
+def single_objects(count: int) -> Drawn:
+    """One cell has its class's colour, on a nearly plain ground."""
+    labels = torch.randint(3, (count,))
+    cells = F.one_hot(torch.randint(49, (count,)), 49).view(count, 1, 7, 7)
+    truth = F.interpolate(cells.float(), 28)
+    images = truth * HUES[labels][..., None, None] + 0.002 * torch.randn(count, 3, 28, 28)
+    return images, labels, truth[:, 0]
 
 
 def ledgers(count: int) -> Drawn:
@@ -180,4 +210,10 @@ DESIGNED_ON: dict[str, Callable[[int], World]] = {
 HELD_OUT: dict[str, Callable[[int], World]] = {
     "hues": partial(of_tensors, hues, lambda: Pooling(Cells(3, 42), len(HUES))),
     "signals": partial(of_tensors, signals, lambda: Pooling(networks.items(2), 2)),
+}
+# In these, the evidence is spread unevenly over the samples, or is all there is to see.
+UNEVEN: dict[str, Callable[[int], World]] = {
+    "a rare class": partial(of_tensors, rare_glyphs, lambda: Pooling(Cells(1, 28, True), 3)),
+    "lesion or none": partial(of_tensors, scans, lambda: Screening(Cells(1, 28, True))),
+    "a single object": partial(of_tensors, single_objects, lambda: Pooling(Cells(3, 28, True), 3)),
 }

@@ -13,9 +13,17 @@ Rule = Callable[[Folds, Thresholds], Judgement]
 
 
 def of_these_models(
-    rule: Rule, folds: Folds, thresholds: Thresholds, fails_alone: Rule | None = None, bounds_recipe: bool = True
+    rule: Rule,
+    folds: Folds,
+    thresholds: Thresholds,
+    fails_alone: Rule | None = None,
+    bounds_recipe: bool = True,
+    each_must_decide: bool = True,
 ) -> Judgement:
-    """Pool a rule over several trained models. `fails_alone` stands in for a rule whose fail has no error rate."""
+    """Pool a rule over several trained models. `fails_alone` stands in for a rule whose fail has no error rate.
+
+    If `each_must_decide`, a model that more data wouldn't decide holds the others back.
+    """
     whole = rule(folds, thresholds)
     models = by_model(folds)
     if len(models) == 1 or whole.verdict == "skipped":
@@ -30,7 +38,7 @@ def of_these_models(
     if failing:
         return _decided_by(failing, alone, whole)
     stuck = [name for name, verdict in verdicts.items() if verdict == "inconclusive" and not alone[name].lacks_data]
-    if stuck:
+    if stuck and each_must_decide:
         return _decided_by(stuck, alone, whole)
     if whole.verdict == "pass" and bounds_recipe:
         passes = list(verdicts.values()).count("pass")

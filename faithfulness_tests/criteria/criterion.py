@@ -39,7 +39,7 @@ class Criterion:
     title: str = ""
     measures: Sequence[Callable[..., Any] | str] = ()  # functions, or the names of the suite's measurements
     after: str | None = None  # skipped unless this criterion's pooled test passes
-    of_recipe: bool = False  # claims that any such training would do, and not that these trained models do
+    of_recipe: bool = False  # its intervals are between trainings, since two recipes are compared
     # The rest are for the suite's own.
     settings: Sequence[str] = ()  # those that it reads, and some other criterion doesn't
     must_decide: bool = True  # whether an inconclusive pooled test blocks the gate

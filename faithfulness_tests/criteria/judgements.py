@@ -32,6 +32,7 @@ class Comparison:
     lacks_data: bool = False  # inconclusive, but only because the interval is too wide
     cause: Cause | None = None
     samples: int | None = None  # that it rests on
+    scale: str = ""  # of its numbers, in words, if that isn't the criterion's usual one
 
     def settle(self, verdict: Outcome, reason: str, lacks_data: bool = False) -> "Comparison":
         self.verdict = verdict

@@ -14,16 +14,18 @@ from torch import Tensor
 from faithfulness_tests.criteria.needs import Need
 from faithfulness_tests.data.inputs import as_array, describe
 from faithfulness_tests.engine.cache import REVISION, Cache, stored_cache
+from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import Plan, Trial, jobs_among, resolved
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.explainers.given_maps import GivenMaps
+from faithfulness_tests.explainers.libraries import is_of_a_library
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.problems import BadInput, NotApplicable
 from faithfulness_tests.statistics.records import OWN
 from faithfulness_tests.store.jobs import MEASUREMENT, Job
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.recipes import Recipe, is_suites, key_of
+from faithfulness_tests.store.recipes import SPOT_CHECK, Recipe, is_suites, key_of
 from faithfulness_tests.store.seeds import seed_everything
 from faithfulness_tests.store.store import file_digest
 
@@ -127,17 +129,18 @@ def _of_explainer(trial: Trial, explainer: Explainer) -> dict[str, Any]:
     """Return what an explainer adds to the key of a measurement."""
     method = explainer.method
     traits = explainer.traits
+    digest = None
     if isinstance(method, GivenMaps):
-        if callable(method.source):
-            method = method.source
-        else:
-            name = repr(("maps", trial.name, trial.fold))
-            method = trial.experiment.once(name, partial(method.digest, trial.split))
+        name = repr(("maps", trial.name, trial.fold))
+        digest = trial.experiment.once(name, partial(method.digest, trial.split))
+        method = digest or method.source
     keyed = {"method": method, "layer": explainer.layer, "integration steps": explainer.steps}
     if not explainer.is_users_function:
         keyed[f"revision {traits.name}"] = traits.revision
     if traits.reads == "inputs":
         keyed |= trial.removing
+    if not explainer.built_in and not is_of_a_library(explainer.method) and not digest:
+        keyed[SPOT_CHECK] = Network(trial).spot_checked_maps(explainer, trial.recipe("explainer", keyed))
     return keyed
 
 

@@ -23,15 +23,25 @@ from faithfulness_tests.models.own_loop import plain_dataset
 from faithfulness_tests.outcomes import Inconclusive, Unfaithful
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.records import Ranks, Scores
-from faithfulness_tests.statistics.units import Folds, Units
+from faithfulness_tests.statistics.units import Folds, Units, under_prefix
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.words import ATTRIBUTION, CORRELATION, RANDOM, SCRAMBLED, SHUFFLED
 
 SAME = 0.999  # |Pearson's r|
+UNCHANGED = 1e-3  # of a map's largest value
 FEWEST_FEATURES = 3  # any two maps of fewer are alike
-GIVEN_AWAY = (
-    "The target itself points at a part of the input, as an extracted span does. An honest explainer finds that part "
-    "with any weights, so this check can't tell whether the map comes from the model."
+OCCLUSIONS = "occlusion/"  # before the names of the arrays of occlusion's own check
+CONVICTS_NOBODY = (
+    "Occlusion fails this check too, though it surely comes from the model. So the check can't tell on this data: "
+    "any weights find the same part, as with one object on a plain ground, or an extracted span."
+)
+IS_BLANK = (
+    "Its map is blank, or NaN, whenever the model's learning is undone. So nothing shows that what it marks comes "
+    "from the model, and not only whether it marks anything."
+)
+NOT_SHIFTED = (
+    " The model's outputs couldn't be shifted to the true ones, so a map that only hides when the model is unsure "
+    "might pass too."
 )
 
 
@@ -42,49 +52,88 @@ def on_shuffled_labels(trial: Trial) -> Job:
 
 
 def _against_unlearned(table: Table, trial: Trial, control: str) -> Reader:
-    """Ranks decide only where the scores can't."""
+    """Ranks decide only where the scores can't. Wherever the map may fail, occlusion takes the same check."""
     source = _unlearned(trial, control)
     try:
-        arrays, beats_random = yield from _scores_against(table, source)
+        arrays, scores = yield from _scores_against(table, source)
     except NotApplicable:
         arrays = {}
-        beats_random = False
-    if beats_random:
+        scores = None
+    if "is_blank" in arrays:
         return arrays
-    ranks = _ranks_job(table, source)
-    yield [ranks]
-    return arrays | dict(table.read(ranks))
+    beats_random = scores and scores.over(RANDOM).verdict == "pass"
+    if not beats_random:
+        ranks = _ranks_job(table, source)
+        yield [ranks]
+        arrays |= table.read(ranks)
+    if not scores or not arrays["calls_model"]:
+        return arrays
+
+    assert trial.explainer
+    if trial.explainer.name == "occlusion" and trial.explainer.built_in:
+        return arrays | {"is_occlusion": True}
+    lead = scores.over(control)
+    if not beats_random and _is_worse_than_random(scores):
+        return arrays
+    if not beats_random or lead.gain < lead.delta or are_mostly_the_same([arrays["same"]]):
+        occlusion = source._replace(trial=trial.of_model, method="occlusion")
+        yield [*table.maps_jobs(occlusion.learned, 1)]
+        if _ignores_the_weights(table, source, occlusion.learned):
+            return arrays | {"ignores_weights": True}
+        its_arrays, _ = yield from _scores_against(table, occlusion)
+        arrays |= {OCCLUSIONS + name: values for name, values in its_arrays.items()}
+    return arrays
+
+
+def _ignores_the_weights(table: Table, source: Source, occlusion: Source) -> bool:
+    """Tell whether the map mostly keeps its very values under other weights, though it isn't occlusion's map."""
+    true_maps = _maps(table, source.learned, 1)
+    occlusions = _maps(table, occlusion, 1)
+    are_ignoring = []
+    for index, values in _maps(table, source, 1).items():
+        is_unchanged = np.allclose(values, true_maps[index], rtol=0, atol=UNCHANGED * np.abs(values).max())
+        are_ignoring.append(is_unchanged and sameness(values, occlusions[index]) == 0)
+    return sum(are_ignoring) > len(are_ignoring) / 2
+
+
+def _is_worse_than_random(scores: MapScores) -> bool:
+    high = scores.over(RANDOM).high
+    return high is not None and high < 0
 
 
 def _scores_against(table: Table, source: Source) -> Any:
-    """This reader returns its arrays, and whether the map leads a random one."""
+    """This reader returns its arrays, and the scores that they give."""
     trial = source.trial
     control = str(source.control)
     allowed_pieces = table.pieces(len(table.looks), source)
     allowed_looks = sum(look[0] in allowed_pieces for look in table.looks)
-    looks = Looks(table, trial, lambda mask, axis: {control: Column(axis, mask, source)}, allowed_looks)
+    looks = Looks(table, source.learned, lambda mask, axis: {control: Column(axis, mask, source)}, allowed_looks)
+    depths = looks.depths[ATTRIBUTION]
     while True:
         yield looks.wanted()
+        control_maps = _maps(table, source, depths[control])
+        if len(control_maps) < min(2, len(table.drawn)):
+            if depths.add([control]):
+                continue
+            return {"is_blank": True}, None
         [scores] = looks.scores()
-        depth = looks.depths[ATTRIBUTION][control]
-        same = _sameness(table, source, depth)
+        true_maps = _maps(table, source.learned, depths[control])
+        same = table.by_sample({index: sameness(true_maps[index], values) for index, values in control_maps.items()})
         if scores.over(RANDOM).verdict == "fail" or are_mostly_the_same([same]) or not looks.deepen():
             break
 
     arrays = looks.arrays() | {"same": same}
-    pieces = list(map(table.read, table.maps_jobs(source, depth)))
+    pieces = list(map(table.read, table.maps_jobs(source, depths[control])))
     for habit in ("has_weights", "calls_model"):
-        if habit in pieces[0]:
-            arrays[habit] = any(piece[habit] for piece in pieces)
+        arrays[habit] = any(piece[habit] for piece in pieces)
+    arrays["agrees"] = all(piece["agrees"] for piece in pieces)
     if len(table.drawn[: source.most_samples]) < len(table.drawn):
         arrays["limit"] = trial.study.task.randomised(trial.split, trial.study).setting
-    return arrays, scores.over(RANDOM).verdict == "pass"
+    return arrays, scores
 
 
-def _sameness(table: Table, source: Source, looks: int) -> np.ndarray:
-    true_maps = Maps(*map(table.read, table.maps_jobs(Source(source.trial), looks))).values[ATTRIBUTION]
-    control_maps = Maps(*map(table.read, table.maps_jobs(source, looks))).values[ATTRIBUTION]
-    return table.by_sample({index: sameness(true_maps[index], values) for index, values in control_maps.items()})
+def _maps(table: Table, source: Source, looks: int) -> dict[int, np.ndarray]:
+    return Maps(*map(table.read, table.maps_jobs(source, looks))).values[ATTRIBUTION]
 
 
 def _unlearned(trial: Trial, control: str) -> Source:
@@ -123,7 +172,7 @@ def _for_explainers(what: str, control: str) -> FromTable:
     return FromTable(against_unlearned, what, REVISION, cost=2, given=keyed, try_out=try_out)
 
 
-REVISION = 6
+REVISION = 7
 randomised_layers = Measurement(
     ranks_by_layers,
     "randomised layers",
@@ -154,16 +203,31 @@ class Randomised:
         self.scores_decide = scores is not None and (scores.over(RANDOM).verdict == "pass" or not self._ranked)
 
     def require_change(self, verdict: Verdict) -> None:
+        if any("is_blank" in fold for fold in self._folds):
+            raise Inconclusive(IS_BLANK)
         if self.scores_decide:
             self._require_lead(verdict)
         else:
             self._require_changed_ranks(verdict)
+        if not all(fold.get("agrees", True) for fold in self._folds):
+            verdict.passed += NOT_SHIFTED
+            verdict.details["may_ignore_the_model"] = True
         same = self._why_the_same()
-        is_given_away = any(np.any(fold.get("marks_a_feature", False)) for fold in self._folds)
-        if is_given_away and not self._why() and (same or verdict.so_far().verdict == "fail"):
-            raise Inconclusive(GIVEN_AWAY)
+        has_failed = same or verdict.so_far().verdict == "fail"
+        if has_failed and not self._why() and self._occlusion_fails():
+            raise Inconclusive(CONVICTS_NOBODY)
         if same:
             raise Unfaithful(same)
+
+    def _occlusion_fails(self) -> bool:
+        if any("is_occlusion" in fold for fold in self._folds):
+            return True
+        folds = under_prefix(self._folds, OCCLUSIONS)
+        if not folds or not self._scores:
+            return False
+        scores = MapScores(folds, ATTRIBUTION, self._scores.thresholds, self._scores.words)
+        is_no_better = scores.over(RANDOM).verdict == "pass" and scores.over(scores.controls[-1]).verdict == "fail"
+        return is_no_better or are_mostly_the_same([fold["same"] for fold in folds])
 
     def _require_lead(self, verdict: Verdict) -> None:
         assert self._scores
@@ -208,7 +272,10 @@ class Randomised:
 
     def _why(self) -> str:
         calls_model = any(fold.get("calls_model", True) for fold in self._folds)
-        return "" if calls_model else " The explainer never calls the model that it is given."
+        if not calls_model:
+            return " The explainer never calls the model that it is given."
+        ignores_weights = any("ignores_weights" in fold for fold in self._folds)
+        return " Its values depend only on the input and the model's answer." if ignores_weights else ""
 
 
 def _on_ranked_samples(fold: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:

@@ -1,8 +1,11 @@
 """For an undecided comparison: the setting, or the amount of data, that would probably decide it."""
 
 import math
+from dataclasses import replace
 
-from faithfulness_tests.statistics.intervals import Interval, Undecided
+from faithfulness_tests.statistics.intervals import GROWTHS, Interval, Undecided
+from faithfulness_tests.statistics.shares import Share
+from faithfulness_tests.statistics.units import Units
 
 
 def remedy(interval: Interval, undecided: Undecided) -> str:
@@ -13,7 +16,8 @@ def remedy(interval: Interval, undecided: Undecided) -> str:
     needed = interval.needed(undecided)
     changes = [f"`repeats={needed.repeats}`"] if needed.repeats else []
     if needed.growth > 1:
-        changes.append(_more_data(interval, needed.growth))
+        samples = sum(len(stratum.values) for stratum in interval.strata)
+        changes.append(_more_data(interval.units, needed.growth, samples, sum(interval.groups)))
     return f"{' with '.join(changes)} would probably decide it"
 
 
@@ -22,19 +26,42 @@ def remedy_around(interval: Interval, bound: float) -> str:
     return remedy(interval, lambda half: (bound - half, bound + half))
 
 
-def _more_data(interval: Interval, growth: float) -> str:
-    units = interval.units
-    samples = sum(len(stratum.values) for stratum in interval.strata)
-    if units.cap:
-        folds = len(set(units.folds))
-        wanted = _round_up(growth * samples / units.share / folds)
-        where = " in each fold" if folds > 1 else ""
-        if wanted > units.available:
-            return f"more data, with about {wanted:,} held-out samples{where} and not {units.available:,.0f},"
-        return f"`{units.cap}={wanted}`, with that many held-out samples{where},"
-    groups = sum(interval.groups)
-    noun = "samples" if samples == groups else "groups"
-    return f"more data, with about {_round_up(growth * groups):,} held-out {noun}, instead of {groups:,},"
+def remedy_for_share(share: Share, fail_alpha: float, clearly_over: float, reaching: float, units: Units) -> str:
+    """Say what would decide a share, if it stayed within a standard error of what it is."""
+    standard_error = math.sqrt(share.value * (1 - share.value) / share.groups)
+
+    def decides(growth: float) -> bool:
+        next_error = standard_error / math.sqrt(growth)
+        groups = growth * share.groups
+        lower = replace(share, value=share.value - next_error, groups=groups)
+        higher = replace(share, value=share.value + next_error, groups=groups, alpha=fail_alpha)
+        return (lower.low > clearly_over and lower.value >= reaching) or higher.high < reaching
+
+    growth = next(filter(decides, GROWTHS), GROWTHS[-1])
+    measured = round(share.samples / units.share)
+    return f"{_more_data(replace(units, share=1.0), growth, measured, measured)} would probably decide it"
+
+
+def _more_data(units: Units, growth: float, samples: int, groups: int) -> str:
+    """Samples that are there, but weren't measured, come before any new data."""
+    if not units.cap:
+        noun = "samples" if samples == groups else "groups"
+        return f"more data, with about {_round_up(growth * groups):,} held-out {noun}, instead of {groups:,},"
+    folds = len(set(units.folds))
+    measured = samples / units.share / folds
+    wanted = _round_up(growth * measured)
+    where = " in each fold" if folds > 1 else ""
+    if wanted <= units.available:
+        return f"{_setting(units.cap, wanted)}, with that many held-out samples{where},"
+    more = f"more data, with about {wanted:,} held-out samples{where} and not {units.available:,.0f},"
+    if max(map(len, units.samples)) >= units.available:
+        return more
+    return f"first measure all with {_setting(units.cap, int(units.available))}; if that isn't enough, {more}"
+
+
+def _setting(name: str, value: int) -> str:
+    option = f" (--faithfulness-samples={value})" if name == "samples" else ""
+    return f"`{name}={value}`{option}"
 
 
 def _round_up(count: float) -> int:

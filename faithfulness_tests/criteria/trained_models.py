@@ -78,6 +78,17 @@ class TrainedModels:
         values = [arrays[stored] for arrays in self.measured]
         return Scores(values, name, mask if mask in self.masks else None)
 
+    def only(self, folds: Folds) -> TrainedModels:
+        """Return just these of the models, with the baseline's trainings on the same folds."""
+        if folds is self.measured:
+            return self
+        baseline = self.baseline
+        if baseline:
+            pairs = zip(self.measured, baseline.measured, strict=True)
+            theirs = [arrays for ours, arrays in pairs if any(ours is fold for fold in folds)]
+            baseline = replace(baseline, measured=theirs)
+        return replace(self, measured=folds, baseline=baseline)
+
     @property
     def masks(self) -> list[str]:
         """These are the names of the sites, or "attribution" for an explainer's map."""

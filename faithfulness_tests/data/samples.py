@@ -88,7 +88,7 @@ class Samples:
     def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
         """Returns arrays to keep beside the errors.
 
-        They may be `why_left_out` and `remarks`, which are in words, `is_right` and `marks_a_feature`.
+        They may be `why_left_out` and `remarks`, which are in words, and `is_right`.
         """
         return {}
 

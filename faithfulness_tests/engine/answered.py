@@ -64,7 +64,6 @@ class Answered(Questions):
         return {
             "why_left_out": np.array(whys),
             "remarks": np.array(remarks),
-            "marks_a_feature": np.full(len(answers), self.answerer.marks_a_source),
             "is_right": np.array(are_right),
         }
 

@@ -38,7 +38,6 @@ class Answerer:
     """An answerer gets a model's answer, and that answer's probability. This base serves models that write theirs."""
 
     takes_a_prompt = True
-    marks_a_source = False  # whether its answer alone gives away a source that matters
 
     def __init__(self, model: nn.Module, prompter: Prompter) -> None:
         self.prompter = prompter
@@ -170,7 +169,6 @@ class Extractive(Answerer):
     """It picks a span of the context. `answer_ids` are the positions of that span's first and last token."""
 
     takes_a_prompt = False
-    marks_a_source = True
 
     def prompt(self, row: Question, kept: Sequence[int]) -> Prompt:
         return self.prompter.as_pair(row, kept)

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import Forward, as_one_batch, count_of, each_tensor, of_samples, tensors_in
+from faithfulness_tests.data.inputs import Forward, count_of, each_tensor, of_samples, tensors_in
 from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, full_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
 from faithfulness_tests.engine.scrambling import Scrambler
 from faithfulness_tests.explainers.explainer import Explainer
-from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.features import Cut, inputs_of
 from faithfulness_tests.features.removals import Effects, Removals
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.sites import locating, taps
@@ -213,7 +213,7 @@ class Engine:
             own_outputs = torch.cat([cut.intact for cut in cuts if cut.intact is not None]).to(self.split.device)
             if explainer.traits.by_removal:
                 engine.take_as_intact(cuts, classes.tolist())
-        inputs = as_one_batch([cut.inputs for cut in cuts])
+        inputs = inputs_of(cuts)
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
             return explainer.explain(engine, inputs, classes, cuts, own_outputs)
 

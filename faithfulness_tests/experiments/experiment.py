@@ -49,6 +49,7 @@ class Experiment:
         self.fitted: dict[int, Task | None] = {}  # by the identity of a network's `build`
         self.memories: dict[tuple[str, int], Memory] = {}  # by variant, and the identity of its `build`
         self.tables: dict[str, Any] = {}  # each trained model's scores, by the key of its job
+        self.spot_checks: dict[str, str] = {}  # what each has found, by its key
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property

@@ -1,5 +1,6 @@
 """The job that gives one network of a trial: by training it, from a checkpoint, or as it came."""
 
+import copy
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from faithfulness_tests.engine.answered import answered_by
 from faithfulness_tests.engine.answerers import answerer_for
 from faithfulness_tests.engine.engine import Engine, Memory
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
+from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check
 from faithfulness_tests.experiments.task_keys import aims
 from faithfulness_tests.experiments.trials import Trial, jobs_among, plain, resolved
 from faithfulness_tests.explainers.explainer import Explainer
@@ -29,7 +31,14 @@ from faithfulness_tests.settings import Training
 from faithfulness_tests.store.checkpoint_files import read_checkpoint
 from faithfulness_tests.store.jobs import GIVEN, MEASUREMENT, MODEL, Job
 from faithfulness_tests.store.packages import frameworks
-from faithfulness_tests.store.recipes import describe_model, describe_pretrained, is_built_in
+from faithfulness_tests.store.recipes import (
+    SPOT_CHECK,
+    Recipe,
+    describe_model,
+    describe_pretrained,
+    is_built_in,
+    is_suites,
+)
 from faithfulness_tests.store.revisions import revisions
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.targets.logits import OfLogits
@@ -131,11 +140,8 @@ class Network:
         return replace(job, epochs=settings.epochs, rehearse=rehearse, try_out=try_out)
 
     def given(self) -> Job:
-        def describe(build: Any, fingerprint: Any) -> Any:
-            return describe_pretrained(build, self.trial.experiment.pretrained.of(self.variant), fingerprint)
-
         experiment = self.trial.experiment
-        job = self._job("pretrained model", lambda _: None, describe=describe)
+        job = self._job("pretrained model", lambda _: None)
         parts = self._completions(job) if self.split.task.needs_completing else []
 
         def open_model(_: None) -> TrainedModel:
@@ -198,11 +204,49 @@ class Network:
         recipe = self.split.task.training_recipe(job.recipe | recipe, self.split.samples)
         return replace(job, recipe=recipe, needs=jobs_among(inputs), trains=True, cost=TRAINING_COST)
 
-    def _job(self, what: str, compute: Any, has_loss: bool = False, describe: Any = describe_model) -> Job:
+    def spot_checked_maps(self, explainer: Explainer, recipe: Recipe) -> str:
+        """Name what a user's explainer makes of the pretrained model, or of an untrained one, in this run."""
+        first = self._on_first_fold()
+
+        def measure() -> np.ndarray:
+            return some_maps(first.view(first.untrained(), first.split, explainer=explainer))
+
+        recipe = recipe | {"of": first._job("model", None).key}
+        return spot_check(self.trial.experiment, f"The map of {self.trial.name}", recipe, measure, False)
+
+    def _spot_checked_outputs(self, network: Recipe) -> Recipe:
+        """Only the user's own code can read what no key sees. With `key`, the user has taken that on."""
+        variant = self.variant
+        is_ours = is_suites(self.build) or is_built_in(self.build)
+        if is_ours or (variant.key is not None and not variant.pretrained):
+            return {}
+        first = self._on_first_fold()
+
+        def measure() -> np.ndarray:
+            return some_outputs(first.view(first.untrained(), first.split, with_sites=False))
+
+        recipe = network | plain(first.split) | first.trial.recipe("model", self.keywords)
+        subject = f"The output of {variant.name}"
+        name = spot_check(self.trial.experiment, subject, recipe, measure, unnamed_at_first=not variant.pretrained)
+        return {SPOT_CHECK: name} if name else {}
+
+    def _on_first_fold(self) -> "Network":
+        first = copy.copy(self)
+        first.trial = replace(self.trial, fold=0, repeat=0)
+        first.split = first.trial.split
+        return first
+
+    def _describe(self, build: Any, fingerprint: Any) -> Any:
+        if self.variant.pretrained:
+            return describe_pretrained(build, self.trial.experiment.pretrained.of(self.variant), fingerprint)
+        return describe_model(build, fingerprint)
+
+    def _job(self, what: str, compute: Any, has_loss: bool = False) -> Job:
         trial = self.trial
         variant = self.variant
-        network = trial.experiment.users_code.described(self.build, describe, variant.key, variant.name, what)
+        network = trial.experiment.users_code.described(self.build, self._describe, variant.key, variant.name, what)
         recipe = network.recipe | frameworks("torch") | plain(self.split) | trial.recipe(what, self.keywords)
+        recipe |= self._spot_checked_outputs(network.recipe)
 
         def check() -> None:
             if trial.experiment.first_time(recipe["model"], variant.name):

@@ -1,6 +1,7 @@
 """Maps that were made elsewhere."""
 
 import hashlib
+import pickle
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_one_batch, describe, each_tensor
+from faithfulness_tests.data.inputs import as_array, as_one_batch, describe, each_tensor
 from faithfulness_tests.explainers.methods import Runner, Traits
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.problems import BadInput, listing
+from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
 
 SUFFIXES = (".npy", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".webp", ".jpg", ".jpeg")
@@ -39,8 +41,10 @@ class GivenMaps:
             raise BadInput("Given maps are those of the data's samples, so there is none for another input.")
         return torch.stack([self._per_place(engine.split, cut) for cut in cuts])
 
-    def digest(self, split: Split) -> str:
+    def digest(self, split: Split) -> str | None:
         """Hash the held-out samples' maps. Each is checked, so that no work is done in vain."""
+        if callable(self.source):
+            return self._digest_of_function(split)
         if isinstance(self.source, Path):
             if not self.source.is_dir():
                 raise BadInput(f"The given maps' folder {self.source} doesn't exist.")
@@ -55,6 +59,18 @@ class GivenMaps:
         for index in split.test[:, None]:
             [cut] = split.cut(index, split.load(index)[0])
             digest.update(self._per_place(split, cut).numpy().tobytes())
+        return digest.hexdigest()
+
+    def _digest_of_function(self, split: Split) -> str | None:
+        """Return None if it fails on the data as it is. It may need the model's answer, or be at fault."""
+        digest = hashlib.sha256()
+        try:
+            for indices in split.batches(split.test):
+                with same_draws(split.draw_seed, split.device):
+                    maps = self.source(each_tensor(Tensor.clone, split.load(indices)[0]))
+                digest.update(pickle.dumps(each_tensor(as_array, maps)))
+        except Exception:
+            return None
         return digest.hexdigest()
 
     def _file(self, split: Split, index: int) -> Path | None:

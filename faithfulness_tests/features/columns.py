@@ -13,6 +13,8 @@ from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.features.features import BlindMap, Cut, Features, View
 from faithfulness_tests.problems import BadInput
 
+ANOTHER_ROW = "another row's value"
+
 
 class Columns(Features):
     """Cuts the last axis. A removed column takes its median over the data."""
@@ -44,8 +46,14 @@ class Columns(Features):
     def ids(self, cut: Cut) -> Tensor:
         return torch.arange(cut.values.shape[-1]).view(*[1] * (cut.values.ndim - 1), -1)
 
+    def other_removal(self, samples: Samples, how: str) -> str | None:
+        return ANOTHER_ROW
+
     def filling(self, cut: Cut, how: str) -> Tensor:
-        return _typical(self, cut.samples)[0].to(cut.values)
+        if how != ANOTHER_ROW:
+            return _typical(self, cut.samples)[0].to(cut.values)
+        rows = _rows(self, cut.samples)
+        return rows[np.random.default_rng(cut.index or 0).integers(len(rows))].to(cut.values)
 
     def names(self, cut: Cut) -> list[str]:
         return self.column_names or [f"column {number}" for number in range(cut.count)]
@@ -58,8 +66,13 @@ class Columns(Features):
 
 @lru_cache(maxsize=8)
 def _typical(columns: Columns, samples: Samples) -> tuple[Tensor, Tensor]:
-    """Returns each column's median, which is a value that it takes, and its standard deviation."""
-    read = spread_over(np.flatnonzero(samples.sizes >= 0), MOST_FITTED)
-    values = [columns.values(samples.load(index, torch.device("cpu"))[0]) for index in read[:, None]]
-    rows = torch.cat([sample.reshape(-1, sample.shape[-1]) for sample in values]).double()
+    """Return each column's median, which is a value that it takes, and its standard deviation."""
+    rows = _rows(columns, samples)
     return rows.median(0).values, rows.std(0, correction=0).clamp_min(1e-300)
+
+
+@lru_cache(maxsize=8)
+def _rows(columns: Columns, samples: Samples) -> Tensor:
+    read = spread_over(np.flatnonzero(samples.sizes >= 0), MOST_FITTED)
+    batches = [columns.values(samples.load(index, torch.device("cpu"))[0]) for index in read[:, None]]
+    return torch.cat([values.reshape(-1, values.shape[-1]) for values in batches]).double()

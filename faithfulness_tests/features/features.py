@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, candidates_in, each_tensor, largest, of_samples, repeated
+from faithfulness_tests.data.inputs import (
+    as_array,
+    as_one_batch,
+    candidates_in,
+    each_tensor,
+    largest,
+    of_samples,
+    repeated,
+)
 from faithfulness_tests.data.pictures import is_image
 from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.problems import RECIPES, BadInput, NotApplicable
@@ -95,6 +103,14 @@ class Features:
     def blanking(self, cut: Cut) -> str | None:
         """Names the way to remove that SHAP and LIME take. None stands for the study's."""
         return ZERO if cut.values.is_floating_point() else None
+
+    def other_removal(self, samples: Samples, how: str) -> str | None:
+        """Name a second way to remove, which shows whether a result hangs on the first. None if there is none."""
+        return None
+
+    def can_be_emptied(self, samples: Samples, how: str) -> bool:
+        """Tell whether anything is left to run once every feature is removed."""
+        return True
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         return {}
@@ -225,6 +241,11 @@ class Cut:
     @cached_property
     def _ids_on_device(self) -> Tensor:
         return self.ids.to(self.values.device)
+
+
+def inputs_of(cuts: Sequence[Cut]) -> Any:
+    """Join the inputs of samples of one shape into a batch."""
+    return as_one_batch([cut.inputs for cut in cuts])
 
 
 def has_tie(inputs: Any) -> bool:

@@ -66,6 +66,9 @@ class Patches(Features):
             return f"Patches({', '.join(map(str, self.counts))}) needs last axes of at least {list(self.counts)}"
         return None
 
+    def other_removal(self, samples: Samples, how: str) -> str | None:
+        return "mean" if how == "blur" else "blur"
+
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         if self.axes == 1:
             return {

@@ -109,6 +109,10 @@ class Several(Features):
             first_id += part_cut.count
         return torch.cat(ids_of_parts)
 
+    def other_removal(self, samples: Samples, how: str) -> str | None:
+        """The first part that has one takes it. The others don't know that name, and keep their usual filling."""
+        return next(filter(None, (part.other_removal(samples, how) for part in self.parts)), None)
+
     def blanking(self, cut: Cut) -> str | None:
         return None if self.why_no_gradient(cut.inputs) else ZERO
 

@@ -68,6 +68,14 @@ class Words(Items):
         mask = cast(TextSamples, cut.samples).mask_token
         return None if mask is None else cut.values.masked_fill(cut.all_places(), mask)
 
+    def other_removal(self, samples: Samples, how: str) -> str | None:
+        if cast(TextSamples, samples).mask_token is None:
+            return None
+        return "mask" if how == "drop" else "drop"
+
+    def can_be_emptied(self, samples: Samples, how: str) -> bool:
+        return how == "mask" and cast(TextSamples, samples).mask_token is not None
+
     def blanking(self, cut: Cut) -> str | None:
         return "mask"
 

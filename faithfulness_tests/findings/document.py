@@ -73,6 +73,18 @@ def pooled(document: Document, criterion: str | None = None) -> list[Row]:
     return [row for row in document["findings"] if row["fold"] is None and criterion in (None, row["criterion"])]
 
 
+def why_not_recommended(document: Document, variant: str) -> str | None:
+    """Say why an explanation can't be recommended, even if it is called faithful."""
+    findings = [row for row in pooled(document) if row["variant"] == variant]
+    if any("may_ignore_the_model" in row["details"] for row in findings):
+        return "no check rules out that it ignores the model"
+    models = {row["model"] for row in findings}
+    is_upset = any("hangs_on_the_removal" in row["details"] for row in pooled(document) if row["model"] in models)
+    if is_upset and variant in document["study"]["by_removal"]:
+        return "it works by a removal that may upset this model, as another map's verdict hangs on it"
+    return None
+
+
 def part_of(document: Document, beside: bool) -> Row:
     return document["study"]["beside"] if beside else document["study"]
 

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.criteria.standings import STANDINGS, weaker
-from faithfulness_tests.findings.document import Document, Row, names_by_index, pooled
+from faithfulness_tests.findings.document import Document, Row, names_by_index, pooled, why_not_recommended
 from faithfulness_tests.findings.grid import one_attention, standings
 from faithfulness_tests.findings.measurements import Measurements
+from faithfulness_tests.settings import MARGIN_SHARE
 from faithfulness_tests.statistics.intervals import Interval
 from faithfulness_tests.statistics.ranks import ranks
 from faithfulness_tests.statistics.records import Deletion, listed
-from faithfulness_tests.statistics.units import Folds, Units, known, share_under
+from faithfulness_tests.statistics.units import Folds, Units, known, mean, share_under
 
-SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score")
+SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score", "label", "prediction")
 SIMPLE = "simple/"
 TO_BEAT = "the baseline to beat"
 
@@ -49,8 +50,9 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
         if name.startswith(SIMPLE):
             scores[name.removeprefix(SIMPLE)] = _column(first_folds, name)
 
+    best = max(map(units.mean, scores.values()))
     rows = []
-    for name, rank in ranks(scores, units, alpha).items():
+    for name, rank in ranks(scores, units, alpha, _least_lead(first_folds, best)).items():
         is_explainer = name in group
         interval = Interval(scores[name], alpha, units)
         delta = findings.get(name, first_finding)["comparisons"][0]["delta"]
@@ -70,9 +72,16 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
             "by_removal": name in document["study"]["by_removal"],
             "samples": sum(len(stratum.values) for stratum in interval.strata),
             "called": _called(document, name) if is_explainer else TO_BEAT,
+            "why_not_recommended": why_not_recommended(document, name),
         }
         rows.append(row)
     return sorted(rows, key=lambda row: (row["rank"], -row["score"]))
+
+
+def _least_lead(folds: Folds, best_score: float) -> float:
+    """This is deletion's δ, with the best score in place of the reference."""
+    margin = mean(folds, "margin")
+    return margin if folds[0]["margin_is_set"] else min(margin, MARGIN_SHARE * best_score)
 
 
 def _called(document: Document, name: str) -> str:
@@ -99,8 +108,9 @@ def sample_scores(document: Document, measurements: Measurements) -> list[Row]:
 
 
 def _score_columns(folds: Folds, mask: str, ranking_scores: dict[tuple[int, int], np.ndarray]) -> dict[str, list[Any]]:
-    """Return the index, group and mean score of each scored sample. Without such a sample there are no columns."""
+    """Return a column for each thing that is known of the scored samples. Without any there are no columns."""
     repeats: dict[tuple[int, int], list[float]] = {}  # by the sample's index and group
+    in_words: dict[tuple[int, int], tuple[str, str]] = {}  # the label, and the first repeat's prediction
     for fold, deletion_scores in zip(folds, Deletion(folds, mask).deletion, strict=False):
         # The ranking may have scored samples that `deletion` did not.
         fallback = ranking_scores.get(_training(fold), deletion_scores)
@@ -108,6 +118,7 @@ def _score_columns(folds: Folds, mask: str, ranking_scores: dict[tuple[int, int]
         for position in np.flatnonzero(~np.isnan(scores)):
             sample = (int(fold["samples"][position]), int(fold["groups"][position]))
             repeats.setdefault(sample, []).append(scores[position])
+            in_words.setdefault(sample, (str(fold["label"][position]), str(fold["prediction"][position])))
     if not repeats:
         return {}
     samples = sorted(repeats)
@@ -115,6 +126,8 @@ def _score_columns(folds: Folds, mask: str, ranking_scores: dict[tuple[int, int]
         "indices": [index for index, _ in samples],
         "groups": [group for _, group in samples],
         "scores": [float(np.mean(repeats[sample])) for sample in samples],
+        "labels": [in_words[sample][0] for sample in samples],
+        "predictions": [in_words[sample][1] for sample in samples],
     }
 
 
@@ -123,13 +136,16 @@ def sample_rows(document: Document) -> list[Row]:
     names = names_by_index(document)
     rows = []
     for scored_map in document.get("sample_scores", ()):
-        for index, score in zip(scored_map.get("indices", ()), scored_map.get("scores", ()), strict=True):
+        columns = [scored_map.get(name, ()) for name in ("indices", "scores", "labels", "predictions")]
+        for index, score, label, prediction in zip(*columns, strict=True):
             row = {
                 "model": scored_map["model"],
                 "explainer": scored_map["explainer"] or scored_map["mask"],
                 "sample": names.get(index, index),
                 "index": index,
                 "score": score,
+                "label": label or None,
+                "prediction": prediction,
             }
             rows.append(row)
     return rows

@@ -1,5 +1,6 @@
 """How each deletion score has changed since an earlier findings.json, and whether that blocks the gate."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,53 @@ from faithfulness_tests.statistics.intervals import paired_fall, unpaired_fall
 from faithfulness_tests.words import RANDOM, shown
 
 Row = dict[str, Any]
+WRITTEN_ROUNDING = 0.005  # of a score that the accepted file gives to three figures
 FEWEST_PAIRED = 0.5  # of the samples of the run that measured fewer
 
 
-def score_changes(earlier: Row, current: Row, max_drop: float | None) -> list[Row]:
-    """`low` and `high` bound the fall. Without them, nothing tells whether it is clear."""
-    before = _scores(earlier)
+def score_changes(earlier: Row, current: Row, max_drop: float | None, accepted: Sequence[Row] = ()) -> list[Row]:
+    """`low` and `high` bound the fall. With `max_drop`, an earlier score without them blocks: nothing checked it."""
+    old_scores = scores_in(earlier)
+    new_scores = scores_in(current)
     earlier_data = earlier.get("data") or {}
     current_data = current["data"] or {}
     same_data = earlier_data.get("fingerprint") == current_data.get("fingerprint")
     rows = []
-    for (variant, mask), now in _scores(current).items():
-        old = before.get((variant, mask), {})
-        row = {"variant": variant, "mask": mask, "before": old.get("score"), "now": now["score"]}
-        row |= {"fall": None, "low": None, "high": None, "paired": 0}
-        if old and old["reading"] == now["reading"]:
+    for variant, mask in new_scores | old_scores:
+        old = old_scores.get((variant, mask), {})
+        now = new_scores.get((variant, mask), {})
+        row: Row = {"variant": variant, "mask": mask, "before": old.get("score"), "now": now.get("score")}
+        row |= {"fall": None, "low": None, "high": None, "paired": 0, "blocks": False, "accepted": None}
+        if old and now and old["reading"] == now["reading"]:
             row |= _fall(old, now, same_data, current["study"]["settings"]["alpha"])
-        row["blocks"] = bool(max_drop is not None and row["low"] is not None and row["low"] > max_drop)
+        if old and not now:
+            row["why_lost"] = _why_lost(current, variant)
+        if old and max_drop is not None and (row["low"] is None or row["low"] > max_drop):
+            row["accepted"] = next((entry["reason"] for entry in accepted if _covers(entry, row, max_drop)), None)
+            row["blocks"] = row["accepted"] is None
         rows.append(row)
     return rows
+
+
+def _covers(entry: Row, row: Row, max_drop: float) -> bool:
+    """An entry accepts one change, so that it can't excuse another fall after the score has recovered."""
+    if (entry["variant"], entry["mask"]) != (row["variant"], row["mask"]):
+        return False
+    slack = max_drop + WRITTEN_ROUNDING * max(abs(entry["before"]), abs(entry.get("now", 0)))
+    if abs(row["before"] - entry["before"]) > slack:
+        return False
+    if row["now"] is None or "now" not in entry:
+        return row["now"] is None and "now" not in entry
+    return bool(row["now"] >= entry["now"] - slack)
+
+
+def _why_lost(document: Row, variant: str) -> str:
+    for finding in (*document["findings"], *document["missing"]):
+        if (finding["variant"], finding["criterion"], finding["fold"]) == (variant, "deletion", None):
+            return f"its `deletion` test gave none ({finding['reason'].removesuffix('.')})"
+    if variant in (*document["study"]["explanations"], *document["study"]["beside"]["explanations"]):
+        return "its pooled `deletion` test wasn't run"
+    return "it was removed or renamed"
 
 
 def _fall(old: Row, now: Row, same_data: bool, alpha: float) -> Row:
@@ -48,7 +77,7 @@ def _fall(old: Row, now: Row, same_data: bool, alpha: float) -> Row:
 
 
 def falls(document: Row) -> list[Row]:
-    """Return the falls in deletion scores that block the gate."""
+    """Return the deletion scores that block the gate: they have fallen, or weren't compared."""
     changes = document.get("changes") or {}
     return [row for row in changes.get("scores", ()) if row["blocks"]]
 
@@ -57,6 +86,8 @@ def in_words(row: Row) -> str:
     name = row["variant"]
     if row["mask"] != "attribution":
         name += f" ({row['mask']})"
+    if row["now"] is None:
+        return f"{name}: {shown(row['before'])} then, and no score now, as {row['why_lost']}"
     if row["fall"] is None:
         why = "it is new" if row["before"] is None else "its map was read in another way then"
         return f"{name}: {shown(row['now'])}, which can't be compared, as {why}"
@@ -67,7 +98,7 @@ def in_words(row: Row) -> str:
     return f"{change} (a change of {shown(-row['high'])} to {shown(-row['low'])}, {basis})"
 
 
-def _scores(document: Row) -> dict[tuple[str, str], Row]:
+def scores_in(document: Row) -> dict[tuple[str, str], Row]:
     """Return each deletion score, by variant and mask.
 
     It is read from the lead over a random map, which is the score itself. Findings of earlier releases have that too,
@@ -81,7 +112,7 @@ def _scores(document: Row) -> dict[tuple[str, str], Row]:
         leads = [row for row in finding.get("comparisons", ()) if row.get("control") == RANDOM]
         for lead in leads:
             key = (finding["variant"], lead["mask"])
-            details = finding["details"].get("scores", {}).get(lead["mask"], {})
+            details = finding.get("details", {}).get("scores", {}).get(lead["mask"], {})
             columns = sample_scores.get(key, {})
             groups_and_scores = zip(columns.get("groups", ()), columns.get("scores", ()), strict=True)
             scores[key] = {

@@ -1,18 +1,20 @@
 """The accepted file: verdicts that are known, and don't block the gate. Anything worse still does."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from faithfulness_tests.harness import accepted_changes
+from faithfulness_tests.harness.accepted_changes import Change
 from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.report.superseding import replace_file
 
-FORMAT = 2
+FORMATS = (1, 2, 3)  # only a file that accepts a change in a score needs the last
 TEXT_FIELDS = ("variant", "criterion", "reason")
 VERDICTS = ("pass", "inconclusive", "fail")
 Finding = dict[str, Any]
@@ -33,7 +35,7 @@ class Entry:
 Accepted = dict[tuple[str, str], Entry]
 
 
-def read_accepted(path: Path) -> Accepted:
+def _read(path: Path) -> dict[str, Any]:
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError as error:
@@ -44,10 +46,22 @@ def read_accepted(path: Path) -> Accepted:
     except (OSError, ValueError) as error:
         raise BadInput(f"The accepted file {path} can't be read as UTF-8 TOML: {error}") from error
     for key in document:
-        require_known(f"key in {path}", key, ("format", "accepted"))
-    version = document.get("format", 1)
-    if version not in (1, FORMAT):
-        raise BadInput(f"The accepted file {path} has format {version!r}. This release reads 1 and {FORMAT}.")
+        require_known(f"key in {path}", key, ("format", "accepted", accepted_changes.TABLE))
+    version = document.setdefault("format", 1)
+    if version not in FORMATS:
+        raise BadInput(f"The accepted file {path} has format {version!r}. This release reads 1 to {FORMATS[-1]}.")
+    return document
+
+
+def read_changes(path: Path) -> list[Change]:
+    tables = _read(path).get(accepted_changes.TABLE, [])
+    numbered = enumerate(tables if isinstance(tables, list) else [{}], 1)
+    return [accepted_changes.checked(table, f"{path}, score {number}") for number, table in numbered]
+
+
+def read_accepted(path: Path) -> Accepted:
+    document = _read(path)
+    version = document["format"]
     tables = document.get("accepted", [])
     if not isinstance(tables, list):
         tables = [{}]  # An empty entry is refused, with a message that says what one needs.
@@ -75,12 +89,14 @@ def as_entries(accepted: Accepted) -> list[dict[str, Any]]:
     ]
 
 
-def write_accepted(path: Path, accepted: Accepted) -> None:
-    lines = [f"format = {FORMAT}\n"]
+def write_accepted(path: Path, accepted: Accepted, changes: Sequence[Change] = ()) -> None:
+    lines = [f"format = {3 if changes else 2}\n"]
     for entry in as_entries(accepted):
         entry["verdict"] = entry["verdict"] or "fail"
         lines.append("\n[[accepted]]\n")
         lines += [_line(key, value) for key, value in entry.items() if value]
+    for change in changes:
+        lines.append(f"\n[[{accepted_changes.TABLE}]]\n{tomli_w.dumps(change)}")
     replace_file(path, "".join(lines))
 
 

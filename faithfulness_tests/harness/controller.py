@@ -17,7 +17,7 @@ from faithfulness_tests.findings.explainer_scores import ranking, sample_scores
 from faithfulness_tests.findings.grid import called
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.findings.score_changes import falls, score_changes
-from faithfulness_tests.harness import accepted, options
+from faithfulness_tests.harness import accepted, accepted_changes, options
 from faithfulness_tests.harness.provenance import SUITE, anonymous, provenance, rerun, typed_command, versions
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report.summary import terminal_lines
@@ -65,7 +65,6 @@ class Controller:
         self.inline_html: str | None = None
         self.report = self.options.report / ("summary.md" if self.options.no_page else "index.html")
         self.provenance = provenance(config)
-        # Read first: it may be the very file that this run replaces.
         self.earlier = read_findings(self.options.compare) if self.options.compare else None
         # If this run is killed outright, an earlier run's report must not stand in for it.
         self.document = self._document(None, ["The run has not finished."])
@@ -140,7 +139,8 @@ class Controller:
         document["sample_scores"] = sample_scores(document, measurements) if measurements else []
         if self.earlier:
             max_drop = None if self.options.max_drop is None else float(self.options.max_drop)
-            document["changes"] |= {"max_drop": max_drop, "scores": score_changes(self.earlier, document, max_drop)}
+            scores = score_changes(self.earlier, document, max_drop, self.manifest["accepted_changes"])
+            document["changes"] |= {"max_drop": max_drop, "scores": scores if measurements else []}
         return document
 
     def _missing_tests(self) -> list[dict[str, Any]]:
@@ -199,7 +199,10 @@ class Controller:
         elif target:
             before = accepted.read_accepted(target) if target.exists() else {}
             folds = max(document["study"]["folds"], document["study"]["beside"]["folds"])
-            accepted.write_accepted(target, accepted.updated(before, document["findings"], folds))
+            changes = accepted.read_changes(target) if target.exists() else []
+            if self.options.max_drop is not None:
+                changes = accepted_changes.needed(document["changes"]["scores"])
+            accepted.write_accepted(target, accepted.updated(before, document["findings"], folds), changes)
             studys_file = self.manifest["accepted_file"]
             is_in_use = studys_file and Path(studys_file).resolve() == target.resolve()
             next_step = "run again" if is_in_use else "name it in the study"

@@ -89,7 +89,7 @@ class Evidence:
     def judgement(
         self, spec: Criterion, case: Case, models: TrainedModels, body: Body | None = None, given: Verdict | None = None
     ) -> Judgement:
-        paired = judge(spec, models, case.fold is None, body, given)
+        paired = judge(spec, models, body, given)
         names = self._family(spec)
         if case.variant not in names:
             return paired

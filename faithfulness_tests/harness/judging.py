@@ -21,16 +21,13 @@ from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.words import Words
 
 Body = Callable[..., None]
-ONE_TRAINING = "One training can't show that the recipe does so. Set `repeats=4`, or give more `folds`."
 
 
 def new_verdict(spec: Criterion, models: TrainedModels) -> Verdict:
     return Verdict(Units.of(models.measured, of_recipe=spec.of_recipe), models.thresholds, models.task.words)
 
 
-def judge(
-    spec: Criterion, models: TrainedModels, pooled: bool = True, body: Body | None = None, given: Verdict | None = None
-) -> Judgement:
+def judge(spec: Criterion, models: TrainedModels, body: Body | None = None, given: Verdict | None = None) -> Judgement:
     """`body` is the test with its other fixtures filled in, and `given` is its own `verdict` fixture."""
     if reason := models.note("skipped"):
         return Judgement("skipped", reason)
@@ -39,7 +36,7 @@ def judge(
 
     def rule_of(test: Body) -> Rule:
         def rule(folds: Folds, thresholds: Thresholds) -> Judgement:
-            subset = replace(models, measured=folds, settings=thresholds)
+            subset = replace(models.only(folds), settings=thresholds)
             verdict = given if given and folds is models.measured else new_verdict(spec, subset)
             judgement = _applied(test, subset, verdict)
             return _if_learned(judgement, subset) if spec.if_learned else judgement
@@ -47,13 +44,10 @@ def judge(
         return rule
 
     rule = rule_of(body or spec.test)
-    if spec.of_recipe:
-        judgement = rule(models.measured, models.settings)
-        if pooled and len(models) == 1 and not models.is_pretrained and judgement.verdict == "pass":
-            judgement = judgement.overruled("inconclusive", f"{judgement.reason} {ONE_TRAINING}", Cause.TOO_LITTLE_DATA)
-    else:
-        alone = rule_of(spec.fails_alone) if spec.fails_alone else None
-        judgement = of_these_models(rule, models.measured, models.settings, alone, bounds_recipe=spec.counts)
+    alone = rule_of(spec.fails_alone) if spec.fails_alone else None
+    judgement = of_these_models(
+        rule, models.measured, models.settings, alone, bounds_recipe=spec.counts, each_must_decide=not spec.of_recipe
+    )
     samples = np.unique(np.concatenate(Units.of(models.measured).samples))
     details = {"samples": len(samples), **judgement.details}
     for name in ("layer", "remark"):

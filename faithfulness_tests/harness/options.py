@@ -96,6 +96,11 @@ def read(config: pytest.Config) -> Options:
     return replace(options, study=Options.study) if overrides_ini else options
 
 
+def is_reports_own(compared: Path | None, report: Path) -> bool:
+    """Tell whether the file to compare with is the one that this run writes, under whatever name."""
+    return compared is not None and compared.resolve() == (report / "findings.json").resolve()
+
+
 def value(config: pytest.Config, name: str, arguments: Namespace) -> Any:
     """A path on the command line is relative to the working folder, and one in an ini file to that file."""
     option = Options.__dataclass_fields__[name]

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from faithfulness_tests.experiments.experiment import Experiments
-from faithfulness_tests.findings.document import read_findings
-from faithfulness_tests.harness.accepted import read_accepted
+from faithfulness_tests.harness.accepted import read_accepted, read_changes
 from faithfulness_tests.harness.loading import require_writable
 from faithfulness_tests.harness.migration import migrate, unadopted_notice
 from faithfulness_tests.harness.options import Options
@@ -27,8 +26,7 @@ def check_outputs(options: Options, store: Store) -> None:
         require_writable(target.parent, "folder of the accepted file")
         if target.exists():
             read_accepted(target)
-    if options.compare:
-        read_findings(options.compare)
+            read_changes(target)
     store.create()
 
 

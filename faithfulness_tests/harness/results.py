@@ -75,8 +75,12 @@ class Results:
             return
         rows = list(blocking(self.findings).values()) if self.findings.get("complete") else []
         if not rows:
-            if fallen := falls(self.findings):
+            blocking_scores = falls(self.findings)
+            if fallen := [row for row in blocking_scores if row["low"] is not None]:
                 raise Unfaithful("\n".join(f"A deletion score has fallen. {in_words(row)}." for row in fallen))
+            if blocking_scores:
+                lines = [f"A deletion score wasn't compared. {in_words(row)}." for row in blocking_scores]
+                raise Inconclusive("\n".join(lines))
             raise RuntimeError("\n".join(["The run is incomplete, or judged nothing.", *self._lines]))
         lines = [f"{row['variant']} {row['criterion']}: {row['reason']} Advice: {row['advice']}" for row in rows]
         message = "\n".join(lines)

@@ -15,8 +15,9 @@ from faithfulness_tests.criteria.verdict import Verdict
 from faithfulness_tests.experiments.checkpoints import OtherFolds
 from faithfulness_tests.findings.document import FOLDERS
 from faithfulness_tests.harness import gate, intent, options
-from faithfulness_tests.harness.accepted import Accepted, read_accepted
+from faithfulness_tests.harness.accepted import read_accepted, read_changes
 from faithfulness_tests.harness.cluster import Cluster
+from faithfulness_tests.harness.comparing import check_comparison
 from faithfulness_tests.harness.estimates import dry_run, estimate
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.harness.judging import new_verdict
@@ -57,7 +58,9 @@ class Worker:
             )
             self.experiment = self.experiments[0]
             self.selection = Selection(self.experiment.study, self.options, config)
-            self.accepted = self._read_accepted()
+            accepted_file = self._accepted_file()
+            self.accepted = read_accepted(accepted_file) if accepted_file else {}
+            self.accepted_changes = read_changes(accepted_file) if accepted_file else []
             self.scheduler = Scheduler(self.experiment.store, self.run_state, self.progress)
             self.evidence = Evidence(self.experiments, self.scheduler)
             self.cluster = Cluster(self.options) if self.options.cluster else None
@@ -178,6 +181,7 @@ class Worker:
 
     def _plan(self, items: list[pytest.Item]) -> None:
         check_outputs(self.options, self.experiment.store)
+        check_comparison(self.options, self.experiment, self.accepted_changes)
         for notes in self.selection.not_applying().values():
             for note in notes:
                 self.progress.say(note)
@@ -202,15 +206,16 @@ class Worker:
                 self.progress.say(notice)
         if intent.writes_report(self.config.option):
             self.illustrated = [] if self.options.no_page else tests
-            self.run_state.write("manifest", describe_run(self.evidence, self.selection, items, self.accepted))
+            manifest = describe_run(self.evidence, self.selection, items, self.accepted)
+            self.run_state.write("manifest", manifest | {"accepted_changes": self.accepted_changes})
 
-    def _read_accepted(self) -> Accepted:
+    def _accepted_file(self) -> Path | None:
         if not self.experiment.study.accepted:
-            return {}
+            return None
         path = Path(self.experiment.study.accepted)
         target = self.options.write_accepted
         to_be_created = target and target.resolve() == path.resolve() and not path.exists()
-        return {} if to_be_created else read_accepted(path)
+        return None if to_be_created else path
 
 
 def _criterion_and_case(item: pytest.Item) -> tuple[Criterion, Case]:

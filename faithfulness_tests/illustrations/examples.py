@@ -14,6 +14,7 @@ from faithfulness_tests.criteria.deletion.maps import placed
 from faithfulness_tests.criteria.deletion.scoring import by_salience, counts_removed
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.data.inputs import as_array, of_samples, resized
+from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
@@ -114,7 +115,8 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
     count = count_of_scores(target, batch.outputs[0])
     about: dict[str, str] = {}
     if SCRAMBLED in dear:  # a control that fails is the verdict's to report
-        with suppress(Exception), model.engine.scrambled([cut.index]) as scrambled:
+        assert model.explainer
+        with suppress(Exception), unlearned(model.engine, model.explainer, batch.inputs, [cut.index]) as (scrambled, _):
             control_maps[SCRAMBLED] = asked_again(scrambled, chosen)
     if OTHER_CLASS in dear and count > 1:
         predicted = np.array([int(target.chosen(other_batch.outputs)) for other_batch in others], int)

@@ -89,7 +89,8 @@ def _card(context: Context, variant: str, criterion: str) -> Row:
 
 def _against(row: Row, is_site: bool) -> str:
     mask = f", {row['mask']}" if row["mask"] not in (None, ATTRIBUTION) and is_site else ""
-    return condition_in_words(row["control"]) + mask
+    scale = f" ({row['scale']})" if row["scale"] else ""
+    return condition_in_words(row["control"]) + mask + scale
 
 
 def _failure(fold: int | None, rows: list[Row], is_site: bool) -> str:

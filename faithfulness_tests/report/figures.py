@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from faithfulness_tests.findings.document import Row
-from faithfulness_tests.report.blocks import Block, Context
-from faithfulness_tests.words import condition_in_words
+from faithfulness_tests.report import by_class
+from faithfulness_tests.report.blocks import Block, Context, Table
+from faithfulness_tests.words import NOISE_ON, condition_in_words
 
 Panel = Callable[[Row, str, Any], Row]  # from a finding, a mask and its details
 RANKS: Row = {"x": "share of layers randomised", "y": "|ρ|"}
@@ -27,6 +28,8 @@ def gain_figures(context: Context, criterion: str) -> Iterator[Block]:
         by_control: dict[str, list[tuple[str, Row]]] = {}
         for finding in context.findings(criterion, beside):
             for row in finding["comparisons"]:
+                if row["control"].startswith(NOISE_ON):  # the table by class shows these together
+                    continue
                 rows = by_control.setdefault(row["control"], [])
                 if row["decides"]:
                     rows.append((row_name(context, finding, row["mask"]), row))
@@ -42,6 +45,8 @@ def _gain_figure(context: Context, name: str, control: str, rows: list[tuple[str
     caption = f"{_other_task(context)}: against {against}" if beside else f"Against {against}"
     if control in AXES:
         axis = AXES[control]
+    elif comparisons[0]["scale"]:
+        axis = f"gain in the {comparisons[0]['scale']}"
     elif comparisons[0]["unit"]:
         axis = context.with_unit(f"gain over {against}")
     else:
@@ -130,6 +135,9 @@ def _deletion(context: Context, criterion: str) -> Iterator[Block]:
         marks["the reference, where it was needed"] = references
     data = {"value": "the saliency", "axis": context.with_unit("deletion score"), "marks": marks}
     yield from _against_marks(context, criterion, "Each score beside the best that needs no model", rows, "own", data)
+    if class_rows := by_class.rows(context.document):
+        columns = [column.capitalize() for column in by_class.COLUMNS]
+        yield Table("deletion-by-class", by_class.about(context.document), columns, class_rows)
     yield from gain_figures(context, criterion)
 
 

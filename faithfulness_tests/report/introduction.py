@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from faithfulness_tests.criteria.standings import FAITHFUL, OF_EXPLAINERS, STANDINGS, UNDECIDED, Standing, weaker
-from faithfulness_tests.findings.document import Document, Row, pooled, sources
+from faithfulness_tests.findings.document import Document, Row, pooled, sources, why_not_recommended
 from faithfulness_tests.findings.grid import LEADING, one_attention, standings
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
@@ -75,9 +75,12 @@ def judged(document: Document) -> str:
 def to_use(document: Document) -> str:
     """Advise which saliency to use, for a run that has no ranking to say so."""
     faithful = [row for row in findings_in_words(document) if row["standing"].called == FAITHFUL]
-    names = [short_name(document, name) for row in faithful for name in row["names"]]
+    doubts = {name: why_not_recommended(document, name) for row in faithful for name in row["names"]}
+    names = [short_name(document, name) for name, doubt in doubts.items() if not doubt]
     if names:
         return f"You can show the saliency of {listing(names, 12)} as what the model used."
+    if doubts:
+        return f"None is recommended, since {next(iter(doubts.values()))}."
     return "None is shown to be faithful, so none is recommended."
 
 

@@ -31,9 +31,6 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
     elif not document["judged"]:
         text = "Read why each test was skipped, with -rs. Or select a criterion that decides, as `wp1` does."
         steps.append((text, None))
-    if falls(document):
-        text = "Find what lowered the score. If that is meant, raise --faithfulness-max-drop for this change."
-        steps.append((text, None))
     blockers = blocking(document)
     newly_judged = [" ".join(pair) for pair in blockers if _newly_judged(document, *pair)]
     if newly_judged:
@@ -55,7 +52,9 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
     if blockers:
         advice = listing(dict.fromkeys(row["advice"] for row in blockers.values()))
         steps.append((f"Read the usual causes in {advice}", None))
-        names = listing(map(" ".join, blockers))
+    if blockers or falls(document):
+        scores = [f"the score of {row['variant']}" for row in falls(document)]
+        names = listing([*map(" ".join, blockers), *scores])
         name_it = "" if accepted_file else f", then name it with {option}={NEW_FILE}"
         text = f"Mend what blocks ({names}), or accept it. To accept, write the file and review it{name_it}:"
         steps.append((text, write))

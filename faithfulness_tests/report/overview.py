@@ -8,6 +8,7 @@ from faithfulness_tests.findings.grid import Grid, standings, verdict_grid
 from faithfulness_tests.findings.score_changes import in_words
 from faithfulness_tests.outcomes import ADVICE, Cause
 from faithfulness_tests.problems import listing
+from faithfulness_tests.report import by_class
 
 NO_VERDICT = "The run is incomplete, and reached no verdict."
 
@@ -135,6 +136,7 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes.append(("Near chance", near_chance[0]))
     remarks = {row["variant"]: row["details"]["remark"] for row in pooled(document) if "remark" in row["details"]}
     notes += remarks.items()
+    notes += by_class.untested(document)
     if study["explained"] and study["explained"].get("doubt"):
         notes.append(("No deletion", study["explained"]["doubt"]))
 
@@ -200,12 +202,18 @@ def _drops(changes: Row) -> list[tuple[str, str]]:
     limit = changes.get("max_drop")
     if limit is None:
         return []
-    rows = changes["scores"]
-    if not rows:
-        return [("No fall was checked", "This run has no deletion score.")]
-    fell = f"It has clearly fallen by more than {limit:g}, which blocks the gate."
-    notes = [("A score fell", f"{in_words(row)}. {fell}") for row in rows if row["blocks"]]
-    unclear = [row["variant"] for row in rows if row["low"] is None or row["low"] <= limit < row["fall"]]
+    notes = []
+    unclear = []
+    for row in changes["scores"]:
+        if row["accepted"]:
+            notes.append(("Accepted change", f"{in_words(row)}. {row['accepted']}"))
+        elif row["blocks"] and row["low"] is None:
+            notes.append(("A score wasn't compared", f"{in_words(row)}. That blocks the gate."))
+        elif row["blocks"]:
+            fell = f"It has clearly fallen by more than {limit:g}, which blocks the gate."
+            notes.append(("A score fell", f"{in_words(row)}. {fell}"))
+        elif row["low"] is not None and limit < row["fall"]:
+            unclear.append(row["variant"])
     if unclear:
         notes.append(("Unclear fall", f"The suite can't tell whether {listing(unclear)} fell by more than {limit:g}."))
     return notes

@@ -22,17 +22,23 @@ def tables(document: Document) -> list[tuple[str, str, list[list[str]]]]:
 
 def recommended(rows: list[Row]) -> Row | None:
     """Return the cheapest faithful explainer, of the best rank that has any."""
-    faithful = [row for row in rows if row["called"] == "faithful"]
+    faithful = [row for row in rows if row["called"] == "faithful" and not row["why_not_recommended"]]
     return min(faithful, key=lambda row: (row["rank"], row["passes"] or np.inf, -row["score"]), default=None)
 
 
 def _advice(rows: list[Row]) -> str:
     whose = rows[0]["model"] + READINGS[rows[0]["reading"]]
     best = recommended(rows)
+    doubted = [row for row in rows if row["called"] == "faithful" and row["why_not_recommended"]]
+    doubt = "".join(f" Not {row['explainer']}: {row['why_not_recommended']}." for row in doubted)
+    if not best and doubt:
+        return f"For {whose}, none is recommended.{doubt}"
     if not best:
         of_class = " and about the class" if any(row["called"] == NOT_OF_CLASS for row in rows) else ""
         return f"For {whose}, no explainer is shown to be faithful{of_class}, so none is recommended."
     advice = f"For {whose}, use {best['explainer']}: it is the cheapest faithful explainer of rank {best['rank']}"
+    if doubt:
+        return f"{advice}, of those that remain.{doubt}"
     return advice + ("." if best["rank"] == 1 else ", and no better rank has one.")
 
 

@@ -8,7 +8,7 @@ from faithfulness_tests.findings.document import Document
 from faithfulness_tests.findings.grid import Cell, Grid, verdict_grid
 from faithfulness_tests.findings.score_changes import in_words
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report import overview, recommendation
+from faithfulness_tests.report import by_class, overview, recommendation
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
 from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.words import Words
@@ -26,6 +26,9 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
         escaped = [list(map(one_line, row)) for row in rows]
         lines += ["", one_line(f"{advice} {about}")]
         lines += aligned([list(recommendation.COLUMNS), *escaped])
+    if class_rows := by_class.rows(document):
+        escaped = [list(map(one_line, row)) for row in class_rows]
+        lines += ["", one_line(by_class.about(document)), *aligned([list(by_class.COLUMNS), *escaped])]
     lines += ["", one_line(overview.conclusion(document))]
     for heading, text in overview.caveats(document):
         star = " (*)" if heading == "Accepted" else ""
@@ -55,6 +58,9 @@ def markdown_summary(document: Document) -> str:
         escaped = [list(map(markdown, row)) for row in rows]
         blocks.append(markdown(f"{advice} {about}"))
         blocks.append(_markdown_table(recommendation.COLUMNS, escaped))
+    if class_rows := by_class.rows(document):
+        blocks.append(markdown(by_class.about(document)))
+        blocks.append(_markdown_table(by_class.COLUMNS, [list(map(markdown, row)) for row in class_rows]))
     lists = {"Blocking the gate": _blocking_reasons(document)} | _changes(document)
     for heading, entries in lists.items():
         if entries:

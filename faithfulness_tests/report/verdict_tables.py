@@ -7,6 +7,7 @@ from faithfulness_tests.findings.document import Document, Row, pooled
 from faithfulness_tests.findings.grid import Cell, verdict_grid
 from faithfulness_tests.report import overview
 from faithfulness_tests.report.blocks import Table
+from faithfulness_tests.words import WINS
 
 Pair = tuple[str, str]  # an explanation and a criterion
 
@@ -81,13 +82,16 @@ def beside_it(document: Document, small: tuple[str, ...]) -> dict[str, Verdicts]
 
 
 def _entry(pair: Pair, cell: Cell, row: Row | None, varying: Mapping[Pair, str]) -> Entry:
+    remarks = [cell.folds_remark, "varies with the seed" if pair in varying else ""]
+    remark = ", ".join(filter(None, remarks))
     gain = ""
     if row:
         form = ".2f" if abs(row["gain"]) >= 0.05 else ".2g"
         half_interval = row["high"] - row["gain"]
+        if row["scale"] == WINS:  # whose interval is lopsided
+            return Entry(pair, cell, f"works on {row['candidate_mean']:.0%}", remark)
         gain = f"{row['gain']:+{form}}{row['unit']} ± {half_interval:{form}}"
-    remarks = [cell.folds_remark, "varies with the seed" if pair in varying else ""]
-    return Entry(pair, cell, gain, ", ".join(filter(None, remarks)))
+    return Entry(pair, cell, gain, remark)
 
 
 def _weakest(document: Document) -> dict[Pair, Row]:
@@ -98,6 +102,7 @@ def _weakest(document: Document) -> dict[Pair, Row]:
             continue
         deciding = [row for row in finding["comparisons"] if row["decides"] and row["low"] is not None]
         agreeing = [row for row in deciding if row["verdict"] == finding["verdict"]]
+        agreeing = [row for row in agreeing if not row["scale"]] or agreeing  # gains on other scales don't compare
         if agreeing:
             weakest[finding["variant"], finding["criterion"]] = min(agreeing, key=lambda row: row["gain"])
     return weakest

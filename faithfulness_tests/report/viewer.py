@@ -107,7 +107,7 @@ def _deciding(document: Document, name: str) -> list[list[str]]:
         if finding["verdict"] == "fail":
             for _, rows in failures(document, finding):
                 failed += rows
-        others += [row for row in finding["comparisons"] if row["decides"]]
+        others += [row for row in finding["comparisons"] if row["decides"] and not row["scale"]]
     others.sort(key=lambda row: (row["verdict"] == "pass", row["gain"]))
     return [[row["control"], row["mask"]] for row in (*failed, *others)]
 

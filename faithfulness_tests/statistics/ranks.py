@@ -51,8 +51,8 @@ def known_mean(similarities: ArrayLike, axis: int) -> np.ndarray:
     return np.ma.masked_invalid(similarities).mean(axis).filled(np.nan)
 
 
-def ranks(scores: Mapping[str, Values], units: Units, alpha: float) -> dict[str, int]:
-    """Rank 1 has the highest scores, down to the first that another clearly beats. Rank 2 begins there, and so on.
+def ranks(scores: Mapping[str, Values], units: Units, alpha: float, delta: float = 0.0) -> dict[str, int]:
+    """Rank 1 has the highest scores, down to the first that another leads clearly, and by δ. Rank 2 begins there.
 
     So a noisy score, which nothing beats clearly, never ranks above a higher one.
     α is shared among all pairs, as by Bonferroni.
@@ -63,7 +63,8 @@ def ranks(scores: Mapping[str, Values], units: Units, alpha: float) -> dict[str,
     for pair in pairs:
         for one, other in (pair, pair[::-1]):
             gains = list(map(np.ma.subtract, scores[one], scores[other]))
-            if Interval(gains, alpha / len(pairs), units).wary_low > least:
+            lead = Interval(gains, alpha / len(pairs), units)
+            if lead.wary_low > least and lead.gain >= delta:
                 beats.add((one, other))
 
     rank_of: dict[str, int] = {}

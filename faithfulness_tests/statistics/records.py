@@ -184,5 +184,18 @@ class Deletion(Record):
     reference: Scores  # if it was needed
 
 
+class Counted(Record):
+    """It holds what an explainer's map is judged by on the samples that count, in which removal finds anything."""
+
+    counts: Scores
+    stake: Scores  # the most that removal finds in each sample
+    evidence: Scores  # the deletion score, in log-odds if the target has them
+    bright: Scores  # how much more removing the bright features does than removing as many at random
+    brightest: Scores  # the same, for the very brightest
+    classes: Scores  # the predicted ones
+    class_names: Scores  # empty unless classes are judged apart
+    is_idle: Scores  # whether removal changes nothing at all
+
+
 def _name(field: str, of: str) -> str:
     return f"{field}/{of}" if of else field

@@ -11,6 +11,7 @@ import numpy as np
 
 Folds = Sequence[Mapping[str, np.ndarray]]  # each training's measurements, by name; `repeats` gives a fold several
 Values = Sequence[np.ndarray]  # for each training, one number per sample; a masked one is left out
+IDENTIFYING = ("fold", "repeat", "checkpoint", "samples", "groups", "limit", "left_out", "available")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Units:
     samples: Sequence[np.ndarray]
     groups: Sequence[np.ndarray]
     checkpoints: Sequence[str]  # empty for a model that the suite trained
-    of_recipe: bool = False  # the claim is about any training, so the trainings are the units
+    of_recipe: bool = False  # two recipes are compared, so the trainings are the units
     cap: str = ""  # the setting that limits how many samples are measured
     share: float = 1.0  # of those, that the target applies to
     left_out: Sequence[np.ndarray] = ()  # the samples on which it has no value
@@ -139,6 +140,16 @@ def by_model(folds: Folds) -> dict[str, Folds]:
             name += f" repeat {model_folds[0]['repeat']}"
         models[name] = model_folds
     return models
+
+
+def under_prefix(folds: Folds, prefix: str) -> Folds:
+    """Return the trainings that have arrays whose names begin so, with only those and what `Units` reads."""
+    selected = []
+    for fold in folds:
+        arrays = {name.removeprefix(prefix): values for name, values in fold.items() if name.startswith(prefix)}
+        if arrays:
+            selected.append({name: fold[name] for name in IDENTIFYING if name in fold} | arrays)
+    return selected
 
 
 def _groups_of(fold: Mapping[str, np.ndarray], samples: np.ndarray) -> np.ndarray:

@@ -21,7 +21,9 @@ from faithfulness_tests.store.store import file_digest
 
 Recipe = dict[str, Any]  # flat, and JSON
 UNKEYED = "run"  # the part that keeps a recipe from ever matching in another run
+SPOT_CHECK = "spot check"
 PHRASES = {
+    SPOT_CHECK: "its outputs changed, though its code didn't",
     "model": "the model's code, arguments or initial weights changed",
     "samples": "the folds changed",
     "data": "the data changed",

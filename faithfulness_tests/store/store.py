@@ -104,8 +104,8 @@ class Store:
         with self.writing(kind, key, record or {}) as file:
             file.write(content)
 
-    def read_arrays(self, key: str) -> Arrays | None:
-        with self.reading("measurement", key) as file:
+    def read_arrays(self, key: str, kind: str = "measurement") -> Arrays | None:
+        with self.reading(kind, key) as file:
             if file is None:
                 return None
             layout = json.loads(file.readline())
@@ -114,12 +114,12 @@ class Store:
                 file.readinto(array.reshape(-1).view(np.uint8).data)
             return arrays
 
-    def write_arrays(self, key: str, arrays: Mapping[str, Any], record: Record) -> None:
+    def write_arrays(self, key: str, arrays: Mapping[str, Any], record: Record, kind: str = "measurement") -> None:
         """Writes a line with each array's name, type and shape, then their bytes. An .npz reads ten times slower."""
         plain = {name: np.asarray(values) for name, values in arrays.items()}
         if objects := [name for name, array in plain.items() if array.dtype.hasobject]:
             raise TypeError(f"The measurement {objects[0]!r} holds objects, not numbers or text.")
-        with self.writing("measurement", key, record) as file:
+        with self.writing(kind, key, record) as file:
             layout = [(name, array.dtype.str, array.shape) for name, array in plain.items()]
             file.write(json.dumps(layout).encode() + b"\n")
             for array in plain.values():

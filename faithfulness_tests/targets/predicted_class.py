@@ -131,6 +131,9 @@ class PredictedClass(OfLogits):
         probabilities = self.logits(output[None])[0].double().softmax(0)
         return f"{self.label_in_words(samples, probabilities.argmax())} ({probabilities.max():.0%})"
 
+    def prediction_in_words(self, samples: Samples, output: Tensor) -> str:
+        return self.label_in_words(samples, self.logits(output[None]).argmax())
+
     def label_in_words(self, samples: Samples, label: Any) -> str:
         number = int(label)
         return samples.classes[number].partition(",")[0] if number < len(samples.classes) else f"class {number}"

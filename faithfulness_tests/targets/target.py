@@ -160,6 +160,10 @@ class Target:
     def output_in_words(self, samples: Samples, output: Tensor, intact: Tensor) -> str:
         return self.label_in_words(samples, output)
 
+    def prediction_in_words(self, samples: Samples, output: Tensor) -> str:
+        """Words an intact output so that it can be compared with a label."""
+        return self.output_in_words(samples, output, output)
+
     def label_in_words(self, samples: Samples, label: Any) -> str:
         numbers: list[float] = []
         for tensor in tensors_in(label):

@@ -33,7 +33,7 @@ class Linear(nn.Module):
 
     def forward(self, items):
         if self.seen is not None:
-            self.seen.update(row.numpy().tobytes() for row in items if (row == 0).any())
+            self.seen.update(row.numpy().tobytes() for row in items if 0 < (row == 0).sum() < len(row))
         return items[..., 0] @ self.weight.T
 
 

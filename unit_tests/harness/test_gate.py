@@ -227,7 +227,7 @@ def test_four_workers_give_one_message_too(project):
     [
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"', "entry 1.*reason"),
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nfold = 1', "'fold'"),
-        ("format = 3", "format 3"),
+        ("format = 4", "format 4"),
         ('format = 2\n[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"', "needs the `verdict`"),
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nverdict = "failed"', "Nearest: fail"),
         ('[[accepted]]\nvariant = "a"\ncriterion = "wp1"\nreason = "x"\nverdict = "pass"\nfailed_folds = 1', "list"),

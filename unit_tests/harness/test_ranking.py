@@ -46,6 +46,12 @@ def test_a_noisy_explainer_does_not_rank_above_a_higher_score():
     assert ranks({"a": [steady], "b": [steady - 0.1], "noisy": [noisy]}, UNITS, 0.05) == {"a": 1, "b": 2, "noisy": 2}
 
 
+def test_a_rank_drops_only_for_a_lead_of_delta():
+    steady = np.linspace(0, 1, 50)
+    scores = {"a": [steady], "b": [steady - 0.001], "c": [steady - 0.003], "d": [steady - 0.06]}
+    assert ranks(scores, UNITS, 0.05, delta=0.05) == {"a": 1, "b": 1, "c": 1, "d": 2}
+
+
 def test_rounding_gives_no_better_rank():
     scores = np.linspace(0, 1, 50)
     assert ranks({"a": [scores + 1e-9], "b": [scores]}, UNITS, 0.05) == {"a": 1, "b": 1}
@@ -61,7 +67,10 @@ def test_a_fall_has_scipys_paired_interval():
 def test_the_cheapest_faithful_explainer_of_the_best_rank_that_has_any():
     rows = [(1, "unfaithful", 1), (2, "faithful", 50), (2, "faithful", None), (2, "faithful", 32), (3, "faithful", 1)]
     rows = [{"rank": rank, "called": called, "passes": passes, "score": 0} for rank, called, passes in rows]
+    rows = [row | {"why_not_recommended": None} for row in rows]
     assert (recommended(rows), recommended(rows[:1])) == (rows[3], None)
+    rows[3]["why_not_recommended"] = "it may ignore the model"
+    assert recommended(rows) == rows[1]
 
 
 def model():
@@ -100,7 +109,7 @@ def test_the_ranking_of_maps_whose_order_is_known(results):
     assert found["rank"][["occlusion", "<exact>", "copied"]].tolist() == [1, 1, 1]
     assert found["rank"]["blurred"] > found["rank"]["integrated-gradients"] > 1
     assert found.share_of_reference["<exact>"] == pytest.approx(1)
-    assert found.passes[["occlusion", "<exact>", "copied", "integrated-gradients"]].tolist() == [13, 1, 0, 32]
+    assert found.passes[["occlusion", "<exact>", "copied", "integrated-gradients"]].tolist() == [13, 1, 0, 32 + 2]
     assert (found.by_removal[found.by_removal].index.tolist(), "attention" in found.index) == (["occlusion"], False)
 
 
@@ -122,9 +131,9 @@ def test_each_samples_score_gives_the_ranking_and_the_download(results):
     assert (len(own), own.mean()) == (50, pytest.approx(row.score))
     assert (row.low, row.high) == pytest.approx(stats.ttest_1samp(own, 0).confidence_interval())
     link = re.search(r'download="sample-scores.csv" href="[^,]*,([^"]*)"', results.report.read_text("utf-8"))[1]
-    pd.testing.assert_frame_equal(
-        pd.read_csv(io.BytesIO(base64.b64decode(link)), skiprows=2), results.samples, atol=5e-4
-    )
+    download = pd.read_csv(io.BytesIO(base64.b64decode(link)), skiprows=2, dtype={"prediction": str})
+    assert download.pop("label").isna().all()
+    pd.testing.assert_frame_equal(download, results.samples.drop(columns="label"), atol=5e-4)
 
 
 def test_one_explainer_needs_no_ranking_and_no_reference(tmp_path):
@@ -169,7 +178,7 @@ def test_findings_without_each_samples_score_can_be_compared(tmp_path, main):
     explainers = [("e", blurred), ("new", exact)]
     results = judge(tmp_path, explainers, criterion="deletion", compare=tmp_path / "old.json", max_drop=0)
     assert [(row["blocks"], row["paired"]) for row in results.findings["changes"]["scores"]] == [(True, 0), (False, 0)]
-    assert "can't tell whether m/new fell" in repr(results)
+    assert "can't be compared, as it is new" in repr(results)
 
 
 @pytest.mark.parametrize(

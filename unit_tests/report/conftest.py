@@ -46,9 +46,10 @@ def compared_run(folder):
     decorated = f"Variant({NAMES[1]!r}, Decorated, {{'spatial': 'site', 'temporal': 'frames'}})"
     project.study(f"[variant({NAMES[0]!r}, 'spatial', flat), {decorated}]", criteria=["wp1"], seed=1)
     project.run("--faithfulness-write-accepted=accepted.toml", page=True)
+    shutil.copy(project.folder / "report/findings.json", project.folder / "main.json")
     criteria = ["wp1", "wp2", "divergence", "lda_alignment", "erasure"]
     project.study(f"[variant({NAMES[0]!r}, 'spatial', after_dark), {decorated}]", criteria=criteria, epochs=2)
-    paths = {"compare": "report/findings.json", "accepted": "accepted.toml", "data": "data.npz"}
+    paths = {"compare": "main.json", "accepted": "accepted.toml", "data": "data.npz"}
     result = project.run(*(f"--faithfulness-{name}={project.folder / path}" for name, path in paths.items()), page=True)
     assert result.document["complete"], result.output
     return result

@@ -88,7 +88,8 @@ MEASUREMENTS = {
     ),
     "linear/gradients": (
         errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
-        deletion.other_classes, first_scores, ranks, ranked,
+        deletion.other_classes, first_scores, ranks, ranked, DELETION,
+        lambda trial: table_of(trial).words_jobs(1)[0],
     ),
     "linear/occlusion": (first_scores,),
 }  # fmt: skip

@@ -140,8 +140,10 @@ def test_the_model_answers_greedily_and_once_whatever_its_own_settings(tmp_path,
     logits = lm(tokens, labels=answer).logits if kind == "t5" else lm(torch.cat([tokens, answer], 1)).logits[:, -7:-1]
     assert logits.argmax(2).tolist() == answer.tolist()
     assert model.split.samples.answer(0).remark in (answerers.CUT_SHORT, "")
+    again = opened(tmp_path, kind, model=lm)
     monkeypatch.setattr(answered.Answered, "_answered", lambda *given: calls.append(given))
-    assert (inputs_of(opened(tmp_path, kind, model=lm), 0)["answer_ids"].tolist(), calls) == (answer.tolist(), [])
+    assert (inputs_of(again, 0)["answer_ids"].tolist(), calls) == (answer.tolist(), [])
+    assert len(list(tmp_path.rglob("*.measurement"))) == 1
 
 
 def prompts(model, *removed):
@@ -376,5 +378,6 @@ def test_a_span_gives_its_sentence_away_so_scrambled_weights_cannot_fail_an_hone
         Study(task=QuestionAnswering(tokenizer("bert")), data=rows, variants=[variant]), tmp_path
     )
     honest, called, copied = (judged(experiment, name, "model_randomisation") for name in experiment.study.explanations)
-    assert [each.verdict for each in (honest, called, copied)] == ["inconclusive", "inconclusive", "fail"]
-    assert ("points at a part of the input" in called.reason, "never calls the model" in copied.reason) == (True, True)
+    assert [each.verdict for each in (honest, called, copied)] == ["inconclusive", "fail", "fail"]
+    assert "depend only on the input" in called.reason
+    assert "never calls the model" in copied.reason

@@ -81,15 +81,13 @@ def test_it_stops_at_the_first_look_that_decides_and_blind_maps_are_shared(plant
     def stored():
         return len(list(experiment.store.root.glob("*.measurement")))
 
-    arrays, is_images = result(experiment, DELETION, "m/truth"), planted[0] == "images"
-    assert (np.isfinite(arrays["deletion/attribution"]).sum() <= (20 if is_images else 50), arrays["looks"]) == (
-        True,
-        4,
-    )
+    arrays = result(experiment, DELETION, "m/truth")
+    most = 50 if planted[0] == "images" else 100  # of the texts, only one class has anything to find
+    assert (np.isfinite(arrays["deletion/attribution"]).sum() <= most, arrays["looks"]) == (True, 4)
     assert "reference/attribution" not in arrays
     before = stored()
     result(experiment, DELETION, "m/inverted")
-    assert stored() - before == 1 + 2 * 2  # the result, and two pieces each of its maps and their scores
+    assert stored() - before == 1 + 2 * 3  # the result, and two pieces each of its maps and of their scores, twice
 
 
 class Summing(nn.Module):
@@ -100,12 +98,12 @@ class Summing(nn.Module):
 def test_the_score_by_hand(tmp_path):
     """Zeroing the top 1, 3 and 5 of ten items costs 9, 24 and 35 of the sum, and the bottom ones 0, 3 and 10."""
     task = Task(lambda outputs, _: outputs * 0, remove=lambda items, where: items.masked_fill(where, 0))
-    data = [(torch.cat([torch.ones(10, 1), torch.full((10, 1), float(k))], 1), "no target") for k in range(4)]
+    data = [(torch.cat([torch.ones(10, 1), torch.full((10, 1), float(k))], 1), "no target") for k in range(20)]
     by_place = ("place", lambda model, items, targets: torch.arange(10.0).expand(largest(items).shape[:2]))
     variant = Variant("m", Summing(), explainers=[by_place], pretrained=True)
     experiment = make_experiment(tmp_path, task=task, data=data, variants=[variant], deletion_margin=1)
     arrays = result(experiment, DELETION, "m/place")
-    assert arrays["deletion/attribution"] == pytest.approx([(9 + 21 + 25) / 3] * 4)
+    assert arrays["deletion/attribution"] == pytest.approx([(9 + 21 + 25) / 3] * 20)
     found = judged(experiment, "m/place", "deletion")
     assert "reference/attribution" in arrays
     assert (found.verdict, found.details["scores"]["attribution"]["reference"]) == ("pass", pytest.approx(55 / 3))

@@ -1,11 +1,17 @@
 """A map against the blind maps, and against the same explainer's map for another class."""
 
+from typing import Any
+
+import numpy as np
+
 from faithfulness_tests.criteria.deletion.looks import FromTable, Looks, Rule, has_other_class, try_own_scores
+from faithfulness_tests.criteria.deletion.second_removal import under_other_removal
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
 from faithfulness_tests.criteria.needs import Computed, OfTheModel
 from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.explainers.methods.attributions import COMPLETE
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.words import ANOTHER_SAMPLE, OTHER_CLASS
+from faithfulness_tests.words import ANOTHER_SAMPLE, OTHER_CLASS, RANDOM
 
 
 def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
@@ -18,12 +24,34 @@ def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
             columns[ANOTHER_SAMPLE] = Column(axis, mask, Source(trial), of_another_sample=True)
         return columns
 
-    looks = Looks(table, trial, blind_maps)
+    looks = Looks(table, Source(trial), blind_maps, counts_wins=bool(trial.explainer))
     while True:
         yield looks.wanted()
         has_failed = any(comparison.verdict == "fail" for scores in looks.scores() for comparison in rule(scores))
         if has_failed or not looks.deepen(rule):
-            return looks.arrays()
+            break
+
+    arrays = looks.arrays()
+    depth = max((depths[RANDOM] for depths in looks.depths.values()), default=0)
+    if trial.explainer:
+        arrays |= _missed(table, trial, depth)
+        arrays |= yield from under_other_removal(looks, rule)
+        depth = len(table.looks)  # the ranking may score further samples
+    yield [*table.words_jobs(depth)]
+    return arrays | {name: table.of_samples(name, depth, missing="") for name in ("label", "prediction")}
+
+
+def _missed(table: Table, trial: Trial, looks: int) -> dict[str, Any]:
+    """If a method must add up to the change in the score and doesn't, tell by what share of that it misses."""
+    pieces = map(table.read, table.maps_jobs(Source(trial), looks))
+    sums, changes = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in pieces]).T
+    gap = np.abs(sums - changes).sum()
+    if gap <= COMPLETE * np.abs(changes).sum() + 1e-6 * len(sums):
+        return {}
+    missed = gap / max(np.abs(changes).sum(), gap)
+    share = f"on the first {len(sums)} samples they miss {missed:.0%} of the change in the score"
+    causes = "The path may need more steps, or a part of the model may have no gradient."
+    return {"missed": missed, "remark": f"Its attributions don't add up: {share}. {causes}"}
 
 
 def against_another_class(table: Table, trial: Trial) -> Reader:
@@ -32,7 +60,8 @@ def against_another_class(table: Table, trial: Trial) -> Reader:
         raise NotApplicable("The target is one number, so there is no other class.")
     if not trial.explainer.traits.takes_a_class:
         return {"takes_no_class": True}
-    looks = Looks(table, trial, lambda mask, axis: {OTHER_CLASS: Column(axis, mask, Source(trial, OTHER_CLASS))})
+    for_another = Source(trial, OTHER_CLASS)
+    looks = Looks(table, Source(trial), lambda mask, axis: {OTHER_CLASS: Column(axis, mask, for_another)})
     while True:
         yield looks.wanted()
         [scores] = looks.scores()
@@ -40,6 +69,6 @@ def against_another_class(table: Table, trial: Trial) -> Reader:
             return looks.arrays()
 
 
-deleted_input = FromTable(against_blind_maps, "deletion", 6, cost=2, try_out=try_own_scores)
+deleted_input = FromTable(against_blind_maps, "deletion", 7, cost=2, try_out=try_own_scores)
 # It isn't tried out: a fault here must not cost the explainer the verdicts that decide.
-other_classes = FromTable(against_another_class, "other classes", 2, cost=2, needs=[Computed, OfTheModel])
+other_classes = FromTable(against_another_class, "other classes", 3, cost=2, needs=[Computed, OfTheModel])

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.store.store import Arrays
@@ -24,6 +25,26 @@ def intact_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
         outputs = model.engine.intact_outputs(model.split.load(indices)[0])
         arrays |= {str(index): output.numpy() for index, output in zip(indices, outputs, strict=True)}
     return arrays
+
+
+@measurement("samples in words", 1, cost=0.1, of_model=True, given=lambda trial: {"classes": class_names_of(trial)})
+def samples_in_words(model: TrainedModel, measured: np.ndarray, intact: Arrays) -> dict[str, Any]:
+    """Store each sample's chosen class, and its label and prediction as a reader sees them."""
+    task = model.task
+    samples = model.split.samples
+    columns: dict[str, list[Any]] = {"class": [], "label": [], "prediction": []}
+    for index in measured[:, None]:
+        output = torch.from_numpy(intact[str(index[0])])
+        labels = samples.targets(index)
+        is_labelled = isinstance(labels, Tensor) and not task.is_unlabelled(labels)
+        columns["class"].append(int(task.target.chosen(output[None])))
+        columns["label"].append(task.scorer.label_in_words(samples, labels[0]) if is_labelled else "")
+        columns["prediction"].append(task.target.prediction_in_words(samples, output))
+    return columns
+
+
+def class_names_of(trial: Trial) -> np.ndarray:
+    return np.array(trial.split.samples.classes, dtype=str)
 
 
 def cuts_of(split: Split, indices: np.ndarray, intact: Arrays, axis: int | None = None) -> list[Cut]:

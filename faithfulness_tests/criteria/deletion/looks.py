@@ -1,13 +1,20 @@
 """Stopping early: a map and its controls are scored look by look, and only while a comparison is undecided."""
 
-import math
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.intact import count_of_scores, intact_outputs, outputs_in
+from faithfulness_tests.criteria.deletion.counted import counted_arrays, counted_cells
+from faithfulness_tests.criteria.deletion.intact import (
+    class_names_of,
+    count_of_scores,
+    intact_outputs,
+    outputs_in,
+    samples_in_words,
+)
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
@@ -17,15 +24,13 @@ from faithfulness_tests.criteria.judgements import Comparison
 from faithfulness_tests.criteria.measurement import Measurement
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.problems import NotApplicable
-from faithfulness_tests.settings import Thresholds
-from faithfulness_tests.statistics.records import Deletion, margins_of
+from faithfulness_tests.statistics.records import Deletion
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import RANDOM
 
 EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
-COMPLETE = 0.05  # of the change in the score: what Integrated Gradients may miss, as Sundararajan et al. advise
 Rule = Callable[[MapScores], list[Comparison]]
 Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, to its controls by their names
 
@@ -51,8 +56,9 @@ class FromTable(Measurement):
             "margin is set": study.is_set("deletion_margin"),
             "models": len(study.trainings(trial.variant)),
             "rule": self.rule,
+            "classes": class_names_of(trial),
         }
-        for part in (intact_outputs, site_maps, explainer_maps, deletion_scores):
+        for part in (intact_outputs, samples_in_words, site_maps, explainer_maps, deletion_scores):
             keyed |= part.recipe
         job = super().__call__(trial, **keyed | trial.removing)
         table = table_of(trial)
@@ -68,7 +74,7 @@ class FromTable(Measurement):
         if table.applies is not None and not table.applies.any():
             return nothing_to_explain(trial.study.task.target, trial.experiment.arrays(trial.job(errors)))
         yield [*table.first_intact_jobs(), *table.maps_jobs(Source(trial), 1)]
-        first_maps(table, trial)  # the explainer may not apply at all
+        first_maps(table, Source(trial))  # the explainer may not apply at all
         if self.takes("rule"):
             return (yield from self.function(table, trial, rule=self.rule or leads))
         return (yield from self.function(table, trial))
@@ -93,12 +99,17 @@ class Depths(dict[str, int]):
     def deepen(self, scores: MapScores, rule: Rule) -> bool:
         """Add a look for whatever the rule leaves undecided. Return False if there is nothing left to measure."""
         undecided = [name for name in _undecided(scores, rule) if name != REFERENCE]
-        exhausted = [name for name, depth in self.items() if depth == self.most[name]]
-        if any(scores.awaits_reference(name, name in exhausted) for name in undecided):
+        leads = [name for name in undecided if name in self]
+        if any(scores.awaits_reference(name, self[name] == self.most[name]) for name in leads):
+            if self[REFERENCE] < self[RANDOM]:
+                return self.add([REFERENCE])  # it may decide the others as they stand
             undecided.append(REFERENCE)
-        wanted = [name for name in undecided if name not in exhausted]
-        if REFERENCE in wanted and self[REFERENCE] < self[RANDOM]:
-            wanted = [REFERENCE]  # it may decide the others as they stand
+        return self.add(undecided)
+
+    def add(self, comparisons: Sequence[str]) -> bool:
+        """Add a look for each comparison that can have one. One without a control's scores needs only the map's own."""
+        names = dict.fromkeys(name if name in self else RANDOM for name in comparisons)
+        wanted = [name for name in names if self[name] < self.most[name]]
         for name in wanted:
             self[name] += 1
         self[RANDOM] = max(self.values())
@@ -108,24 +119,42 @@ class Depths(dict[str, int]):
 class Looks:
     """It tracks how far one explanation's maps, and their controls, have been scored for one criterion."""
 
-    def __init__(self, table: Table, trial: Trial, controls: Controls, most: int | None = None) -> None:
-        """The controls get at `most` so many looks."""
+    def __init__(
+        self, table: Table, source: Source, controls: Controls, most: int | None = None, counts_wins: bool = False
+    ) -> None:
+        """The controls get at `most` so many looks. If it `counts_wins`, its scores have `trust`."""
         self.table = table
-        self.trial = trial
-        self.axes = axes_of(table, trial)
-        self.reading = reading_of(table, trial)
+        self.source = source
+        self.trial = source.trial
+        self.counts_wins = counts_wins
+        self.how: str | None = None  # the way to remove, if it isn't the study's
+        self.axes = axes_of(table, source)
+        self.reading = reading_of(table, source)
         self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
         self.depths = {mask: Depths(list(self.controls[mask]), len(table.looks), most) for mask in self.axes}
+
+    def removing_by(self, how: str) -> "Looks":
+        """Return the same looks under another way to remove, without the reference."""
+        other = copy.copy(self)
+        other.how = how
+        other.depths = copy.deepcopy(self.depths)
+        for depths in other.depths.values():
+            depths[REFERENCE] = 0
+        return other
 
     def wanted(self) -> list[Cell | Job]:
         cells: list[Cell | Job] = []
         for mask, axis in self.axes.items():
             depths = self.depths[mask]
             cells += self.table.cells(self._own(mask), depths[RANDOM])
-            for name, column in self.controls[mask].items():
+            for name, column in self._controls(mask).items():
                 cells += self.table.cells(column, depths[name])
             for column in reference_columns(self.trial, axis, self.reading):
                 cells += self.table.cells(column, depths[REFERENCE])
+            if self.counts_wins:
+                cells += counted_cells(
+                    self.table, self._own(mask), depths[RANDOM], self._stake_looks(mask), self.reading
+                )
         return cells
 
     def deepen(self, rule: Rule = leads) -> bool:
@@ -133,28 +162,26 @@ class Looks:
         deepened = [self.depths[scores.mask].deepen(scores, rule) for scores in self.scores()]
         return any(deepened)
 
-    def scores(self) -> list[MapScores]:
+    def scores(self, more_arrays: Mapping[str, Any] = {}) -> list[MapScores]:
         """They are as strict as a pooled test is with one of its models, or one could stop short of failing that."""
         study = self.trial.study
-        thresholds = self._thresholds()
         model_count = len(study.trainings(self.trial.variant))
-        strict = thresholds.shared_by(len(self.table.looks) * model_count)
-        arrays = self.trial.split.identity() | self.arrays()
+        strict = self.table.thresholds.shared_by(len(self.table.looks) * model_count)
+        arrays = self.trial.split.identity() | self.arrays() | dict(more_arrays)
         return [MapScores([arrays], mask, strict, study.task.words) for mask in self.axes]
 
     def arrays(self) -> dict[str, Any]:
         """Return what `MapScores` reads: the part of the table that the comparisons rest on."""
         table = self.table
-        first = first_maps(table, self.trial)
+        first = first_maps(table, self.source)
         arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
         if "layer" in first[0]:
             arrays["layer"] = first[0]["layer"]
         if table.applies is not None:
             arrays["share"] = table.applies.mean()
-        arrays |= _remark(first)
         for mask, axis in self.axes.items():
             depths = self.depths[mask]
-            controls = self.controls[mask]
+            controls = self._controls(mask)
             control_scores = [table.scores(column, depths[name], self.reading) for name, column in controls.items()]
             arrays |= Deletion.stored(
                 mask,
@@ -164,35 +191,38 @@ class Looks:
             )
             if depths[REFERENCE]:
                 arrays |= Deletion.stored(mask, reference=reference(table, axis, depths[REFERENCE], self.reading))
+            if self.counts_wins:
+                arrays |= counted_arrays(table, self._own(mask), depths[RANDOM], self._stake_looks(mask), self.reading)
         return arrays
 
     def _own(self, mask: str) -> Column:
-        return Column(self.axes[mask], mask, Source(self.trial))
+        return Column(self.axes[mask], mask, self.source, how=self.how)
 
-    def _thresholds(self) -> Thresholds:
-        study = self.trial.study
-        if not math.isnan(study.deletion_margin):
-            return study.thresholds
-        measured_errors = self.trial.experiment.arrays(self.trial.job(errors))
-        return study.thresholds.with_margins(margins_of(study.task.margins, [measured_errors]))
+    def _controls(self, mask: str) -> dict[str, Column]:
+        return {name: column._replace(how=self.how) for name, column in self.controls[mask].items()}
 
-
-def first_maps(table: Table, trial: Trial) -> list[Arrays]:
-    return list(map(table.read, table.maps_jobs(Source(trial), 1)))
+    def _stake_looks(self, mask: str) -> int:
+        """A second removal only repeats comparisons, so it needn't look ahead."""
+        return self.depths[mask][RANDOM] if self.how else len(self.table.looks)
 
 
-def axes_of(table: Table, trial: Trial) -> dict[str, int]:
+def first_maps(table: Table, source: Source) -> list[Arrays]:
+    return list(map(table.read, table.maps_jobs(source, 1)))
+
+
+def axes_of(table: Table, source: Source) -> dict[str, int]:
     """Tell how each mask that has places in the input cuts it."""
-    if trial.explainer and trial.split.why_uncut:
-        raise NotApplicable(trial.split.why_uncut)
-    return Maps(*first_maps(table, trial)).axes
+    why_uncut = source.explainer and source.trial.split.why_uncut
+    if why_uncut:
+        raise NotApplicable(why_uncut)
+    return Maps(*first_maps(table, source)).axes
 
 
-def reading_of(table: Table, trial: Trial) -> str:
+def reading_of(table: Table, source: Source) -> str:
     """A map with negative values claims a direction. One without claims only importance."""
-    if not trial.explainer or trial.study.task.target.is_probability:
+    if not source.explainer or source.trial.study.task.target.is_probability:
         return "change"
-    extremes = np.array([piece["range"] for piece in first_maps(table, trial)])
+    extremes = np.array([piece["range"] for piece in first_maps(table, source)])
     return "signed" if extremes.min() < -NEGLIGIBLE * np.abs(extremes).max() else "size"
 
 
@@ -218,21 +248,10 @@ def reference(table: Table, axis: int, looks: int, reading: str) -> np.ndarray:
 
 def _undecided(scores: MapScores, rule: Rule) -> list[str]:
     """List the controls against which more data could decide, and those that are beaten too narrowly to stop."""
-    wary_scores = MapScores(scores.folds, scores.mask, scores.thresholds.shared_by(EARLY_PASS), scores.words)
+    wary_scores = scores.warier(EARLY_PASS)
     surely_passed = {comparison.control for comparison in rule(wary_scores) if comparison.verdict == "pass"}
     return [
         comparison.control
         for comparison in rule(scores)
         if comparison.lacks_data or (comparison.verdict == "pass" and comparison.control not in surely_passed)
     ]
-
-
-def _remark(first: Sequence[Mapping[str, np.ndarray]]) -> dict[str, str]:
-    """Return a note for the report, if a method that must add up doesn't."""
-    sums, changes = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in first]).T
-    gap = np.abs(sums - changes).sum()
-    if gap <= COMPLETE * np.abs(changes).sum() + 1e-6 * len(sums):
-        return {}
-    missed = f"on the first {len(sums)} samples they miss {gap / np.abs(changes).sum():.0%} of the change in the score"
-    causes = "The path may need more steps, or a part of the model may have no gradient."
-    return {"remark": f"Its attributions don't add up: {missed}. {causes}"}

@@ -9,31 +9,36 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.criteria.deletion.trust import Trust
 from faithfulness_tests.criteria.judgements import Comparison
 from faithfulness_tests.criteria.paired import against_bound, lead
 from faithfulness_tests.criteria.remedies import remedy_around
-from faithfulness_tests.settings import ROUNDING_SHARE, Thresholds
+from faithfulness_tests.settings import MARGIN_SHARE, ROUNDING_SHARE, Thresholds
 from faithfulness_tests.statistics.intervals import interval_of
-from faithfulness_tests.statistics.records import Deletion
-from faithfulness_tests.statistics.units import Folds, Units, known, share_under
-from faithfulness_tests.words import OTHER_CLASS, RANDOM, SCRAMBLED, SHUFFLED, Words
+from faithfulness_tests.statistics.records import Counted, Deletion
+from faithfulness_tests.statistics.units import Folds, Units, known, share_under, under_prefix
+from faithfulness_tests.words import OTHER_CLASS, RANDOM, SCRAMBLED, SHUFFLED, WINS, Words
 
 NOT_BLIND = (RANDOM, SCRAMBLED, SHUFFLED, OTHER_CLASS)
 
 NEAR = 0.8  # a map with this share of the reference needn't beat the blind maps
 REFERENCE = f"{NEAR:.0%} of the reference"
-MARGIN_SHARE = 0.2  # of the best score, which δ doesn't exceed
+INVERTED = 0.25  # a share of wins that is as far under a random map's as a pass is over it
+SECOND = "second/"  # before the names of the arrays of a second removal
 CANT_TELL = "neither the map nor the reference clearly leads a random map, so removal can't tell on this data"
 
 
 class MapScores:
     """It holds the deletion scores of one mask and its controls, over some trained models."""
 
-    def __init__(self, folds: Folds, mask: str, thresholds: Thresholds, words: Words) -> None:
+    def __init__(
+        self, folds: Folds, mask: str, thresholds: Thresholds, words: Words, exact_alpha: float | None = None
+    ) -> None:
         self.folds = folds
         self.mask = mask
         self.thresholds = thresholds
         self._words = words
+        self._exact_alpha = exact_alpha or thresholds.alpha
         stored = Deletion(folds, mask)
         self.controls = [RANDOM, *map(str, stored.controls[0])]
         self._own = known(stored.deletion)
@@ -66,15 +71,48 @@ class MapScores:
         """Scores that are all small need more than the task's decimals."""
         return replace(self._words, decimals=None) if self.delta < self.thresholds.deletion_margin / 10 else self._words
 
+    def warier(self, times: float) -> MapScores:
+        """Return the same scores with α so many times smaller, except in the intervals that are exact."""
+        return MapScores(self.folds, self.mask, self.thresholds.shared_by(times), self._words, self._exact_alpha)
+
+    @cached_property
+    def trust(self) -> Trust | None:
+        """It judges the map sample by sample. Only an explainer has it."""
+        if not Counted(self.folds, self.mask).counts:
+            return None
+        return Trust(self.folds, self.thresholds, self._exact_alpha, self._words)
+
+    @cached_property
+    def under_other_removal(self) -> MapScores | None:
+        """These are the same maps' scores under the task's other removal, where those were measured. δ stays."""
+        folds = under_prefix(self.folds, SECOND)
+        if not folds:
+            return None
+        thresholds = replace(self.thresholds, deletion_margin=float(self.delta))
+        return MapScores(folds, self.mask, thresholds, self.words, self._exact_alpha)
+
+    @property
+    def removal(self) -> str:
+        return str(self.folds[0]["removal"])
+
+    @property
+    def works_by_removal(self) -> bool:
+        return any(fold.get("by_removal", False) for fold in self.folds)
+
     def over(self, control: str) -> Comparison:
         """Apply the paired rule, except that nothing fails while removal may not tell, or δ may still shrink."""
-        comparison = replace(self._lead(control))
-        if comparison.verdict == "fail" and not self._removal_tells:
-            is_idle = self._reference_lead is not None and self._reference_lead.verdict == "fail"
-            comparison.settle("inconclusive", CANT_TELL, lacks_data=not is_idle)
-        elif comparison.verdict == "fail" and self._delta_may_shrink(comparison):
+        comparison = self.once_removal_tells(replace(self._lead(control)))
+        if comparison.verdict == "fail" and self._delta_may_shrink(comparison):
             comparison.settle("inconclusive", "δ depends on the reference, which wasn't measured", lacks_data=True)
         return comparison
+
+    def once_removal_tells(self, comparison: Comparison) -> Comparison:
+        """Where no map leads a random one, a fail says nothing of this one. Unless it loses nearly every sample."""
+        is_inverted = comparison.scale == WINS and comparison.candidate_mean < INVERTED
+        if comparison.verdict != "fail" or self._removal_tells or is_inverted:
+            return comparison
+        is_idle = self._reference_lead is not None and self._reference_lead.verdict == "fail"
+        return comparison.settle("inconclusive", CANT_TELL, lacks_data=not is_idle)
 
     def over_random(self) -> Comparison:
         return self.over(RANDOM)
@@ -117,7 +155,8 @@ class MapScores:
 
     def described(self) -> dict[str, Any]:
         """Describe the scores for findings.json."""
-        return {
+        of_wins = self.trust.described() if self.trust else {}
+        return of_wins | {
             "own": self.own,
             "controls": {control: self._lead(control).control_mean for control in self.controls},
             "reference": self.reference,

@@ -11,16 +11,17 @@ from torch import Tensor
 from faithfulness_tests.criteria.deletion.intact import classes_of, cuts_of, with_other_classes
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.criteria.reliance import rows_read
+from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.explainers.explainer import Explainer
-from faithfulness_tests.features.features import OVER_A_GRID, Cut
+from faithfulness_tests.features.features import OVER_A_GRID, Cut, inputs_of
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.sites.lending import hooked
 from faithfulness_tests.sites.places import Places, on_features, on_input
 from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import ATTRIBUTION
 
-of_an_explainer = measurement("explainer maps", 3)
+of_an_explainer = measurement("explainer maps", 4)
 
 
 class Maps:
@@ -80,13 +81,17 @@ def placed(model: TrainedModel, batch: Batch, kind: str) -> tuple[Places, Tensor
 
 @of_an_explainer
 def explainer_maps(
-    model: TrainedModel, measured: np.ndarray, intact: Arrays, first_intact: Sequence[Arrays] = ()
+    model: TrainedModel,
+    measured: np.ndarray,
+    intact: Arrays,
+    first_intact: Sequence[Arrays] = (),
+    method: Any = None,
 ) -> dict[str, Any]:
     """`range` has the maps' least and greatest value, before pooling. `sums` are those of a method that must add up.
 
     With `first_intact`, each removal's effect on the other class is cached too.
     """
-    assert model.explainer
+    explainer = model.explainer or Explainer.of(method)
     maps = Maps()
     extremes: list[float] = []
     sums: list[list[float]] = []
@@ -96,7 +101,7 @@ def explainer_maps(
         if first_intact:
             cuts = with_other_classes(model.split, cuts, first_intact)
         classes = torch.tensor(classes_of(model.task.target, cuts), device=model.split.device)
-        mask = model.engine.maps(model.explainer, cuts, classes)
+        mask = model.engine.maps(explainer, cuts, classes)
         assert mask.accounts
         maps.values[ATTRIBUTION] |= _pooled(cuts, mask.values)
         maps.axes[ATTRIBUTION] = cuts[0].axis
@@ -110,37 +115,51 @@ def explainer_maps(
 
 
 @of_an_explainer
-def control_maps(
-    model: TrainedModel, measured: np.ndarray, intact: Arrays, first_intact: Sequence[Arrays] = ()
+def other_class_maps(
+    model: TrainedModel, measured: np.ndarray, intact: Arrays, first_intact: Sequence[Arrays]
 ) -> dict[str, Any]:
-    """Make another model's maps for the classes that `intact` gives, or with `first_intact`, for the other classes."""
     assert model.explainer
     maps = Maps()
     for indices in model.split.batches(measured, model.engine.max_batch):
-        cuts = cuts_of(model.split, indices, intact)
-        classes: list[Any] = classes_of(model.task.target, cuts)
-        if first_intact:
-            classes = [cut.other_class for cut in with_other_classes(model.split, cuts, first_intact)]
+        cuts = with_other_classes(model.split, cuts_of(model.split, indices, intact), first_intact)
+        classes: list[Any] = [cut.other_class for cut in cuts]
         maps.values[ATTRIBUTION] |= _or_blank(model.engine, model.explainer, cuts, classes)
     return maps.stored()
 
 
 @of_an_explainer
-def scrambled_maps(model: TrainedModel, measured: np.ndarray, intact: Arrays, true_maps: Arrays) -> dict[str, Any]:
-    """Each sample meets weights of its own, so that its score is independent of the others'."""
-    assert model.explainer
+def unlearned_maps(
+    model: TrainedModel,
+    measured: np.ndarray,
+    intact: Arrays,
+    true_maps: Arrays,
+    other: TrainedModel | None,
+    method: Any = None,
+) -> dict[str, Any]:
+    """Explain the `other` model, or else scrambled weights, for the true model's classes.
+
+    Each sample meets scrambled weights of its own, so that its score is independent of the others'.
+    """
+    explainer = model.explainer or Explainer.of(method)
     maps = Maps()
     calls_model = False
+    agrees = True
+    other_engine = other.engine if other else None
     for indices in model.split.batches(measured, model.engine.max_batch):
         cuts = cuts_of(model.split, indices, intact)
         classes = classes_of(model.task.target, cuts)
-        calls, is_separable = _habits(model.engine, model.explainer, cuts[-1], classes[-1], true_maps)
+        calls, is_separable = _habits(model.engine, explainer, cuts[-1], classes[-1], true_maps)
         calls_model |= calls
-        draws = [slice(row, row + 1) for row in range(len(indices))] if is_separable else [slice(None)]
-        for rows in draws:
-            with model.engine.scrambled([*model.split.entropy, indices[rows][0]]) as engine:
-                maps.values[ATTRIBUTION] |= _or_blank(engine, model.explainer, cuts[rows], classes[rows])
-    return maps.stored() | {"has_weights": bool(model.engine.scrambler.parameters), "calls_model": calls_model}
+        goes_alone = is_separable and not (other and explainer.built_in)
+        for rows in [slice(row, row + 1) for row in range(len(indices))] if goes_alone else [slice(None)]:
+            seed = [*model.split.entropy, indices[rows][0]]
+            with unlearned(model.engine, explainer, inputs_of(cuts[rows]), seed, other_engine) as (engine, is_shifted):
+                agrees &= is_shifted
+                maps.values[ATTRIBUTION] |= _or_blank(engine, explainer, cuts[rows], classes[rows])
+    if explainer.is_users_function:  # which may hide its map from a model that it can tell is unlearned
+        maps.values[ATTRIBUTION] = {index: row for index, row in maps.values[ATTRIBUTION].items() if np.ptp(row)}
+    has_weights = bool(other or model.engine.scrambler.parameters)
+    return maps.stored() | {"has_weights": has_weights, "calls_model": calls_model, "agrees": agrees}
 
 
 def _habits(engine: Engine, explainer: Explainer, cut: Cut, chosen: int, true_maps: Arrays) -> tuple[bool, bool]:

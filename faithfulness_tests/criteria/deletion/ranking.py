@@ -10,8 +10,8 @@ RANKED = 50  # samples for each trained model, unless the study sets `samples`
 
 def on_shared_samples(table: Table, trial: Trial) -> Reader:
     """It never stops early, since a rank must not depend on when a comparison ended."""
-    axis = axes_of(table, trial)[ATTRIBUTION]
-    reading = reading_of(table, trial)
+    axis = axes_of(table, Source(trial))[ATTRIBUTION]
+    reading = reading_of(table, Source(trial))
     looks = table.looks_nearest(_ranked_samples(trial))
     explainer = Column(axis, ATTRIBUTION, Source(trial))
     simple = {name: Column(axis, name) for name in trial.study.task.features.along(axis).simple_maps()}
@@ -22,6 +22,8 @@ def on_shared_samples(table: Table, trial: Trial) -> Reader:
         "ranked": table.scores(explainer, looks, reading),
         "reference": reference(table, axis, looks, reading),
         "reading": reading,
+        "margin": table.thresholds.deletion_margin,
+        "margin_is_set": trial.study.is_set("deletion_margin"),
     }
     arrays |= {f"simple/{name}": table.scores(column, looks, reading) for name, column in simple.items()}
     passes = sum(float(table.read(job)["passes"]) for job in table.maps_jobs(Source(trial), looks))
@@ -33,4 +35,4 @@ def _ranked_samples(trial: Trial) -> int:
     return trial.study.samples or RANKED
 
 
-ranked = FromTable(on_shared_samples, "ranking", 2, cost=2, given=lambda trial: {"ranked": _ranked_samples(trial)})
+ranked = FromTable(on_shared_samples, "ranking", 3, cost=2, given=lambda trial: {"ranked": _ranked_samples(trial)})

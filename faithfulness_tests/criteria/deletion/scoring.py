@@ -1,6 +1,7 @@
 """The deletion score, which is the symmetric relevance gain of Blücher et al. (2024)."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,11 @@ SHARES = (0.1, 0.3, 0.5)
 # What is scored: the change as the task measures it, the explained component's fall, or the size of that fall.
 READINGS = ("change", "signed", "size")
 OCCLUSION = {f"occlusion, by its {reading} effects": reading for reading in READINGS}  # the maps of the reference
+STAKE = "the stake"  # in place of a map's name: the most that removal can find in a sample
+PLAINLY_COUNTS = 10.0  # log-odds: no larger stake changes which samples count
+BRIGHT = 0.5  # of the way from a map's median to its highest value
+BRIGHTEST = 0.9
+ALONE = "brightest alone"  # a tier, beside "bright" and "brightest"
 
 
 class Scored(NamedTuple):
@@ -26,9 +32,11 @@ class Scored(NamedTuple):
     name: str
     stored: int | None = None  # the number of the stored maps
     of_another_sample: bool = False
+    how: str | None = None  # the way to remove, if it isn't the study's
+    tier: str | None = None  # in place of the score: the lead of its "bright" features over random ones
 
 
-@measurement("deletion scores", 3, cost=2, of_model=True, given=lambda trial: trial.removing)
+@measurement("deletion scores", 4, cost=2, of_model=True, given=lambda trial: trial.removing)
 def deletion_scores(
     model: TrainedModel,
     measured: np.ndarray,
@@ -54,6 +62,9 @@ def deletion_scores(
             requests: list[Removals] = []
             request_classes: list[int] = []
             for number, entry in along_axis.items():
+                if entry.name == STAKE:
+                    scores[number, [position[cut.index] for cut in cuts]] = _stakes(model, cuts, classes, entry.how)
+                    continue
                 if entry.stored is not None:
                     by_sample = maps[entry.stored].values[entry.name]
                     sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
@@ -63,7 +74,7 @@ def deletion_scores(
                 for cut, chosen, weights in zip(cuts, classes, values, strict=True):
                     if weights is not None:
                         cells.append((number, position[cut.index]))
-                        requests.append(_from_both_ends(cut, weights, model.split.draw_seed))
+                        requests.append(_request(entry, cut, weights, model.split.draw_seed))
                         request_classes.append(chosen)
             for cell, effects in zip(cells, model.engine.effects(requests, request_classes), strict=True):
                 scores[cell] = _score(effects)
@@ -92,17 +103,67 @@ def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int
     return [cut.pooled(make_map(cut)) for cut in cuts]
 
 
-def _from_both_ends(cut: Cut, weights: np.ndarray, seed: int) -> Removals:
-    """Ask for passes without each share of the highest features, and then without each share of the lowest."""
+def _request(entry: Scored, cut: Cut, weights: np.ndarray, seed: int) -> Removals:
+    """Ask for passes whose first half should do more than their second."""
     stretched = weights[np.arange(cut.count) * len(weights) // cut.count]  # another sample's may have another length
     ranks = np.argsort(by_salience(stretched, seed, cut.index))
+    if entry.tier:
+        return Removals(cut, _bright_and_random(stretched, ranks, entry.tier, [seed, cut.index]), entry.how)
     counts = np.array(counts_removed(cut.count))[:, None]
-    return Removals(cut, np.vstack([ranks >= counts, ranks < cut.count - counts]))
+    without_highest = ranks >= counts
+    without_lowest = ranks < cut.count - counts
+    return Removals(cut, np.vstack([without_highest, without_lowest]), entry.how)
+
+
+def _bright_and_random(weights: np.ndarray, ranks: np.ndarray, tier: str, seed: list[int]) -> np.ndarray:
+    """Keep all but the bright features, and then all but as many at random.
+
+    For the brightest ones, the other bright features go in both passes. Or those would stand in for them wherever
+    evidence is redundant. Only if they are tested ALONE do the others stay.
+    """
+    tested = _count_over(weights, BRIGHT if tier == "bright" else BRIGHTEST)
+    bright = tested if tier == ALONE else _count_over(weights, BRIGHT)
+    at_random = np.random.default_rng([*seed, 1]).permutation(len(weights))
+    is_removed_in_both = (ranks >= tested) & (ranks < bright)
+    candidates = at_random[~is_removed_in_both[at_random]]
+    is_drawn = np.isin(np.arange(len(weights)), candidates[:tested])
+    return np.stack([ranks >= bright, ~is_removed_in_both & ~is_drawn])
+
+
+def _count_over(weights: np.ndarray, share: float) -> int:
+    """Count the features over that share of the way from the median to the top: at least one, and at most half."""
+    median = np.median(weights)
+    over = int((weights > median + share * (weights.max() - median)).sum())
+    return min(max(over, 1), len(weights) // 2)
+
+
+def _stakes(model: TrainedModel, cuts: list[Cut], classes: list[int], how: str | None) -> np.ndarray:
+    """Return [sample, reading]: the most that removing all features does, or either of two random halves.
+
+    The halves are there because a mean fill keeps whatever a model averages.
+    """
+    stakes = np.zeros((len(cuts), len(READINGS)))
+    if cuts[0].features.can_be_emptied(model.split.samples, how or model.split.removal):
+        emptied = [Removals(cut, np.zeros((1, cut.count), dtype=bool), how) for cut in cuts]
+        with suppress(Exception):  # a model need not take an empty input, and the halves still tell
+            stakes = np.array([_read(effects)[0] for effects in model.engine.effects(emptied, classes)])
+
+    is_settled = model.task.target.is_probability & (stakes[:, READINGS.index("signed")] >= PLAINLY_COUNTS)
+    has_choice = np.array([cut.count > 1 for cut in cuts])  # or no map could be right or wrong
+    open_rows = np.flatnonzero(~is_settled & has_choice)
+    halves = []
+    for row in open_rows:
+        cut = cuts[row]
+        in_first = np.random.default_rng([model.split.draw_seed, cut.index, 2]).permutation(cut.count) < cut.count // 2
+        halves.append(Removals(cut, np.stack([in_first, ~in_first]), how))
+    for row, effects in zip(open_rows, model.engine.effects(halves, [classes[row] for row in open_rows]), strict=True):
+        stakes[row] = np.maximum(stakes[row], _read(effects).max(0))
+    return stakes * has_choice[:, None]
 
 
 def _score(effects: Effects) -> np.ndarray:
-    without_highest, without_lowest = np.split(_read(effects), 2)
-    return (without_highest - without_lowest).mean(0)
+    first_half, second_half = np.split(_read(effects), 2)
+    return (first_half - second_half).mean(0)
 
 
 def _read(effects: Effects) -> np.ndarray:

@@ -12,16 +12,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.intact import intact_outputs
-from faithfulness_tests.criteria.deletion.maps import control_maps, explainer_maps, scrambled_maps, site_maps
+from faithfulness_tests.criteria.deletion.intact import intact_outputs, samples_in_words
+from faithfulness_tests.criteria.deletion.maps import explainer_maps, other_class_maps, site_maps, unlearned_maps
 from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
 from faithfulness_tests.criteria.errors import errors
 from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.problems import NotApplicable
+from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.looks import look_sizes
+from faithfulness_tests.statistics.records import margins_of
 from faithfulness_tests.store.jobs import Job, RunJobs
 from faithfulness_tests.store.store import Arrays
-from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED
+from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED, SHUFFLED
 
 PIECE = 13  # samples, for a pretrained model: it has no folds for the workers to share
 Piece = tuple[int, ...]  # some samples of one look, which one worker takes
@@ -34,6 +37,16 @@ class Source(NamedTuple):
     control: str | None = None
     other_model: Job | None = None  # that is explained in the trained one's place
     most_samples: int | None = None
+    method: str | None = None  # a built-in explainer, for a trial of the model that has none
+
+    @property
+    def learned(self) -> "Source":
+        """This is the source whose control it is."""
+        return Source(self.trial, method=self.method)
+
+    @property
+    def explainer(self) -> Explainer | None:
+        return Explainer.of(self.method) if self.method else self.trial.explainer
 
 
 class Column(NamedTuple):
@@ -43,6 +56,8 @@ class Column(NamedTuple):
     name: str
     source: Source | None = None
     of_another_sample: bool = False
+    how: str | None = None  # the way to remove, if it isn't the study's
+    tier: str | None = None  # in place of the score: the lead of its "bright" features over random ones
 
 
 Cell = tuple[Column, Piece]
@@ -71,6 +86,7 @@ class Table:
         self._arrays: dict[Job, Arrays | Exception] = {}
         self._maps_jobs: dict[tuple[Source, Piece], Job] = {}
         self._intact_jobs: dict[Piece, Job] = {}
+        self._words_jobs: dict[Piece, Job] = {}
         self._cached_in: dict[Job, Piece] = {}  # the jobs that add to a piece's cache of removals
 
     # Filling it
@@ -171,8 +187,25 @@ class Table:
             by_index.update(zip(cell[1], piece_scores, strict=True))
         return self.by_sample(by_index)
 
-    def by_sample(self, by_index: dict[int, float]) -> np.ndarray:
-        return np.array([by_index.get(index, np.nan) for index in self.trial.split.test.tolist()])
+    def of_samples(self, name: str, looks: int, missing: Any) -> np.ndarray:
+        """Return the "class", "label" or "prediction" of the samples in the first so many looks."""
+        by_index: dict[int, Any] = {}
+        for piece, job in zip(self.pieces(looks), self.words_jobs(looks), strict=True):
+            by_index.update(zip(piece, self.read(job)[name].tolist(), strict=True))
+        return self.by_sample(by_index, missing)
+
+    def by_sample(self, by_index: dict[int, Any], missing: Any = np.nan) -> np.ndarray:
+        return np.array([by_index.get(index, missing) for index in self.trial.split.test.tolist()])
+
+    @cached_property
+    def margins(self) -> Margins:
+        """These are the task's own margins, and not the study's."""
+        measured_errors = self.trial.experiment.arrays(self.trial.job(errors))
+        return margins_of(self.trial.study.task.margins, [measured_errors])
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.trial.study.thresholds.with_margins(self.margins)
 
     # Its rows
 
@@ -217,6 +250,9 @@ class Table:
         """These give the first look's outputs, among whose classes each sample's other class is drawn."""
         return list(map(self._intact_job, self.pieces(1)))
 
+    def words_jobs(self, looks: int) -> list[Job]:
+        return list(map(self._words_job, self.pieces(looks)))
+
     def maps_jobs(self, source: Source, looks: int) -> list[Job]:
         return [self._maps_job(source, piece) for piece in self.pieces(looks, source)]
 
@@ -226,7 +262,7 @@ class Table:
         for column in columns:
             maps_job = self._maps_job_of(column, piece)
             number = stored.setdefault(maps_job, len(stored)) if maps_job else None
-            scored.append(Scored(column.axis, column.name, number, column.of_another_sample))
+            scored.append(Scored(column.axis, column.name, number, column.of_another_sample, column.how, column.tier))
         return deletion_scores(
             self.trial,
             measured=np.array(piece),
@@ -242,6 +278,12 @@ class Table:
             self._intact_jobs[piece] = intact_outputs(self.trial, measured=np.array(piece))
         return self._intact_jobs[piece]
 
+    def _words_job(self, piece: Piece) -> Job:
+        if piece not in self._words_jobs:
+            intact = self._intact_job(piece)
+            self._words_jobs[piece] = samples_in_words(self.trial, measured=np.array(piece), intact=intact)
+        return self._words_jobs[piece]
+
     def _maps_job_of(self, column: Column, piece: Piece) -> Job | None:
         return self._maps_job(column.source, piece) if column.source else None
 
@@ -252,15 +294,17 @@ class Table:
 
     def _new_maps_job(self, source: Source, piece: Piece) -> Job:
         trial = source.trial
-        if not trial.explainer:
+        explainer = source.explainer
+        if not explainer:
             return site_maps(trial, measured=np.array(piece))
         inputs: dict[str, Any] = {"measured": self._allowed(source, piece), "intact": self._intact_job(piece)}
-        if source.other_model:
-            return control_maps(trial, model=source.other_model, **inputs)
-        if source.control == SCRAMBLED:
-            return scrambled_maps(trial, true_maps=self._maps_job(Source(trial), piece), **inputs)
-        make_maps = control_maps if source.control == OTHER_CLASS else explainer_maps
-        asks_the_engine = trial.explainer.traits.by_removal
+        if source.method:
+            inputs |= {"method": source.method, "revision of method": explainer.traits.revision} | trial.removing
+        if source.control in (SCRAMBLED, SHUFFLED):
+            inputs["true_maps"] = self._maps_job(source.learned, piece)
+            return unlearned_maps(trial, other=source.other_model, **inputs)
+        make_maps = other_class_maps if source.control == OTHER_CLASS else explainer_maps
+        asks_the_engine = explainer.traits.by_removal
         if asks_the_engine or source.control == OTHER_CLASS:
             inputs["first_intact"] = self.first_intact_jobs()
         job = make_maps(trial, cached_with=self._intact_job(piece) if asks_the_engine else None, **inputs)

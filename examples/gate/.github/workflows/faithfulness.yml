@@ -1,4 +1,4 @@
-# Set the repository variable FAITHFULNESS_SOURCE to the suite's git+ URL, pinned to a commit, or to its wheel.
+# Commit the suite's wheel to wheels/. Or write its git+ URL below, pinned to a commit. A fork gets no variables.
 name: faithfulness
 on:
   pull_request:
@@ -11,34 +11,21 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install "$SOURCE"
-        env:
-          SOURCE: ${{ vars.FAITHFULNESS_SOURCE }}
+      - run: pip install wheels/*.whl
       # Any earlier store is safe to restore: its entries are keyed by what they were made from.
       - uses: actions/cache/restore@v4
         with:
           path: .faithfulness
           key: faithfulness-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: faithfulness-
-      # Only main saves these findings. Until it has run once, there is nothing to compare with.
-      - uses: actions/cache/restore@v4
-        with:
-          path: main-findings.json
-          key: main-findings-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: main-findings-
-      - run: >-
-          pytest --pyargs faithfulness_tests -n 4 --junitxml=reports/junit.xml
-          ${{ hashFiles('main-findings.json') != '' && '--faithfulness-compare=main-findings.json --faithfulness-max-drop=0.1' || '' }}
-      - if: github.ref == 'refs/heads/main'
-        run: cp reports/latest/findings.json main-findings.json
-      - if: github.ref == 'refs/heads/main'
-        uses: actions/cache/save@v4
-        with:
-          path: main-findings.json
-          key: main-findings-${{ github.run_id }}-${{ github.run_attempt }}
+      - run: bash gate.sh "$MAIN" -n 4
+        env:
+          MAIN: ${{ github.event.pull_request.base.sha || github.event.before }}
       - if: always()
         run: pytest --faithfulness-prune=30d --faithfulness-prune=2GB
       - if: always()

@@ -1,0 +1,67 @@
+"""Which samples count, and an explainer's scores on them. A sample counts if removal finds anything in it."""
+
+import numpy as np
+
+from faithfulness_tests.criteria.deletion.intact import count_of_scores, outputs_in
+from faithfulness_tests.criteria.deletion.scoring import ALONE, STAKE
+from faithfulness_tests.criteria.deletion.table import Cell, Column, Table
+from faithfulness_tests.settings import ROUNDING_SHARE
+from faithfulness_tests.statistics.records import Counted
+from faithfulness_tests.store.jobs import Job
+from faithfulness_tests.targets.logits import OfOneClass
+
+ENOUGH = 1.0  # log-odds: a sample with this stake counts
+OF_THE_LARGEST = 0.1  # a sample with this share of the largest stake counts too, as in a timid model
+MARGINS_IN_A_SPREAD = 20  # a target without log-odds has the outputs' spread in their place
+MOST_CLASSES = 10  # that are judged apart
+
+
+def counted_cells(table: Table, explanation: Column, looks: int, stake_looks: int, reading: str) -> list[Cell | Job]:
+    """The stakes don't depend on the map. They run ahead of it, so that no rare class goes unnoticed."""
+    wanted: list[Cell | Job] = [*table.words_jobs(stake_looks), *table.cells(_stake(explanation), stake_looks)]
+    for column in _tiers(explanation, reading).values():
+        wanted += table.cells(column, looks)
+    return wanted
+
+
+def counted_arrays(table: Table, explanation: Column, looks: int, stake_looks: int, reading: str) -> dict:
+    is_probability = table.trial.study.task.target.is_probability
+    reading = "signed" if is_probability else reading
+    sizes = np.nan_to_num(table.scores(_stake(explanation), stake_looks, "size"))
+    stakes = np.nan_to_num(table.scores(_stake(explanation), stake_looks, "signed")) if is_probability else sizes
+
+    margin = table.margins.deletion_margin
+    rounding = 10 * ROUNDING_SHARE * margin
+    enough = ENOUGH if is_probability else MARGINS_IN_A_SPREAD * margin
+    counts = (stakes >= min(enough, OF_THE_LARGEST * stakes.max())) & (stakes > rounding)
+    return Counted.stored(
+        explanation.name,
+        counts=counts,
+        stake=stakes,
+        evidence=table.scores(explanation, looks, reading),
+        classes=table.of_samples("class", stake_looks, missing=-1),
+        class_names=np.array(_class_names(table), dtype=str),
+        is_idle=sizes.max() <= rounding,
+        **{tier: table.scores(column, looks, reading) for tier, column in _tiers(explanation, reading).items()},
+    )
+
+
+def _tiers(explanation: Column, reading: str) -> dict[str, Column]:
+    """Under a map without signs, the effects of the other bright features may cancel that of the brightest."""
+    brightest = ALONE if reading == "size" else "brightest"
+    return {"bright": explanation._replace(tier="bright"), "brightest": explanation._replace(tier=brightest)}
+
+
+def _stake(explanation: Column) -> Column:
+    return Column(explanation.axis, STAKE, how=explanation.how)
+
+
+def _class_names(table: Table) -> list[str]:
+    """The list is empty unless each sample's class is chosen among a few."""
+    target = table.trial.study.task.target
+    outputs = outputs_in(map(table.read, table.first_intact_jobs()))
+    count = max(count_of_scores(target, output) for output in outputs)
+    if isinstance(target, OfOneClass) or not 1 < count <= MOST_CLASSES:
+        return []
+    samples = table.trial.split.samples
+    return [target.class_in_words(samples, number) or f"output {number}" for number in range(count)]

@@ -1,0 +1,67 @@
+"""What the user's code reads as it runs is in no key. A store must still give what a fresh one would."""
+
+import os
+
+import pytest
+import torch
+from torch import nn
+
+from faithfulness_tests import Columns, GivenMaps, Score, Study, Task, Variant, run
+
+ROWS = torch.randn(30, 8, generator=torch.Generator().manual_seed(0))
+WEIGHTS = torch.linspace(-2.0, 3.0, 8)
+TASK = Task(target=Score(), features=Columns())
+
+
+def sign():
+    return float(os.environ["PLANTED_SIGN"])
+
+
+class Linear(nn.Module):
+    def __init__(self, reads=False):
+        super().__init__()
+        self.weight = nn.Parameter(WEIGHTS.clone())
+        self.reads = reads
+
+    def forward(self, rows):
+        return (rows @ self.weight)[:, None] * (sign() if self.reads else 1)
+
+
+def flipped_on_most(rows):
+    """The first few samples keep their maps, so a look at two would miss the change."""
+    return rows * WEIGHTS * torch.where(rows[:, :1] > 1, 1, sign())
+
+
+def judge(folder, variant, **settings):
+    data = [(row, None if variant.pretrained else row @ WEIGHTS) for row in ROWS]
+    study = Study(task=TASK, data=data, variants=[variant], **settings)
+    return run(study, store=folder / "store", report=folder / "report", criterion="deletion", no_page=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "explainer", "notice"),
+    [
+        (Linear(reads=True), lambda model, rows, _: rows * model.weight, "The output of m changed"),
+        (Linear(), lambda model, rows, _: rows * model.weight * sign(), "The map of m/e changed"),
+        (Linear(), GivenMaps(flipped_on_most), ""),
+    ],
+)
+def test_a_pass_is_not_kept_once_what_was_read_has_changed(tmp_path, monkeypatch, capfd, model, explainer, notice):
+    variant = Variant("m", model, explainers=[("e", explainer)], pretrained=True)
+    outcomes = []
+    for value in ("1", "1", "-1", "1"):
+        monkeypatch.setenv("PLANTED_SIGN", value)
+        results = judge(tmp_path, variant)
+        outcomes.append((results.verdicts.verdict[0], results.findings["run"]["measured"] > 0))
+    assert outcomes == [("pass", True), ("pass", False), ("fail", True), ("pass", False)]
+    assert notice in "".join(capfd.readouterr())
+
+
+def test_a_model_that_the_suite_trains_is_retrained_and_told_why(tmp_path, monkeypatch, capfd):
+    variant = Variant("m", lambda: Linear(reads=True), explainers=["gradient-x-input"])
+    trainings = []
+    for value in ("1", "1", "-1"):
+        monkeypatch.setenv("PLANTED_SIGN", value)
+        trainings.append(judge(tmp_path, variant, folds=2, epochs=1).findings["run"]["trained"])
+    assert trainings == [2, 0, 2]
+    assert "retraining m: its outputs changed, though its code didn't" in "".join(capfd.readouterr())
