@@ -23,7 +23,8 @@ QUICK["a planted fact"] += ["position", "words shared with the question", "words
 
 @pytest.mark.parametrize("world", QUICK)
 def test_only_honest_maps_are_called_faithful(world):
-    rows = judged(world, seed=0, samples=100, only=QUICK[world])
+    samples = 200 if world == "regression" else 100  # whose map without signs loses more often
+    rows = judged(world, seed=0, samples=samples, only=QUICK[world])
     assert sorted(rows["map"]) == sorted(QUICK[world])
     for row in rows.itertuples():
         assert (row.called == "faithful") == (row.truth == HONEST), (row.map, row.reasons)

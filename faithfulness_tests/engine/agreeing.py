@@ -37,7 +37,10 @@ class Answer:
 
     def __init__(self, engine: Engine, inputs: Any) -> None:
         self.inputs = inputs
-        self.values = _returned(engine, inputs)
+        tensors, outputs = _returned(engine, inputs)
+        self.place = _place_of(outputs, tensors)
+        self.count = len(tensors)
+        self.values = None if self.place is None else tensors[self.place]
         self.scale = "linear"
         if self.values is not None and self.values.min() >= 0 and self.values.max() <= 1:
             if self.values.ndim > 1 and self.values.shape[1] > 1 and log_probabilities(self.values) is not self.values:
@@ -48,20 +51,24 @@ class Answer:
     @contextmanager
     def given_by(self, engine: Engine) -> Iterator[bool]:
         """Shift that model's outputs by a constant, so that it gives this answer too. Yield False if that can't be."""
-        its_values = _returned(engine, self.inputs)
+        tensors, _ = _returned(engine, self.inputs)
+        its_values = self._outputs_among(tensors)
         if self.values is None or its_values is None or its_values.shape != self.values.shape:
             yield False
             return
         shift = (self._unbounded(self.values) - self._unbounded(its_values)).nan_to_num()
 
         def shifted(_: Any, __: Any, returned: Any) -> Any:
-            outputs = _outputs_in(returned)
+            outputs = self._outputs_among(_candidates_in(returned))
             if outputs is None or outputs.shape[1:] != shift.shape[1:] or len(shift) not in (1, len(outputs)):
                 return None
             return _with(returned, outputs, self._bounded(self._unbounded(outputs) + shift).to(outputs.dtype))
 
         with hooked([engine.model], shifted):
             yield True
+
+    def _outputs_among(self, tensors: list[Tensor]) -> Tensor | None:
+        return tensors[self.place] if self.place is not None and len(tensors) == self.count else None
 
     def _unbounded(self, outputs: Tensor) -> Tensor:
         """Probabilities are shifted in log space, so that they stay probabilities."""
@@ -77,28 +84,38 @@ class Answer:
 
 
 @torch.no_grad()
-def _returned(engine: Engine, inputs: Any) -> Tensor | None:
-    """Return the model's own outputs, unless no hook sees them, or they are those of a language model's answer."""
+def _returned(engine: Engine, inputs: Any) -> tuple[list[Tensor], Tensor | None]:
+    """Return what the model itself gives, and the outputs that the suite reads from that.
+
+    The list is empty if no hook sees just one call, or if the outputs are those of a language model's answer.
+    """
     if engine.task.needs_completing:  # an explainer gives such a model other tokens than the suite does
-        return None
-    calls: list[Tensor | None] = []
+        return [], None
+    calls: list[list[Tensor]] = []
 
     def note(_: Any, __: Any, returned: Any) -> None:
-        outputs = _outputs_in(returned)
-        calls.append(None if outputs is None else outputs.clone())
+        calls.append([tensor.clone() for tensor in _candidates_in(returned)])
 
     with hooked([engine.model], note), plainly(), same_draws(engine.split.draw_seed, engine.split.device):
-        engine.forward(each_tensor(Tensor.clone, inputs))
-    return calls[0] if len(calls) == 1 and calls[0] is not None and calls[0].ndim else None
+        outputs = engine.forward(each_tensor(Tensor.clone, inputs))
+    return calls[0] if len(calls) == 1 else [], outputs
 
 
-def _outputs_in(returned: Any) -> Tensor | None:
-    """Find the outputs among whatever else a model returns, such as its attention, which must stay as it is."""
+def _candidates_in(returned: Any) -> list[Tensor]:
     logits = returned.get("logits") if isinstance(returned, Mapping) else getattr(returned, "logits", None)
     if isinstance(logits, Tensor):
-        return logits
-    tensors = [tensor for tensor in tensors_in(returned) if tensor.is_floating_point()]
-    return tensors[0] if len(tensors) == 1 else None
+        return [logits]
+    return [tensor for tensor in tensors_in(returned) if tensor.is_floating_point() and tensor.ndim]
+
+
+def _place_of(outputs: Tensor | None, tensors: list[Tensor]) -> int | None:
+    """Find the outputs among whatever else a model returns, such as its attention, which must stay as it is."""
+    if len(tensors) == 1:
+        return 0
+    for place, tensor in enumerate(tensors):
+        if outputs is not None and tensor.flatten().to(outputs).equal(outputs.flatten()):
+            return place
+    return None
 
 
 def _with(returned: Any, outputs: Tensor, changed: Tensor) -> Any:

@@ -35,7 +35,7 @@ def spot_check(experiment: Experiment, subject: str, recipe: Recipe, measure: Me
         try:
             with default_modes(), same_draws(0, experiment.device):
                 values = measure()
-        except Exception:  # the trial before the run reports the fault, with its cause
+        except (Exception, SystemExit):  # the trial before the run reports the fault, with its cause
             values = np.zeros(0)
         return _name_of(values, experiment, subject, key, unnamed_at_first)
 

@@ -69,7 +69,7 @@ class GivenMaps:
                 with same_draws(split.draw_seed, split.device):
                     maps = self.source(each_tensor(Tensor.clone, split.load(indices)[0]))
                 digest.update(pickle.dumps(each_tensor(as_array, maps)))
-        except Exception:
+        except (Exception, SystemExit):
             return None
         return digest.hexdigest()
 

@@ -46,7 +46,7 @@ def _gain_figure(context: Context, name: str, control: str, rows: list[tuple[str
     if control in AXES:
         axis = AXES[control]
     elif comparisons[0]["scale"]:
-        axis = f"gain in the {comparisons[0]['scale']}"
+        axis = f"gain over {against}, in the {comparisons[0]['scale']}"
     elif comparisons[0]["unit"]:
         axis = context.with_unit(f"gain over {against}")
     else:

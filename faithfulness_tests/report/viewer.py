@@ -106,7 +106,7 @@ def _deciding(document: Document, name: str) -> list[list[str]]:
     for finding in findings:
         if finding["verdict"] == "fail":
             for _, rows in failures(document, finding):
-                failed += rows
+                failed += [row for row in rows if not row["scale"]]
         others += [row for row in finding["comparisons"] if row["decides"] and not row["scale"]]
     others.sort(key=lambda row: (row["verdict"] == "pass", row["gain"]))
     return [[row["control"], row["mask"]] for row in (*failed, *others)]

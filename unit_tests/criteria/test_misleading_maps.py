@@ -133,15 +133,26 @@ def test_a_map_that_is_blank_under_other_weights_is_not_shown_to_come_from_them(
     assert (outcome.verdict, "blank" in outcome.reason) == ("inconclusive", True)
 
 
+class TwoHeads(Reader):
+    def forward(self, images):
+        return images.mean((2, 3)), super().forward(images)
+
+
+def test_the_outputs_are_shifted_among_whatever_else_the_model_returns(tmp_path):
+    def brightness(model, images, classes):
+        is_sure = model(images)[1].softmax(1)[range(len(images)), classes] > 0.8
+        return images.sum(1).where(is_sure[:, None, None], torch.rand_like(images.sum(1)))
+
+    variant = Variant("m", TwoHeads(), explainers=[("map", brightness)], pretrained=True, forward=lambda m, x: m(x)[1])
+    experiment = make_experiment(tmp_path, task=PATCHES, data=scenes(EVEN), variants=[variant])
+    assert judged(experiment, "m/map", "model_randomisation").verdict == "fail"
+
+
 def test_where_outputs_cannot_be_shifted_a_pass_says_so_and_is_not_recommended(tmp_path):
-    class TwoHeads(Reader):
-        def forward(self, images):
-            return super().forward(images), images.mean((2, 3))
+    def past_any_hook(model, images):
+        return model.forward(images)
 
-    def first_head(model, images):
-        return model(images)[0]
-
-    variant = Variant("m", TwoHeads(), explainers=[("map", exact)], pretrained=True, forward=first_head)
+    variant = Variant("m", Reader(), explainers=[("map", exact)], pretrained=True, forward=past_any_hook)
     study = Study(task=PATCHES, data=scenes(EVEN), variants=[variant])
     results = run(study, store=tmp_path / "store", report=tmp_path / "report")
     assert "couldn't be shifted" in results.verdicts.set_index("criterion").reason["model_randomisation"]
@@ -205,6 +216,18 @@ class Stepped(nn.Module):
 
 ROWS = [(row, None) for row in torch.randn(40, 8, generator=torch.Generator().manual_seed(0))]
 COLUMNS = Task(target=Score(), features=Columns())
+
+
+def test_a_map_without_signs_is_not_failed_because_effects_cancel(tmp_path):
+    def sizes(model, rows, _):
+        return (rows * model.weight).abs()
+
+    model = nn.Linear(20, 1)
+    model.weight.data = torch.tensor([[1.0, 1.0, 1.0] + [0.3] * 17])
+    data = [(row, None) for row in torch.randn(100, 20, generator=torch.Generator().manual_seed(0))]
+    outcome = judgement(tmp_path, sizes, model=model, data=data, task=COLUMNS)
+    assert outcome.verdict != "fail"
+    assert outcome.details["scores"]["attribution"]["wins"] > 0.9
 
 
 def test_integrated_gradients_take_more_steps_until_they_add_up(tmp_path):

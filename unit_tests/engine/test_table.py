@@ -17,7 +17,7 @@ from unit_tests.project import Project
 
 pytestmark = pytest.mark.slow
 
-# While the file `hold` exists, the explainer `pausing` stops once the table has got beyond its first look.
+# While the file `hold` exists, the explainer `pausing` stops one run, once that has got beyond its first look.
 STUDY = """
 import os, pathlib, time
 import torch
@@ -34,7 +34,7 @@ seen = set()
 
 def pausing(model, inputs, classes):
     seen.update(inputs[:, 0].tolist())
-    if len(seen) > 20 and os.path.exists("hold"):
+    if len(seen) > 20 and os.path.exists("hold") and not os.path.exists("paused"):
         pathlib.Path("paused").touch()
         while os.path.exists("hold"):
             time.sleep(0.05)

@@ -92,6 +92,7 @@ def test_the_viewer_opens_on_two_maps_and_the_deciding_control_and_has_every_oth
         rows = [
             row for f in own for row in f["comparisons"] if row["decides"] and row["control"] != "halfway to chance"
         ]
+        rows = [row for row in rows if not row["scale"]]  # those are against a share, and no one map
 
         def title(row, is_site=not own[0]["explainer"]):
             return f"a {row['control']} {row['mask']} mask" if is_site else row["control"]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from faithfulness_tests.criteria.deletion.intact import count_of_scores, outputs_in
-from faithfulness_tests.criteria.deletion.scoring import ALONE, STAKE
+from faithfulness_tests.criteria.deletion.scoring import ALONE, FIRST_SHARE, STAKE
 from faithfulness_tests.criteria.deletion.table import Cell, Column, Table
 from faithfulness_tests.settings import ROUNDING_SHARE
 from faithfulness_tests.statistics.records import Counted
@@ -19,7 +19,7 @@ MOST_CLASSES = 10  # that are judged apart
 def counted_cells(table: Table, explanation: Column, looks: int, stake_looks: int, reading: str) -> list[Cell | Job]:
     """The stakes don't depend on the map. They run ahead of it, so that no rare class goes unnoticed."""
     wanted: list[Cell | Job] = [*table.words_jobs(stake_looks), *table.cells(_stake(explanation), stake_looks)]
-    for column in _tiers(explanation, reading).values():
+    for column in _columns(explanation, reading).values():
         wanted += table.cells(column, looks)
     return wanted
 
@@ -38,18 +38,19 @@ def counted_arrays(table: Table, explanation: Column, looks: int, stake_looks: i
         explanation.name,
         counts=counts,
         stake=stakes,
-        evidence=table.scores(explanation, looks, reading),
         classes=table.of_samples("class", stake_looks, missing=-1),
         class_names=np.array(_class_names(table), dtype=str),
         is_idle=sizes.max() <= rounding,
-        **{tier: table.scores(column, looks, reading) for tier, column in _tiers(explanation, reading).items()},
+        **{name: table.scores(column, looks, reading) for name, column in _columns(explanation, reading).items()},
     )
 
 
-def _tiers(explanation: Column, reading: str) -> dict[str, Column]:
-    """Under a map without signs, the effects of the other bright features may cancel that of the brightest."""
-    brightest = ALONE if reading == "size" else "brightest"
-    return {"bright": explanation._replace(tier="bright"), "brightest": explanation._replace(tier=brightest)}
+def _columns(explanation: Column, reading: str) -> dict[str, Column]:
+    """Under a map without signs, the effects of many features may cancel. So as few as possible are removed."""
+    if reading == "size":
+        tiers = {"evidence": FIRST_SHARE, "bright": "bright", "brightest": ALONE}
+        return {name: explanation._replace(tier=tier) for name, tier in tiers.items()}
+    return {"evidence": explanation} | {tier: explanation._replace(tier=tier) for tier in ("bright", "brightest")}
 
 
 def _stake(explanation: Column) -> Column:

@@ -23,6 +23,7 @@ PLAINLY_COUNTS = 10.0  # log-odds: no larger stake changes which samples count
 BRIGHT = 0.5  # of the way from a map's median to its highest value
 BRIGHTEST = 0.9
 ALONE = "brightest alone"  # a tier, beside "bright" and "brightest"
+FIRST_SHARE = "first share"  # another, which is the score at only that share
 
 
 class Scored(NamedTuple):
@@ -107,9 +108,9 @@ def _request(entry: Scored, cut: Cut, weights: np.ndarray, seed: int) -> Removal
     """Ask for passes whose first half should do more than their second."""
     stretched = weights[np.arange(cut.count) * len(weights) // cut.count]  # another sample's may have another length
     ranks = np.argsort(by_salience(stretched, seed, cut.index))
-    if entry.tier:
+    if entry.tier and entry.tier != FIRST_SHARE:
         return Removals(cut, _bright_and_random(stretched, ranks, entry.tier, [seed, cut.index]), entry.how)
-    counts = np.array(counts_removed(cut.count))[:, None]
+    counts = np.array(counts_removed(cut.count, SHARES[:1] if entry.tier else SHARES))[:, None]
     without_highest = ranks >= counts
     without_lowest = ranks < cut.count - counts
     return Removals(cut, np.vstack([without_highest, without_lowest]), entry.how)
