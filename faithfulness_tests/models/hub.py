@@ -32,9 +32,8 @@ def _downloaded(name: str) -> Path:
     repository, _, revision = name.partition("@")
     try:
         with disable_progress_bars():
-            files = snapshot_download(
-                repository, revision=revision or None, allow_patterns=FILES, ignore_patterns=["*/*"]
-            )
+            commit = _commit_of(repository, revision or None)
+            files = snapshot_download(repository, revision=commit, allow_patterns=FILES, ignore_patterns=["*/*"])
         return Path(files)
     except Exception as error:  # its errors of the network are those of whichever HTTP library it uses
         causes = (error, error.__cause__)
@@ -56,3 +55,13 @@ def _downloaded(name: str) -> Path:
             f"The model {name} isn't in the cache, and the Hugging Face Hub can't be reached: there may be no network. "
             "Connect, or name a folder that holds the model."
         ) from error
+
+
+def _commit_of(repository: str, revision: str | None) -> str | None:
+    """Take the commit that config.json comes from, as transformers does. A mirror may list one that it lacks."""
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, "config.json", revision=revision)).parent.name
+    except errors.RemoteEntryNotFoundError:  # the other files tell what it is instead
+        return revision

@@ -292,13 +292,23 @@ def test_an_adapter_is_told_to_be_merged(tmp_path):
     ("error", "message"), [("GatedRepoError", "is gated"), ("RevisionNotFoundError", "no branch, tag or commit 'v2'")]
 )
 def test_what_the_hub_refuses_has_its_cause(monkeypatch, error, message):
-    def refusing(name, revision, **options):
+    def refusing(name, file, revision):
         assert (name, revision) == ("owner/model", "v2")
         raise getattr(huggingface_hub.errors, error)("refused", response=Mock(headers={}))
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", refusing)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refusing)
     with pytest.raises(BadInput, match=message):
         model_folder("owner/model@v2")
+
+
+def test_all_files_come_from_the_commit_of_the_config(monkeypatch, tmp_path):
+    folder = tmp_path / "served"
+    folder.mkdir()
+    (folder / "config.json").touch()
+    (folder / "model.safetensors").touch()
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file, revision: folder / file)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda name, revision, **_: tmp_path / str(revision))
+    assert model_folder("owner/model") == folder
 
 
 def test_a_revision(hub):
