@@ -19,6 +19,8 @@ class SecondDevice(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.memories = WeakSet()  # so that views and a module's parameters are known too
+        self.uploads = 0
+        self.downloads = 0
 
     def holds(self, tensor):
         return not torch.nn.parameter.is_lazy(tensor) and tensor.untyped_storage() in self.memories
@@ -43,6 +45,8 @@ class SecondDevice(TorchFunctionMode):
             if not isinstance(result, torch.Tensor):
                 return result
             moves = bool(given) and is_there != to_there
+            self.uploads += moves and to_there
+            self.downloads += moves and not to_there
             return self._placed(result.clone() if moves else result, to_there)
         checked = given if name not in INDEXING else [given[0], *tensors_in(args[2:])]
         to_there = any(map(self.holds, given))

@@ -61,7 +61,10 @@ class Measurement:
         return name in inspect.signature(self.function).parameters
 
     def __call__(self, trial: Trial, /, *, cached_with: Job | None = None, **inputs: Any) -> Job:
-        """Jobs that are `cached_with` the same intact outputs share one stored cache of removals."""
+        """Jobs that are `cached_with` the same intact outputs share one stored cache of removals.
+
+        They also take the same `shortcuts`, which are among their inputs.
+        """
         if trial.explainer and self.for_explainers:
             return self.for_explainers(trial)
         trial = trial.of_model if self.of_model else trial
@@ -77,8 +80,8 @@ class Measurement:
             given = resolved(inputs, trial.experiment.load)
             if not cached_with:
                 return self._measured(trial, given)
-            with _cache_of(trial, cached_with) as removals:
-                given["model"].engine = given["model"].engine.caching(removals)
+            with _cache_of(trial, cached_with, inputs["shortcuts"]) as removals:
+                given["model"].engine = given["model"].engine.taking(given["shortcuts"]["taken"]).caching(removals)
                 return self._measured(trial, given)
 
         def try_out() -> Any:
@@ -118,8 +121,8 @@ class Measurement:
             return {"skipped": str(reason)}
 
 
-def _cache_of(trial: Trial, intact: Job) -> AbstractContextManager[Cache]:
-    recipe = trial.of_model.recipe("removals", {"intact": intact} | trial.removing)
+def _cache_of(trial: Trial, intact: Job, shortcuts: Job) -> AbstractContextManager[Cache]:
+    recipe = trial.of_model.recipe("removals", {"intact": intact, "shortcuts": shortcuts} | trial.removing)
     recipe["revision removals"] = REVISION
     record = {"variant": trial.variant.name, "fold": trial.fold, "repeat": trial.repeat, "what": "removals"}
     return stored_cache(trial.experiment.store, key_of(recipe), record | {"recipe": recipe})

@@ -70,7 +70,7 @@ def _against_unlearned(table: Table, trial: Trial, control: str) -> Reader:
         return arrays
 
     assert trial.explainer
-    if trial.explainer.name == "occlusion" and trial.explainer.built_in:
+    if trial.explainer.is_occlusion:
         return arrays | {"is_occlusion": True}
     lead = scores.over(control)
     if not beats_random and _is_worse_than_random(scores):

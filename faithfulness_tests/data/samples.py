@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -36,6 +36,8 @@ class Samples:
     simulated: bool = False
     recipe: Mapping[str, Any] = field(default_factory=dict)  # what a measurement reads of them beyond the fingerprint
     varies: bool = True  # whether a sample may differ each time that it is trained on
+    # Only texts have it: by an input's name, what pads it if 0 doesn't.
+    fills: ClassVar[Mapping[str, int] | None] = None
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
         """Returns the inputs and targets of samples of one size. They are the same each time, except for `training`."""
@@ -170,7 +172,9 @@ class Fold:
         return each_tensor(lambda targets: targets.to(self.device), self.samples.targets(indices))
 
     def batches(self, indices: np.ndarray, most: int = sys.maxsize) -> Iterator[np.ndarray]:
-        size = min(self.samples.batch_size(indices), most)
+        return self.batches_of(indices, min(self.samples.batch_size(indices), most))
+
+    def batches_of(self, indices: np.ndarray, size: int) -> Iterator[np.ndarray]:
         return (indices[positions] for positions in equal_size_batches(self.samples.sizes[indices], size))
 
 

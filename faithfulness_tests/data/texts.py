@@ -1,9 +1,9 @@
 """Texts in a table, and as samples that know their words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from faithfulness_tests.data.datasets import DatasetSamples
 from faithfulness_tests.data.inputs import describe
@@ -21,6 +21,7 @@ class TextSamples(DatasetSamples):
     encode: Callable[..., Encoded]
     mask_token: int | None
     unknown_token: int | None
+    fills: ClassVar[Mapping[str, int] | None] = {}
 
     def encoded(self, index: int) -> Encoded:
         return self.encode(*as_texts(self.read.data[int(index)][0]))

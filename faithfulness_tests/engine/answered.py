@@ -4,7 +4,7 @@ import json
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import as_array, each_tensor
 from faithfulness_tests.data.questions import Questions
+from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.data.tokens import WORD
-from faithfulness_tests.engine.answerers import TOO_LONG, Answer, Answerer, checked
+from faithfulness_tests.engine.answerers import IGNORED, TOO_LONG, Answer, Answerer, checked
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.targets.response import Response
 from faithfulness_tests.tasks.answering.task import QuestionAnswering
@@ -30,6 +31,7 @@ class Answered(Questions):
     answerer: Answerer
     device: torch.device
     answers: dict[int, Answer]  # one that is lacking is worked out when it is first asked for
+    fills: ClassVar[Mapping[str, int] | None] = {"answer_ids": IGNORED, "sources": KEPT}
 
     def answer(self, index: int) -> Answer:
         if index not in self.answers:

@@ -1,10 +1,14 @@
 """Filling batches from inputs that come a few at a time, and in several shapes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from faithfulness_tests.data.inputs import as_one_batch, of_samples, tensors_in
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from faithfulness_tests.data.inputs import PADDING, as_one_batch, of_samples, tensors_in
+from faithfulness_tests.engine.devices import Room
 
 Pass = tuple[int, int]  # the number of a request, and a row of that request
 
@@ -31,6 +35,33 @@ def full_batches(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
                 waiting[shape].append(joined.part(slice(size, None)))
             yield joined.part(slice(size))
     yield from (_joined(rest) for rest in waiting.values() if rest)
+
+
+def padded_batches(parts: Iterable[Rows], room: Room, fills: Mapping[str, int]) -> Iterator[Rows]:
+    """Join texts of similar lengths, so that little is padding. `fills` pad the inputs that 0 doesn't."""
+    texts = [part.part(slice(row, row + 1)) for part in parts for row in range(len(part.passes))]
+    batch: list[Rows] = []
+    for text in sorted(texts, key=_length):
+        is_full = len(batch) == room.rows or (len(batch) + 1) * _length(text) > room.tokens
+        if batch and is_full:
+            yield _padded(batch, fills)
+            batch = []
+        batch.append(text)
+    if batch:
+        yield _padded(batch, fills)
+
+
+def _length(text: Rows) -> int:
+    return text.inputs[PADDING].shape[1]
+
+
+def _padded(texts: list[Rows], fills: Mapping[str, int]) -> Rows:
+    inputs: dict[str, Any] = {}
+    for name in texts[0].inputs:
+        rows = [text.inputs[name][0] for text in texts]
+        is_tensor = isinstance(rows[0], Tensor)
+        inputs[name] = pad_sequence(rows, batch_first=True, padding_value=fills.get(name, 0)) if is_tensor else rows
+    return Rows([text.passes[0] for text in texts], inputs)
 
 
 def _joined(parts: list[Rows]) -> Rows:

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -12,11 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.datasets import LARGEST_BATCH
 from faithfulness_tests.data.inputs import Forward, count_of, each_tensor, of_samples, tensors_in
 from faithfulness_tests.engine.answerers import Answerer
-from faithfulness_tests.engine.batches import Pass, Rows, full_batches
+from faithfulness_tests.engine.batches import Pass, Rows, full_batches, padded_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
+from faithfulness_tests.engine.devices import Room, room_on
 from faithfulness_tests.engine.scrambling import Scrambler
+from faithfulness_tests.engine.shortcuts import BFLOAT16, PADDED, keeping_casts, taken
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import Cut, inputs_of
 from faithfulness_tests.features.removals import Effects, Removals
@@ -70,6 +73,8 @@ class Engine:
         self.layouts = self.memory.layouts
         self.cache: Cache | None = None  # only for work during which the weights can't change
         self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
+        self.shortcuts: frozenset[str] = frozenset()  # that its removals take
+        self.room: Room | None = None  # for a batch of removals, if the device isn't to set it
 
     def caching(self, cache: Cache) -> "Engine":
         """Return a copy of this engine that looks its removals up in `cache`, and adds those that it runs."""
@@ -77,6 +82,18 @@ class Engine:
         engine.cache = cache
         engine.asked = set()
         return engine
+
+    def taking(self, shortcuts: Iterable[str], room: Room | None = None) -> "Engine":
+        """Return a copy of this engine whose removals take those shortcuts."""
+        engine = copy.copy(self)
+        engine.shortcuts = frozenset(map(str, shortcuts))
+        engine.room = room
+        return engine
+
+    def batches(self, indices: np.ndarray) -> Iterator[np.ndarray]:
+        """Split samples into batches of one shape, as large as the device and the model take."""
+        room = room_on(self.split.device, self.split.samples.batch_size(indices))
+        return self.split.batches_of(indices, min(room.rows, self.max_batch))
 
     def forward(self, inputs: Any) -> Tensor:
         """Return the outputs alone, with gradients, and with no hook in the model."""
@@ -96,7 +113,7 @@ class Engine:
         ]
 
     def intact_outputs(self, inputs: Any) -> Tensor:
-        """Run an intact batch in the way that removals run, and return its outputs on the CPU."""
+        """Run an intact batch in the way that this engine's removals run, and return its outputs on the CPU."""
         return self._checked_forward(each_tensor(Tensor.clone, inputs))
 
     def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]:
@@ -117,13 +134,14 @@ class Engine:
                     new_rows.append(row)
             missing.append(request._replace(keep=keep[new_rows]))
 
-        for passes, outputs in self._run(missing):
-            for number, members in groupby(range(len(passes)), key=lambda place: passes[place][0]):
-                places = list(members)
-                request = missing[number]
-                rows = [passes[place][1] for place in places]
-                ran = request._replace(keep=request.keep[rows])
-                self._keep_readings(caches[number], ran, outputs[places], classes[number])
+        with keeping_casts(self.split.device):
+            for passes, outputs in self._run(missing):
+                for number, members in groupby(range(len(passes)), key=lambda place: passes[place][0]):
+                    places = list(members)
+                    request = missing[number]
+                    rows = [passes[place][1] for place in places]
+                    ran = request._replace(keep=request.keep[rows])
+                    self._keep_readings(caches[number], ran, outputs[places], classes[number])
         return list(map(_looked_up, caches, ids, classes))
 
     def take_as_intact(self, cuts: Sequence[Cut], classes: Sequence[int]) -> None:
@@ -150,9 +168,17 @@ class Engine:
     def _run(self, requests: Sequence[Removals]) -> Iterator[tuple[list[Pass], Tensor]]:
         """Yield each batch's passes, and their outputs. A batch depends only on the requests."""
         indices = [request.cut.index for request in requests if request.cut.index is not None]
-        size = self.split.samples.batch_size(np.array(indices) if indices else self.split.test)
-        for batch in full_batches(self._reduced_inputs(requests, size), size):
-            yield batch.passes, self._checked_forward(batch.inputs)
+        samples = self.split.samples
+        device = self.split.device
+        if PADDED in self.shortcuts:
+            room = self.room or room_on(device, LARGEST_BATCH)
+            batches = padded_batches(self._reduced_inputs(requests, room.rows), room, samples.fills or {})
+        else:
+            room = self.room or room_on(device, samples.batch_size(np.array(indices) if indices else self.split.test))
+            batches = full_batches(self._reduced_inputs(requests, room.rows), room.rows)
+        for batch in batches:
+            inputs = each_tensor(lambda tensor: tensor.to(device), batch.inputs)
+            yield batch.passes, self._checked_forward(inputs)
 
     def _reduced_inputs(self, requests: Sequence[Removals], size: int) -> Iterator[Rows]:
         """Make the inputs with parts removed only as they are needed, since all of them may not fit in memory."""
@@ -173,9 +199,10 @@ class Engine:
     @torch.no_grad()
     def _checked_forward(self, inputs: Any) -> Tensor:
         """One transfer brings a batch's outputs back. A batch that doesn't fit the device is halved."""
+        device = self.split.device
         try:
-            with plainly(), same_draws(self.split.draw_seed, self.split.device):
-                outputs = self.forward(inputs).float().cpu()
+            with plainly(), same_draws(self.split.draw_seed, device), taken(self.shortcuts, inputs, device) as laid_out:
+                outputs = self.forward(laid_out).float().cpu()
         except torch.OutOfMemoryError:
             largest = min(count_of(inputs), self.max_batch)
             if largest == 1:
@@ -239,7 +266,7 @@ class Engine:
     def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
         with self.scrambler.scrambled(seed):
-            yield self.caching({})
+            yield self.taking(self.shortcuts - {BFLOAT16}).caching({})  # its rounding was checked on other weights
 
     # Sites
 

@@ -54,6 +54,8 @@ class Scrambler:
         self.scales = [parameter.data.float().square().mean().sqrt() for parameter in self.parameters]
         largest = max((parameter.numel() for parameter in self.parameters), default=0)
         self.noise = torch.randn(largest + OFFSETS, generator=generator)
+        if self.parameters:
+            self.noise = self.noise.to(self.parameters[0].device)
 
     @contextmanager
     def scrambled(self, seed: Sequence[int]) -> Iterator[None]:

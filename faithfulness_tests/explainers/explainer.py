@@ -72,6 +72,10 @@ class Explainer:
         return not (self.built_in or is_of_a_library(self.method) or isinstance(self.method, GivenMaps))
 
     @property
+    def is_occlusion(self) -> bool:
+        return self.built_in and self.name == "occlusion"
+
+    @property
     def traits(self) -> Traits:
         return Traits() if self.is_users_function else self.function.traits
 

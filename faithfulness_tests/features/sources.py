@@ -6,7 +6,6 @@ from typing import Any, cast
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import each_tensor
 from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.data.tokens import WORD
@@ -45,10 +44,10 @@ class Sources(Features):
         return None if token is None else cut.values.masked_fill(cut.all_places(), token)
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
+        """The prompts stay on the CPU until the engine has joined them into a batch."""
         [index] = cut.inputs["index"]
         questions = cast(Questions, cut.samples)
-        rebuilt = [questions.inputs(index, np.flatnonzero(kept).tolist()) for kept in keep]
-        return each_tensor(lambda tensor: tensor.to(cut.values.device), rebuilt)
+        return [questions.inputs(index, np.flatnonzero(kept).tolist()) for kept in keep]
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         shared = {"words shared with the question": lambda cut: _shared(cut, "question")}

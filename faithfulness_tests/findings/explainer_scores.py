@@ -44,7 +44,8 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
     first_finding = findings[first_name]
     alpha = document["study"]["settings"]["alpha"]
     units = Units.of(first_folds)
-    reference = units.mean(_column(first_folds, "reference"))
+    referenced = [folds for folds in group.values() if "reference" in folds[0]]
+    reference = units.mean(_column(referenced[0], "reference")) if referenced else 0
     scores = {name: _column(folds, "ranked") for name, folds in group.items()}
     for name in first_folds[0]:
         if name.startswith(SIMPLE):

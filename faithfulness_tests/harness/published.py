@@ -31,7 +31,6 @@ from faithfulness_tests.tasks.text import TextClassification
 
 FOR_ANSWERS: tuple[str, ...] = ("gradients", "attention", "occlusion")
 STEPS = 16  # of Integrated Gradients
-IMAGES_AT_ONCE = 4  # a ViT-B keeps about 0.15 GB per image for its gradients
 NAMES = ("_name_or_path", "transformers_version", "pretrained_cfg", "id2label", "label2id", "label_names")
 
 
@@ -96,7 +95,6 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
         explainers=[_explainer(explainer) for explainer in dict.fromkeys(chosen)],
         pretrained=True,
         forward=forward,
-        max_batch=IMAGES_AT_ONCE if isinstance(task, ImageClassification) else None,
     )
     return Study(name=variant.name, task=task, data=data, variants=[variant])
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
 from faithfulness_tests.data.folds import equal_size_batches
+from faithfulness_tests.engine.devices import has_bfloat16
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.jobs import Checkpoint
 from faithfulness_tests.store.seeds import seed_everything
@@ -99,12 +100,6 @@ def _schedule(optimizer: torch.optim.Optimizer, settings: Training, steps: int) 
 
 def _states(parts: dict[str, Any]) -> dict[str, Any]:
     return {name: part.state_dict() for name, part in parts.items()}
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def bfloat16_is_faster(model: nn.Module, loss: Callable[[], Tensor], device: torch.device) -> bool:

@@ -103,12 +103,12 @@ def _chapters(context: Context, main_task: ModuleType | None) -> dict[str, tuple
     return chapters
 
 
-def _ranking_tables(rankings: list[tuple[str, str, list[list[str]]]]) -> list[Table]:
-    columns = [column.capitalize() for column in recommendation.COLUMNS]
+def _ranking_tables(rankings: list[recommendation.Ranking]) -> list[Table]:
     tables = []
-    for number, (advice, about, rows) in enumerate(rankings, 1):
+    for number, (advice, about, columns, rows) in enumerate(rankings, 1):
         caption = f"{advice} {about}" if len(rankings) > 1 else about
-        tables.append(Table(f"ranking-{number}", caption.strip(), columns, rows))
+        headings = [column.capitalize() for column in columns]
+        tables.append(Table(f"ranking-{number}", caption.strip(), headings, rows))
     return tables
 
 

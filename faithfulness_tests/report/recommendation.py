@@ -1,23 +1,36 @@
 """The ranking becomes a table, with advice on which explainer to use."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from faithfulness_tests.criteria.standings import NOT_OF_CLASS
 from faithfulness_tests.findings.document import Document, Row
 from faithfulness_tests.words import shown
 
-COLUMNS = ("explainer", "called", "rank", "score", "interval", "of the reference", "no better than random", "passes")
+REFERENCE = " The reference is the best score of removing each part alone, or of a map made without the model."
 BY_REMOVAL = "† works by removal, which this score favours."
 READINGS = {"signed": " with signed maps", "size": " with maps that have no sign", "change": ""}
 
 
-def tables(document: Document) -> list[tuple[str, str, list[list[str]]]]:
-    """Return each ranking's advice, a description of what it holds, and its rows."""
+class Ranking(NamedTuple):
+    advice: str
+    about: str  # what the table holds
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def tables(document: Document) -> list[Ranking]:
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in document["ranking"]:
         groups.setdefault((row["model"], row["reading"]), []).append(row)
     noun = document["study"]["task"]["sample"]
-    return [(_advice(rows), _about(rows, noun), list(map(_cells, rows))) for rows in groups.values()]
+    rankings = []
+    for rows in groups.values():
+        cells = list(map(_cells, rows))
+        table = [list(row.values()) for row in cells]
+        rankings.append(Ranking(_advice(rows), _about(rows, noun), list(cells[0]), table))
+    return rankings
 
 
 def recommended(rows: list[Row]) -> Row | None:
@@ -45,21 +58,25 @@ def _advice(rows: list[Row]) -> str:
 def _about(rows: list[Row], noun: str) -> str:
     about = (
         f"The ranking rests on the same {rows[0]['samples']:,} {noun}s for all. The score is how much more the output "
-        "changes without the parts that a map puts first, than without those that it puts last. The reference is the "
-        "best score of removing each part alone, or of a map made without the model. Explainers that can't be told "
-        f"apart share a rank. Passes are the model's forward passes for one {noun}."
+        "changes without the parts that a map puts first, than without those that it puts last."
     )
+    if rows[0]["share_of_reference"] is not None:
+        about += REFERENCE
+    about += f" Explainers that can't be told apart share a rank. Passes are the model's forward passes for one {noun}."
     return f"{about} {BY_REMOVAL}" if any(row["by_removal"] for row in rows) else about
 
 
-def _cells(row: Row) -> list[str]:
-    return [
-        row["explainer"] + (" †" if row["by_removal"] else ""),
-        row["called"].partition(",")[0],
-        str(row["rank"]),
-        shown(row["score"]),
-        "" if row["low"] is None else f"{shown(row['low'])} to {shown(row['high'])}",
-        "" if row["share_of_reference"] is None else f"{row['share_of_reference']:.0%}",
-        f"{row['no_better_than_random']:.0%}",
-        "unknown" if row["passes"] is None else f"{row['passes']:,.0f}",
-    ]
+def _cells(row: Row) -> dict[str, str]:
+    """Return a row's cells by their columns. All rows of a ranking have a reference, or none has."""
+    cells = {
+        "explainer": row["explainer"] + (" †" if row["by_removal"] else ""),
+        "called": row["called"].partition(",")[0],
+        "rank": str(row["rank"]),
+        "score": shown(row["score"]),
+        "interval": "" if row["low"] is None else f"{shown(row['low'])} to {shown(row['high'])}",
+    }
+    if row["share_of_reference"] is not None:
+        cells["of the reference"] = f"{row['share_of_reference']:.0%}"
+    cells["no better than random"] = f"{row['no_better_than_random']:.0%}"
+    cells["passes"] = "unknown" if row["passes"] is None else f"{row['passes']:,.0f}"
+    return cells

@@ -214,3 +214,10 @@ def test_a_pretrained_model_against_a_pretrained_baseline(tmp_path, scale, verdi
         Study(task=task, data=data, variants=[variant], baseline=baseline), store=tmp_path / "s", report=tmp_path / "r"
     )
     assert results.verdicts.query("criterion == 'accuracy'").verdict.tolist() == [verdict]
+
+
+def test_no_reference_is_measured_for_a_ranking_alone(tmp_path):
+    results = judge(tmp_path, [("exact", exact), ("doubled", lambda *given: 2 * exact(*given))], criterion="deletion")
+    assert results.ranking["rank"].tolist() == [1, 1]
+    assert results.ranking.share_of_reference.isna().all()
+    assert " reference" not in repr(results)

@@ -21,7 +21,7 @@ from faithfulness_tests.tasks.splits import Split
 def intact_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
     """Store each sample's outputs under its index."""
     arrays: dict[str, Any] = {}
-    for indices in model.split.batches(measured):
+    for indices in model.engine.batches(measured):
         outputs = model.engine.intact_outputs(model.split.load(indices)[0])
         arrays |= {str(index): output.numpy() for index, output in zip(indices, outputs, strict=True)}
     return arrays

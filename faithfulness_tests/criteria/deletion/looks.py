@@ -18,6 +18,7 @@ from faithfulness_tests.criteria.deletion.intact import (
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
+from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.criteria.deletion.table import Cell, Column, Reader, Source, Table, table_of
 from faithfulness_tests.criteria.errors import errors, nothing_to_explain
 from faithfulness_tests.criteria.judgements import Comparison
@@ -58,7 +59,7 @@ class FromTable(Measurement):
             "rule": self.rule,
             "classes": class_names_of(trial),
         }
-        for part in (intact_outputs, samples_in_words, site_maps, explainer_maps, deletion_scores):
+        for part in (intact_outputs, checked_shortcuts, samples_in_words, site_maps, explainer_maps, deletion_scores):
             keyed |= part.recipe
         job = super().__call__(trial, **keyed | trial.removing)
         table = table_of(trial)
@@ -73,7 +74,7 @@ class FromTable(Measurement):
     def _reader(self, table: Table, trial: Trial) -> Reader:
         if table.applies is not None and not table.applies.any():
             return nothing_to_explain(trial.study.task.target, trial.experiment.arrays(trial.job(errors)))
-        yield [*table.first_intact_jobs(), *table.maps_jobs(Source(trial), 1)]
+        yield [*table.first_intact_jobs(), table.shortcuts_job, *table.maps_jobs(Source(trial), 1)]
         first_maps(table, Source(trial))  # the explainer may not apply at all
         if self.takes("rule"):
             return (yield from self.function(table, trial, rule=self.rule or leads))
@@ -175,6 +176,7 @@ class Looks:
         table = self.table
         first = first_maps(table, self.source)
         arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
+        arrays["shortcuts"] = table.read(table.shortcuts_job)["taken"]
         if "layer" in first[0]:
             arrays["layer"] = first[0]["layer"]
         if table.applies is not None:

@@ -163,6 +163,7 @@ class MapScores:
             "no_better_than_random": self.share_no_better_than_random(),
             "samples": self.samples,
             "reading": " and ".join(dict.fromkeys(str(fold["reading"]) for fold in self.folds)),
+            "shortcuts": sorted({str(name) for fold in self.folds for name in fold.get("shortcuts", ())}),
         }
 
     def _lead(self, control: str) -> Comparison:

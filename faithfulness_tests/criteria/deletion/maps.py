@@ -96,7 +96,7 @@ def explainer_maps(
     extremes: list[float] = []
     sums: list[list[float]] = []
     passes = 0.0
-    for indices in model.split.batches(measured, model.engine.max_batch):
+    for indices in model.engine.batches(measured):
         cuts = cuts_of(model.split, indices, intact)
         if first_intact:
             cuts = with_other_classes(model.split, cuts, first_intact)
@@ -120,7 +120,7 @@ def other_class_maps(
 ) -> dict[str, Any]:
     assert model.explainer
     maps = Maps()
-    for indices in model.split.batches(measured, model.engine.max_batch):
+    for indices in model.engine.batches(measured):
         cuts = with_other_classes(model.split, cuts_of(model.split, indices, intact), first_intact)
         classes: list[Any] = [cut.other_class for cut in cuts]
         maps.values[ATTRIBUTION] |= _or_blank(model.engine, model.explainer, cuts, classes)
@@ -145,7 +145,7 @@ def unlearned_maps(
     calls_model = False
     agrees = True
     other_engine = other.engine if other else None
-    for indices in model.split.batches(measured, model.engine.max_batch):
+    for indices in model.engine.batches(measured):
         cuts = cuts_of(model.split, indices, intact)
         classes = classes_of(model.task.target, cuts)
         calls, is_separable = _habits(model.engine, explainer, cuts[-1], classes[-1], true_maps)

@@ -1,6 +1,6 @@
 """The deletion score, which is the symmetric relevance gain of Blücher et al. (2024)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.store.store import Arrays
 
 SHARES = (0.1, 0.3, 0.5)
+AT_ONCE = 13  # samples
 # What is scored: the change as the task measures it, the explained component's fall, or the size of that fall.
 READINGS = ("change", "signed", "size")
 OCCLUSION = {f"occlusion, by its {reading} effects": reading for reading in READINGS}  # the maps of the reference
@@ -37,6 +38,14 @@ class Scored(NamedTuple):
     tier: str | None = None  # in place of the score: the lead of its "bright" features over random ones
 
 
+class Asked(NamedTuple):
+    """It holds the removals that one map needs of one sample."""
+
+    number: int  # of the map
+    removals: Removals
+    chosen: int  # the sample's class
+
+
 @measurement("deletion scores", 4, cost=2, of_model=True, given=lambda trial: trial.removing)
 def deletion_scores(
     model: TrainedModel,
@@ -55,16 +64,18 @@ def deletion_scores(
 
     for axis in dict.fromkeys(entry.axis for entry in scored):
         along_axis = {number: entry for number, entry in enumerate(scored) if entry.axis == axis}
-        for indices in model.split.batches(measured):
-            cuts = with_other_classes(model.split, cuts_of(model.split, indices, intact, axis), first_intact)
+        for together in _several_at_once(model, measured, intact, axis):
+            cuts = with_other_classes(model.split, together, first_intact)
             classes = classes_of(model.task.target, cuts)
             model.engine.take_as_intact(cuts, classes)
-            cells: list[tuple[int, int]] = []
-            requests: list[Removals] = []
-            request_classes: list[int] = []
+            asked: list[Asked] = []
             for number, entry in along_axis.items():
                 if entry.name == STAKE:
-                    scores[number, [position[cut.index] for cut in cuts]] = _stakes(model, cuts, classes, entry.how)
+                    stakes = _stakes_when_emptied(model, cuts, classes, entry.how)
+                    for cut, chosen, stake in zip(cuts, classes, stakes, strict=True):
+                        scores[number, position[cut.index]] = stake
+                        if _needs_halves(model, cut, stake):
+                            asked.append(Asked(number, _halves(cut, model.split.draw_seed, entry.how), chosen))
                     continue
                 if entry.stored is not None:
                     by_sample = maps[entry.stored].values[entry.name]
@@ -74,12 +85,25 @@ def deletion_scores(
                     values = list(_made_now(model, entry.name, cuts, classes))
                 for cut, chosen, weights in zip(cuts, classes, values, strict=True):
                     if weights is not None:
-                        cells.append((number, position[cut.index]))
-                        requests.append(_request(entry, cut, weights, model.split.draw_seed))
-                        request_classes.append(chosen)
-            for cell, effects in zip(cells, model.engine.effects(requests, request_classes), strict=True):
-                scores[cell] = _score(effects)
+                        asked.append(Asked(number, _request(entry, cut, weights, model.split.draw_seed), chosen))
+            all_effects = model.engine.effects([row.removals for row in asked], [row.chosen for row in asked])
+            for (number, removals, _), effects in zip(asked, all_effects, strict=True):
+                cell = number, position[removals.cut.index]
+                is_stake = scored[number].name == STAKE
+                scores[cell] = np.maximum(scores[cell], _read(effects).max(0)) if is_stake else _score(effects)
     return {"scores": scores}
+
+
+def _several_at_once(model: TrainedModel, measured: np.ndarray, intact: Arrays, axis: int) -> Iterator[list[Cut]]:
+    """Cut enough samples for their removals to fill batches, but not all, which may not fit in memory."""
+    cuts: list[Cut] = []
+    for indices in model.split.batches(measured):
+        cuts += cuts_of(model.split, indices, intact, axis)
+        if len(cuts) >= AT_ONCE:
+            yield cuts
+            cuts = []
+    if cuts:
+        yield cuts
 
 
 def counts_removed(features: int, shares: Sequence[float] = SHARES) -> list[int]:
@@ -138,28 +162,26 @@ def _count_over(weights: np.ndarray, share: float) -> int:
     return min(max(over, 1), len(weights) // 2)
 
 
-def _stakes(model: TrainedModel, cuts: list[Cut], classes: list[int], how: str | None) -> np.ndarray:
-    """Return [sample, reading]: the most that removing all features does, or either of two random halves.
-
-    The halves are there because a mean fill keeps whatever a model averages.
-    """
+def _stakes_when_emptied(model: TrainedModel, cuts: list[Cut], classes: list[int], how: str | None) -> np.ndarray:
+    """Return [sample, reading]: what removing all features does."""
     stakes = np.zeros((len(cuts), len(READINGS)))
     if cuts[0].features.can_be_emptied(model.split.samples, how or model.split.removal):
         emptied = [Removals(cut, np.zeros((1, cut.count), dtype=bool), how) for cut in cuts]
         with suppress(Exception):  # a model need not take an empty input, and the halves still tell
             stakes = np.array([_read(effects)[0] for effects in model.engine.effects(emptied, classes)])
-
-    is_settled = model.task.target.is_probability & (stakes[:, READINGS.index("signed")] >= PLAINLY_COUNTS)
     has_choice = np.array([cut.count > 1 for cut in cuts])  # or no map could be right or wrong
-    open_rows = np.flatnonzero(~is_settled & has_choice)
-    halves = []
-    for row in open_rows:
-        cut = cuts[row]
-        in_first = np.random.default_rng([model.split.draw_seed, cut.index, 2]).permutation(cut.count) < cut.count // 2
-        halves.append(Removals(cut, np.stack([in_first, ~in_first]), how))
-    for row, effects in zip(open_rows, model.engine.effects(halves, [classes[row] for row in open_rows]), strict=True):
-        stakes[row] = np.maximum(stakes[row], _read(effects).max(0))
     return stakes * has_choice[:, None]
+
+
+def _needs_halves(model: TrainedModel, cut: Cut, stake: np.ndarray) -> bool:
+    is_settled = model.task.target.is_probability and stake[READINGS.index("signed")] >= PLAINLY_COUNTS
+    return cut.count > 1 and not is_settled
+
+
+def _halves(cut: Cut, seed: int, how: str | None) -> Removals:
+    """Either of two random halves may do more than removing everything: a mean fill keeps what a model averages."""
+    in_first = np.random.default_rng([seed, cut.index, 2]).permutation(cut.count) < cut.count // 2
+    return Removals(cut, np.stack([in_first, ~in_first]), how)
 
 
 def _score(effects: Effects) -> np.ndarray:

@@ -15,6 +15,7 @@ import numpy as np
 from faithfulness_tests.criteria.deletion.intact import intact_outputs, samples_in_words
 from faithfulness_tests.criteria.deletion.maps import explainer_maps, other_class_maps, site_maps, unlearned_maps
 from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
+from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.criteria.errors import errors
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.explainer import Explainer
@@ -250,6 +251,11 @@ class Table:
         """These give the first look's outputs, among whose classes each sample's other class is drawn."""
         return list(map(self._intact_job, self.pieces(1)))
 
+    @cached_property
+    def shortcuts_job(self) -> Job:
+        first = self.pieces(1)[0]
+        return checked_shortcuts(self.trial, measured=np.array(first), intact=self._intact_job(first))
+
     def words_jobs(self, looks: int) -> list[Job]:
         return list(map(self._words_job, self.pieces(looks)))
 
@@ -270,6 +276,7 @@ class Table:
             first_intact=self.first_intact_jobs(),
             scored=scored,
             stored=list(stored),
+            shortcuts=self.shortcuts_job,
             cached_with=self._intact_job(piece),
         )
 
@@ -307,9 +314,10 @@ class Table:
         asks_the_engine = explainer.traits.by_removal
         if asks_the_engine or source.control == OTHER_CLASS:
             inputs["first_intact"] = self.first_intact_jobs()
-        job = make_maps(trial, cached_with=self._intact_job(piece) if asks_the_engine else None, **inputs)
-        if asks_the_engine:
-            self._cached_in[job] = piece
+        if not asks_the_engine:
+            return make_maps(trial, **inputs)
+        job = make_maps(trial, cached_with=self._intact_job(piece), shortcuts=self.shortcuts_job, **inputs)
+        self._cached_in[job] = piece
         return job
 
     def _allowed(self, source: Source, piece: Piece) -> np.ndarray:

@@ -1,0 +1,60 @@
+"""Choosing a trained model's shortcuts, by running a few removals both with them and plainly."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from faithfulness_tests.criteria.deletion.intact import classes_of, cuts_of
+from faithfulness_tests.criteria.deletion.scoring import counts_removed
+from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.data.folds import spread_over
+from faithfulness_tests.engine.devices import Room
+from faithfulness_tests.engine.shortcuts import PADDED, agree, is_large, worth_checking
+from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.removals import Removals
+from faithfulness_tests.models.trained import TrainedModel
+from faithfulness_tests.store.store import Arrays
+
+FEWEST_SAMPLES = 10  # on fewer, the check would cost about what it saves
+CHECKED_SAMPLES = 4
+ALL_AT_ONCE = Room(rows=64, tokens=sys.maxsize)  # so that the shortest text is padded to the longest
+
+
+@measurement("shortcuts", 1, cost=0.2, of_model=True, given=lambda trial: trial.removing)
+def checked_shortcuts(model: TrainedModel, measured: np.ndarray, intact: Arrays) -> dict[str, Any]:
+    """`taken` names the shortcuts that give the plain way's effects, each together with those before it."""
+    split = model.split
+    taken: list[str] = []
+    if len(split.test) >= FEWEST_SAMPLES and is_large(model.model):
+        by_size = measured[np.argsort(split.samples.sizes[measured], kind="stable")]
+        checked = spread_over(by_size, CHECKED_SAMPLES)
+        with suppress(Exception):  # a fault of the plain way is for the measuring to report
+            cuts = [cuts_of(split, index, intact)[0] for index in checked[:, None]]
+            taken = _those_that_agree(model, cuts)
+    return {"taken": np.array(taken, dtype=str)}
+
+
+def _those_that_agree(model: TrainedModel, cuts: list[Cut]) -> list[str]:
+    candidates = worth_checking(model.model, cuts, model.split.device)
+    if not candidates:
+        return []
+    requests = [_random_removals(cut, model.split.draw_seed) for cut in cuts]
+    classes = classes_of(model.task.target, cuts)
+    plain = model.engine.effects(requests, classes)
+    taken: list[str] = []
+    for shortcut in candidates:
+        tried = [*taken, shortcut]
+        engine = model.engine.taking(tried, ALL_AT_ONCE if PADDED in tried else None)
+        with suppress(Exception):  # a model need not take another layout or precision
+            if agree(engine.effects(requests, classes), plain, shortcut):
+                taken = tried
+    return taken
+
+
+def _random_removals(cut: Cut, seed: int) -> Removals:
+    """Remove as many features as deletion does."""
+    ranks = np.random.default_rng([seed, cut.index, 3]).permutation(cut.count)
+    counts = np.array(counts_removed(cut.count))
+    return Removals(cut, ranks >= counts[:, None])

@@ -1,0 +1,177 @@
+"""A shortcut is taken if it gives the plain way's effects, and only then."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from faithfulness_tests import (
+    ImageClassification,
+    Patches,
+    QuestionAnswering,
+    Score,
+    Study,
+    Task,
+    TextClassification,
+    Variant,
+    run,
+)
+from faithfulness_tests.engine import shortcuts
+from faithfulness_tests.engine.devices import Room
+from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED
+from unit_tests.engine.test_removals import opened, requests_for
+from unit_tests.tasks import shortcuts as texts
+from unit_tests.tasks import test_answering
+
+
+@pytest.fixture
+def any_model_is_large(monkeypatch):
+    monkeypatch.setattr(shortcuts, "FEWEST_PARAMETERS", 0)
+    monkeypatch.setattr(shortcuts, "has_bfloat16", lambda device: True)
+
+
+def deletion_of(folder, task, data, model, explainer="occlusion"):
+    """The explainer's verdict, and its scores as findings.json describes them."""
+    study = Study(task=task, data=data, variants=[Variant("m", model.eval(), explainers=[explainer], pretrained=True)])
+    results = run(study, criterion="deletion", store=folder / "store", report=folder / "report", no_page=True)
+    [finding] = results.findings["findings"]
+    [scores] = finding["details"]["scores"].values()
+    return finding["verdict"], scores
+
+
+def of_several_lengths(count=12):
+    return [(" ".join(text.split()[: 5 + number % 7]), None) for number, (text, _) in enumerate(texts.sentences(count))]
+
+
+def sensitive_bert():
+    torch.manual_seed(0)
+    network = texts.small_bert()
+    nn.init.normal_(network.classifier.weight, std=3)
+    return network
+
+
+def questions(count):
+    names = ["Ann", "Robert", "Cy", "Dorothea"]
+    return [
+        {
+            "context": [f"{names[number % 4]} is in Oslo.", "It rains" + "!" * number, "Ann is in Rome.", "Why?"],
+            "question": "Who?",
+            "response": names[number % 4],
+        }
+        for number in range(count)
+    ]
+
+
+def require_the_same_when_padded(model):
+    requests = requests_for(model)
+    plain = model.engine.outputs(requests)
+    shapes = []
+    model.model.register_forward_pre_hook(
+        lambda _, __, named: shapes.append(named["input_ids"].shape), with_kwargs=True
+    )
+    padded = model.engine.taking([PADDED], Room(rows=50, tokens=1000)).outputs(requests)
+    torch.testing.assert_close(padded, plain, rtol=1e-4, atol=1e-4)
+    assert sum(rows for rows, _ in shapes) == sum(len(request.keep) for request in requests)
+    return shapes
+
+
+@pytest.mark.parametrize("removal", ["mask", "drop"])
+def test_padded_texts_fill_their_batches(tmp_path, removal):
+    task = TextClassification(texts.tokenizer())
+    shapes = require_the_same_when_padded(
+        opened(tmp_path, task, of_several_lengths(3), sensitive_bert(), removal=removal)
+    )
+    assert [rows for rows, _ in shapes] == [50, 50, 20]
+
+
+@pytest.mark.parametrize("kind", test_answering.KINDS)
+def test_padded_prompts_and_answers_keep_to_the_budget(tmp_path, kind):
+    task = QuestionAnswering(test_answering.tokenizer(kind))
+    shapes = require_the_same_when_padded(opened(tmp_path, task, questions(3), test_answering.network(kind)))
+    longest_answer = len(" Robert")  # which a causal model reads after the prompt
+    assert all(rows * (length - longest_answer) <= 1000 for rows, length in shapes)
+    assert np.mean([rows * length for rows, length in shapes]) > 700
+
+
+class Pooling(nn.Module):
+    """It averages its tokens' embeddings, with or without the padding."""
+
+    def __init__(self, heeds_the_mask):
+        super().__init__()
+        torch.manual_seed(0)
+        self.table = nn.Embedding(len(texts.VOCABULARY), 2)
+        self.heeds_the_mask = heeds_the_mask
+
+    def forward(self, input_ids, attention_mask, token_type_ids=None):
+        weights = attention_mask if self.heeds_the_mask else torch.ones_like(attention_mask)
+        return 5 * (self.table(input_ids) * weights[..., None]).sum(1) / weights.sum(1, keepdim=True)
+
+
+@pytest.mark.parametrize("heeds_the_mask", [True, False])
+def test_a_model_that_reads_the_padding_gets_none(tmp_path, any_model_is_large, heeds_the_mask):
+    task = TextClassification(texts.tokenizer())
+    _, scores = deletion_of(tmp_path, task, of_several_lengths(), Pooling(heeds_the_mask))
+    assert (PADDED in scores["shortcuts"]) == heeds_the_mask
+
+
+class Spotting(nn.Module):
+    """It weighs each patch, on top of an `offset`."""
+
+    def __init__(self, offset=0.0, views=False):
+        super().__init__()
+        torch.manual_seed(0)
+        self.patches = nn.Conv2d(3, 2, 2, 2)
+        self.head = nn.Linear(2 * 16, 1)
+        nn.init.constant_(self.head.bias, offset)
+        self.views = views
+
+    def forward(self, images):
+        features = self.patches(images)
+        return self.head(features.view(len(images), -1) if self.views else features.flatten(1))
+
+
+def spotted(folder, model, count=30):
+    images = torch.randn(count, 3, 8, 8, generator=torch.Generator().manual_seed(1))
+    return deletion_of(folder, Task(target=Score(), features=Patches(4, 4)), [(image, None) for image in images], model)
+
+
+def test_shortcuts_leave_the_verdict_and_the_scores(tmp_path, request):
+    plain_verdict, plain = spotted(tmp_path / "plain", Spotting())
+    request.getfixturevalue("any_model_is_large")
+    verdict, fast = spotted(tmp_path / "fast", Spotting())
+    assert (plain["shortcuts"], fast["shortcuts"]) == ([], [BFLOAT16, CHANNELS_LAST])
+    assert verdict == plain_verdict
+    assert fast["own"] == pytest.approx(plain["own"], rel=0.01)
+    assert fast["own"] != pytest.approx(plain["own"], rel=1e-6)
+
+
+def test_effects_that_bfloat16_would_round_away_are_measured_in_full(tmp_path, any_model_is_large):
+    _, without_offset = spotted(tmp_path / "without", Spotting())
+    _, scores = spotted(tmp_path / "with", Spotting(offset=200))
+    assert scores["shortcuts"] == [CHANNELS_LAST]
+    assert scores["own"] == pytest.approx(without_offset["own"], rel=0.01)
+
+
+def test_a_model_that_takes_one_layout_keeps_it(tmp_path, any_model_is_large):
+    _, scores = spotted(tmp_path, Spotting(views=True))
+    assert scores["shortcuts"] == [BFLOAT16]
+
+
+def test_no_bfloat16_without_the_instructions(tmp_path, any_model_is_large, monkeypatch):
+    monkeypatch.setattr(shortcuts, "has_bfloat16", lambda device: False)
+    _, scores = spotted(tmp_path, Spotting())
+    assert scores["shortcuts"] == [CHANNELS_LAST]
+
+
+def test_scrambled_weights_are_never_rounded(tmp_path, any_model_is_large):
+    network = nn.Sequential(nn.Conv2d(3, 2, 2, 2), nn.Flatten(), nn.Linear(98, 3))
+    model = opened(tmp_path, ImageClassification(), [(torch.rand(3, 14, 14), 0)], network)
+    requests = requests_for(model, 1)
+    engine = model.engine.taking([BFLOAT16])
+    [before] = engine.effects(requests, [0])
+    with engine.scrambled([0]) as scrambled:
+        [fast] = scrambled.effects(requests, [0])
+    with model.engine.scrambled([0]) as scrambled:
+        [plain] = scrambled.effects(requests, [0])
+    assert np.array_equal(fast.fall, plain.fall)
+    assert np.array_equal(engine.effects(requests, [0])[0].fall, before.fall)
