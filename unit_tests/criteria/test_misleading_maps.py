@@ -78,6 +78,47 @@ def test_the_brightest_of_two_copies_of_the_evidence_need_not_matter_alone(tmp_p
     assert judgement(tmp_path, exact, data=data).verdict == "pass"
 
 
+FILLS = pytest.mark.parametrize(
+    "remove", [None, lambda items, where: items.masked_fill(where, 0)], ids=["mean", "zero"]
+)
+
+
+def judged_on_debts(folder, explainer, remove):
+    """Of 20 items, three are debts, and the model adds all up. The rest are nearly 0."""
+    generator = torch.Generator().manual_seed(0)
+    is_debt = torch.rand(60, 20, generator=generator).argsort(1) < 3
+    items = 0.01 * torch.randn(60, 20, generator=generator) - is_debt * (1 + torch.rand(60, 20, generator=generator))
+    model = nn.Sequential(nn.Flatten(), nn.Linear(20, 1))
+    nn.init.ones_(model[1].weight)
+    data = [(sample[:, None], None) for sample in items]
+    task = Task(target=Score(), features=Items(), remove=remove)
+    return judgement(folder, explainer, model=model, data=data, task=task)
+
+
+@FILLS
+def test_a_signed_map_may_be_bright_only_below_zero(tmp_path, remove):
+    assert judged_on_debts(tmp_path, lambda model, items, classes: items[..., 0], remove).verdict == "pass"
+
+
+@FILLS
+@pytest.mark.parametrize("decoy", [-5.0, 5.0])
+def test_decoys_of_either_sign_fail(tmp_path, decoy, remove):
+    def decoys(model, items, classes):
+        return items[..., 0].scatter(1, items[..., 0].abs().argmin(1, keepdim=True), decoy)
+
+    assert "brightest spots at random" in failed(judged_on_debts(tmp_path, decoys, remove))
+
+
+@pytest.mark.parametrize("weights", [[1, -1.8], [-1, -2], [1, 1, 1], [3, -2, 1, -1, 0.5]])
+def test_the_exact_map_of_a_few_signed_columns_is_right_where_it_is_bright(tmp_path, weights):
+    model = nn.Linear(len(weights), 1)
+    model.weight.data = torch.tensor([weights]).float()
+    rows = torch.randn(60, len(weights), generator=torch.Generator().manual_seed(0))
+    data = [(row, None) for row in rows]
+    outcome = judgement(tmp_path, "occlusion", model=model, data=data, task=Task(target=Score(), features=Columns()))
+    assert [row.verdict for row in outcome.comparisons if "spots" in row.control] == ["pass", "pass"]
+
+
 def test_no_pass_comes_before_a_rare_class_is_measured(tmp_path):
     def inverted_on_the_rare_class(model, images, classes):
         return exact(model, images, classes) * torch.where(classes == 2, -1, 1)[:, None]

@@ -1,7 +1,8 @@
 """The deletion score, which is the symmetric relevance gain of Blücher et al. (2024)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ SHARES = (0.1, 0.3, 0.5)
 AT_ONCE = 13  # samples
 # What is scored: the change as the task measures it, the explained component's fall, or the size of that fall.
 READINGS = ("change", "signed", "size")
+SIGNED = READINGS.index("signed")
 OCCLUSION = {f"occlusion, by its {reading} effects": reading for reading in READINGS}  # the maps of the reference
 STAKE = "the stake"  # in place of a map's name: the most that removal can find in a sample
 PLAINLY_COUNTS = 10.0  # log-odds: no larger stake changes which samples count
@@ -39,14 +41,13 @@ class Scored(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """It holds the removals that one map needs of one sample."""
+    """It holds the removals that one map needs of one sample, and how their effects become its readings."""
 
-    number: int  # of the map
     removals: Removals
-    chosen: int  # the sample's class
+    score: Callable[[Effects], np.ndarray]
 
 
-@measurement("deletion scores", 4, cost=2, of_model=True, given=lambda trial: trial.removing)
+@measurement("deletion scores", 5, cost=2, of_model=True, given=lambda trial: trial.removing)
 def deletion_scores(
     model: TrainedModel,
     measured: np.ndarray,
@@ -68,29 +69,24 @@ def deletion_scores(
             cuts = with_other_classes(model.split, together, first_intact)
             classes = classes_of(model.task.target, cuts)
             model.engine.take_as_intact(cuts, classes)
-            asked: list[Asked] = []
+            asked: dict[tuple[int, int], Asked] = {}  # by the map's number and the cut's
             for number, entry in along_axis.items():
                 if entry.name == STAKE:
-                    stakes = _stakes_when_emptied(model, cuts, classes, entry.how)
-                    for cut, chosen, stake in zip(cuts, classes, stakes, strict=True):
-                        scores[number, position[cut.index]] = stake
-                        if _needs_halves(model, cut, stake):
-                            asked.append(Asked(number, _halves(cut, model.split.draw_seed, entry.how), chosen))
-                    continue
-                if entry.stored is not None:
-                    by_sample = maps[entry.stored].values[entry.name]
-                    sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
-                    values = [by_sample.get(source) for source in sources]
+                    by_row = dict(enumerate(_for_stakes(model, cuts, classes, entry.how)))
                 else:
-                    values = list(_made_now(model, entry.name, cuts, classes))
-                for cut, chosen, weights in zip(cuts, classes, values, strict=True):
-                    if weights is not None:
-                        asked.append(Asked(number, _request(entry, cut, weights, model.split.draw_seed), chosen))
-            all_effects = model.engine.effects([row.removals for row in asked], [row.chosen for row in asked])
-            for (number, removals, _), effects in zip(asked, all_effects, strict=True):
-                cell = number, position[removals.cut.index]
-                is_stake = scored[number].name == STAKE
-                scores[cell] = np.maximum(scores[cell], _read(effects).max(0)) if is_stake else _score(effects)
+                    if entry.stored is not None:
+                        by_sample = maps[entry.stored].values[entry.name]
+                        sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
+                        values = [by_sample.get(source) for source in sources]
+                    else:
+                        values = list(_made_now(model, entry.name, cuts, classes))
+                    known = {row: weights for row, weights in enumerate(values) if weights is not None}
+                    by_row = {row: _for_map(model, entry, cuts[row], weights) for row, weights in known.items()}
+                asked |= {(number, row): request for row, request in by_row.items()}
+            requests = [request.removals for request in asked.values()]
+            all_effects = model.engine.effects(requests, [classes[row] for _, row in asked])
+            for (number, row), effects in zip(asked, all_effects, strict=True):
+                scores[number, position[cuts[row].index]] = asked[number, row].score(effects)
     return {"scores": scores}
 
 
@@ -128,27 +124,33 @@ def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int
     return [cut.pooled(make_map(cut)) for cut in cuts]
 
 
-def _request(entry: Scored, cut: Cut, weights: np.ndarray, seed: int) -> Removals:
+def _for_map(model: TrainedModel, entry: Scored, cut: Cut, weights: np.ndarray) -> Asked:
     """Ask for passes whose first half should do more than their second."""
+    seed = model.split.draw_seed
     stretched = weights[np.arange(cut.count) * len(weights) // cut.count]  # another sample's may have another length
-    ranks = np.argsort(by_salience(stretched, seed, cut.index))
     if entry.tier and entry.tier != FIRST_SHARE:
-        return Removals(cut, _bright_and_random(stretched, ranks, entry.tier, [seed, cut.index]), entry.how)
+        if model.task.target.is_probability:
+            return Asked(Removals(cut, _bright_and_random(stretched, entry.tier, seed, cut.index), entry.how), _lead)
+        sign = -1 if stretched.max() < -BRIGHT * stretched.min() else 1  # all of its strong spots may be negative
+        keep = _bright_and_random(sign * stretched, entry.tier, seed, cut.index)
+        return Asked(Removals(cut, keep, entry.how), partial(_lead_in_direction, sign))
+    ranks = np.argsort(by_salience(stretched, seed, cut.index))
     counts = np.array(counts_removed(cut.count, SHARES[:1] if entry.tier else SHARES))[:, None]
     without_highest = ranks >= counts
     without_lowest = ranks < cut.count - counts
-    return Removals(cut, np.vstack([without_highest, without_lowest]), entry.how)
+    return Asked(Removals(cut, np.vstack([without_highest, without_lowest]), entry.how), _lead)
 
 
-def _bright_and_random(weights: np.ndarray, ranks: np.ndarray, tier: str, seed: list[int]) -> np.ndarray:
+def _bright_and_random(weights: np.ndarray, tier: str, seed: int, index: int) -> np.ndarray:
     """Keep all but the bright features, and then all but as many at random.
 
     For the brightest ones, the other bright features go in both passes. Or those would stand in for them wherever
     evidence is redundant. Only if they are tested ALONE do the others stay.
     """
+    ranks = np.argsort(by_salience(weights, seed, index))
     tested = _count_over(weights, BRIGHT if tier == "bright" else BRIGHTEST)
     bright = tested if tier == ALONE else _count_over(weights, BRIGHT)
-    at_random = np.random.default_rng([*seed, 1]).permutation(len(weights))
+    at_random = np.random.default_rng([seed, index, 1]).permutation(len(weights))
     is_removed_in_both = (ranks >= tested) & (ranks < bright)
     candidates = at_random[~is_removed_in_both[at_random]]
     is_drawn = np.isin(np.arange(len(weights)), candidates[:tested])
@@ -162,31 +164,43 @@ def _count_over(weights: np.ndarray, share: float) -> int:
     return min(max(over, 1), len(weights) // 2)
 
 
-def _stakes_when_emptied(model: TrainedModel, cuts: list[Cut], classes: list[int], how: str | None) -> np.ndarray:
-    """Return [sample, reading]: what removing all features does."""
+def _for_stakes(model: TrainedModel, cuts: list[Cut], classes: list[int], how: str | None) -> list[Asked]:
+    """A stake is the most that removing all features does, or either of two random halves.
+
+    The halves are there because a mean fill keeps whatever a model averages.
+    """
     stakes = np.zeros((len(cuts), len(READINGS)))
     if cuts[0].features.can_be_emptied(model.split.samples, how or model.split.removal):
         emptied = [Removals(cut, np.zeros((1, cut.count), dtype=bool), how) for cut in cuts]
         with suppress(Exception):  # a model need not take an empty input, and the halves still tell
             stakes = np.array([_read(effects)[0] for effects in model.engine.effects(emptied, classes)])
-    has_choice = np.array([cut.count > 1 for cut in cuts])  # or no map could be right or wrong
-    return stakes * has_choice[:, None]
+
+    asked = []
+    for cut, stake in zip(cuts, stakes, strict=True):
+        has_choice = cut.count > 1  # or no map could be right or wrong
+        is_settled = model.task.target.is_probability and stake[SIGNED] >= PLAINLY_COUNTS
+        in_first = np.random.default_rng([model.split.draw_seed, cut.index, 2]).permutation(cut.count) < cut.count // 2
+        halves = np.stack([in_first, ~in_first])
+        keep = halves if has_choice and not is_settled else halves[:0]
+        asked.append(Asked(Removals(cut, keep, how), partial(_largest, stake * has_choice)))
+    return asked
 
 
-def _needs_halves(model: TrainedModel, cut: Cut, stake: np.ndarray) -> bool:
-    is_settled = model.task.target.is_probability and stake[READINGS.index("signed")] >= PLAINLY_COUNTS
-    return cut.count > 1 and not is_settled
+def _largest(stake: np.ndarray, effects: Effects) -> np.ndarray:
+    return np.vstack([stake, _read(effects)]).max(0)
 
 
-def _halves(cut: Cut, seed: int, how: str | None) -> Removals:
-    """Either of two random halves may do more than removing everything: a mean fill keeps what a model averages."""
-    in_first = np.random.default_rng([seed, cut.index, 2]).permutation(cut.count) < cut.count // 2
-    return Removals(cut, np.stack([in_first, ~in_first]), how)
-
-
-def _score(effects: Effects) -> np.ndarray:
+def _lead(effects: Effects) -> np.ndarray:
     first_half, second_half = np.split(_read(effects), 2)
     return (first_half - second_half).mean(0)
+
+
+def _lead_in_direction(sign: int, effects: Effects) -> np.ndarray:
+    """Random features may move a plain number the other way. That is no merit of the bright ones."""
+    bright, at_random = sign * effects.fall
+    lead = _lead(effects)
+    lead[SIGNED] = bright - max(at_random, 0)
+    return lead
 
 
 def _read(effects: Effects) -> np.ndarray:

@@ -8,7 +8,8 @@ from faithfulness_tests import QUICK, Columns, GivenMaps, Label, Patches, Region
 
 COLUMNS = [f"gene {number}" for number in range(10)]
 WEIGHTS = torch.tensor([4.0, -3, 2, 1, 0, 0, 0, 0, 0, 0])
-ROWS = torch.randn(80, 10, generator=torch.Generator().manual_seed(0))
+# Sixteenths add up exactly, so every CPU gets the same labels.
+ROWS = (16 * torch.randn(80, 10, generator=torch.Generator().manual_seed(0))).round() / 16
 BRIEF = {"folds": 2, "epochs": 4, "learning_rate": 0.5}
 
 
