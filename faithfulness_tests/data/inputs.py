@@ -29,9 +29,12 @@ def each_tensor(change: Callable[[Tensor], Any], inputs: Any) -> Any:
 
 
 def tensors_in(inputs: Any) -> list[Tensor]:
-    tensors: list[Tensor] = []
-    each_tensor(tensors.append, inputs)
-    return tensors
+    """Tracing calls this for every operation of a model, so it builds no copy of the containers."""
+    if isinstance(inputs, Tensor):
+        return [inputs]
+    if isinstance(inputs, tuple | list):
+        return [tensor for part in inputs for tensor in tensors_in(part)]
+    return tensors_in(list(inputs.values())) if isinstance(inputs, Mapping) else []
 
 
 def largest(inputs: Any) -> Tensor:
