@@ -90,6 +90,13 @@ class Engine:
         engine.room = room
         return engine
 
+    def unrounded(self) -> "Engine":
+        """Return a copy of this engine that keeps the model's own precision.
+
+        A map that is made by removals needs that. Rounding averages out of a score, but it reorders small effects.
+        """
+        return self.taking(self.shortcuts - {BFLOAT16}, self.room)
+
     def batches(self, indices: np.ndarray) -> Iterator[np.ndarray]:
         """Split samples into batches of one shape, as large as the device and the model take."""
         room = room_on(self.split.device, self.split.samples.batch_size(indices))
@@ -125,7 +132,7 @@ class Engine:
         planned: set[tuple[int, int, int]] = set()
         for request, chosen, cache in zip(requests, classes, caches, strict=True):
             keep = np.vstack([np.ones((1, request.cut.count), dtype=bool), request.keep])  # the intact input leads
-            ids.append(removal_ids(request.cut, keep, self._way(request)))
+            ids.append(self._ids(request._replace(keep=keep)))
             self.asked.update(ids[-1])
             new_rows = []
             for row, removal in enumerate(ids[-1]):
@@ -154,13 +161,18 @@ class Engine:
     def _keep_readings(self, cache: Cache, ran: Removals, outputs: Tensor, chosen: int) -> None:
         cut = ran.cut
         assert cut.intact is not None
-        ids = removal_ids(cut, ran.keep, self._way(ran))
+        ids = self._ids(ran)
         components = {chosen}
         if cut.other_class is not None:
             components.add(cut.other_class)
         for component in components:
             rows = readings(self.task.target, outputs, cut.intact, component)
             cache.update(((removal, component), row) for removal, row in zip(ids, rows, strict=True))
+
+    def _ids(self, request: Removals) -> list[int]:
+        """A rounded removal never stands in for the same one in full precision."""
+        rounding = f" in {BFLOAT16}" if BFLOAT16 in self.shortcuts else ""
+        return removal_ids(request.cut, request.keep, self._way(request) + rounding)
 
     def _way(self, request: Removals) -> str:
         return request.how or (BY_THE_TASK if self.task.remove else self.split.removal)
@@ -234,7 +246,7 @@ class Engine:
         return explainer.layer_read(self, cut)
 
     def _maps(self, explainer: Explainer, cuts: list[Cut], classes: Tensor, is_control: bool) -> Mask:
-        engine = self.caching({} if self.cache is None else self.cache)
+        engine = self.unrounded().caching({} if self.cache is None else self.cache)
         own_outputs = None
         if not is_control:
             own_outputs = torch.cat([cut.intact for cut in cuts if cut.intact is not None]).to(self.split.device)
@@ -266,7 +278,7 @@ class Engine:
     def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
         with self.scrambler.scrambled(seed):
-            yield self.taking(self.shortcuts - {BFLOAT16}).caching({})  # its rounding was checked on other weights
+            yield self.unrounded().caching({})  # rounding was checked on other weights
 
     # Sites
 

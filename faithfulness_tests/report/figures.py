@@ -97,8 +97,13 @@ def _against_marks(
         return
     values = [row[key] for row in rows.values()]
     measured = [finding for finding in context.findings(name, beside) if "samples" in finding["details"]]
-    on = _on(context, measured, beside)
+    on = _on(context, list(map(_without_other_scales, measured)), beside)
     yield context.figure(name, caption, on, "rows.against_marks", names=list(rows), values=values, **data)
+
+
+def _without_other_scales(finding: Row) -> Row:
+    """Wins and bright spots count fewer samples than the scores do."""
+    return finding | {"comparisons": [row for row in finding["comparisons"] if not row.get("scale")]}
 
 
 def _placement(context: Context, criterion: str) -> Iterator[Block]:

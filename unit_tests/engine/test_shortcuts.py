@@ -19,6 +19,8 @@ from faithfulness_tests import (
 from faithfulness_tests.engine import shortcuts
 from faithfulness_tests.engine.devices import Room
 from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED
+from faithfulness_tests.explainers.explainer import Explainer
+from faithfulness_tests.features.removals import without_each_feature
 from unit_tests.engine.test_removals import opened, requests_for
 from unit_tests.tasks import shortcuts as texts
 from unit_tests.tasks import test_answering
@@ -161,6 +163,19 @@ def test_no_bfloat16_without_the_instructions(tmp_path, any_model_is_large, monk
     monkeypatch.setattr(shortcuts, "has_bfloat16", lambda device: False)
     _, scores = spotted(tmp_path, Spotting())
     assert scores["shortcuts"] == [CHANNELS_LAST]
+
+
+@pytest.mark.parametrize("name", ["occlusion", "shap"])
+def test_a_map_is_never_made_of_rounded_removals(tmp_path, any_model_is_large, name):
+    network = nn.Sequential(nn.Conv2d(3, 2, 2, 2), nn.Flatten(), nn.Linear(98, 3))
+    model = opened(tmp_path, ImageClassification(), [(torch.rand(3, 14, 14), 0)], network)
+    [(cut, _, _)] = requests_for(model, 1)
+    engine = model.engine.taking([BFLOAT16]).caching({})
+    [rounded] = engine.effects([without_each_feature(cut)], [0])
+    [plain] = model.engine.effects([without_each_feature(cut)], [0])
+    assert rounded.fall != pytest.approx(plain.fall, abs=1e-5)
+    maps = [runner.maps(Explainer.of(name), [cut], torch.tensor([0])).values for runner in (engine, model.engine)]
+    torch.testing.assert_close(*maps, rtol=0, atol=1e-8)
 
 
 def test_scrambled_weights_are_never_rounded(tmp_path, any_model_is_large):

@@ -116,7 +116,7 @@ def by_salience(values: np.ndarray, seed: int, index: int) -> np.ndarray:
 def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int]) -> list[np.ndarray]:
     """Make occlusion's maps, or those that need no pass."""
     if name in OCCLUSION:
-        singles = model.engine.effects([without_each_feature(cut) for cut in cuts], classes)
+        singles = model.engine.unrounded().effects([without_each_feature(cut) for cut in cuts], classes)
         column = READINGS.index(OCCLUSION[name])
         return [_read(effects)[:, column] for effects in singles]
     features = cuts[0].features
