@@ -72,17 +72,18 @@ def deletion_scores(
             asked: dict[tuple[int, int], Asked] = {}  # by the map's number and the cut's
             for number, entry in along_axis.items():
                 if entry.name == STAKE:
-                    by_row = dict(enumerate(_for_stakes(model, cuts, classes, entry.how)))
+                    for row, request in enumerate(_for_stakes(model, cuts, classes, entry.how)):
+                        asked[number, row] = request
+                    continue
+                if entry.stored is not None:
+                    by_sample = maps[entry.stored].values[entry.name]
+                    sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
+                    values = [by_sample.get(source) for source in sources]
                 else:
-                    if entry.stored is not None:
-                        by_sample = maps[entry.stored].values[entry.name]
-                        sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
-                        values = [by_sample.get(source) for source in sources]
-                    else:
-                        values = list(_made_now(model, entry.name, cuts, classes))
-                    known = {row: weights for row, weights in enumerate(values) if weights is not None}
-                    by_row = {row: _for_map(model, entry, cuts[row], weights) for row, weights in known.items()}
-                asked |= {(number, row): request for row, request in by_row.items()}
+                    values = list(_made_now(model, entry.name, cuts, classes))
+                for row, weights in enumerate(values):
+                    if weights is not None:
+                        asked[number, row] = _for_map(model, entry, cuts[row], weights)
             requests = [request.removals for request in asked.values()]
             all_effects = model.engine.effects(requests, [classes[row] for _, row in asked])
             for (number, row), effects in zip(asked, all_effects, strict=True):
