@@ -11,6 +11,7 @@ from faithfulness_tests.data.inputs import tensors_in
 
 DEVICE = torch.device("cpu:1")
 INDEXING = ("__getitem__", "__setitem__")  # an index may lie on the CPU
+PLAIN_FACTS = ("shape", "ndim", "dtype", "layout", "is_nested", "is_leaf", "requires_grad")  # asked for very often
 MAY_MIX = ("copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "reshape_as")
 MAY_MIX += ("_pack_padded_sequence", "_pad_packed_sequence", "lstm", "gru")  # whose lengths must lie there
 
@@ -30,8 +31,11 @@ class SecondDevice(TorchFunctionMode):
         if function is F.multi_head_attention_forward:  # within which the suite reads the weights
             with patch.object(F, "has_torch_function", lambda _: False), self:
                 return function(*args, **kwargs)
-        given = tensors_in([args, kwargs])
-        is_there = bool(given) and self.holds(given[0])
+        if name == "__get__" and function.__self__.__name__ in PLAIN_FACTS:
+            return function(*args)
+        given = tensors_in([*args, *kwargs.values()])
+        are_there = list(map(self.holds, given))
+        is_there = bool(given) and are_there[0]
         if name == "__get__" and function.__self__.__name__ == "device" and is_there:
             return DEVICE
         if name in ("numpy", "__array__") and is_there and not kwargs.get("force"):
@@ -48,8 +52,10 @@ class SecondDevice(TorchFunctionMode):
             self.uploads += moves and to_there
             self.downloads += moves and not to_there
             return self._placed(result.clone() if moves else result, to_there)
+        to_there = any(are_there)
+        if not kwargs.get("generator") and (not to_there or all(are_there)):
+            return self._placed(function(*args, **kwargs), to_there)
         checked = given if name not in INDEXING else [given[0], *tensors_in(args[2:])]
-        to_there = any(map(self.holds, given))
         stray = [tensor for tensor in checked if not self.holds(tensor) and tensor.ndim and tensor.numel()]
         if to_there and name not in MAY_MIX and not name.startswith("new_") and (stray or kwargs.get("generator")):
             raise RuntimeError(f"{name} expected all tensors to be on the same device, but found cpu:1 and cpu")

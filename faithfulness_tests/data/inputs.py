@@ -1,7 +1,7 @@
 """A batch of inputs: a tensor, or a tuple or dict that holds some."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from faithfulness_tests.problems import BadInput
 
 PADDING = "attention_mask"  # as transformers names it
+PLAIN = {int, float, bool, str, slice, type(None)}  # Asking whether these are tensors is slow.
 Forward = Callable[[nn.Module, Any], Any]  # from a model and its inputs to what it returns
 
 
@@ -30,11 +31,21 @@ def each_tensor(change: Callable[[Tensor], Any], inputs: Any) -> Any:
 
 def tensors_in(inputs: Any) -> list[Tensor]:
     """Tracing calls this for every operation of a model, so it builds no copy of the containers."""
-    if isinstance(inputs, Tensor):
-        return [inputs]
-    if isinstance(inputs, tuple | list):
-        return [tensor for part in inputs for tensor in tensors_in(part)]
-    return tensors_in(list(inputs.values())) if isinstance(inputs, Mapping) else []
+    tensors: list[Tensor] = []
+    _gather([inputs], tensors)
+    return tensors
+
+
+def _gather(parts: Iterable[Any], tensors: list[Tensor]) -> None:
+    for part in parts:
+        if type(part) in PLAIN:
+            continue
+        if isinstance(part, Tensor):
+            tensors.append(part)
+        elif isinstance(part, (tuple, list)):
+            _gather(part, tensors)
+        elif isinstance(part, Mapping):
+            _gather(part.values(), tensors)
 
 
 def largest(inputs: Any) -> Tensor:

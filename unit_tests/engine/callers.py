@@ -1,7 +1,6 @@
 """Watching who calls a model."""
 
 import sys
-import traceback
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,7 +19,8 @@ def calls_from_elsewhere():
 
     def note(module, _):
         caller = None
-        for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        frame = sys._getframe()
+        while frame := frame.f_back:  # `traceback` would work out each line's number, which is most of the cost
             file = frame.f_code.co_filename
             if file.startswith(MAY_CALL):
                 return
