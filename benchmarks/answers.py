@@ -1,56 +1,60 @@
-"""A language model's answers: a whole run beside its bare passes, and the memory for a long context."""
+"""How the memory for a language model's maps grows with the length of the context."""
 
 import argparse
 import json
+import multiprocessing
 import resource
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import psutil
 import torch
 
-from benchmarks.bare import BarePasses
 from benchmarks.timing import show
-from faithfulness_tests import run
 from faithfulness_tests.experiments.trainings import trained
-from faithfulness_tests.harness.published import published_study
+from faithfulness_tests.harness.published import FOR_ANSWERS, published_study
 from unit_tests.experiments import experiment_of, result
 
-SMOL, LONG, PASSAGES = "HuggingFaceTB/SmolLM2-135M-Instruct", 2000, 4
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHORT = 2000  # tokens
+LONG = 8000
+PASSAGES = 2
+SLACK = 1.2  # over linear growth. Growth with the square would be 4
 
 
-def speed(given: argparse.Namespace, folder: Path) -> tuple[str, float, float]:
-    study = replace(published_study(given.model, [], given.data), samples=given.samples)
-    bare = BarePasses(study.variants[0].build())
-    spent, needed = bare.seconds(lambda: run(study, store=folder / "store", report=folder / study.name))
-    print(f"It takes {spent:.0f} s of CPU time.")
-    return f"a whole run on {study.name[:24]} / its bare passes", spent / needed, 1.2
+def gigabytes(explainer: str, length: int, data: Path) -> float:
+    """Return the peak while one map is made, over what the loaded model takes. It needs a fresh process."""
+    torch.set_num_threads(1)
+    study = published_study(SMOL, [explainer], data)
+    rows = list(map(json.loads, data.read_text("utf-8").splitlines()))
+    tokenizer = study.task.tokenizer
+    text = " ".join(dict.fromkeys(row["context"] for row in rows))
+    tokens = torch.tensor(tokenizer(text, verbose=False)["input_ids"][:length])
+    passages = list(map(tokenizer.decode, tokens.chunk(PASSAGES)))
+    question = {"question": rows[0]["question"], "context": passages, "response": "Nobody knows."}
+    with tempfile.TemporaryDirectory() as folder:
+        [name] = study.explanations
+        model = result(experiment_of(replace(study, data=[question]), Path(folder)), trained, name)
+    inputs = model.split.load(np.array([0]))[0]
+    assert inputs["input_ids"].shape[1] > length
+    before = psutil.Process().memory_info().rss
+    model.explain(inputs, torch.tensor([0]), torch.zeros(1, 1), [0], is_control=True)
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before) / 1e9
 
 
-def memory(given: argparse.Namespace, folder: Path) -> tuple[str, float, float]:
-    study = published_study(SMOL, ["gradients", "occlusion"], given.data)
-    rows, tokenizer = list(map(json.loads, given.data.read_text("utf-8").splitlines())), study.task.tokenizer
-    tokens = torch.tensor(tokenizer(" ".join(row["context"] for row in rows[:40]))["input_ids"][:LONG])
-    question = {"question": rows[0]["question"], "context": list(map(tokenizer.decode, tokens.chunk(PASSAGES)))}
-    experiment = experiment_of(replace(study, data=[question]), folder)
-    for name in study.explanations:
-        [batch] = result(experiment, trained, name).batches()
-        assert batch.inputs["input_ids"].shape[1] > LONG
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return f"gradients and occlusion on {LONG:,} tokens: peak memory, GB", peak, 4
+def growth(explainer: str, data: Path) -> tuple[str, float, float]:
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as processes:
+        short, long = (processes.apply(gigabytes, (explainer, length, data)) for length in (SHORT, LONG))
+    print(f"{explainer} takes {short:.2f} GB on {SHORT:,} tokens, and {long:.2f} GB on {LONG:,}.", flush=True)
+    return f"{explainer}: growth of memory / growth of length", long / short / (LONG / SHORT), SLACK
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["speed", "memory"])
     parser.add_argument("data", type=Path, help="questions, as JSON Lines")
-    parser.add_argument("--model", default=SMOL, help="for the speed")
-    parser.add_argument("--samples", type=int, help="for the speed")
-    parser.add_argument("--keep", type=Path, help="leave the store and the report in this folder")
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(
-            show([(speed if arguments.measure == "speed" else memory)(arguments, arguments.keep or Path(scratch))])
-        )
+    parser.add_argument("--only", nargs="+", choices=FOR_ANSWERS, default=FOR_ANSWERS)
+    given = parser.parse_args()
+    sys.exit(show([growth(explainer, given.data) for explainer in given.only]))

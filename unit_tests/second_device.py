@@ -17,8 +17,9 @@ MAY_MIX += ("_pack_padded_sequence", "_pad_packed_sequence", "lstm", "gru")  # w
 
 
 class SecondDevice(TorchFunctionMode):
-    def __init__(self):
+    def __init__(self, has_doubles=True):
         super().__init__()
+        self.has_doubles = has_doubles  # Apple's GPUs have none
         self.memories = WeakSet()  # so that views and a module's parameters are known too
         self.uploads = 0
         self.downloads = 0
@@ -63,6 +64,8 @@ class SecondDevice(TorchFunctionMode):
 
     def _placed(self, result, is_there):
         for tensor in tensors_in(result) if is_there else ():
+            if tensor.dtype == torch.float64 and not self.has_doubles:
+                raise TypeError("cpu:1 has no float64")
             self.memories.add(tensor.untyped_storage())
         return result
 

@@ -155,7 +155,8 @@ def stopped(own, controls, reference, members, models=1, by_sample=None):
             evidence, bright, classes = by_sample
             arrays |= counted(so_far(RANDOM, evidence), so_far(RANDOM, bright), classes)
         scores = MapScores(identified([arrays], groups=[members]), "attribution", strict, task.words)
-        if any(row.verdict == "fail" for row in requirements(scores)) or not depths.deepen(scores, requirements):
+        has_failed = any(row.verdict == "fail" for row in requirements(scores))
+        if has_failed or not depths.deepen(scores, requirements, is_pooled=models > 1):
             return arrays
 
 

@@ -1,5 +1,6 @@
-"""Each kind of task runs on a stand-in for a GPU, as far as its report, and gives the findings of the CPU."""
+"""Each kind of task runs on a GPU, or on a stand-in for one, as far as its report. It gives the CPU's findings."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -113,8 +114,20 @@ def judged(name, folder, **options):
 def on_the_cpu(request, tmp_path_factory):
     """The study's name, its results, and whoever ran a model without the engine."""
     with calls_from_elsewhere() as callers:
-        results = judged(request.param, tmp_path_factory.mktemp("cpu"), no_page=True)
+        results = judged(request.param, tmp_path_factory.mktemp("cpu"), no_page=True, device="cpu")
     return request.param, results, callers
+
+
+@contextmanager
+def a_gpu(monkeypatch):
+    """Yields a real one's name. Otherwise the stand-in serves, and lacks double precision as Apple's GPUs do."""
+    if torch.accelerator.is_available():
+        yield torch.accelerator.current_accelerator().type
+        return
+    monkeypatch.setattr("faithfulness_tests.harness.loading.choose_device", lambda *_: DEVICE)
+    monkeypatch.setattr("faithfulness_tests.data.inputs.has_doubles", lambda device: device != DEVICE)
+    with SecondDevice(has_doubles=False):
+        yield None
 
 
 def verdicts_and_gains(results):
@@ -126,9 +139,8 @@ def verdicts_and_gains(results):
 @pytest.mark.slow
 def test_a_task_on_a_second_device(on_the_cpu, tmp_path, monkeypatch):
     name, expected, _ = on_the_cpu
-    monkeypatch.setattr("faithfulness_tests.harness.loading.choose_device", lambda *_: DEVICE)
-    with SecondDevice(), calls_from_elsewhere() as callers:
-        results = judged(name, tmp_path)
+    with a_gpu(monkeypatch) as device, calls_from_elsewhere() as callers:
+        results = judged(name, tmp_path, device=device)
     assert results.findings["complete"], [row["reason"] for row in results.findings["missing"]]
     assert not [reason for reason in results.verdicts.reason if "cpu:1" in reason]
     assert "A picture is missing" not in results.report.read_text("utf-8"), results

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.criteria.measurement import measurement
-from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.inputs import as_array, precise
 from faithfulness_tests.engine.replay import encoder_replayed
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.sites.masks import Mask
@@ -36,8 +36,8 @@ def erased_weights(model: TrainedModel, batch: Batch, generator: torch.Generator
 def erase(mask: Mask, removed: Tensor) -> Mask:
     """Each row keeps its sum. If only zeros remain, they share it equally."""
     kept = mask.visible & ~removed
-    values = mask.values.double() * kept
-    values = torch.where(values.sum(2, keepdim=True) > 0, values, kept.double())
+    values = precise(mask.values) * kept
+    values = torch.where(values.sum(2, keepdim=True) > 0, values, precise(kept))
     shares = values / values.sum(2, keepdim=True).clamp_min(1e-300)
     return mask.changed_to((shares * mask.movable.sum(2, keepdim=True)).float())
 

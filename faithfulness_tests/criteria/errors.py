@@ -11,6 +11,7 @@ from torch import Tensor
 
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.data.folds import spread_over
+from faithfulness_tests.data.inputs import precise
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.removals import without
@@ -24,6 +25,7 @@ from faithfulness_tests.targets.target import Target
 
 SPREAD_SAMPLES = 128
 EMPTIED_SAMPLES = 16
+KEPT_OUTPUTS = 2**19  # numbers, of all held-out samples together
 
 
 def _identity(trial: Trial) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def _identity(trial: Trial) -> dict[str, Any]:
     return given
 
 
-@measurement("errors", 1, cost=0.3, given=_identity, of_model=True)
+@measurement("errors", 2, cost=0.3, given=_identity, of_model=True)
 def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, Any]) -> dict[str, Any]:
     """`applies` tells the samples that a selective target explains, and `left_out` lists those that have no value."""
     split = model.split
@@ -48,7 +50,11 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
         first_output = model.predict(first)[0][0]
         guess = scorer.trivial_guess(split, first_output)
 
+    kept: dict[int, np.ndarray] = {}
+
     def measure(batch: Batch) -> dict[str, Any]:
+        if not model.sites and batch.outputs[0].numel() * len(split.test) <= KEPT_OUTPUTS:  # hooks round differently
+            kept.update(zip(batch.indices.tolist(), batch.outputs.float().cpu().numpy(), strict=True))
         result = Outcome.stored("learned", error=batch.error(batch.outputs))
         if not model.task.is_unlabelled(batch.targets):
             result |= scorer.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)
@@ -71,6 +77,8 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
     arrays["losses"] = model.losses
     arrays["tuple_sites"] = in_tuples
     arrays |= joined(map(measure, model.batches()))
+    if len({outputs.shape for outputs in kept.values()}) == 1:
+        arrays |= {"outputs_of": list(kept), "outputs": np.stack(list(kept.values()))}
     if target.is_partial:
         arrays["left_out"] = split.test[~arrays["applies"]]
         arrays |= nothing_to_explain(target, arrays)
@@ -98,7 +106,7 @@ def _spread(model: TrainedModel) -> float:
     batches = model.batches(spread_over(model.split.test, SPREAD_SAMPLES))
     if model.task.target.is_partial:
         return _spread_of_scores(model, batches)
-    outputs: list[Tensor] = [output.double() for batch in batches for output in batch.outputs]
+    outputs: list[Tensor] = [precise(output) for batch in batches for output in batch.outputs]
     alike = len({output.shape for output in outputs}) == 1
     middle = torch.stack(outputs if alike else [output.mean() for output in outputs]).mean(0)
     return math.sqrt(np.mean([float((output - middle).square().sum()) for output in outputs]))

@@ -78,10 +78,12 @@ class Measurement:
 
         def compute(_: object) -> Any:
             given = resolved(inputs, trial.experiment.load)
+            if "shortcuts" in given:
+                given["model"].engine = given["model"].engine.taking(given["shortcuts"]["taken"])
             if not cached_with:
                 return self._measured(trial, given)
             with _cache_of(trial, cached_with, inputs["shortcuts"]) as removals:
-                given["model"].engine = given["model"].engine.taking(given["shortcuts"]["taken"]).caching(removals)
+                given["model"].engine = given["model"].engine.caching(removals)
                 return self._measured(trial, given)
 
         def try_out() -> Any:

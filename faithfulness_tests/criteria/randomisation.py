@@ -53,7 +53,7 @@ def on_shuffled_labels(trial: Trial) -> Job:
 
 def _against_unlearned(table: Table, trial: Trial, control: str) -> Reader:
     """Ranks decide only where the scores can't. Wherever the map may fail, occlusion takes the same check."""
-    source = _unlearned(trial, control)
+    source = unlearned_source(trial, control)
     try:
         arrays, scores = yield from _scores_against(table, source)
     except NotApplicable:
@@ -136,7 +136,7 @@ def _maps(table: Table, source: Source, looks: int) -> dict[int, np.ndarray]:
     return Maps(*map(table.read, table.maps_jobs(source, looks))).values[ATTRIBUTION]
 
 
-def _unlearned(trial: Trial, control: str) -> Source:
+def unlearned_source(trial: Trial, control: str) -> Source:
     other_model = trial.job(on_shuffled_labels) if control == SHUFFLED else None
     randomised = trial.study.task.randomised(trial.split, trial.study)
     return Source(trial, control, other_model, randomised.most_scored)
@@ -158,7 +158,7 @@ def _for_explainers(what: str, control: str) -> FromTable:
 
     def keyed(trial: Trial) -> dict[str, Any]:
         randomised = trial.study.task.randomised(trial.split, trial.study)
-        other_model = _unlearned(trial, control).other_model
+        other_model = unlearned_source(trial, control).other_model
         given: dict[str, Any] = {"cap": randomised.most_scored, "ranked": randomised.ranked}
         given |= explainer_ranks.recipe
         if other_model:
@@ -167,9 +167,9 @@ def _for_explainers(what: str, control: str) -> FromTable:
 
     def try_out(table: Table, trial: Trial) -> None:
         try_own_scores(table, trial)
-        table.maps_jobs(_unlearned(trial, control), 1)[0].try_out()
+        table.maps_jobs(unlearned_source(trial, control), 1)[0].try_out()
 
-    return FromTable(against_unlearned, what, REVISION, cost=2, given=keyed, try_out=try_out)
+    return FromTable(against_unlearned, what, REVISION, given=keyed, try_out=try_out)
 
 
 REVISION = 7

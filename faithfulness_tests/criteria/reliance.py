@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array, resized
+from faithfulness_tests.data.inputs import as_array, precise, resized
 from faithfulness_tests.explainers.embeddings import Table, embeddings_changed
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.sites.masks import Mask
@@ -44,7 +44,7 @@ def reliance_of(model: TrainedModel, batch: Batch, masks: dict[str, Mask]) -> tu
     to_masks = stacked[len(leaves) :]
     values = torch.cat(leaves, -1).detach()
     # A black pixel under a root has an infinite gradient, and nothing to rely on.
-    products = torch.where(values == 0, 0, to_input * values).double()
+    products = precise(torch.where(values == 0, 0, to_input * values))
     if model.task.target.is_partial:
         products[:, ~model.task.target.applies(batch.outputs)] = 0
     rows = {kind: (gradient.nan_to_num() != 0).any(3).any(0) for kind, gradient in zip(held, to_masks, strict=True)}

@@ -2,8 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from torch.utils.data import default_collate
 
 from faithfulness_tests.data.folds import in_drawn_order, linked
 from faithfulness_tests.data.inputs import PADDING, describe, each_leaf, each_tensor, largest, tensors_in
+from faithfulness_tests.data.labelled import Labelled
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.fingerprint import Fingerprinter
@@ -22,8 +24,25 @@ from faithfulness_tests.store.states import tensor_digest
 
 VALUES_PER_BATCH = 2**20
 LARGEST_BATCH = 64
+THREADS = 8  # that decode files
+KEPT_BYTES = 2**27  # about 200 photos of 224 pixels
 CPU = torch.device("cpu")
 Pair = tuple[Any, Any]
+
+
+@dataclass
+class Kept:
+    """Holds prepared samples while there is room, since every job asks for them again."""
+
+    samples: dict[int, Pair] = field(default_factory=dict)
+    size: int = 0  # in bytes
+
+    def add(self, index: int, sample: Pair) -> Pair:
+        size = sum(tensor.nbytes for tensor in tensors_in(sample))
+        if self.size + size <= KEPT_BYTES:
+            self.samples[index] = sample
+            self.size += size
+        return sample
 
 
 @dataclass(frozen=True)
@@ -31,14 +50,15 @@ class Reader:
     data: Any
     prepare: Callable[[Any, Any], Pair]  # from a sample as it is given, to one as the model takes it
     origins: Sequence[str] = ()
+    kept: Kept = field(default_factory=Kept, init=False, compare=False)
 
-    def __call__(self, index: int, seeded: bool = True) -> Pair:
+    def __call__(self, index: int, seeded: bool = True, decoded: Future[Pair] | None = None) -> Pair:
         """Reads one sample. If it is `seeded`, a data set that draws at random gives it alike in every pass."""
         if seeded:
             with same_draws(int(index), CPU):
-                return self(index, seeded=False)
+                return self(index, seeded=False, decoded=decoded)
         try:
-            sample = self.data[int(index)]
+            sample = decoded.result() if decoded else self.data[int(index)]
             if not isinstance(sample, tuple | list) or len(sample) != 2:
                 raise BadInput(f"it is {describe(sample)}, not a pair (input, target)")
             return each_leaf(_as_tensor, self.prepare(*sample))
@@ -46,6 +66,23 @@ class Reader:
             cause = error if isinstance(error, BadInput) else repr(error)
             where = self.origins[index] if self.origins else f"Sample {index} of the data"
             raise BadInput(f"{where} can't be read: {cause}.") from error
+
+    def in_turn(self, indices: np.ndarray) -> Iterator[Pair]:
+        """Reads samples, each seeded. Files are decoded ahead in threads, and the first that are read are kept.
+
+        A user's Dataset gets neither, since it may draw at random, or not be safe in threads.
+        """
+        if not isinstance(self.data, Labelled):
+            yield from map(self, indices)
+            return
+        with ThreadPoolExecutor(THREADS) as threads:
+            for start in range(0, len(indices), THREADS):
+                ahead = indices[start : start + THREADS].tolist()
+                new = [index for index in ahead if index not in self.kept.samples]
+                decoded = {index: threads.submit(self.data.__getitem__, index) for index in new}
+                for index in ahead:
+                    sample = self.kept.samples.get(index) or self.kept.add(index, self(index, decoded=decoded[index]))
+                    yield each_tensor(Tensor.clone, sample)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -57,7 +94,8 @@ class DatasetSamples(Samples):
     labels: Sequence[Any] = ()  # if they are known without reading the samples
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> Pair:
-        inputs, targets = self.collate([self.read(index, seeded=not training) for index in indices])
+        samples = map(self.one, indices) if training else self.read.in_turn(np.asarray(indices))
+        inputs, targets = self.collate(list(samples))
         return each_leaf(lambda leaf: leaf.to(device) if hasattr(leaf, "to") else leaf, (inputs, targets))
 
     def one(self, index: int) -> Pair:
@@ -146,8 +184,7 @@ def _survey(read: Reader, indices: np.ndarray, progress: Callable[[int, int], No
             raise BadInput(f"Sample {index} of the data holds NaN or infinity.")
         return tensor_digest(leaf)
 
-    for index in indices:
-        sample = read(index)
+    for index, sample in zip(indices, read.in_turn(indices), strict=True):
         inputs, target = sample
         inputs_digest = _digest(each_leaf(partial(content, index), inputs))
         target_digest = _digest(each_leaf(partial(content, index), target))

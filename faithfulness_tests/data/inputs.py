@@ -103,6 +103,24 @@ def call(model: nn.Module, inputs: Any) -> Any:
     return model(inputs)
 
 
+def parameters_of(model: nn.Module) -> list[str]:
+    """Lists what the model's `forward` names. A wrapper, as PEFT's or torch.compile's, passes those on."""
+    inner: Any = getattr(model, "_orig_mod", model)
+    if hasattr(inner, "get_base_model"):
+        inner = inner.get_base_model()
+    return list(inspect.signature(inner.forward).parameters)
+
+
+def has_doubles(device: torch.device) -> bool:
+    return device.type != "mps"
+
+
+def precise(values: Tensor, device: torch.device | None = None) -> Tensor:
+    """Returns the values in the highest precision that their device has, or on that `device`."""
+    device = device or values.device
+    return values.to(dtype=torch.float64 if has_doubles(device) else torch.float32).to(device)
+
+
 def as_array(values: Tensor) -> np.ndarray:
     return values.detach().cpu().double().numpy()
 

@@ -39,6 +39,11 @@ class Samples:
     # Only texts have it: by an input's name, what pads it if 0 doesn't.
     fills: ClassVar[Mapping[str, int] | None] = None
 
+    @property
+    def shares_prefixes(self) -> bool:
+        """Tells whether `forward` can reuse what a prompt shares with the one before it."""
+        return False
+
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> tuple[Any, Any]:
         """Returns the inputs and targets of samples of one size. They are the same each time, except for `training`."""
         raise NotImplementedError

@@ -15,6 +15,7 @@ from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.data.tokens import WORD
 from faithfulness_tests.engine.answerers import IGNORED, TOO_LONG, Answer, Answerer, checked
+from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.targets.response import Response
 from faithfulness_tests.tasks.answering.task import QuestionAnswering
@@ -33,10 +34,15 @@ class Answered(Questions):
     answers: dict[int, Answer]  # one that is lacking is worked out when it is first asked for
     fills: ClassVar[Mapping[str, int] | None] = {"answer_ids": IGNORED, "sources": KEPT}
 
-    def answer(self, index: int) -> Answer:
+    @property
+    def shares_prefixes(self) -> bool:
+        return self.answerer.shares_prefixes
+
+    def answer(self, index: int, written: Answer | None = None) -> Answer:
+        """`written` is what the model has generated already."""
         if index not in self.answers:
             with torch.no_grad():
-                self.answers[index] = self._answered(index)
+                self.answers[index] = self._answered(index, written)
         return self.answers[index]
 
     def inputs(self, index: int, kept: Sequence[int]) -> dict[str, Any]:
@@ -49,7 +55,12 @@ class Answered(Questions):
         return self.answerer.log_probability(model, inputs)
 
     def completed(self, indices: np.ndarray) -> dict[str, Any]:
-        return {str(index): json.dumps(asdict(self.answer(index))) for index in indices.tolist()}
+        written: dict[int, Answer] = {}
+        if self.answerer.takes_a_prompt:
+            prompts = {index: self._tokens(index)[0] for index in indices.tolist() if self.rows[index].response is None}
+            with torch.no_grad():
+                written = self.answerer.written_together(self.model, prompts, room_on(self.device, 1).tokens)
+        return {str(index): json.dumps(asdict(self.answer(index, written.get(index)))) for index in indices.tolist()}
 
     def observations(self, indices: np.ndarray, outputs: Tensor) -> dict[str, Any]:
         answers = [self.answer(index) for index in indices.tolist()]
@@ -82,11 +93,14 @@ class Answered(Questions):
         tensors["answer_ids"] = torch.tensor([self.answerer.answer_ids(prompt, answer)])
         return tensors | self.texts(index, kept) | {"response": [answer.text]}
 
-    def _answered(self, index: int) -> Answer:
+    def _tokens(self, index: int) -> Tensor:
         row = self.rows[index]
         prompt = self.answerer.prompt(row, range(len(row.sources)))
-        tokens = torch.tensor([prompt.inputs["input_ids"]], device=self.device)
-        answer = checked(self.answerer.answer(self.model, row, tokens))
+        return torch.tensor([prompt.inputs["input_ids"]], device=self.device)
+
+    def _answered(self, index: int, written: Answer | None) -> Answer:
+        row = self.rows[index]
+        answer = checked(written or self.answerer.answer(self.model, row, self._tokens(index)))
         if answer.why_left_out or len(row.sources) < 2:
             return replace(answer, why_left_out=answer.why_left_out or ONE_SOURCE)
         alone = each_tensor(lambda tensor: tensor.to(self.device), self._inputs(index, [], answer))

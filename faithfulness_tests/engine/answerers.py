@@ -1,15 +1,20 @@
 """The kinds of model that answer: how each gets its answer, and gives that answer's probability."""
 
-import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
+from faithfulness_tests.data.inputs import parameters_of
 from faithfulness_tests.data.questions import Question
 from faithfulness_tests.data.tokens import longest_input
+from faithfulness_tests.engine.greedy import greedily
+from faithfulness_tests.engine.prefixes import PREFIX, keys_ignore_the_length
+from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.tasks.answering.prompts import Prompt, Prompter
 
@@ -17,7 +22,7 @@ LONGEST_ANSWER = 64  # tokens
 LONGEST_SPAN = 30
 IGNORED = -100  # in place of a token, as in transformers' labels
 IMPOSSIBLE = -30.0  # the logarithm for a span that has been removed
-GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
+FEWEST_TOGETHER = 3  # prompts: one of a batch is also answered alone, as a check
 
 TOO_LONG = "the text is too long for the model"
 EMPTY = "the answer is empty"
@@ -38,6 +43,8 @@ class Answerer:
     """An answerer gets a model's answer, and that answer's probability. This base serves models that write theirs."""
 
     takes_a_prompt = True
+    shares_prefixes = False
+    padding_side = "right"  # when generating
 
     def __init__(self, model: nn.Module, prompter: Prompter) -> None:
         self.prompter = prompter
@@ -57,7 +64,7 @@ class Answerer:
         """
         labels = inputs["answer_ids"]
         counts = labels != IGNORED
-        logits = self._logits(model, inputs["input_ids"], inputs["attention_mask"], labels)
+        logits = self._logits(model, inputs)
         by_token = logits.float().log_softmax(2).gather(2, labels.clamp_min(0)[..., None])[..., 0]
         return by_token.where(counts, 0).sum(1, keepdim=True) / counts.sum(1, keepdim=True).clamp_min(1)
 
@@ -71,15 +78,43 @@ class Answerer:
             return Answer(row.response or "", given)
         if not hasattr(model, "generate"):
             raise BadInput("The model has no `generate`, so it can't answer. Give the data a `response` column.")
-        most = min(room, LONGEST_ANSWER)
+        [answer], _ = self._written(model, [tokens[0]], min(room, LONGEST_ANSWER))
+        return answer
+
+    def written_together(self, model: nn.Module, prompts: Mapping[int, Tensor], budget: int) -> dict[int, Answer]:
+        """Generate in padded batches of at most so many tokens. What can't be had this way is left out."""
+        fitting = [index for index, tokens in prompts.items() if self._room(len(tokens)) >= LONGEST_ANSWER]
+        batches: list[list[int]] = [[]]
+        for index in sorted(fitting, key=lambda index: len(prompts[index])):
+            if (len(batches[-1]) + 1) * len(prompts[index]) > budget:
+                batches.append([])
+            batches[-1].append(index)
+        answers: dict[int, Answer] = {}
+        for batch in batches:
+            if len(batch) < FEWEST_TOGETHER:
+                continue
+            with suppress(Exception):  # a fault of the plain way shows when each is asked alone
+                together, logits = self._written(model, [prompts[index] for index in batch], LONGEST_ANSWER)
+                [alone], its_logits = self._written(model, [prompts[batch[0]]], LONGEST_ANSWER)  # the most padded
+                if alone == together[0] and not difference(logits[:1], its_logits, model):
+                    answers.update(zip(batch, together, strict=True))
+        return answers
+
+    def _written(self, model: nn.Module, prompts: list[Tensor], most: int) -> tuple[list[Answer], Tensor]:
+        """Return the answers, and the logits from which their first tokens were chosen."""
         stops = self._stops(model)
-        written = self._generated(model, tokens, GREEDY | {"max_new_tokens": most, "eos_token_id": stops or None})
+        tokens = pad_sequence(prompts, batch_first=True, padding_side=self.padding_side)
+        mask = pad_sequence(list(map(torch.ones_like, prompts)), batch_first=True, padding_side=self.padding_side)
+        sequences, logits = self._generated(model, tokens, mask, most, stops)
+        return [self._up_to_its_end(written, stops) for written in sequences.tolist()], logits
+
+    def _up_to_its_end(self, written: list[int], stops: list[int]) -> Answer:
         for end, token in enumerate(written):
             if token in stops or self._is_past_its_end(written, end):
                 return Answer(self._text(written[:end]), written[:end])
         return Answer(self._text(written), written, remark=CUT_SHORT)
 
-    def _logits(self, model: nn.Module, tokens: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
+    def _logits(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
         """Return the logits at the answer's tokens, as [N, answer, vocabulary]."""
         raise NotImplementedError
 
@@ -90,7 +125,10 @@ class Answerer:
         """Count the tokens that are left for the answer, after a prompt of so many."""
         return self.longest if prompt <= self.longest else 0
 
-    def _generated(self, model: Any, tokens: Tensor, settings: dict[str, Any]) -> list[int]:
+    def _generated(
+        self, model: Any, tokens: Tensor, mask: Tensor, most: int, stops: list[int]
+    ) -> tuple[Tensor, Tensor]:
+        """Return the tokens that the model writes, and the logits for the first of them."""
         raise NotImplementedError
 
     def _is_past_its_end(self, written: list[int], position: int) -> bool:
@@ -107,6 +145,12 @@ class Answerer:
 
 
 class Causal(Answerer):
+    padding_side = "left"
+
+    def __init__(self, model: nn.Module, prompter: Prompter) -> None:
+        super().__init__(model, prompter)
+        self.shares_prefixes = keys_ignore_the_length(model)
+
     def prompt(self, row: Question, kept: Sequence[int]) -> Prompt:
         """The first token soaks up spare attention, so it is in no source. An end token would end the text."""
         whole = super().prompt(row, kept)
@@ -115,7 +159,10 @@ class Causal(Answerer):
         length = len(tokens) - 1 if is_ended else len(tokens)
         return Prompt({"input_ids": tokens[:length]}, [None, *whole.places[1:length]])
 
-    def _logits(self, model: nn.Module, tokens: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
+    def _logits(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
+        tokens = inputs["input_ids"]
+        mask = inputs["attention_mask"]
+        labels = inputs["answer_ids"]
         is_padded = not mask.all()
         if is_padded:  # The padding moves to the left, so that every answer begins at one position.
             order = mask.argsort(dim=1, stable=True)
@@ -123,6 +170,8 @@ class Causal(Answerer):
             mask = mask.gather(1, order)
         before = labels[:, :-1]  # padding after an answer is seen by none of its tokens
         tokens = torch.cat([tokens, before.clamp_min(0)], 1)
+        if PREFIX in inputs:
+            return inputs[PREFIX].logits(model, tokens, labels.shape[1])
         mask = torch.cat([mask, torch.ones_like(before)], 1)
         wanted: dict[str, Any] = {"logits_to_keep": labels.shape[1], "use_cache": False}
         if is_padded:
@@ -137,14 +186,16 @@ class Causal(Answerer):
     def _room(self, prompt: int) -> int:
         return self.longest - prompt
 
-    def _generated(self, model: Any, tokens: Tensor, settings: dict[str, Any]) -> list[int]:
+    def _generated(
+        self, model: Any, tokens: Tensor, mask: Tensor, most: int, stops: list[int]
+    ) -> tuple[Tensor, Tensor]:
         def is_done(so_far: Tensor, *_: Any, **__: Any) -> Tensor:
-            written = so_far[0, tokens.shape[1] :].tolist()
-            return torch.tensor([self._is_past_its_end(written, len(written) - 1)], device=so_far.device)
+            rows = so_far[:, tokens.shape[1] :].tolist()
+            are_done = [self._is_past_its_end(written, len(written) - 1) for written in rows]
+            return torch.tensor(are_done, device=so_far.device)
 
-        mask = torch.ones_like(tokens)
-        sequences = model.generate(tokens, attention_mask=mask, stopping_criteria=[is_done], **settings)
-        return sequences[0, tokens.shape[1] :].tolist()
+        sequences, logits = greedily(model, tokens, mask, most, stops, stopping_criteria=[is_done])
+        return sequences[:, tokens.shape[1] :], logits[0]
 
     def _is_past_its_end(self, written: list[int], position: int) -> bool:
         """A model that isn't tuned for chat writes on, so its answer ends with the line."""
@@ -153,16 +204,39 @@ class Causal(Answerer):
 
 
 class EncoderDecoder(Answerer):
-    def _logits(self, model: Any, tokens: Tensor, mask: Tensor, labels: Tensor) -> Tensor:
-        return model(input_ids=tokens, attention_mask=mask, labels=labels.clamp_min(0), use_cache=False).logits
+    """Its decoder starts as `generate` starts it. A token that is forced on it, such as a language's, is no answer."""
+
+    def __init__(self, model: Any, prompter: Prompter) -> None:
+        super().__init__(model, prompter)
+        settings = model.generation_config
+        first = settings.bos_token_id if settings.decoder_start_token_id is None else settings.decoder_start_token_id
+        if first is None:
+            raise BadInput("The model's `generation_config` names no `decoder_start_token_id`. Set it.")
+        forced = getattr(settings, "forced_bos_token_id", None)
+        self.start = [first] if forced is None else [first, forced]
+
+    def _logits(self, model: Any, inputs: dict[str, Any]) -> Tensor:
+        labels = inputs["answer_ids"]
+        start = labels.new_tensor(self.start).expand(len(labels), -1)
+        so_far = torch.cat([start, labels[:, :-1].clamp_min(0)], 1)
+        prompt = {name: inputs[name] for name in ("input_ids", "attention_mask")}
+        return model(**prompt, decoder_input_ids=so_far, use_cache=False).logits[:, -labels.shape[1] :]
 
     def _tokens_of(self, row: Question, response: str) -> list[int]:
-        tokens = self.tokenizer(text_target=response)["input_ids"]
-        return [token for token in tokens if token != self.tokenizer.eos_token_id]
+        """The tokens with which the tokenizer opens a target stay, unless `generate` forces its own."""
+        encoding = self.tokenizer(text_target=response, return_special_tokens_mask=True)
+        of_the_text = [place for place, is_added in enumerate(encoding["special_tokens_mask"]) if not is_added]
+        if not of_the_text:
+            return []
+        first = of_the_text[0] if len(self.start) > 1 else 0
+        return encoding["input_ids"][first : of_the_text[-1] + 1]
 
-    def _generated(self, model: Any, tokens: Tensor, settings: dict[str, Any]) -> list[int]:
-        sequences = model.generate(tokens, attention_mask=torch.ones_like(tokens), forced_eos_token_id=None, **settings)
-        return sequences[0, 1:].tolist()
+    def _generated(
+        self, model: Any, tokens: Tensor, mask: Tensor, most: int, stops: list[int]
+    ) -> tuple[Tensor, Tensor]:
+        forced = len(self.start) - 1
+        sequences, logits = greedily(model, tokens, mask, most + forced, stops)
+        return sequences[:, len(self.start) :], logits[forced]
 
 
 class Extractive(Answerer):
@@ -251,9 +325,6 @@ def checked(answer: Answer) -> Answer:
 
 
 def _taken(model: nn.Module, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Keep the arguments that the model's `forward` names. A wrapper, as PEFT's or torch.compile's, passes them on."""
-    inner: Any = getattr(model, "_orig_mod", model)
-    if hasattr(inner, "get_base_model"):
-        inner = inner.get_base_model()
-    named = inspect.signature(inner.forward).parameters
+    """Keep the arguments that the model's `forward` names."""
+    named = parameters_of(model)
     return {name: value for name, value in arguments.items() if name in named}

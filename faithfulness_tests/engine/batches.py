@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from faithfulness_tests.data.inputs import PADDING, as_one_batch, of_samples, tensors_in
 from faithfulness_tests.engine.devices import Room
+from faithfulness_tests.engine.prefixes import PREFIX, SharedPrefix
 
 Pass = tuple[int, int]  # the number of a request, and a row of that request
 
@@ -39,9 +40,8 @@ def full_batches(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
 
 def padded_batches(parts: Iterable[Rows], room: Room, fills: Mapping[str, int]) -> Iterator[Rows]:
     """Join texts of similar lengths, so that little is padding. `fills` pad the inputs that 0 doesn't."""
-    texts = [part.part(slice(row, row + 1)) for part in parts for row in range(len(part.passes))]
     batch: list[Rows] = []
-    for text in sorted(texts, key=_length):
+    for text in sorted(_singly(parts), key=_length):
         is_full = len(batch) == room.rows or (len(batch) + 1) * _length(text) > room.tokens
         if batch and is_full:
             yield _padded(batch, fills)
@@ -49,6 +49,17 @@ def padded_batches(parts: Iterable[Rows], room: Room, fills: Mapping[str, int]) 
         batch.append(text)
     if batch:
         yield _padded(batch, fills)
+
+
+def by_shared_prefix(parts: Iterable[Rows]) -> Iterator[Rows]:
+    """Yield one prompt at a time, in the order of their tokens. Each then shares the most with the one before it."""
+    prefix = SharedPrefix()
+    for prompt in sorted(_singly(parts), key=lambda prompt: prompt.inputs["input_ids"][0].tolist()):
+        yield Rows(prompt.passes, prompt.inputs | {PREFIX: prefix})
+
+
+def _singly(parts: Iterable[Rows]) -> list[Rows]:
+    return [part.part(slice(row, row + 1)) for part in parts for row in range(len(part.passes))]
 
 
 def _length(text: Rows) -> int:

@@ -15,11 +15,20 @@ from torch import Tensor, nn
 from faithfulness_tests.data.datasets import LARGEST_BATCH
 from faithfulness_tests.data.inputs import Forward, count_of, each_tensor, of_samples, tensors_in
 from faithfulness_tests.engine.answerers import Answerer
-from faithfulness_tests.engine.batches import Pass, Rows, full_batches, padded_batches
+from faithfulness_tests.engine.batches import Pass, Rows, by_shared_prefix, full_batches, padded_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
 from faithfulness_tests.engine.devices import Room, room_on
 from faithfulness_tests.engine.scrambling import Scrambler
-from faithfulness_tests.engine.shortcuts import BFLOAT16, PADDED, keeping_casts, taken
+from faithfulness_tests.engine.shortcuts import (
+    BFLOAT16,
+    PADDED,
+    ROUNDED_PATHS,
+    ROUNDING,
+    SHARED_PREFIX,
+    in_bfloat16,
+    keeping_casts,
+    taken,
+)
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import Cut, inputs_of
 from faithfulness_tests.features.removals import Effects, Removals
@@ -75,6 +84,7 @@ class Engine:
         self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
         self.shortcuts: frozenset[str] = frozenset()  # that its removals take
         self.room: Room | None = None  # for a batch of removals, if the device isn't to set it
+        self.spare_weights: list[Tensor] = []  # which every scrambling overwrites, since fresh memory is slow
 
     def caching(self, cache: Cache) -> "Engine":
         """Return a copy of this engine that looks its removals up in `cache`, and adds those that it runs."""
@@ -104,6 +114,12 @@ class Engine:
 
     def forward(self, inputs: Any) -> Tensor:
         """Return the outputs alone, with gradients, and with no hook in the model."""
+        if ROUNDED_PATHS in self.shortcuts and torch.is_grad_enabled():
+            with in_bfloat16(self.split.device):
+                return self._forward(inputs).float()
+        return self._forward(inputs)
+
+    def _forward(self, inputs: Any) -> Tensor:
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
@@ -182,11 +198,14 @@ class Engine:
         indices = [request.cut.index for request in requests if request.cut.index is not None]
         samples = self.split.samples
         device = self.split.device
-        if PADDED in self.shortcuts:
+        if SHARED_PREFIX in self.shortcuts:
+            batches = by_shared_prefix(self._reduced_inputs(requests, LARGEST_BATCH))
+        elif PADDED in self.shortcuts:
             room = self.room or room_on(device, LARGEST_BATCH)
             batches = padded_batches(self._reduced_inputs(requests, room.rows), room, samples.fills or {})
         else:
-            room = self.room or room_on(device, samples.batch_size(np.array(indices) if indices else self.split.test))
+            rows = samples.batch_size(np.array(indices) if indices else self.split.test)
+            room = self.room or room_on(device, 2 * rows if BFLOAT16 in self.shortcuts else rows)  # of half the bytes
             batches = full_batches(self._reduced_inputs(requests, room.rows), room.rows)
         for batch in batches:
             inputs = each_tensor(lambda tensor: tensor.to(device), batch.inputs)
@@ -277,8 +296,8 @@ class Engine:
     @contextmanager
     def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
-        with self.scrambler.scrambled(seed):
-            yield self.unrounded().caching({})  # rounding was checked on other weights
+        with self.scrambler.scrambled(seed, self.spare_weights):
+            yield self.taking(self.shortcuts - ROUNDING, self.room).caching({})  # it was checked on other weights
 
     # Sites
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from faithfulness_tests.sites.lending import borrowed, hooked, plainly
 
@@ -58,12 +58,15 @@ class Scrambler:
             self.noise = self.noise.to(self.parameters[0].device)
 
     @contextmanager
-    def scrambled(self, seed: Sequence[int]) -> Iterator[None]:
+    def scrambled(self, seed: Sequence[int], spare: list[Tensor]) -> Iterator[None]:
+        """The new weights are written into `spare`, which is filled first if it is empty."""
+        if not spare:
+            spare += [parameter.new_empty(parameter.shape) for parameter in self.parameters]
         offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(self.parameters))
         with borrowed(self.model, with_weights=False):
-            for parameter, scale, offset in zip(self.parameters, self.scales, offsets, strict=True):
+            for parameter, weights, scale, offset in zip(self.parameters, spare, self.scales, offsets, strict=True):
                 noise = self.noise[offset : offset + parameter.numel()].view(parameter.shape)
-                parameter.data = (noise.to(parameter.device) * scale).to(parameter.dtype)
+                parameter.data = torch.mul(noise.to(parameter.device), scale, out=weights)
             yield
 
 

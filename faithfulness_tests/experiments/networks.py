@@ -15,6 +15,7 @@ from torch import nn
 
 from faithfulness_tests.engine.answered import answered_by
 from faithfulness_tests.engine.answerers import answerer_for
+from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.engine.engine import Engine, Memory
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check
@@ -48,7 +49,7 @@ from faithfulness_tests.tasks.task import Task
 
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
-COMPLETED_AT_ONCE = 10  # samples
+COMPLETED_AT_ONCE = 10  # samples, on a CPU
 
 
 class Network:
@@ -176,10 +177,12 @@ class Network:
             def compute(_: object) -> Any:
                 return self.view(self.untrained(), self.split).split.samples.completed(indices)
 
-            return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute, cost=TRAINING_COST)
+            cost = len(indices) / len(self.split.test)
+            return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute, cost=cost)
 
         drawn = self.split.drawn
-        return [part(drawn[start : start + COMPLETED_AT_ONCE]) for start in range(0, len(drawn), COMPLETED_AT_ONCE)]
+        size = room_on(self.split.device, COMPLETED_AT_ONCE).rows
+        return [part(drawn[start : start + size]) for start in range(0, len(drawn), size)]
 
     def _task(self) -> Task:
         """Return the task, with a target that knows whether this network ends in a sigmoid."""

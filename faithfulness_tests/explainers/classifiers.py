@@ -1,7 +1,9 @@
 """A trained model as explainers want it: one that returns the target's scores [N, K]."""
 
+import copy
 import weakref
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -40,6 +42,17 @@ class Bound(nn.Module):
     def scores(self, outputs: Tensor) -> Tensor:
         intact = outputs if self.cut.intact is None else self.cut.intact.to(outputs)
         return self.target.scores(outputs, intact)
+
+    def cut_to(self, length: int) -> "Bound":
+        """Return the classifier of this text's first so many tokens."""
+        whole = len(self.cut.values)
+
+        def shortened(tensor: Tensor) -> Tensor:
+            return tensor[:, :length] if tensor.shape[1:2] == (whole,) else tensor
+
+        short = copy.copy(self)
+        short.cut = replace(self.cut, inputs=each_tensor(shortened, self.cut.inputs))
+        return short
 
     def for_function(self) -> nn.Module:
         """Return the module that a user's explainer is given."""

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import saved_tensors_hooks
 
-from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, tensors_in
+from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, precise, tensors_in
 from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.discovery import defined_in
 from faithfulness_tests.explainers.classifiers import Bound, as_classifiers
@@ -90,10 +90,7 @@ class Explainer:
             for bound, rows in parts:
                 maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
         accounts.passes += len(engine.asked)
-        weights = torch.stack([sample_map.flatten().to(classes.device) for sample_map in maps])[:, None]
-        visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(classes.device)
-        grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
-        return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
+        return as_mask(maps, cuts, classes.device, accounts)
 
     def layer_read(self, engine: Runner, cut: Cut) -> str:
         """Say in words which layer the method reads. The text is empty for a method that reads none."""
@@ -121,7 +118,7 @@ class Explainer:
             network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
             values = network.own
         own_scores = None if bound.own is None else bound.scores(bound.own)
-        with unchanged(network, values, own_scores, lambda: bound(intact)):
+        with unchanged(network, values, own_scores, lambda: bound(intact), bound.target.least_scale):
             before = bound.lasting.passes
             maps = self._computed(network, values, classes, cut)
             accounts.passes += max(bound.lasting.passes - before, len(cuts))  # LRP runs a rewritten model
@@ -182,22 +179,30 @@ class Explainer:
         return cast(list[Tensor], per_place)
 
 
+def as_mask(maps: list[Tensor], cuts: list[Cut], device: torch.device, accounts: Accounts | None = None) -> Mask:
+    """Join the samples' maps, which have a weight per place."""
+    weights = precise(torch.stack([sample_map.flatten() for sample_map in maps]), device)[:, None]
+    visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(device)
+    grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
+    return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
+
+
 @torch.no_grad()
 def _sums(network: nn.Module, values: Tensor, classes: Tensor, maps: Tensor) -> Tensor:
     """Return [N, 2]: what each map adds up to, and the change in the score that it should add up to."""
 
     def score(inputs: Tensor) -> Tensor:
-        return network(inputs).gather(1, classes[:, None])[:, 0].double()
+        return precise(network(inputs).gather(1, classes[:, None])[:, 0])
 
     blank = score(values * 0)
     intact = score(values)
-    return torch.stack([maps.double().flatten(1).sum(1), intact - blank], 1)
+    return torch.stack([precise(maps).flatten(1).sum(1), intact - blank], 1)
 
 
 def _as_weights(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         leaf = torch.from_numpy(leaf.copy())
-    return leaf.detach().double() if isinstance(leaf, Tensor) else leaf
+    return precise(leaf.detach()) if isinstance(leaf, Tensor) else leaf
 
 
 def _by_sample(maps: Any, count: int, are_several: bool) -> list[Any]:

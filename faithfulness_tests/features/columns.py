@@ -59,7 +59,7 @@ class Columns(Features):
         return self.column_names or [f"column {number}" for number in range(cut.count)]
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
-        means = cut.values.double().reshape(-1, cut.count).mean(0)
+        means = cut.values.cpu().double().reshape(-1, cut.count).mean(0)
         cells = [f"{mean:.4g}" for mean in means.tolist()]
         return [{"form": "columns", "values": as_array(weights.flatten()), "names": self.names(cut), "cells": cells}]
 

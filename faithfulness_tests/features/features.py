@@ -41,6 +41,7 @@ class Features:
     averages = False  # whether a feature has the mean of its places' weights, and not their sum
     are_alike = True  # whether one sample's map can be laid over another
     are_few = False  # so that the report shows the removal of one, and not of a share
+    are_shown_whole = False  # so that the report needs only a number per feature, and not one per place
     can_be_blanked = True  # or a method that works by removal must have each removed as the task does
     removes_whole_numbers = False
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, resized
+from faithfulness_tests.data.inputs import as_array, precise, resized
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.features.features import FINEST_MAP, BlindMap, Cut, Features, View
 from faithfulness_tests.problems import BadInput
@@ -132,9 +132,9 @@ class Patches(Features):
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         sample = cut.values
         sides = sample.shape[-self.axes :]
-        layers = {"values": weights.reshape(-1, *sides).double()}
+        layers = {"values": precise(weights.reshape(-1, *sides))}
         if outline is not None and outline.ndim == self.axes:
-            layers["outline"] = resized(outline[None].double(), sides)
+            layers["outline"] = resized(precise(outline[None]), sides)
         if self.axes == 1:
             peaks = {name: _peaks(layer)[0] for name, layer in layers.items()}
             return [{"form": "signal"} | _signal(sample) | peaks]
@@ -190,7 +190,7 @@ def _in_colour(image: Tensor) -> Tensor:
 
 
 def _signal(sample: Tensor) -> View:
-    lines = sample.double().reshape(-1, sample.shape[-1])
+    lines = precise(sample).reshape(-1, sample.shape[-1])
     centred = lines[:MOST_LINES] - lines[:MOST_LINES].median(1, keepdim=True).values
     return {"lines": _peaks(centred), "channels": len(lines), "steps": sample.shape[-1]}
 

@@ -20,6 +20,7 @@ class Sources(Features):
     removals = ("drop",)
     are_alike = False
     are_few = True
+    are_shown_whole = True
     can_be_blanked = False
 
     def described(self, cut: Cut) -> str:

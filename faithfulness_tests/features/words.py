@@ -28,6 +28,7 @@ class Words(Items):
     noun = "word"
     removals = ("mask", "drop")
     are_alike = False
+    are_shown_whole = True
     units: tuple[str | None, ...] = ("word", "word")  # of each text of a pair. None holds it fixed
 
     def __init__(self) -> None:

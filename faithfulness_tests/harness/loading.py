@@ -57,12 +57,14 @@ def open_experiments(
 
 
 def choose_device(name: str | None, worker: int) -> torch.device:
-    """Workers take the GPUs in turn, unless one is named."""
+    """Workers take the GPUs in turn, unless one is named. Apple's is used only if it is named."""
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     name = name or ("cuda" if gpus else "cpu")
     valid = ["cpu"]
     if gpus:
         valid += ["cuda", *(f"cuda:{gpu}" for gpu in range(gpus))]
+    if torch.backends.mps.is_available():
+        valid.append("mps")
     require_known("or unavailable device", name, valid)
     return torch.device(f"cuda:{worker % gpus}" if name == "cuda" else name)
 

@@ -1,11 +1,14 @@
 """The report's pictures. They are chosen once the scores are known, and no verdict depends on them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.criteria.criterion import Case, Criterion
+from faithfulness_tests.criteria.deletion.table import Source, table_of
 from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.criteria.randomisation import unlearned_source
 from faithfulness_tests.experiments.trials import Plan, Trial
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.illustrations.examples import examples
@@ -42,13 +45,14 @@ def illustrate(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> dict[
         is_cheap = len(picked_by_any) <= MOST_SAMPLES and not is_one_of_many_explainers
         shown = sorted(picked_by_any if is_cheap else set(its_picks))
         marks_job = marks(trials[0])
-        example_jobs = _example_jobs(trials, criteria_of[name], shown, its_picks)
+        example_jobs = _example_jobs(trials, criteria_of[name], shown, its_picks, scheduler.stored)
         jobs[name] = {"marks": [marks_job], "examples": example_jobs}
         all_jobs += [marks_job, *example_jobs]
 
     evidence.experiments[0].store.locks.keep(job.key for job in all_jobs)
-    scheduler.progress.add([job for job in all_jobs if not scheduler.stored(job)])
-    scheduler.drain(all_jobs)
+    scheduler.drain(
+        all_jobs, lambda _: scheduler.progress.drawing(sum(map(scheduler.settled, all_jobs)), len(all_jobs))
+    )
 
     keys: dict[str, dict[str, list[str]]] = {}
     for name, by_kind in jobs.items():
@@ -59,7 +63,13 @@ def illustrate(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> dict[
     return {"picks": picks, "keys": keys, "faults": sorted(faults)}
 
 
-def _example_jobs(trials: list[Trial], criteria: list[Criterion], shown: list[int], picked: list[int]) -> list[Job]:
+def _example_jobs(
+    trials: list[Trial],
+    criteria: list[Criterion],
+    shown: list[int],
+    picked: list[int],
+    is_stored: Callable[[Job], bool],
+) -> list[Job]:
     """Make a job for each fold that holds out any of the `shown` samples. Only the `picked` ones get controls."""
     explainer = trials[0].explainer
     takes_a_class = bool(explainer and explainer.traits.takes_a_class)
@@ -70,8 +80,26 @@ def _example_jobs(trials: list[Trial], criteria: list[Criterion], shown: list[in
         held_out = np.intersect1d(shown, _explained(trial))
         if len(held_out):
             with_controls = np.intersect1d(held_out, picked).tolist()
-            jobs.append(examples(trial, indices=held_out, with_controls=with_controls, dear=dear))
+            measured = _from_measuring(trial, held_out, dear, is_stored) if explainer else {}
+            jobs.append(examples(trial, indices=held_out, with_controls=with_controls, dear=dear, **measured))
     return jobs
+
+
+def _from_measuring(
+    trial: Trial, shown: np.ndarray, dear: list[str], is_stored: Callable[[Job], bool]
+) -> dict[str, Any]:
+    """Name what the pictures needn't compute again. A stored map serves if they show one number per feature."""
+    table = table_of(trial)
+    inputs = {"first_intact": table.first_intact_jobs()} if OTHER_CLASS in dear else {}
+    sources = {"own_maps": Source(trial)}
+    if SCRAMBLED in dear:
+        sources["scrambled_maps"] = unlearned_source(trial, SCRAMBLED)
+    if OTHER_CLASS in dear:
+        sources["other_class_maps"] = Source(trial, OTHER_CLASS)
+    if trial.study.task.features.are_shown_whole:
+        for name, source in sources.items():
+            inputs[name] = list(filter(is_stored, table.maps_jobs_with(source, shown)))
+    return inputs
 
 
 def _measured(

@@ -2,16 +2,19 @@
 
 import sys
 import time
+from collections import defaultdict
 
 from tqdm import tqdm
 
 from faithfulness_tests.harness.run_state import RunState
 from faithfulness_tests.report.escaping import one_line
-from faithfulness_tests.store.jobs import MODEL, Job
+from faithfulness_tests.store.jobs import MODEL, Job, SharedWork
 
 TERMINAL_INTERVAL = 0.5  # seconds between updates
 LOG_INTERVAL = 5.0
 WIDTH = 79  # characters. Every worker's line is as wide, so that it covers another's
+FOR_PICTURES = 0.03  # of the time. Which are needed is known only once all is measured
+NEARLY_DONE = 0.97
 LINE = "faithfulness: {desc} |{bar}| {remaining} left"
 
 
@@ -19,7 +22,6 @@ class Progress:
     def __init__(self, run_state: RunState) -> None:
         self.run_state = run_state
         self.jobs: list[Job] = []
-        self.added: set[str] = set()
         self._said: set[str] = set()
 
     def say(self, line: str) -> None:
@@ -45,11 +47,15 @@ class Progress:
             self.run_state.write("pending", [job.key for job in pending])
             self.run_state.write("clock", {"began": time.time(), "shown": 0.0})
 
-    def add(self, jobs: list[Job]) -> None:
-        """Count further jobs, which turn out to be needed after the total was fixed."""
-        known = {job.key for job in self.jobs}
-        self.jobs = [*self.jobs, *(job for job in jobs if job.key not in known)]
-        self.added |= {job.key for job in jobs}
+    def advance_shared(self, work: SharedWork, job: Job) -> None:
+        """Count the passes of a finished job towards the jobs that rest on the work."""
+        self.run_state.write(f"passes-{job.key}", [work.key, job.passes])
+        if self._is_due():
+            self._show_jobs()
+
+    def drawing(self, done: int, total: int) -> None:
+        if self._is_due():
+            self._show(f"making pictures: {done} of {total}", 1 - FOR_PICTURES * (1 - done / total))
 
     def advance(self, job: Job, share: float) -> None:
         self.run_state.write(f"share-{job.key}", share)
@@ -60,8 +66,8 @@ class Progress:
         self._clear()
 
     def _show_jobs(self) -> None:
-        counted = self.added.union(self.run_state.read("pending") or ())
-        jobs = [job for job in self.jobs if job.key in counted]
+        pending = set(self.run_state.read("pending") or ())
+        jobs = [job for job in self.jobs if job.key in pending]
         if not jobs:
             return
         shares = self.run_state.read_all("share-")
@@ -70,8 +76,22 @@ class Progress:
         text = f"measured {sum(measured)} of {len(measured)}"
         if trained:
             text = f"trained {sum(trained)} of {len(trained)}, {text}"
-        spent = sum(job.cost * shares.get(job.key, 0) for job in jobs)
-        self._show(text, spent / sum(job.cost for job in jobs))
+        of_shared = self._shares_of_shared(jobs)
+        spent = 0.0
+        for job in jobs:
+            spent += job.cost * shares.get(job.key, of_shared.get(job.shared.key, 0) if job.shared else 0)
+        self._show(text, (1 - FOR_PICTURES) * spent / sum(job.cost for job in jobs))
+
+    def _shares_of_shared(self, jobs: list[Job]) -> dict[str, float]:
+        """Tell how far each shared work has come, by its passes. Stopping early can only shorten what is left."""
+        most: dict[str, float] = defaultdict(float)
+        for job in jobs:
+            if job.shared:
+                most[job.shared.key] += job.passes
+        done: dict[str, float] = defaultdict(float)
+        for key, passes in self.run_state.read_all("passes-").values():
+            done[key] += passes
+        return {key: min(done[key] / max(passes, 1), NEARLY_DONE) for key, passes in most.items()}
 
     def _is_due(self) -> bool:
         now = time.time()

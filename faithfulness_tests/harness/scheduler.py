@@ -4,6 +4,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from filelock import Timeout
@@ -35,13 +36,17 @@ class Scheduler:
                 self._intact.add(job.key)
         return job.key in self._intact
 
-    def drain(self, jobs: Iterable[Job]) -> None:
-        """Take any job that is ready and that nobody holds. Waiting on a lock would leave cores idle."""
+    def drain(self, jobs: Iterable[Job], on_done: Callable[[Job], None] | None = None) -> None:
+        """Take any job that is ready and that nobody holds. Waiting on a lock would leave cores idle.
+
+        `on_done` is told of each job that this worker runs, if it isn't among those that the progress counts.
+        """
+        on_done = on_done or partial(self.progress.advance, share=1)
         pending = [job for job in with_needs(jobs) if not self.settled(job)]
         # Dear jobs first, so that the run doesn't end with one worker on a long one.
         pending.sort(key=lambda job: (job.kind != MODEL, -job.cost))
         while pending:
-            waiting = [job for job in pending if not self._attempt(job)]
+            waiting = [job for job in pending if not self._attempt(job, on_done)]
             if len(waiting) == len(pending) and not self._help_with(waiting):
                 for job in waiting:
                     self.store.locks.announce_wait(_lock_of(job))
@@ -63,7 +68,7 @@ class Scheduler:
     def settled(self, job: Job) -> bool:
         return self.stored(job) or self.run_state.has(f"failed-{job.key}")
 
-    def _attempt(self, job: Job) -> bool:
+    def _attempt(self, job: Job, on_done: Callable[[Job], None]) -> bool:
         if self.settled(job):
             return True
         if not all(map(self.settled, job.needs)):
@@ -79,7 +84,7 @@ class Scheduler:
                 )
             if not self.settled(job):
                 self._run(job)
-                self.progress.advance(job, 1)
+                on_done(job)
         return True
 
     def _help_with(self, waiting: list[Job]) -> bool:
@@ -88,15 +93,14 @@ class Scheduler:
             if job.shared and job.shared not in self._helped and all(map(self.stored, job.needs)):
                 self._helped.append(job.shared)
                 with suppress(Exception):  # whoever holds the job meets the same fault, and reports it
-                    job.shared.do(self._run_further)
+                    job.shared.do(partial(self._run_further, job.shared))
                 return True
         return False
 
-    def _run_further(self, jobs: Sequence[Job]) -> dict[Job, Exception]:
+    def _run_further(self, work: SharedWork, jobs: Sequence[Job]) -> dict[Job, Exception]:
         further = with_needs(jobs)
         self.store.locks.keep(job.key for job in further)
-        self.progress.add([job for job in further if not self.settled(job)])
-        self.drain(jobs)
+        self.drain(jobs, on_done=partial(self.progress.advance_shared, work))
         return {job: JobFailed(self.failure(job)) for job in jobs if not self.stored(job)}
 
     def _run(self, job: Job) -> None:
@@ -109,7 +113,7 @@ class Scheduler:
             )
         try:
             if job.shared:  # whose own jobs count their attempts and their time
-                job.shared.do(self._run_further)
+                job.shared.do(partial(self._run_further, job.shared))
             self.run_state.write(f"attempts-{job.key}", attempts + 1)
             began = time.process_time()
             execute(job, self.store, lambda share: self.progress.advance(job, share))

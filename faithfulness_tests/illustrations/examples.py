@@ -4,19 +4,21 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.criteria.deletion.intact import count_of_scores, other_class
-from faithfulness_tests.criteria.deletion.maps import placed
+from faithfulness_tests.criteria.deletion.intact import count_of_scores, with_other_classes
+from faithfulness_tests.criteria.deletion.maps import Maps, placed
 from faithfulness_tests.criteria.deletion.scoring import by_salience, counts_removed
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.data.inputs import as_array, of_samples, resized
 from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.explainers.explainer import as_mask
 from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
 from faithfulness_tests.features.removals import without
 from faithfulness_tests.models.trained import Batch, TrainedModel
@@ -24,9 +26,11 @@ from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.sites.masks import CONTROLS, Mask
 from faithfulness_tests.sites.places import on_features
 from faithfulness_tests.store.recipes import key_of
+from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import ANOTHER_SAMPLE, ATTRIBUTION, OTHER_CLASS, RANDOM, SCRAMBLED
 
 SHARE_REMOVED = 0.3
+BySample = dict[int, np.ndarray]  # a number per feature
 Panel = dict[str, Any]  # a control's has the `control` and `mask` that its comparisons have
 
 
@@ -39,11 +43,21 @@ def _what_is_shown(trial: Trial) -> dict[str, Any]:
     return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
 
-@measurement("examples", 4, cost=0.2, given=_what_is_shown)
+@measurement("examples", 5, cost=0.2, given=_what_is_shown)
 def examples(
-    model: TrainedModel, indices: np.ndarray, with_controls: Sequence[int] = (), dear: Sequence[str] = ()
+    model: TrainedModel,
+    indices: np.ndarray,
+    with_controls: Sequence[int] = (),
+    dear: Sequence[str] = (),
+    first_intact: Sequence[Arrays] = (),
+    own_maps: Sequence[Arrays] = (),
+    scrambled_maps: Sequence[Arrays] = (),
+    other_class_maps: Sequence[Arrays] = (),
 ) -> dict[str, Any]:
-    """`described` is JSON, in which a name stands for each array. `dear` are the controls that run an explainer."""
+    """`described` is JSON, in which a name stands for each array. `dear` are the controls that run an explainer.
+
+    The other inputs are what measuring has stored. A map that is among them isn't made again.
+    """
     arrays: dict[str, Any] = {}
 
     def kept(values: np.ndarray) -> str:
@@ -54,15 +68,23 @@ def examples(
     samples = model.split.samples
     task = model.task
     described: list[dict[str, Any]] = []
-    batches = [next(model.batches(np.array([index]))) for index in indices.tolist()]
+    own = Maps(*own_maps).values[ATTRIBUTION]
+    stored = {SCRAMBLED: scrambled_maps, OTHER_CLASS: other_class_maps}
+    dear_maps = {control: Maps(*stored[control]).values[ATTRIBUTION] for control in dear}
+    batches = [_batch_of(model, index, own) for index in indices.tolist()]
     for index, batch in zip(indices.tolist(), batches, strict=True):
         label = None if task.is_unlabelled(batch.targets) else of_samples(batch.targets, slice(1))
         if isinstance(label, Tensor):
             label = label[0]
         if model.explainer:
-            own_panel = _of_map(model, batch, batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
+            panel_of = partial(_of_map, model, batch, {})
+            own_panel = panel_of(batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
             other_batches = [other for other in batches if other is not batch]
-            controls = _of_explainer(model, batch, other_batches, dear)
+            control_maps = _of_explainer(model, batch, other_batches, dear_maps, first_intact)
+            controls: Iterator[Panel] = (
+                panel_of(mask, name, about) | {"control": name, "mask": ATTRIBUTION}
+                for name, mask, about in control_maps
+            )
         else:
             own_panel = _panel(model, batch, "its own mask")
             controls = _of_sites(model, batch)
@@ -81,6 +103,14 @@ def examples(
     return arrays | {"described": text}
 
 
+def _batch_of(model: TrainedModel, index: int, stored: BySample) -> Batch:
+    if index not in stored:
+        return next(model.batches(np.array([index])))
+    [batch] = TrainedModel(model.engine).batches(np.array([index]))
+    [cut] = model.split.cut(batch.indices, batch.inputs)
+    return replace(batch, masks={ATTRIBUTION: as_mask([cut.spread(stored[index])], [cut], model.split.device)})
+
+
 def _of_sites(model: TrainedModel, batch: Batch) -> Iterator[Panel]:
     """One mask is replaced at a time, as in WP1."""
     generator = model.generator()
@@ -92,9 +122,13 @@ def _of_sites(model: TrainedModel, batch: Batch) -> Iterator[Panel]:
             yield panel | {"results": [result], "control": name, "mask": kind}
 
 
-def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: Sequence[str]) -> Iterator[Panel]:
+def _of_explainer(
+    model: TrainedModel, batch: Batch, others: list[Batch], dear: dict[str, BySample], first_intact: Sequence[Arrays]
+) -> Iterator[tuple[str, Mask, str]]:
+    """Yield each control's name, its map, and the class that it is about."""
     mask = batch.masks[ATTRIBUTION]
     [cut] = model.split.cut(batch.indices, batch.inputs)
+    cut = replace(cut, intact=batch.outputs)
     target = model.task.target
 
     def like_own(weights: Tensor) -> Mask:
@@ -102,7 +136,7 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
 
     def asked_again(engine: Engine, classes: Tensor) -> Mask:
         assert model.explainer
-        return engine.maps(model.explainer, [replace(cut, intact=batch.outputs)], classes, is_control=True)
+        return engine.maps(model.explainer, [cut], classes, is_control=True)
 
     noise = np.random.default_rng([model.split.draw_seed, cut.index]).random(cut.count)
     control_maps = {name: like_own(blind(cut)) for name, blind in cut.features.blind_maps(cut.samples).items()}
@@ -114,18 +148,23 @@ def _of_explainer(model: TrainedModel, batch: Batch, others: list[Batch], dear: 
     chosen = target.chosen(batch.outputs)
     count = count_of_scores(target, batch.outputs[0])
     about: dict[str, str] = {}
-    if SCRAMBLED in dear:  # a control that fails is the verdict's to report
+    for control, by_sample in dear.items():
+        if cut.index in by_sample:
+            control_maps[control] = like_own(cut.spread(by_sample[cut.index]))
+    if SCRAMBLED in dear and SCRAMBLED not in control_maps:  # a control that fails is the verdict's to report
         assert model.explainer
-        with suppress(Exception), unlearned(model.engine, model.explainer, batch.inputs, [cut.index]) as (scrambled, _):
+        seed = [*model.split.entropy, cut.index]
+        with suppress(Exception), unlearned(model.engine, model.explainer, batch.inputs, seed) as (scrambled, _):
             control_maps[SCRAMBLED] = asked_again(scrambled, chosen)
     if OTHER_CLASS in dear and count > 1:
-        predicted = np.array([int(target.chosen(other_batch.outputs)) for other_batch in others], int)
-        other = other_class(int(chosen), count, predicted, [model.split.draw_seed, cut.index])
-        with suppress(Exception):
-            control_maps[OTHER_CLASS] = asked_again(model.engine, chosen.new_tensor([other]))
-            about[OTHER_CLASS] = target.class_in_words(model.split.samples, other)
-    for name, control in control_maps.items():
-        yield _of_map(model, batch, control, name, about.get(name, "")) | {"control": name, "mask": ATTRIBUTION}
+        [with_other] = with_other_classes(model.split, [cut], first_intact)
+        assert with_other.other_class is not None
+        about[OTHER_CLASS] = target.class_in_words(model.split.samples, with_other.other_class)
+        if OTHER_CLASS not in control_maps:
+            with suppress(Exception):
+                control_maps[OTHER_CLASS] = asked_again(model.engine, chosen.new_tensor([with_other.other_class]))
+    for name, control_map in control_maps.items():
+        yield name, control_map, about.get(name, "")
 
 
 def _explained_class(model: TrainedModel, batch: Batch) -> str:
@@ -135,14 +174,22 @@ def _explained_class(model: TrainedModel, batch: Batch) -> str:
     return name if model.explainer.traits.takes_a_class or not name else f"no class, but it is scored for {name}"
 
 
-def _of_map(model: TrainedModel, batch: Batch, mask: Mask, title: str, about: str) -> Panel:
-    """No map can be imposed, so each is shown with what removing its highest features does."""
+def _of_map(
+    model: TrainedModel, batch: Batch, known: dict[frozenset[int], Tensor], mask: Mask, title: str, about: str
+) -> Panel:
+    """No map can be imposed, so each is shown with what removing its highest features does.
+
+    `known` has this sample's outputs by what was removed, since maps often agree on that.
+    """
     panel = _panel(model, replace(batch, masks={ATTRIBUTION: mask}), title)
     [cut] = model.split.cut(batch.indices, batch.inputs)
     count, removed = _removed(cut)
     highest = by_salience(cut.pooled(mask.values), model.split.draw_seed, cut.index)[:count]
     with suppress(NotApplicable):
-        [[reduced]] = model.engine.outputs([without(cut, highest)])
+        features = frozenset(highest.tolist())
+        if features not in known:
+            [[known[features]]] = model.engine.outputs([without(cut, highest)])
+        reduced = known[features]
         panel["results"].append(_result(model, batch, f"without the top {removed}", reduced.to(batch.outputs)))
     return panel | {"about": about}
 

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.inputs import as_array, precise
 from faithfulness_tests.sites.masks import Mask
 
 
@@ -53,5 +54,7 @@ def _scaled_to_peak(mask: Mask) -> np.ndarray:
 
 
 def _normalised(mask: Mask) -> Tensor:
-    values = mask.movable.double() + 1e-60 * mask.visible.double() + 1e-120
+    values = precise(mask.movable)
+    tiny = 1e-60 if values.dtype == torch.float64 else 1e-15  # its square must not round to 0
+    values = values + tiny * precise(mask.visible) + tiny**2
     return values / values.sum(2, keepdim=True)

@@ -52,6 +52,7 @@ class Job:
     trains: bool = False
     epochs: int = 0
     cost: float = 1.0  # rough, and relative to other jobs: it only steers the estimate of the time left
+    passes: float = 0.0  # roughly. One that rests on shared work has the most that it adds to that work
     rehearse: Callable[[], float] | None = None  # seconds that the job will take, from a few measured steps
     repeat: int = 0
     unseen_by_v1: bool = False  # its model holds state that the keys of store v1 left out

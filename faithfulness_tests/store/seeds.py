@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,12 +29,13 @@ def same_draws(seed: int, device: torch.device) -> Iterator[None]:
     """The global generators start from `seed`, and afterwards go on as if nothing had been drawn."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    on_a_gpu: dict[str, Any] = {"devices": [device], "device_type": device.type}
+    with torch.random.fork_rng(devices=[]) if device.type == "cpu" else torch.random.fork_rng(**on_a_gpu):
         random.seed(seed)
         np.random.seed(seed % 2**32)
         torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        if device.type != "cpu":
+            torch.get_device_module(device).manual_seed(seed)
         try:
             yield
         finally:
@@ -45,7 +47,7 @@ def same_draws(seed: int, device: torch.device) -> Iterator[None]:
 def default_modes() -> Iterator[None]:
     """Turns gradients on and autocast off, whatever the caller has switched, since no key holds those modes."""
     with torch.inference_mode(False), torch.enable_grad(), ExitStack() as modes:
-        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             modes.enter_context(torch.autocast(device, enabled=False))
         yield
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.data.inputs import as_array, describe, precise
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.problems import BadInput, listing, require_known
 from faithfulness_tests.targets.logits import CERTAIN, OfOneClass
@@ -50,8 +50,8 @@ class Label(OfOneClass):
         return self._own(intact) > 0
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        before = self._own(intact).double().sigmoid()
-        after = self._own(outputs).double().sigmoid()
+        before = precise(self._own(intact)).sigmoid()
+        after = precise(self._own(outputs)).sigmoid()
         return as_array(before - after)
 
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class Label(OfOneClass):
         return labels, classes
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
-        probabilities = self._own(outputs).double().sigmoid()
+        probabilities = precise(self._own(outputs)).sigmoid()
         return as_array((probabilities - self._truth(outputs, labels)).abs())
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
@@ -141,4 +141,4 @@ class Label(OfOneClass):
                 f"The model gives {describe(outputs)}, but the labels have {describe(labels)}. Give each sample a 0 or "
                 "1 for every output, or True or False for the one that is explained."
             )
-        return (labels if labels.ndim == 1 else labels[:, self.index]).double()
+        return precise(labels if labels.ndim == 1 else labels[:, self.index])

@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import precise
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import BadInput, require_known
@@ -95,7 +96,7 @@ class OfOneClass(OfLogits):
 
 def log_probabilities(outputs: Tensor) -> Tensor:
     """Takes the logarithm of outputs that sum to 1 over the second axis. Logits are returned as they are."""
-    if outputs.min() < 0 or (outputs.double().sum(1) - 1).abs().max() >= _rounding(outputs):
+    if outputs.min() < 0 or (precise(outputs).sum(1) - 1).abs().max() >= _rounding(outputs):
         return outputs
     return outputs.to(torch.promote_types(outputs.dtype, torch.float32)).clamp_min(1e-30).log()
 

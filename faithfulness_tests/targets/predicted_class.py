@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.inputs import as_array, precise
 from faithfulness_tests.data.labelled import UNLABELLED, class_indices
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.problems import BadInput
@@ -53,13 +53,13 @@ class PredictedClass(OfLogits):
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
         """The evidence is the log-odds, which go on changing where the probability has reached 1."""
-        logits = self.logits(outputs).double()
+        logits = precise(self.logits(outputs))
         others = torch.cat([logits[:, :component], logits[:, component + 1 :]], 1)
         return logits[:, component] - others.logsumexp(1)
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        before = self.logits(intact).double().softmax(1)
-        after = self.logits(outputs).double().softmax(1)
+        before = precise(self.logits(intact)).softmax(1)
+        after = precise(self.logits(outputs)).softmax(1)
         fall = before - after
         return as_array(fall.gather(1, self.chosen(intact)[:, None])[:, 0])
 
@@ -92,7 +92,7 @@ class PredictedClass(OfLogits):
         logits = self.logits(outputs)
         if labels.max() >= logits.shape[1]:
             raise BadInput(f"The data has the class {labels.max()}, but the model only 0 to {logits.shape[1] - 1}.")
-        probabilities = logits.double().softmax(1)
+        probabilities = precise(logits).softmax(1)
         return as_array(1 - probabilities.gather(1, labels[:, None])[:, 0])
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
@@ -108,7 +108,7 @@ class PredictedClass(OfLogits):
         if labels.min() == UNLABELLED:
             return None
         counts = labels.bincount(minlength=classes)[:classes]
-        logits = counts.double().clamp_min(1e-30).log()
+        logits = precise(counts).clamp_min(1e-30).log()
         return self._like(logits[None], output[None])[0].to(output.device)
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
@@ -128,7 +128,7 @@ class PredictedClass(OfLogits):
         return [(as_array(F.one_hot(labels, classes)), decided)]
 
     def output_in_words(self, samples: Samples, output: Tensor, intact: Tensor) -> str:
-        probabilities = self.logits(output[None])[0].double().softmax(0)
+        probabilities = precise(self.logits(output[None])[0]).softmax(0)
         return f"{self.label_in_words(samples, probabilities.argmax())} ({probabilities.max():.0%})"
 
     def prediction_in_words(self, samples: Samples, output: Tensor) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array, describe, resized
+from faithfulness_tests.data.inputs import as_array, describe, precise, resized
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.targets.logits import OfOneClass, log_probabilities
@@ -67,7 +67,7 @@ class Region(OfOneClass):
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
         """The evidence is the log-odds of the mean probability."""
-        log_odds = self._log_odds(outputs.double(), component)
+        log_odds = self._log_odds(precise(outputs), component)
         outside = ~self._pixels(intact)
 
         def log_of_total(logits: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ class Region(OfOneClass):
         return log_of_total(log_odds) - log_of_total(-log_odds)
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        fall = self._shares(intact.double()) - self._shares(outputs.double())
+        fall = self._shares(precise(intact)) - self._shares(precise(outputs))
         return as_array(_mean_over(fall[:, None], self._pixels(intact)[:, None])[:, 0])
 
     def differentiated(self, outputs: Tensor, intact: Tensor) -> Tensor:
@@ -94,8 +94,8 @@ class Region(OfOneClass):
         return np.array(given) if hasattr(given, "getbands") else given
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
-        truth = self._truth(outputs, labels)[:, self.index].double()
-        shares = resized(self._shares(outputs.double()), truth.shape[1:]).flatten(1)
+        truth = precise(self._truth(outputs, labels)[:, self.index])
+        shares = resized(self._shares(precise(outputs)), truth.shape[1:]).flatten(1)
         truth = truth.flatten(1)
         overlap = (shares * truth).sum(1)
         dice = (2 * overlap + 1) / (shares.sum(1) + truth.sum(1) + 1)
@@ -113,7 +113,7 @@ class Region(OfOneClass):
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         """The guess is how often each pixel has each class."""
         truths = [self._truth(output[None], split.load(index)[1]) for index in split.known[:GUESSED_FROM, None]]
-        shares = torch.cat([resized(truth, output.shape[1:]) for truth in truths]).mean(0).double()
+        shares = precise(torch.cat([resized(truth, output.shape[1:]) for truth in truths]).mean(0))
         if len(output) > 1 and not self.probabilities:
             return shares.clamp_min(1e-30).log()
         return self.as_outputs(shares[-len(output) :].logit(1e-12))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.inputs import as_array, precise
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.settings import Margins
 from faithfulness_tests.targets.target import Target
@@ -21,6 +21,7 @@ class Response(Target):
     revisions: Mapping[str, int] = {"response": 1}
     margins = Margins(0.02, 0.05, 0.05)
     is_probability = True
+    least_scale = 1.0  # the logarithm for a sure answer is a small difference of large logits
     is_selective = True
     is_partial = True
 
@@ -33,11 +34,11 @@ class Response(Target):
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
         """The evidence is the answer's log-odds."""
-        logarithm = outputs[:, 0].double().clamp_max(NEARLY_CERTAIN)
+        logarithm = precise(outputs[:, 0]).clamp_max(NEARLY_CERTAIN)
         return logarithm - torch.log(-torch.expm1(logarithm))
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        return as_array(intact.double().exp() - outputs.double().exp())[:, 0]
+        return as_array(precise(intact).exp() - precise(outputs).exp())[:, 0]
 
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
         return (outputs.exp() - intact.exp())[:, 0].abs()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.data.inputs import as_array, describe, precise
 from faithfulness_tests.data.labelled import NUMBER
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.outcomes import Inconclusive
@@ -88,7 +88,7 @@ class Score(Target):
         return [float(cell.replace(",", ".")) for cell in cells], classes
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
-        return as_array(self._errors(outputs.double(), labels))
+        return as_array(self._errors(precise(outputs), labels))
 
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
         return self._errors(outputs, labels).mean()

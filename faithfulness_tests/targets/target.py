@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faithfulness_tests.data.inputs import as_array, describe, tensors_in
+from faithfulness_tests.data.inputs import as_array, describe, precise, tensors_in
 from faithfulness_tests.data.labelled import NO_LABEL
 from faithfulness_tests.data.samples import Fold, Samples
 from faithfulness_tests.outcomes import Inconclusive
@@ -29,6 +29,7 @@ class Target:
     revisions: Mapping[str, int] = {}  # raising one retrains nothing
     wording: Mapping[str, Any] = {}  # what the task's words become, if it has no error of its own
     is_probability = False  # if so, deletion scores its fall, whatever a map's signs
+    least_scale = 0.0  # a score is rounded as one of this size is, even where it is smaller
     reads_intact = False  # whether a sample's scores depend on its intact outputs
     is_selective = False  # whether it `applies` only to some samples. No map of another is scored
     is_partial = False  # whether it has no value for those others, so that every criterion leaves them out
@@ -84,7 +85,7 @@ class Target:
 
     def evidence(self, outputs: Tensor, intact: Tensor, component: int) -> Tensor:
         """Says how strongly each of the N outputs speaks for one of the scores."""
-        return self.scores(outputs, intact)[:, component].double()
+        return precise(self.scores(outputs, intact)[:, component])
 
     def change(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
         """Measures what a removal did to each of the N outputs."""
@@ -104,7 +105,7 @@ class Target:
         return torch.linalg.vector_norm((outputs - intact).reshape(len(outputs), -1), dim=1)
 
     def distances(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
-        return as_array(self.distance(outputs.double(), intact.double()))
+        return as_array(self.distance(precise(outputs), precise(intact)))
 
     # Outputs against labels
 
@@ -133,7 +134,7 @@ class Target:
         labels = split.samples.targets(split.known)
         if not isinstance(labels, Tensor) or labels[0].numel() != output.numel():
             return None
-        mean_label = labels.double().mean(0).view_as(output)
+        mean_label = precise(labels).mean(0).view_as(output)
         return mean_label.to(output.device, torch.result_type(output, 1.0))
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:

@@ -109,3 +109,25 @@ def test_one_training_that_clearly_loses_fails_a_comparison_of_recipes():
     assert simulated.of_recipe(folds).verdict == "fail"
     good = simulated.of_recipe(folds[:4])
     assert "4 of 4 trainings pass alone, so at least 47% of such trainings would" in good.reason
+
+
+@pytest.mark.parametrize(
+    ("won", "blind_lead", "reference", "verdict", "is_measured"),
+    [
+        (50, 0.0, 1.0, "pass", True),  # only the reference can excuse it
+        (40, 0.0, 1.0, "inconclusive", False),  # its wins leave it undecided, excused or not
+        (40, -0.5, 2.0, "fail", True),  # only the reference can make that loss a fail
+    ],
+)
+def test_the_reference_is_measured_only_where_it_can_decide(won, blind_lead, reference, verdict, is_measured):
+    alternating = (-1) ** np.arange(50)
+    own = 1 + 0.01 * alternating
+    evidence = np.where(np.arange(50) % 5 < won / 10, 1.0, -0.1)
+    controls = {"edges": own - blind_lead + 0.3 * alternating}
+    arrays = simulated.stopped(own, controls, reference * own, np.arange(50), by_sample=(evidence, own, None))
+    everything = scored(own, controls, reference * own, looks=2) | counted(evidence, own)
+    verdicts = [
+        by_rule("deletion", identified([measured]), task=ImageClassification(), explainer="map").verdict
+        for measured in (arrays, everything)
+    ]
+    assert (verdicts, "reference/attribution" in arrays) == ([verdict, verdict], is_measured)

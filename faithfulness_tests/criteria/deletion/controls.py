@@ -69,6 +69,6 @@ def against_another_class(table: Table, trial: Trial) -> Reader:
             return looks.arrays()
 
 
-deleted_input = FromTable(against_blind_maps, "deletion", 7, cost=2, try_out=try_own_scores)
+deleted_input = FromTable(against_blind_maps, "deletion", 8, try_out=try_own_scores)
 # It isn't tried out: a fault here must not cost the explainer the verdicts that decide.
-other_classes = FromTable(against_another_class, "other classes", 3, cost=2, needs=[Computed, OfTheModel])
+other_classes = FromTable(against_another_class, "other classes", 3, needs=[Computed, OfTheModel])

@@ -17,9 +17,12 @@ from faithfulness_tests.targets.target import Target
 from faithfulness_tests.tasks.splits import Split
 
 
-@measurement("outputs", 1, cost=0.2, of_model=True)
-def intact_outputs(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
-    """Store each sample's outputs under its index."""
+@measurement("outputs", 2, cost=0.2, of_model=True)
+def intact_outputs(model: TrainedModel, measured: np.ndarray, known: Arrays) -> dict[str, Any]:
+    """Store each sample's outputs under its index. Those that are `known` from measuring the errors don't run again."""
+    known_outputs = dict(zip(known.get("outputs_of", ()), known.get("outputs", ()), strict=True))
+    if all(index in known_outputs for index in measured):
+        return {str(index): known_outputs[index] for index in measured}
     arrays: dict[str, Any] = {}
     for indices in model.engine.batches(measured):
         outputs = model.engine.intact_outputs(model.split.load(indices)[0])

@@ -18,8 +18,17 @@ from faithfulness_tests.criteria.deletion.intact import (
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
-from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
-from faithfulness_tests.criteria.deletion.table import Cell, Column, Reader, Source, Table, table_of
+from faithfulness_tests.criteria.deletion.shortcuts import checked_paths, checked_shortcuts
+from faithfulness_tests.criteria.deletion.table import (
+    PASSES_PER_COLUMN,
+    Cell,
+    Column,
+    Reader,
+    Source,
+    Table,
+    passes_per_map,
+    table_of,
+)
 from faithfulness_tests.criteria.errors import errors, nothing_to_explain
 from faithfulness_tests.criteria.judgements import Comparison
 from faithfulness_tests.criteria.measurement import Measurement
@@ -32,6 +41,9 @@ from faithfulness_tests.words import RANDOM
 
 EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
+PARTS = (intact_outputs, checked_shortcuts, checked_paths, samples_in_words, site_maps, explainer_maps, deletion_scores)
+COLUMNS_OF_A_READER = 3  # on average: criteria share most of theirs
+PASSES_PER_COST = 7  # for each held-out sample, so that a reader of a cheap map has the cost of 2
 Rule = Callable[[MapScores], list[Comparison]]
 Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, to its controls by their names
 
@@ -59,13 +71,16 @@ class FromTable(Measurement):
             "rule": self.rule,
             "classes": class_names_of(trial),
         }
-        for part in (intact_outputs, checked_shortcuts, samples_in_words, site_maps, explainer_maps, deletion_scores):
+        for part in PARTS:
             keyed |= part.recipe
         job = super().__call__(trial, **keyed | trial.removing)
         table = table_of(trial)
         table.add_reader(job.key, self._reader(table, trial))
+        passes = passes_per_map(trial.explainer) + COLUMNS_OF_A_READER * PASSES_PER_COLUMN
         return replace(
             job,
+            passes=passes * len(trial.split.test[: study.task.most_deleted]),
+            cost=passes / PASSES_PER_COST,
             shared=table,
             compute=lambda _: table.result(job.key),
             try_out=lambda: self.try_out(Table(table.trial, table.key, is_trained=False), trial),
@@ -97,11 +112,16 @@ class Depths(dict[str, int]):
         super().__init__(dict.fromkeys([RANDOM, *controls], 1) | {REFERENCE: 0})
         self.most = dict.fromkeys(controls, most or looks) | {RANDOM: looks, REFERENCE: looks}
 
-    def deepen(self, scores: MapScores, rule: Rule) -> bool:
-        """Add a look for whatever the rule leaves undecided. Return False if there is nothing left to measure."""
+    def deepen(self, scores: MapScores, rule: Rule, is_pooled: bool) -> bool:
+        """Add a look for whatever the rule leaves undecided. Return False if there is nothing left to measure.
+
+        If it `is_pooled` with other trained models, what doesn't pass here may yet pass with theirs.
+        """
         undecided = [name for name in _undecided(scores, rule) if name != REFERENCE]
         leads = [name for name in undecided if name in self]
-        if any(scores.awaits_reference(name, self[name] == self.most[name]) for name in leads):
+        beyond_excuse = [row for row in rule(scores) if row.decides and row.control not in self]
+        may_pass = is_pooled or all(comparison.verdict == "pass" for comparison in beyond_excuse)
+        if any(scores.awaits_reference(name, self[name] == self.most[name], may_pass) for name in leads):
             if self[REFERENCE] < self[RANDOM]:
                 return self.add([REFERENCE])  # it may decide the others as they stand
             undecided.append(REFERENCE)
@@ -160,7 +180,8 @@ class Looks:
 
     def deepen(self, rule: Rule = leads) -> bool:
         """Add a look for each mask that needs one. Return False if no mask has anything left to measure."""
-        deepened = [self.depths[scores.mask].deepen(scores, rule) for scores in self.scores()]
+        is_pooled = len(self.trial.study.trainings(self.trial.variant)) > 1
+        deepened = [self.depths[scores.mask].deepen(scores, rule, is_pooled) for scores in self.scores()]
         return any(deepened)
 
     def scores(self, more_arrays: Mapping[str, Any] = {}) -> list[MapScores]:
@@ -176,7 +197,9 @@ class Looks:
         table = self.table
         first = first_maps(table, self.source)
         arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
-        arrays["shortcuts"] = table.read(table.shortcuts_job)["taken"]
+        arrays["shortcuts"] = np.append(
+            table.read(table.shortcuts_job)["taken"], first[0].get("shortcuts", np.zeros(0, str))
+        )
         if "layer" in first[0]:
             arrays["layer"] = first[0]["layer"]
         if table.applies is not None:

@@ -141,13 +141,17 @@ class MapScores:
         reason = f"its score of {ours} {side} {REFERENCE}, {theirs}{remedy}"
         return replace(comparison, mask=self.mask, unit=self.words.unit, reason=reason)
 
-    def awaits_reference(self, control: str, is_exhausted: bool) -> bool:
-        """Tell whether more of the reference could decide a comparison that more samples are unlikely to pass."""
+    def awaits_reference(self, control: str, is_exhausted: bool, may_pass: bool) -> bool:
+        """Tell whether more of the reference could decide a comparison that more samples are unlikely to pass.
+
+        Excusing a map from beating a blind one decides nothing, unless it `may_pass` all that has no excuse.
+        """
         comparison = self._lead(control)
         is_behind = comparison.gain < comparison.delta
         if control not in NOT_BLIND:
             is_stuck = is_behind or (is_exhausted and comparison.verdict != "pass")
-            return is_stuck and (self.reach is None or self.reach.verdict != "fail")
+            matters = may_pass or comparison.verdict == "fail" or not self._removal_tells
+            return is_stuck and matters and (self.reach is None or self.reach.verdict != "fail")
         return is_behind and (not self._removal_tells or self._delta_may_shrink(comparison))
 
     def share_no_better_than_random(self) -> float:

@@ -42,4 +42,4 @@ def _ranked_samples(trial: Trial) -> int:
     return trial.study.samples or RANKED
 
 
-ranked = FromTable(on_shared_samples, "ranking", 4, cost=2, given=lambda trial: {"ranked": _ranked_samples(trial)})
+ranked = FromTable(on_shared_samples, "ranking", 4, given=lambda trial: {"ranked": _ranked_samples(trial)})

@@ -6,6 +6,7 @@ want together, and asks them again, until none wants more.
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -15,10 +16,11 @@ import numpy as np
 from faithfulness_tests.criteria.deletion.intact import intact_outputs, samples_in_words
 from faithfulness_tests.criteria.deletion.maps import explainer_maps, other_class_maps, site_maps, unlearned_maps
 from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
-from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
+from faithfulness_tests.criteria.deletion.shortcuts import checked_paths, checked_shortcuts
 from faithfulness_tests.criteria.errors import errors
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.explainer import Explainer
+from faithfulness_tests.explainers.methods import Traits
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.looks import look_sizes
@@ -28,6 +30,7 @@ from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED, SHUFFLED
 
 PIECE = 13  # samples, for a pretrained model: it has no folds for the workers to share
+PASSES_PER_COLUMN = 4  # roughly, for one sample: a score takes six, and some are known or need fewer
 Piece = tuple[int, ...]  # some samples of one look, which one worker takes
 
 
@@ -63,6 +66,11 @@ class Column(NamedTuple):
 
 Cell = tuple[Column, Piece]
 Reader = Generator[list[Cell | Job], None, dict[str, Any]]  # yields what it wants next, and returns its arrays
+
+
+def passes_per_map(explainer: Explainer | None) -> int:
+    """Estimate the passes for one sample. A site's mask takes one, and a backward one to find the rows that count."""
+    return explainer.traits.passes if explainer else Traits.passes
 
 
 def table_of(trial: Trial) -> "Table":
@@ -262,6 +270,11 @@ class Table:
     def maps_jobs(self, source: Source, looks: int) -> list[Job]:
         return [self._maps_job(source, piece) for piece in self.pieces(looks, source)]
 
+    def maps_jobs_with(self, source: Source, samples: np.ndarray) -> list[Job]:
+        """List the jobs that would make the maps of any of these samples."""
+        pieces = self.pieces(len(self.looks), source)
+        return [self._maps_job(source, piece) for piece in pieces if np.isin(piece, samples).any()]
+
     def scores_job(self, columns: Iterable[Column], piece: Piece) -> Job:
         stored: dict[Job, int] = {}
         scored = []
@@ -269,7 +282,7 @@ class Table:
             maps_job = self._maps_job_of(column, piece)
             number = stored.setdefault(maps_job, len(stored)) if maps_job else None
             scored.append(Scored(column.axis, column.name, number, column.of_another_sample, column.how, column.tier))
-        return deletion_scores(
+        job = deletion_scores(
             self.trial,
             measured=np.array(piece),
             intact=self._intact_job(piece),
@@ -279,10 +292,13 @@ class Table:
             shortcuts=self.shortcuts_job,
             cached_with=self._intact_job(piece),
         )
+        return replace(job, passes=len(piece) * len(scored) * PASSES_PER_COLUMN)
 
     def _intact_job(self, piece: Piece) -> Job:
         if piece not in self._intact_jobs:
-            self._intact_jobs[piece] = intact_outputs(self.trial, measured=np.array(piece))
+            self._intact_jobs[piece] = intact_outputs(
+                self.trial, measured=np.array(piece), known=self.trial.job(errors)
+            )
         return self._intact_jobs[piece]
 
     def _words_job(self, piece: Piece) -> Job:
@@ -296,7 +312,11 @@ class Table:
 
     def _maps_job(self, source: Source, piece: Piece) -> Job:
         if (source, piece) not in self._maps_jobs:
-            self._maps_jobs[source, piece] = self._new_maps_job(source, piece)
+            job = self._new_maps_job(source, piece)
+            job = replace(job, passes=len(piece) * passes_per_map(source.explainer))
+            if source.explainer and source.explainer.traits.by_removal and source.control in (None, OTHER_CLASS):
+                self._cached_in[job] = piece
+            self._maps_jobs[source, piece] = job
         return self._maps_jobs[source, piece]
 
     def _new_maps_job(self, source: Source, piece: Piece) -> Job:
@@ -307,18 +327,19 @@ class Table:
         inputs: dict[str, Any] = {"measured": self._allowed(source, piece), "intact": self._intact_job(piece)}
         if source.method:
             inputs |= {"method": source.method, "revision of method": explainer.traits.revision} | trial.removing
+        asks_the_engine = explainer.traits.by_removal
+        if asks_the_engine:
+            inputs["shortcuts"] = self.shortcuts_job
         if source.control in (SCRAMBLED, SHUFFLED):
             inputs["true_maps"] = self._maps_job(source.learned, piece)
             return unlearned_maps(trial, other=source.other_model, **inputs)
-        make_maps = other_class_maps if source.control == OTHER_CLASS else explainer_maps
-        asks_the_engine = explainer.traits.by_removal
+        if explainer.traits.averages_a_path:
+            first = self.pieces(1)[0]
+            inputs["shortcuts"] = checked_paths(trial, measured=np.array(first), intact=self._intact_job(first))
         if asks_the_engine or source.control == OTHER_CLASS:
             inputs["first_intact"] = self.first_intact_jobs()
-        if not asks_the_engine:
-            return make_maps(trial, **inputs)
-        job = make_maps(trial, cached_with=self._intact_job(piece), shortcuts=self.shortcuts_job, **inputs)
-        self._cached_in[job] = piece
-        return job
+        make_maps = other_class_maps if source.control == OTHER_CLASS else explainer_maps
+        return make_maps(trial, cached_with=self._intact_job(piece) if asks_the_engine else None, **inputs)
 
     def _allowed(self, source: Source, piece: Piece) -> np.ndarray:
         samples = np.array(piece)

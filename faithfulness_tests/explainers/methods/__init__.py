@@ -48,6 +48,8 @@ class Traits:
     asks_the_model: bool = True  # or its maps are the same for any weights and any class
     library: str | None = None  # that computes it
     cost: float = 1.0
+    passes: int = 3  # roughly, for one map. A backward pass counts as two
+    averages_a_path: bool = False  # so that rounding in its passes may average out
 
 
 def explainer(name: str, revision: int, **traits: Any) -> Callable[[Method], Method]:

@@ -1,12 +1,16 @@
 """A transformer's attention as an explainer: the last layer's, or rolled out through all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
 
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.explainers.classifiers import remembered
+from faithfulness_tests.explainers.classifiers import Bound, remembered
 from faithfulness_tests.explainers.methods import explainer
+from faithfulness_tests.explainers.methods.long_texts import count_of_fused, last_fused_attention
+from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import ONE_INPUT, Several
 from faithfulness_tests.problems import NotApplicable
@@ -16,6 +20,8 @@ from faithfulness_tests.sites.masks import Mask
 from faithfulness_tests.sites.places import Places, on_features, on_input, traced_places
 from faithfulness_tests.sites.tracing.trace import Trace, last_axis
 
+LONG = 64  # tokens
+SHORT = (24, 41)
 NO_ATTENTION = (
     "The network has no attention that the suite can read: it calls no scaled_dot_product_attention, no "
     "nn.MultiheadAttention, and no softmax over the last of four axes."
@@ -27,9 +33,37 @@ NO_PLACES = "The last attention's keys don't stand for places all over the input
 @explainer("attention", 2, reads="values", takes_a_class=False)
 def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     with prepared(model):
+        over_tokens = _of_a_long_text(model, inputs, labels)
+        if over_tokens is not None:
+            return over_tokens
         keys = keys_of(model, inputs, cut)
-        layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1)
+        layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1, only_those=True)
     return _over(cut, keys[-1], layers[-1].mean(1), gradients[-1])
+
+
+def _of_a_long_text(model: nn.Module, tokens: Tensor, labels: Tensor) -> Tensor | None:
+    """Take the lean way, if it gives the plain way's maps of two short texts. No further length needs tracing then."""
+    is_a_long_text = not tokens.is_floating_point() and tokens.ndim == 2 and tokens.shape[1] > LONG
+    if not is_a_long_text or not isinstance(model, Bound) or isinstance(model.cut.features, Several):
+        return None
+
+    def checked_calls() -> int:
+        with suppress(Exception):  # a model need not take a text that is cut short
+            calls = count_of_fused(model.cut_to(SHORT[0]), tokens[:, : SHORT[0]])
+            if calls and all(_ways_agree(model.cut_to(length), tokens[:, :length], labels, calls) for length in SHORT):
+                return calls
+        return 0
+
+    calls = remembered(model, "fused attentions", checked_calls)
+    return last_fused_attention(model, tokens, labels, calls) if calls else None
+
+
+def _ways_agree(model: Bound, tokens: Tensor, labels: Tensor, calls: int) -> bool:
+    keys = keys_of(model, tokens, None)
+    layers, gradients = _layers(model, tokens, labels, first=len(keys) - 1, only_those=True)
+    plain = _on_input(keys[-1], layers[-1].mean(1), gradients[-1], tokens.shape)
+    lean = last_fused_attention(model, tokens, labels, calls)
+    return lean is not None and lean.shape == plain.shape and not difference(lean, plain, model)
 
 
 @explainer("rollout", 2, reads="values", takes_a_class=False)
@@ -127,12 +161,21 @@ def _watched(model: nn.Module, inputs: Tensor, visit: Callable[[Tensor], Tensor]
         return model(inputs)
 
 
-def _layers(model: nn.Module, inputs: Tensor, labels: Tensor, first: int) -> tuple[list[Tensor], list[Tensor]]:
-    """Return each layer's weights [N, heads, queries, keys], and the score's gradient in those from the `first` on."""
+def _layers(
+    model: nn.Module, inputs: Tensor, labels: Tensor, first: int, only_those: bool = False
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Return each layer's weights [N, heads, queries, keys], and the score's gradient in those from the `first` on.
+
+    With `only_those`, the earlier layers' weights aren't kept.
+    """
     layers: list[Tensor] = []
+    numbers = count()
 
     def keep(weights: Tensor) -> Tensor:
-        starts = len(layers) >= first and not weights.requires_grad
+        is_early = next(numbers) < first
+        if is_early and only_those:
+            return weights
+        starts = not is_early and not weights.requires_grad
         layers.append(weights.detach().requires_grad_() if starts else weights)
         return layers[-1].clone()
 
@@ -140,7 +183,7 @@ def _layers(model: nn.Module, inputs: Tensor, labels: Tensor, first: int) -> tup
         scores = _watched(model, inputs, keep).gather(1, labels[:, None])
         if not scores.requires_grad:
             raise NotApplicable(why_no_gradient(model, inputs) or "The scores don't depend on any attention.")
-        gradients = torch.autograd.grad(scores.sum(), layers[first:], materialize_grads=True)
+        gradients = torch.autograd.grad(scores.sum(), layers if only_those else layers[first:], materialize_grads=True)
 
     def heads(values: Tensor) -> Tensor:
         return values.detach().float().reshape(len(values), -1, *values.shape[-2:])
@@ -148,11 +191,17 @@ def _layers(model: nn.Module, inputs: Tensor, labels: Tensor, first: int) -> tup
     return list(map(heads, layers)), list(map(heads, gradients))
 
 
-def _over(cut: Cut, places: Places | None, weights: Tensor, gradient: Tensor) -> Tensor:
-    """Lay the weights over the features. Only the rows count that the last attention's `gradient` reaches."""
+def _on_input(places: Places | None, weights: Tensor, gradient: Tensor, shape: Sequence[int]) -> Tensor:
+    """Lay the weights over the input. Only the rows count that the last attention's `gradient` reaches."""
     assert places
     rows = (gradient != 0).any(3).any(1)
-    laid_out = on_input(Mask.of(weights), places, rows, (len(weights), *cut.values.shape))
+    return on_input(Mask.of(weights), places, rows, shape)
+
+
+def _over(cut: Cut, places: Places | None, weights: Tensor, gradient: Tensor) -> Tensor:
+    """Lay the weights over the features."""
+    assert places
+    laid_out = _on_input(places, weights, gradient, (len(weights), *cut.values.shape))
     placed = [on_features(cut, places, sample_weights) for sample_weights in laid_out]
     maps = [sample_map for sample_map in placed if sample_map is not None]
     if not maps:

@@ -69,7 +69,15 @@ def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor
     return gradients(model, images, labels) * images
 
 
-@explainer("integrated-gradients", 3, library="captum", from_a_baseline=True, adds_up=True)
+@explainer(
+    "integrated-gradients",
+    3,
+    library="captum",
+    from_a_baseline=True,
+    adds_up=True,
+    passes=3 * INTEGRATION_STEPS,
+    averages_a_path=True,
+)
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
     """The path starts from a black image. A sample whose attributions don't add up gets more steps."""
     from captum.attr import IntegratedGradients
@@ -78,7 +86,8 @@ def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps
     with prepared(model):
         maps = IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
         with torch.no_grad():
-            changes = (model(images) - model(images * 0)).gather(1, labels[:, None])[:, 0]
+            intact, blank = model(torch.cat([images, images * 0])).chunk(2)
+    changes = (intact - blank).gather(1, labels[:, None])[:, 0]
     is_off = _miss(maps, changes)
     if is_off.any() and steps < MOST_STEPS:
         maps[is_off] = _by_doubling(model, images[is_off], labels[is_off], changes[is_off], 2 * steps).to(maps)

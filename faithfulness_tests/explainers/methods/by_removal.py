@@ -13,14 +13,14 @@ LIME_SAMPLES = 160
 DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 
 
-@explainer("occlusion", 1, reads="inputs", by_removal=True, cost=4)
+@explainer("occlusion", 1, reads="inputs", by_removal=True, cost=4, passes=25)
 def occlusion(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Measure how far the evidence for each sample's class falls without each feature."""
     requests = [without_each_feature(cut) for cut in cuts]
     return [effects.fall for effects in engine.effects(requests, classes.tolist())]
 
 
-@explainer("shap", 3, reads="inputs", by_removal=True, cost=4)
+@explainer("shap", 3, reads="inputs", by_removal=True, cost=4, passes=25 * SHAP_ORDERS)
 def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Estimate the features' Shapley values from a few random orders in which they are added to a blank input."""
     turns = [_turns(cut.count) for cut in cuts]
@@ -36,7 +36,7 @@ def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     return maps
 
 
-@explainer("lime", 3, reads="inputs", library="scikit-learn", by_removal=True, cost=4)
+@explainer("lime", 3, reads="inputs", library="scikit-learn", by_removal=True, cost=4, passes=LIME_SAMPLES)
 @torch.no_grad()  # a stored model that reads a built-in study has this wrapper in its key
 def lime(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Fit a ridge regression over random sets of features, weighted towards sets that keep more of the input."""
