@@ -1,7 +1,8 @@
-"""The one command's CPU time on photos, texts and questions, beside that of an earlier checkout."""
+"""The one command's CPU time on photos, texts and questions, beside that of an earlier checkout, and of a release."""
 
 import argparse
 import json
+import math
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import torch
 
 from benchmarks.timing import cpu_seconds, show
 from faithfulness_tests.engine.devices import has_bfloat16
+from faithfulness_tests.models.hub import model_folder
 
 COMMANDS = {
     "photos": ("timm/resnet18.a1_in1k", "photos/labels.csv"),
@@ -19,6 +21,7 @@ COMMANDS = {
     "questions": ("google/flan-t5-small", "questions/xquad.jsonl"),
 }
 SAMPLES = 50
+OF_THE_RELEASE = {"photos": 0.6, "texts": math.inf, "questions": 0.6}
 
 
 class Run(NamedTuple):
@@ -28,37 +31,46 @@ class Run(NamedTuple):
 
 def timed(name: str, data: Path, folder: Path, checkout: Path | None) -> Run:
     """`python -m pytest` takes the suite from its working folder."""
-    model, file = COMMANDS[name]
+    hub_name, file = COMMANDS[name]
+    model = model_folder(hub_name)
     options = f"--faithfulness-model={model}", f"--faithfulness-data={data / file}", f"--faithfulness-samples={SAMPLES}"
     seconds = cpu_seconds(folder / "store", folder / "report", "faithfulness_tests", *options, cwd=checkout)
     document: dict[str, Any] = json.loads((folder / "report/findings.json").read_bytes())
     return Run(seconds, {(row["variant"], row["criterion"]): row["verdict"] for row in document["findings"]})
 
 
-def compared(name: str, data: Path, folder: Path, before: Path) -> list[tuple[str, float, float]]:
-    """Both run at once, so that a busy moment slows them alike."""
+def compared(name: str, data: Path, folder: Path, before: Path, release: Path | None) -> list[tuple[str, float, float]]:
+    """All run at once, so that a busy moment slows them alike."""
     with ThreadPoolExecutor() as threads:
         running = threads.submit(timed, name, data, folder / name / "before", before)
+        releasing = release and threads.submit(timed, name, data, folder / name / "release", release)
         now = timed(name, data, folder / name / "now", None)
-        earlier = running.result()
+    earlier = running.result()
     print(f"The command on {name} takes {now.seconds:.0f} s, and took {earlier.seconds:.0f} s.", flush=True)
     target = 1 / 3 if has_bfloat16(torch.device("cpu")) else 1 / 2
     changed = [key for key, verdict in earlier.verdicts.items() if now.verdicts.get(key) != verdict]
-    return [
+    rows = [
         (f"{name}: CPU time / the earlier checkout's", now.seconds / earlier.seconds, target),
         (f"{name}: verdicts that differ, of {len(earlier.verdicts)}", len(changed), 0),
     ]
+    if releasing:
+        rows.append(
+            (f"{name}: CPU time / the release's", now.seconds / releasing.result().seconds, OF_THE_RELEASE[name])
+        )
+    return rows
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"a folder with {', '.join(file for _, file in COMMANDS.values())}")
     parser.add_argument("before", type=Path, help="the earlier checkout")
+    parser.add_argument("--release", type=Path, help="a checkout of the latest release")
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     parser.add_argument("--keep", type=Path, help="leave the stores and the reports in this folder")
     given = parser.parse_args()
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for command in given.only:
-            rows += compared(command, given.data.absolute(), (given.keep or Path(scratch)).absolute(), given.before)
+            folder = (given.keep or Path(scratch)).absolute()
+            rows += compared(command, given.data.absolute(), folder, given.before, given.release)
     sys.exit(show(rows))

@@ -103,7 +103,7 @@ class Label(OfOneClass):
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         """The guess is how often the label is present."""
         share = self._truth(output[None], split.samples.targets(split.known)).mean()
-        return self.as_outputs(share.logit(1e-12)).to(output.device).expand_as(output)
+        return precise(self.as_outputs(share.logit(1e-12)), output.device).expand_as(output)
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
         predicted = self.applies(outputs)

@@ -109,7 +109,7 @@ class PredictedClass(OfLogits):
             return None
         counts = labels.bincount(minlength=classes)[:classes]
         logits = precise(counts).clamp_min(1e-30).log()
-        return self._like(logits[None], output[None])[0].to(output.device)
+        return precise(self._like(logits[None], output[None])[0], output.device)
 
     def observations(self, split: Fold, indices: np.ndarray, inputs: Any, labels: Any, outputs: Tensor) -> dict:
         predicted = self.logits(outputs).argmax(1)
