@@ -142,7 +142,7 @@ def _of_explainer(trial: Trial, explainer: Explainer) -> dict[str, Any]:
     keyed = {"method": method, "layer": explainer.layer, "integration steps": explainer.steps}
     if not explainer.is_users_function:
         keyed[f"revision {traits.name}"] = traits.revision
-    if traits.reads == "inputs":
+    if traits.reads == "inputs" or traits.from_a_baseline:
         keyed |= trial.removing
     if not explainer.built_in and not is_of_a_library(explainer.method) and not digest:
         keyed[SPOT_CHECK] = Network(trial).spot_checked_maps(explainer, trial.recipe("explainer", keyed))

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +90,7 @@ class DatasetSamples(Samples):
     collate: Callable[[list[Pair]], Pair]
     values: np.ndarray  # in each input
     special_tokens: Sequence[int] = ()
+    incomplete: Sequence[int] = ()  # the samples with a missing value
     labels: Sequence[Any] = ()  # if they are known without reading the samples
 
     def load(self, indices: np.ndarray, device: torch.device, training: bool = False) -> Pair:
@@ -128,9 +128,12 @@ class Surveyed(NamedTuple):
     shapes: str
     values: int
     ends: list[int]  # the first and last token, if it has tokens
+    is_incomplete: bool
 
 
-def open_dataset(read: Reader, groups: Any, collate: Callable[..., Pair] | None, source: Source) -> DatasetSamples:
+def open_dataset(
+    read: Reader, groups: Any, collate: Callable[..., Pair] | None, source: Source, takes_missing_values: bool = False
+) -> DatasetSamples:
     data = read.data
     is_indexed = not isinstance(data, str | dict) and hasattr(data, "__getitem__") and hasattr(data, "__len__")
     if not is_indexed or not len(data):
@@ -145,6 +148,9 @@ def open_dataset(read: Reader, groups: Any, collate: Callable[..., Pair] | None,
     wanted = np.sort(in_drawn_order(stated_groups, source.seed)[: source.most_read])
     surveyed = source.once("samples", lambda: _survey(read, wanted, source.progress))
     rows = [Surveyed(*row) for row in surveyed]
+    incomplete = [int(index) for index, row in zip(wanted, rows, strict=True) if row.is_incomplete]
+    if incomplete and not takes_missing_values:
+        raise BadInput(f"Sample {incomplete[0]} of the data holds NaN or infinity.")
 
     # Samples of the same shapes get one number as their size, from the smallest to the largest.
     distinct_shapes = sorted({(row.values, row.shapes) for row in rows})
@@ -170,6 +176,7 @@ def open_dataset(read: Reader, groups: Any, collate: Callable[..., Pair] | None,
         collate=collate or default_collate,
         values=values,
         special_tokens=special_tokens,
+        incomplete=incomplete,
     )
 
 
@@ -177,22 +184,28 @@ def _survey(read: Reader, indices: np.ndarray, progress: Callable[[int, int], No
     fingerprint = Fingerprinter()
     rows = []
 
-    def content(index: int, leaf: Any) -> str:
+    def content(leaf: Any) -> str:
         if not isinstance(leaf, Tensor):
             return repr(leaf) if isinstance(leaf, str | int | None) else fingerprint(leaf).values
-        if leaf.is_floating_point() and not leaf.to_dense().isfinite().all():
-            raise BadInput(f"Sample {index} of the data holds NaN or infinity.")
         return tensor_digest(leaf)
 
     for index, sample in zip(indices, read.in_turn(indices), strict=True):
         inputs, target = sample
-        inputs_digest = _digest(each_leaf(partial(content, index), inputs))
-        target_digest = _digest(each_leaf(partial(content, index), target))
+        if _holds(Tensor.isinf, sample) or _holds(Tensor.isnan, target):
+            raise BadInput(f"Sample {index} of the data holds NaN or infinity.")
+        inputs_digest = _digest(each_leaf(content, inputs))
+        target_digest = _digest(each_leaf(content, target))
         shapes = each_tensor(lambda tensor: tuple(tensor.shape), each_leaf(_only_tensors, sample))
         values = sum(math.prod(tensor.shape) for tensor in tensors_in(inputs))
-        rows.append(Surveyed(inputs_digest, target_digest, repr(shapes), values, _ends(inputs)))
+        rows.append(
+            Surveyed(inputs_digest, target_digest, repr(shapes), values, _ends(inputs), _holds(Tensor.isnan, inputs))
+        )
         progress(len(rows), len(indices))
     return rows
+
+
+def _holds(is_such: Callable[[Tensor], Tensor], parts: Any) -> bool:
+    return any(is_such(tensor.to_dense()).any() for tensor in tensors_in(parts) if tensor.is_floating_point())
 
 
 def _ends(inputs: Any) -> list[int]:

@@ -109,8 +109,10 @@ def class_indices(
 
 def _classes_named_by(labels: Sequence[str], origins: Sequence[str]) -> list[str]:
     """Sorts the classes, each in its commonest spelling. Numbers that are no indices, like −1 and 1, go by value."""
-    rarest_first = reversed(Counter(labels).most_common())
-    commonest_spellings = {_plain(label): label for label, _ in rarest_first}
+    counts = Counter(labels)
+    cases = Counter(map(_case, labels))  # which settle a tie: capitals sort before all small letters
+    commonest_first = sorted(counts, key=lambda label: (-counts[label], -cases[_case(label)]))
+    commonest_spellings = {_plain(label): label for label in reversed(commonest_first)}
     names = commonest_spellings.values()
     words = [label for label in labels if not NUMBER.fullmatch(label)]
     if words and len(words) < len(labels) / 2:
@@ -118,6 +120,10 @@ def _classes_named_by(labels: Sequence[str], origins: Sequence[str]) -> list[str
     if words:
         return sorted(names)
     return sorted(names, key=lambda name: float(name.replace(",", ".")))
+
+
+def _case(label: str) -> tuple[bool, bool]:
+    return label.islower(), label.isupper()
 
 
 def _by_name(classes: Sequence[str]) -> dict[str, list[int]]:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,11 +20,12 @@ from faithfulness_tests.data.labelled import NO_LABEL
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.data.tables import Table, not_used, of_records, read_table, stated_groups
 from faithfulness_tests.data.tokens import sentence_starts
-from faithfulness_tests.problems import BadInput
+from faithfulness_tests.problems import BadInput, listing
 from faithfulness_tests.store.recipes import key_of
 
 REQUIRED = ("context", "question")
-OPTIONAL = ("response", "answer")
+OPTIONAL = ("response", "answer", "answers")
+PYTHON_TEXT = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 BETWEEN_PASSAGES = "\n\n"
 
 
@@ -128,25 +130,56 @@ def _question(cells: dict[str, str], origin: str) -> Question:
     for column in REQUIRED:
         if not cells.get(column):
             raise BadInput(f"{origin} has no {column}. Fill it in, or remove the row.")
-    passages = _listed(cells["context"])
-    answer_cell = cells.get("answer", "")
-    answers = _listed(answer_cell) or [answer_cell]
+    passages = _passages(cells["context"], origin)
     if passages is None:
         sources = sentences_of(cells["context"])
     elif passages and all(isinstance(passage, str) and passage.strip() for passage in passages):
         sources = tuple(passage.strip() + BETWEEN_PASSAGES for passage in passages)
     else:
         raise BadInput(f"{origin} has a list as its context. Each entry must be a passage's text, and none be empty.")
-    right_answers = tuple(filter(None, map(str, answers)))
-    return Question(cells["question"], sources, bool(passages), cells.get("response"), right_answers)
+    answers = _right_answers(cells.get("answer") or cells.get("answers", ""), origin)
+    return Question(cells["question"], sources, bool(passages), cells.get("response"), answers)
 
 
-def _listed(cell: str) -> list[Any] | None:
-    """Reads a list as JSON writes one, or as pandas writes one into a CSV file. Any other cell gives None."""
-    if not cell.startswith("["):
+def _passages(cell: str, origin: str) -> list[Any] | None:
+    """Reads a list of passages, or HotpotQA's titles and sentences. A plain text gives None."""
+    context = _structure(cell, f"{origin}: its context")
+    if isinstance(context, dict) and set(context) == {"title", "sentences"}:
+        context = list(zip(context["title"], context["sentences"], strict=True))
+    if isinstance(context, dict):
+        raise BadInput(f"{origin}: its context has the keys {listing(context)}. Give a text, or a list of passages.")
+    if context is None or not all(map(_is_titled, context)):
+        return context
+    return [f"{title}: {' '.join(sentence.strip() for sentence in sentences)}" for title, sentences in context]
+
+
+def _is_titled(entry: Any) -> bool:
+    is_pair = isinstance(entry, list | tuple) and len(entry) == 2
+    return is_pair and isinstance(entry[1], list) and all(isinstance(text, str) for text in [entry[0], *entry[1]])
+
+
+def _right_answers(cell: str, origin: str) -> tuple[str, ...]:
+    """Reads one answer, a list of them, or SQuAD's form of either, in which `text` holds the answer."""
+    given = _structure(cell, f"{origin}: its answer") or [cell if cell != "[]" else ""]
+    answers = []
+    for entry in [given] if isinstance(given, dict) else given:
+        if isinstance(entry, dict) and "text" not in entry:
+            raise BadInput(f"{origin}: its answer has the keys {listing(entry)}. Give a text, or a list of texts.")
+        texts = entry["text"] if isinstance(entry, dict) else entry
+        answers += texts if isinstance(texts, list) else [texts]
+    return tuple(filter(None, map(str, answers)))
+
+
+def _structure(cell: str, subject: str) -> Any:
+    """Reads a list or a dict as JSON writes one, or as pandas writes one into a CSV file. A plain text gives None."""
+    if not cell.startswith(("[", "{")):
         return None
+    if re.fullmatch(rf"\[(?:\s*{PYTHON_TEXT})+\s*\]", cell):  # NumPy leaves out the commas
+        cell = f"[{', '.join(re.findall(PYTHON_TEXT, cell))}]"
     for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError):
+        with suppress(ValueError, SyntaxError, TypeError):
             parsed = parse(cell)
-            return parsed if isinstance(parsed, list) else None
+            return parsed if isinstance(parsed, list | dict) else None
+    if re.search(r"array\(.*dtype=", cell, re.S):
+        raise BadInput(f"{subject} holds arrays as NumPy prints them. Save the table as Parquet or JSON Lines.")
     return None

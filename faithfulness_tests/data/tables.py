@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -194,6 +195,10 @@ def of_records(path: Path | str, records: Iterable[tuple[str, object]], required
 def _as_cell(value: object) -> str:
     if value is None or isinstance(value, str):
         return (value or "").strip()
+    if type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and math.isnan(value)):
+        return ""  # as pandas gives an empty cell
+    if isinstance(value, float) and value.is_integer():  # and the whole numbers beside one
+        value = int(value)
     return json.dumps(value, ensure_ascii=False, default=_as_json)
 
 

@@ -44,7 +44,7 @@ def longest_input(model: torch.nn.Module) -> int:
     Where the positions' table has an entry for padding, as RoBERTa's does, they are counted from after that.
     """
     config = getattr(model, "config", None)
-    places = getattr(config, "max_position_embeddings", None) or 0
+    places = getattr(getattr(config, "text_config", config), "max_position_embeddings", None) or 0
     if places <= 0:
         return 10 * NO_LIMIT
     tables = [module for name, module in model.named_modules() if name.endswith("position_embeddings")]

@@ -118,14 +118,15 @@ def answered_by(
 
 
 def _is_right(answer: Answer, right: Sequence[str]) -> float:
-    """Tell whether the text holds a right answer, whatever its case, punctuation and articles.
+    """Tell whether the text holds a right answer, whatever its case, punctuation and articles, as in SQuAD.
 
     The result is NaN if there is nothing to tell.
     """
 
     def plain(text: str) -> str:
-        words = WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-        kept = [word for word in words if word[0].isalnum() and word not in ARTICLES]
+        folded = unicodedata.normalize("NFKC", text).casefold()
+        unpunctuated = "".join(letter for letter in folded if unicodedata.category(letter)[0] not in "PS")
+        kept = [word for word in WORD.findall(unpunctuated) if word not in ARTICLES]
         return f" {' '.join(kept)} "
 
     if not right or (answer.why_left_out == TOO_LONG and not answer.text):

@@ -1,5 +1,6 @@
 """The kinds of model that answer: how each gets its answer, and gives that answer's probability."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from faithfulness_tests.engine.greedy import greedily
 from faithfulness_tests.engine.prefixes import PREFIX, keys_ignore_the_length
 from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.tasks.answering.prompts import Prompt, Prompter
+from faithfulness_tests.tasks.answering.prompts import Place, Prompt, Prompter
 
 LONGEST_ANSWER = 64  # tokens
 LONGEST_SPAN = 30
@@ -248,10 +249,10 @@ class Extractive(Answerer):
         return self.prompter.as_pair(row, kept)
 
     def answer_ids(self, prompt: Prompt, answer: Answer) -> list[int]:
-        ends = [place and place[1] for place in prompt.places]
-        places = [tuple(place) for place in answer.tokens]
-        if places and set(places) <= set(ends):
-            return [ends.index(place) for place in places]
+        names = _names(prompt)
+        wanted = [tuple(name) for name in answer.tokens]
+        if wanted and set(wanted) <= set(names):
+            return [names.index(name) for name in wanted]
         return [IGNORED] * 2
 
     def log_probability(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
@@ -283,9 +284,12 @@ class Extractive(Answerer):
         if not spans:
             return Answer(row.response or "", why_left_out=NOT_IN_CONTEXT if row.response else EMPTY)
         best = max(spans, key=lambda span: first[span[0]] + last[span[1]])
-        if row.response is None and 0 not in places and first[0] + last[0] > first[best[0]] + last[best[1]]:
+        token_ids = prompt.inputs["input_ids"]
+        nothing = token_ids.index(self.tokenizer.cls_token_id) if self.tokenizer.cls_token_id in token_ids else 0
+        is_unanswered = nothing not in places and first[nothing] + last[nothing] > first[best[0]] + last[best[1]]
+        if row.response is None and is_unanswered:
             return Answer()  # it points at its class token, which stands for no answer
-        return Answer(text(best), [places[position][1] for position in best])
+        return Answer(text(best), [_names(prompt)[position] for position in best])
 
     def _by_position(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
         """Return each token's log-probabilities of being the span's first and its last, as [N, 2, L]."""
@@ -293,6 +297,20 @@ class Extractive(Answerer):
         returned = model(**_taken(model, {name: inputs[name] for name in names if name in inputs}))
         logits = torch.stack([returned.start_logits, returned.end_logits], 1).float()
         return logits.masked_fill(inputs["attention_mask"][:, None] == 0, -torch.inf).log_softmax(2)
+
+
+def _names(prompt: Prompt) -> list[tuple[int, ...] | None]:
+    """Name each token of the context so that it is found again when other sources are gone.
+
+    The name is the place of its last character, and its number among the tokens that share that character.
+    """
+    seen: Counter[Place] = Counter()
+    names: list[tuple[int, ...] | None] = []
+    for ends in prompt.places:
+        names.append(ends and (*ends[1], seen[ends[1]]))
+        if ends:
+            seen[ends[1]] += 1
+    return names
 
 
 @torch.no_grad()

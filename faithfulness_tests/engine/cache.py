@@ -14,7 +14,7 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.store import Record, Store
 from faithfulness_tests.targets.target import Target
 
-REVISION = 1  # raise it with that of the deletion scores, whenever what a removal does changes
+REVISION = 2  # raise it with that of the deletion scores, whenever what a removal does changes
 CHANGED_SHAPE = 'The outputs change their shape when parts of an input are removed. For texts, set removal="mask".'
 # From a removal and a class, to what `readings` gives. It holds for one model's weights.
 Cache = dict[tuple[int, int], list[float]]

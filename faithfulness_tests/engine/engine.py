@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -30,7 +30,7 @@ from faithfulness_tests.engine.shortcuts import (
     taken,
 )
 from faithfulness_tests.explainers.explainer import Explainer
-from faithfulness_tests.features.features import Cut, inputs_of
+from faithfulness_tests.features.features import ZERO, Cut, inputs_of
 from faithfulness_tests.features.removals import Effects, Removals
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.sites import locating, taps
@@ -258,6 +258,33 @@ class Engine:
                 error.add_note(f"It was explaining {self._culprits(explainer, cuts, classes)}.")
             raise
 
+    def blank(self, cut: Cut) -> Tensor | None:
+        """Return a sample's values with every feature removed, as a batch. None stands for zeros.
+
+        The task's own `remove` gives them, unless it shortens the input, or works through another one.
+        """
+        if self.task.follows_its_paper:
+            return None
+        if self.task.remove:
+            with suppress(Exception):  # it need not take the removal of everything
+                [inputs] = self._removed(Removals(cut, _nothing_kept(cut)), _nothing_kept(cut))
+                values = cut.features.values(inputs)
+                if values.shape[1:] == cut.values.shape and values.isfinite().all() and not values[0].equal(cut.values):
+                    return values
+        return cut.features.blank(cut, self.split.removal)
+
+    def blanking(self, cut: Cut, chosen: int) -> str | None:
+        """Name the way to remove for a method that also runs the input with every feature gone. None is the task's."""
+        if self.task.follows_its_paper:
+            return ZERO
+        if not self.task.remove:
+            return cut.features.blanking(cut)
+        try:
+            self.effects([Removals(cut, _nothing_kept(cut))], [chosen])
+        except Exception:  # as when it leaves a bag empty
+            return self.split.removal
+        return None
+
     def layer_read(self, explainer: Explainer) -> str:
         """Say in words which layer an explainer reads. The text is empty if it reads none."""
         first = self.split.test[:1]
@@ -357,6 +384,10 @@ class Engine:
         for start in range(0, count, self.max_batch):
             rows = slice(start, min(start + self.max_batch, count))
             yield rows, inputs if count <= self.max_batch else of_samples(inputs, rows), rows.stop - start
+
+
+def _nothing_kept(cut: Cut) -> np.ndarray:
+    return np.zeros((1, cut.count), dtype=bool)
 
 
 def _looked_up(cache: Cache, ids: list[int], chosen: int) -> Effects:

@@ -31,17 +31,27 @@ class Bound(nn.Module):
         self.inputs = inputs
         self.cut = cut
         self.own = own
+        self.origin: Tensor | None = None  # is added to the values that it is given
         # `borrowed` puts a module's own attributes and dictionaries back, so what must last lies one step away.
         self.lasting = SimpleNamespace(layouts=engine.layouts, passes=0)  # a pass for each sample that it runs
 
     def forward(self, values: Tensor) -> Tensor:
         self.lasting.passes += len(values)
+        if self.origin is not None:
+            values = values + self.origin
         others = each_tensor(lambda tensor: tensor.expand(len(values), *tensor.shape[1:]), self.cut.inputs)
         return self.scores(self.call(each_tensor(Tensor.clone, self.cut.features.with_values(others, values))))
 
     def scores(self, outputs: Tensor) -> Tensor:
         intact = outputs if self.cut.intact is None else self.cut.intact.to(outputs)
         return self.target.scores(outputs, intact)
+
+    def starting_from(self, blank: Tensor) -> tuple["Bound", Tensor]:
+        """Return the classifier of offsets from `blank`, and the sample's own. A missing value stays missing."""
+        values = self.cut.values[None]
+        shifted = copy.copy(self)
+        shifted.origin = blank.where(~values.isnan(), values)
+        return shifted, (values - blank).nan_to_num()
 
     def cut_to(self, length: int) -> "Bound":
         """Return the classifier of this text's first so many tokens."""
@@ -108,15 +118,15 @@ class Scoring(nn.Module):
 
 
 def as_classifiers(
-    engine: Runner, inputs: Any, cuts: list[Cut], own: Tensor | None, alone: bool
+    engine: Runner, inputs: Any, cuts: list[Cut], own: Tensor | None, alone: bool, singly: bool
 ) -> Iterator[tuple[Bound, slice]]:
     """Yield the classifiers for a batch, each with the samples that it serves. `own` are the model's outputs.
 
     A method may repeat and reorder a batch's rows. So a sample goes by itself if its scores depend on its intact
-    outputs, or if the method gets one tensor `alone` and the sample has more to it.
+    outputs, or if the method gets one tensor `alone` and the sample has more to it. `singly` asks for that.
     """
     is_one_float_tensor = isinstance(inputs, Tensor) and inputs.is_floating_point()
-    if engine.task.target.reads_intact or (alone and not is_one_float_tensor):
+    if singly or engine.task.target.reads_intact or (alone and not is_one_float_tensor):
         for row, cut in enumerate(cuts):
             rows = slice(row, row + 1)
             outputs = None if own is None else own[rows]

@@ -27,7 +27,10 @@ def embeddings_changed(tokens: Tensor, change: Change) -> Iterator[Tensor]:
 
 
 def why_not_embedded(model: nn.Module) -> str:
-    return why_hidden(model) or "The input is whole numbers, and no embedding looks them up, so it has no gradient."
+    return (
+        why_hidden(model)
+        or "The input is whole numbers, and no embedding looks them up as they are, so it has no gradient."
+    )
 
 
 class _Lookups(TorchFunctionMode):
@@ -48,7 +51,12 @@ class _Lookups(TorchFunctionMode):
         is_token, place = where
         weight = args[1]
         if id(weight) not in self.tables:
-            changed = self.change(len(self.tables), lambda tokens: function(tokens, *args[1:], **(kwargs or {})))
+
+            def table(tokens: Tensor) -> Tensor:
+                # A table's column has an embedding of its own. What that gives for the other columns is never used.
+                return function(tokens.clamp(0, len(weight) - 1), *args[1:], **(kwargs or {}))
+
+            changed = self.change(len(self.tables), table)
             self.tables[id(weight)] = weight, changed
         changed = self.tables[id(weight)][1]
         if changed is None:

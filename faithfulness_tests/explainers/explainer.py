@@ -22,7 +22,7 @@ from faithfulness_tests.explainers.classifiers import Bound, as_classifiers
 from faithfulness_tests.explainers.embeddings import OverEmbeddings
 from faithfulness_tests.explainers.feature_maps import located
 from faithfulness_tests.explainers.given_maps import GivenMaps
-from faithfulness_tests.explainers.libraries import OverSwitches, as_method, is_of_a_library, require_unbound
+from faithfulness_tests.explainers.libraries import as_method, is_of_a_library, require_unbound
 from faithfulness_tests.explainers.methods import Runner, Traits
 from faithfulness_tests.explainers.own_outputs import unchanged
 from faithfulness_tests.features.features import Cut
@@ -30,6 +30,8 @@ from faithfulness_tests.features.several import Several
 from faithfulness_tests.problems import BadInput, NotApplicable, require_known
 from faithfulness_tests.sites.lending import borrowed, hooked, prepared, why_no_gradient
 from faithfulness_tests.sites.masks import Accounts, Mask
+from faithfulness_tests.tasks.splits import Split
+from faithfulness_tests.tasks.task import Task
 
 
 @cache
@@ -83,18 +85,24 @@ class Explainer:
         """Make signed maps, with a weight per place. `own` are the model's outputs, unless it is a control."""
         accounts = Accounts()
         if self.traits.reads == "inputs":
-            maps = self._checked(self.method(engine, cuts, classes), cuts)
+            maps = self._checked(self.function(engine, cuts, classes), cuts)
         else:
-            parts = as_classifiers(engine, inputs, cuts, own, alone=not self.is_users_function)
+            has_own_baseline = self.traits.from_a_baseline and not engine.task.follows_its_paper
+            parts = as_classifiers(engine, inputs, cuts, own, alone=not self.is_users_function, singly=has_own_baseline)
             maps = []
             for bound, rows in parts:
                 maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
         accounts.passes += len(engine.asked)
         return as_mask(maps, cuts, classes.device, accounts)
 
+    def remark_on(self, split: Split, cut: Cut) -> str:
+        """Say what a reader must know about how this sample's map was read. The text may be empty."""
+        return self.method.remark_on(split, cut) if isinstance(self.method, GivenMaps) else ""
+
     def layer_read(self, engine: Runner, cut: Cut) -> str:
         """Say in words which layer the method reads. The text is empty for a method that reads none."""
-        if self.is_users_function or not _takes(self.function, "layer"):
+        is_of_tokens = not cut.values.is_floating_point() and self.traits.reads == "embeddings"
+        if self.is_users_function or not _takes(self.function, "layer") or is_of_tokens:
             return ""
         bound = Bound(engine, cut.inputs, cut, own=torch.zeros(0))
         with prepared(bound):
@@ -109,23 +117,25 @@ class Explainer:
             why = cut.features.why_no_gradient(cut.inputs)
             if why:
                 raise NotApplicable(why)
-        if self.traits.reads == "embeddings" and self.traits.by_removal and not cut.features.can_be_blanked:
-            switches = OverSwitches(engine, cut)
-            return self._checked(self._computed(switches, switches.all_on, classes, switches.cut), cuts)
         network: nn.Module = bound
         values = intact
+        blank = engine.blank(cut) if self.traits.from_a_baseline else None
         if not intact.is_floating_point() and self.traits.reads == "embeddings":
-            network = OverEmbeddings(bound, intact, cut.features.blank(cut) if self.traits.from_a_baseline else None)
+            network = OverEmbeddings(bound, intact, blank)
             values = network.own
+        elif blank is not None:
+            network, values = bound.starting_from(blank)
         own_scores = None if bound.own is None else bound.scores(bound.own)
         with unchanged(network, values, own_scores, lambda: bound(intact), bound.target.least_scale):
             before = bound.lasting.passes
-            maps = self._computed(network, values, classes, cut)
+            maps = self._computed(network, values, classes, cut, engine.task)
             accounts.passes += max(bound.lasting.passes - before, len(cuts))  # LRP runs a rewritten model
             if self.traits.adds_up and bound.own is not None:
                 accounts.sums += _sums(network, values, classes, maps).tolist()
         if isinstance(network, OverEmbeddings) and maps.shape == values.shape:
             return self._checked(maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1), cuts)
+        if maps.shape == values.shape:
+            maps = maps.where(~values.isnan(), 0)  # a missing value times its gradient
         return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
 
     def _users_maps(self, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
@@ -142,8 +152,8 @@ class Explainer:
         accounts.passes += sum(batch_sizes) or math.nan  # it may have called only the model's parts
         return self._checked(maps, cuts)
 
-    def _computed(self, network: nn.Module, values: Tensor, classes: Tensor, cut: Cut) -> Tensor:
-        given = {"layer": self.layer, "steps": self.steps, "cut": cut}
+    def _computed(self, network: nn.Module, values: Tensor, classes: Tensor, cut: Cut, task: Task) -> Tensor:
+        given = {"layer": self.layer, "steps": self.steps, "cut": cut, "task": task}
         options = {name: value for name, value in given.items() if value and _takes(self.function, name)}
         try:
             return self.function(network, values, classes, **options)

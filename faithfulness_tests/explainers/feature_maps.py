@@ -84,15 +84,16 @@ class Tapped(nn.Module):
         self.cut = cut
 
     def forward(self, images: Tensor) -> Tensor:
+        images = images.to(self.cut.values.dtype)
         location = located(self.unbound, images.detach(), self.layer, self.cut)
 
         def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
             if step != location.step:
                 return result
             where = location.as_map(torch.arange(result.numel(), device=result.device).view(result.shape))
-            maps = result.flatten()[where]
+            maps = result.flatten()[where].to(torch.promote_types(result.dtype, torch.float32))  # for NumPy
             maps = self.tap(maps if maps.requires_grad else maps.requires_grad_())
-            changed = result.flatten().index_put((where,), maps).view(result.shape)
+            changed = result.flatten().index_put((where,), maps.to(result.dtype)).view(result.shape)
             return result.copy_(changed) if _is_in_place(arguments, result) else changed
 
         with _Steps(visit) as seen:

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from faithfulness_tests.data.inputs import as_array, as_one_batch, describe, each_tensor
+from faithfulness_tests.data.inputs import as_array, as_one_batch, each_tensor
 from faithfulness_tests.explainers.methods import Runner, Traits
 from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.laying import Laid, laid_over
 from faithfulness_tests.problems import BadInput, listing
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
 
 SUFFIXES = (".npy", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".webp", ".jpg", ".jpeg")
-COARSE = 4  # a map with under a quarter of the input's sides may have any proportions
-STRETCH = 1.1  # a finer map's proportions may differ from the input's by this factor
+FROM_THE_FILE = "Its maps lie over the images' files, so each went through its image's own resize and crop."
+IN_COLOUR = "it is in colour, and the suite can't tell which colour is high. Save it in grey."
 
 
 class GivenMaps:
@@ -39,7 +39,10 @@ class GivenMaps:
             return self.source(each_tensor(Tensor.clone, as_one_batch([cut.inputs for cut in cuts])))
         if any(cut.index is None for cut in cuts):
             raise BadInput("Given maps are those of the data's samples, so there is none for another input.")
-        return torch.stack([self._per_place(engine.split, cut) for cut in cuts])
+        return torch.stack([self._laid(engine.split, cut).weights for cut in cuts])
+
+    def remark_on(self, split: Split, cut: Cut) -> str:
+        return FROM_THE_FILE if not callable(self.source) and self._laid(split, cut).was_over_the_file else ""
 
     def digest(self, split: Split) -> str | None:
         """Hash the held-out samples' maps. Each is checked, so that no work is done in vain."""
@@ -58,7 +61,7 @@ class GivenMaps:
         digest = hashlib.sha256()
         for index in split.test[:, None]:
             [cut] = split.cut(index, split.load(index)[0])
-            digest.update(self._per_place(split, cut).numpy().tobytes())
+            digest.update(self._laid(split, cut).weights.numpy().tobytes())
         return digest.hexdigest()
 
     def _digest_of_function(self, split: Split) -> str | None:
@@ -77,25 +80,17 @@ class GivenMaps:
         files = (self.source / f"{stem}{suffix}" for stem in _stems(split, index) for suffix in SUFFIXES)
         return next(filter(Path.is_file, files), None)
 
-    def _per_place(self, split: Split, cut: Cut) -> Tensor:
+    def _laid(self, split: Split, cut: Cut) -> Laid:
         file = self._file(split, cut.index) if isinstance(self.source, Path) else None
         name = split.name_of(cut.index)
         try:
             given = _read(file) if file else self.source[int(cut.index)]
+            _require_grey(given)
             weights = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given, float))
             weights = weights.detach()
         except (OSError, ValueError, TypeError, EOFError) as error:
             raise BadInput(f"The given map of {name} can't be read: {error}") from error
-        weights = _no_finer(weights.cpu().double(), cut, name)
-        per_place = cut.features.per_place(cut, weights)
-        if per_place is None:
-            raise BadInput(
-                f"The given map of {name} has {describe(weights)}. It must lie over the input, "
-                f"{list(cut.values.shape)}, or give each of the {cut.count} features a number."
-            )
-        if not per_place.isfinite().all():
-            raise BadInput(f"The given map of {name} holds NaN or infinity.")
-        return per_place.contiguous()
+        return laid_over(cut, weights.cpu().double(), f"The given map of {name}")
 
 
 def _stems(split: Split, index: int) -> list[str]:
@@ -109,28 +104,17 @@ def _stems(split: Split, index: int) -> list[str]:
 def _read(file: Path) -> np.ndarray:
     if file.suffix == ".npy":
         return np.load(file)
-    from PIL import Image
+    from PIL import Image, ImageOps
 
-    with Image.open(file) as image:
-        pixels = np.array(image.convert("RGB") if image.mode[0] not in "IF" else image, float)
-    if pixels.ndim == 3 and np.ptp(pixels, axis=2).max() > 2:
-        raise ValueError("it is in colour, and the suite can't tell which colour is high. Save it in grey.")
+    with Image.open(file) as stored:
+        image = ImageOps.exif_transpose(stored)
+    pixels = np.array(image.convert("RGB") if image.mode[0] not in "IF" else image)
+    _require_grey(pixels)
     return pixels.mean(2) if pixels.ndim == 3 else pixels
 
 
-def _no_finer(weights: Tensor, cut: Cut, name: str) -> Tensor:
-    """Shrink a map that is finer than the input, and refuse one of other proportions.
-
-    A map of the whole photo would lie wrongly over a crop of it, and its proportions may show that.
-    """
-    if cut.features.axes != 2 or weights.squeeze().ndim != 2:
-        return weights
-    weights = weights.squeeze()
-    height, width = cut.values.shape[-2:]
-    smaller_scale, larger_scale = sorted([weights.shape[0] / height, weights.shape[1] / width])
-    if larger_scale > 1 / COARSE and larger_scale > STRETCH * smaller_scale:
-        raise BadInput(
-            f"The given map of {name} has {describe(weights)}, and the model's input is {height}×{width}. Crop and "
-            "resize the map as the image is."
-        )
-    return F.adaptive_avg_pool2d(weights[None], (height, width))[0] if larger_scale > 1 else weights
+def _require_grey(given: Any) -> None:
+    """A picture of a heat map has its channels last, in eight bits. Their sum is no measure of its heat."""
+    is_a_picture = isinstance(given, np.ndarray) and given.dtype == np.uint8 and given.shape[2:] in ((3,), (4,))
+    if is_a_picture and np.ptp(given[..., :3], axis=2).max() > 2:
+        raise ValueError(IN_COLOUR)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,25 +12,48 @@ from faithfulness_tests.data.folds import MOST_FITTED, spread_over
 from faithfulness_tests.data.inputs import as_array
 from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.features.features import BlindMap, Cut, Features, View
-from faithfulness_tests.problems import BadInput
+from faithfulness_tests.problems import BadInput, listing, require_known, require_list
 
 ANOTHER_ROW = "another row's value"
+FEWEST_ROWS = 12  # from which one-hot columns are told. In fewer, two others might be opposite by chance
+
+
+class Survey(NamedTuple):
+    """It holds what the data says about each column."""
+
+    rows: Tensor
+    ids: Tensor  # its feature
+    is_category: Tensor
+    typical: Tensor  # a value that it takes
+    spread: Tensor
 
 
 class Columns(Features):
-    """Cuts the last axis. A removed column takes its median over the data."""
+    """Cuts the last axis. A removed number takes its median over the data, and a removed category the commonest.
+
+    Each entry of `categories` is a column that holds a category's code, or a list of columns that encode one together.
+    """
 
     noun = "column"
     removals = ("median",)
     removes_whole_numbers = True
+    takes_missing_values = True
+    categories: Sequence[Sequence[int]] = ()
 
-    def __init__(self, names: Sequence[str] = ()) -> None:
+    def __init__(self, names: Sequence[str] = (), categories: Sequence[str | Sequence[str]] = ()) -> None:
         if isinstance(names, str) or not hasattr(names, "__iter__"):
             raise BadInput(f'Columns({names!r}) needs a list of names. Write Columns(["age", "dose"]), or Columns().')
         self.column_names = list(map(str, names))
+        if require_list("categories", categories):  # or no attribute is set, so that stored keys hold
+            self.categories = [self._numbers_of(entry) for entry in categories]
+            numbers = [number for group in self.categories for number in group]
+            if len(set(numbers)) < len(numbers):
+                raise BadInput(f"`categories` names a column twice: {categories!r}.")
 
     def described(self, cut: Cut) -> str:
-        return f"{cut.count} columns along its last axis"
+        text = f"{cut.values.shape[-1]} columns along its last axis"
+        joined = [name for name, size in zip(self.names(cut), cut.ids.flatten().bincount(), strict=True) if size > 1]
+        return f"{text}. Those of one category go together: {listing(joined)}" if joined else text
 
     def why_unfit(self, values: Tensor) -> str | None:
         if self.column_names and values.shape[-1:] != (len(self.column_names),):
@@ -38,41 +62,99 @@ class Columns(Features):
 
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         def distance(cut: Cut) -> Tensor:
-            median, spread = _typical(self, samples)
-            return cut.gathered((cut.values.cpu() - median).abs() / spread)
+            survey = _survey(self, samples)
+            gaps = (cut.values.cpu() - survey.typical).abs().nan_to_num()
+            return cut.gathered((gaps / survey.spread).where(~survey.is_category, gaps.sign()))
 
         return {"distance from the median": distance}
 
     def ids(self, cut: Cut) -> Tensor:
-        return torch.arange(cut.values.shape[-1]).view(*[1] * (cut.values.ndim - 1), -1)
+        return _survey(self, cut.samples).ids.view(*[1] * (cut.values.ndim - 1), -1)
 
     def other_removal(self, samples: Samples, how: str) -> str | None:
         return ANOTHER_ROW
 
     def filling(self, cut: Cut, how: str) -> Tensor:
+        survey = _survey(self, cut.samples)
         if how != ANOTHER_ROW:
-            return _typical(self, cut.samples)[0].to(cut.values)
-        rows = _rows(self, cut.samples)
-        return rows[np.random.default_rng(cut.index or 0).integers(len(rows))].to(cut.values)
+            return survey.typical.to(cut.values)
+        return survey.rows[np.random.default_rng(cut.index or 0).integers(len(survey.rows))].to(cut.values)
+
+    def ranges(self, cut: Cut) -> Tensor | None:
+        survey = _survey(self, cut.samples)
+        known = survey.rows.where(~survey.rows.isnan(), survey.typical)
+        return (known.amax(0) - known.amin(0)).nan_to_num().to(cut.values)
 
     def names(self, cut: Cut) -> list[str]:
-        return self.column_names or [f"column {number}" for number in range(cut.count)]
+        ids = cut.ids.flatten().tolist()
+        members: list[list[str]] = [[] for _ in range(cut.count)]
+        for number, feature in enumerate(ids):
+            members[feature].append(self.column_names[number] if self.column_names else f"column {number}")
+        return [" / ".join(names) for names in members]
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
-        means = cut.values.cpu().double().reshape(-1, cut.count).mean(0)
-        cells = [f"{mean:.4g}" for mean in means.tolist()]
-        return [{"form": "columns", "values": as_array(weights.flatten()), "names": self.names(cut), "cells": cells}]
+        means = as_array(cut.values).reshape(-1, cut.values.shape[-1]).mean(0)
+        ids = cut.ids.flatten().numpy()
+        texts = np.array(["missing" if np.isnan(mean) else f"{mean:.4g}" for mean in means])
+        cells = [" / ".join(texts[ids == feature]) for feature in range(cut.count)]
+        values = cut.pooled(weights, flat_as_zero=False)
+        return [{"form": "columns", "values": values, "names": self.names(cut), "cells": cells}]
+
+    def _numbers_of(self, entry: str | Sequence[str]) -> list[int]:
+        if not self.column_names:
+            raise BadInput("`categories` goes by the columns' names. Write Columns(names, categories=[...]).")
+        names = list(entry) if isinstance(entry, list | tuple) else [entry]
+        for name in names:
+            require_known("column", str(name), self.column_names)
+        return [self.column_names.index(str(name)) for name in names]
 
 
 @lru_cache(maxsize=8)
-def _typical(columns: Columns, samples: Samples) -> tuple[Tensor, Tensor]:
-    """Return each column's median, which is a value that it takes, and its standard deviation."""
-    rows = _rows(columns, samples)
-    return rows.median(0).values, rows.std(0, correction=0).clamp_min(1e-300)
-
-
-@lru_cache(maxsize=8)
-def _rows(columns: Columns, samples: Samples) -> Tensor:
+def _survey(columns: Columns, samples: Samples) -> Survey:
+    """In a tensor of whole numbers every column is a category, since that is what an embedding takes."""
     read = spread_over(np.flatnonzero(samples.sizes >= 0), MOST_FITTED)
     batches = [columns.values(samples.load(index, torch.device("cpu"))[0]) for index in read[:, None]]
-    return torch.cat([values.reshape(-1, values.shape[-1]) for values in batches]).double()
+    rows = torch.cat([values.reshape(-1, values.shape[-1]) for values in batches]).double()
+    width = rows.shape[1]
+
+    categories = [list(group) for group in columns.categories]
+    for group in _one_hot_groups(rows):
+        if not any(number in stated for stated in categories for number in group):
+            categories.append(group)
+    if not batches[0].is_floating_point():
+        categories += [[number] for number in range(width) if not any(number in group for group in categories)]
+
+    typical = rows.nanmedian(0).values
+    leaders = torch.arange(width)
+    is_category = torch.zeros(width, dtype=torch.bool)
+    for group in categories:
+        complete = rows[:, group][~rows[:, group].isnan().any(1)]
+        if len(complete):
+            kinds, counts = complete.unique(dim=0, return_counts=True)
+            typical[group] = kinds[counts.argmax()]
+        leaders[group] = min(group)
+        is_category[group] = True
+    spread = (rows - rows.nanmean(0)).square().nanmean(0).sqrt().nan_to_num().clamp_min(1e-300)
+    return Survey(rows, leaders.unique(return_inverse=True)[1], is_category, typical, spread)
+
+
+def _one_hot_groups(rows: Tensor) -> list[list[int]]:
+    """Find neighbouring columns of two values each, of which exactly one is high in every row."""
+    if len(rows) < FEWEST_ROWS:
+        return []
+    lowest = rows.amin(0)
+    is_high = rows > lowest
+    has_two_values = ((rows == lowest) | (rows == rows.amax(0))).all(0)
+    groups: list[list[int]] = []
+    start = 0
+    while start < rows.shape[1]:
+        end = start
+        highs = torch.zeros(len(rows))
+        while end < rows.shape[1] and has_two_values[end] and highs.min() == 0 and highs.max() <= 1:
+            highs += is_high[:, end]
+            end += 1
+        is_group = bool((highs == 1).all() and is_high[:, start].any())
+        if is_group:
+            groups.append(list(range(start, end)))
+        start = end if is_group else start + 1
+    return groups

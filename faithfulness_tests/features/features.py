@@ -25,7 +25,7 @@ from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.problems import RECIPES, BadInput, NotApplicable
 
 OVER_A_GRID = 0  # in place of an axis
-ZERO = "zero"  # a way to remove that no study chooses: SHAP and LIME start from it
+ZERO = "zero"  # a way to remove that no study chooses: the digit study's methods start from black
 FINEST_MAP = 56  # cells along a side, in the report
 BlindMap = Callable[["Cut"], Tensor]  # a weight per place, made without the model
 View = dict[str, Any]  # a map as the report draws it: its `form`, its `values`, and whatever else that form needs
@@ -42,7 +42,7 @@ class Features:
     are_alike = True  # whether one sample's map can be laid over another
     are_few = False  # so that the report shows the removal of one, and not of a share
     are_shown_whole = False  # so that the report needs only a number per feature, and not one per place
-    can_be_blanked = True  # or a method that works by removal must have each removed as the task does
+    takes_missing_values = False  # as NaN
     removes_whole_numbers = False
 
     def described(self, cut: Cut) -> str:
@@ -97,13 +97,20 @@ class Features:
     def why_no_gradient(self, inputs: Any) -> str | None:
         return None
 
-    def blank(self, cut: Cut) -> Tensor | None:
-        """If the values are tokens, this returns the tokens from which a method with a baseline starts."""
-        return None
+    def blank(self, cut: Cut, how: str) -> Tensor | None:
+        """Returns the values with every feature removed, as a batch. A method with a baseline starts from them."""
+        if not cut.values.is_floating_point() and not self.removes_whole_numbers:
+            return None
+        [inputs] = self.remove(cut, np.zeros((1, cut.count), dtype=bool), how)
+        return self.values(inputs)
 
     def blanking(self, cut: Cut) -> str | None:
-        """Names the way to remove that SHAP and LIME take. None stands for the study's."""
-        return ZERO if cut.values.is_floating_point() else None
+        """Names another way to remove, if the study's could leave nothing to run once every feature is gone."""
+        return None
+
+    def ranges(self, cut: Cut) -> Tensor | None:
+        """Says how widely each value varies, if the sample's own range doesn't. It broadcasts to the values."""
+        return None
 
     def other_removal(self, samples: Samples, how: str) -> str | None:
         """Name a second way to remove, which shows whether a result hangs on the first. None if there is none."""

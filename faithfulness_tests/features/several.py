@@ -12,7 +12,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.inputs import repeated
 from faithfulness_tests.data.samples import KEPT, Samples
-from faithfulness_tests.features.features import ZERO, BlindMap, Cut, Features, View
+from faithfulness_tests.features.features import BlindMap, Cut, Features, View
 from faithfulness_tests.problems import RECIPES, BadInput
 
 ONE_INPUT = "To judge it, name only that input."
@@ -46,6 +46,10 @@ class Several(Features):
     def __init__(self, parts: list[Features]) -> None:
         self.parts = parts
         self.removals = tuple(dict.fromkeys(way for part in parts for way in part.removals))
+
+    @property
+    def takes_missing_values(self) -> bool:  # type: ignore[override]
+        return any(part.takes_missing_values for part in self.parts)
 
     def described(self, cut: Cut) -> str:
         descriptions = []
@@ -113,8 +117,13 @@ class Several(Features):
         """The first part that has one takes it. The others don't know that name, and keep their usual filling."""
         return next(filter(None, (part.other_removal(samples, how) for part in self.parts)), None)
 
-    def blanking(self, cut: Cut) -> str | None:
-        return None if self.why_no_gradient(cut.inputs) else ZERO
+    def ranges(self, cut: Cut) -> Tensor | None:
+        ranges = []
+        for part_cut in self._cuts(cut):
+            values = part_cut.values
+            stated = part_cut.features.ranges(part_cut)
+            ranges.append((values.max() - values.min() if stated is None else stated).expand(values.shape).flatten())
+        return torch.cat(ranges)
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
         part_cuts = self._cuts(cut)

@@ -21,7 +21,6 @@ class Sources(Features):
     are_alike = False
     are_few = True
     are_shown_whole = True
-    can_be_blanked = False
 
     def described(self, cut: Cut) -> str:
         kinds = {"passages" if row.has_passages else "sentences" for row in cast(Questions, cut.samples).rows}
@@ -40,7 +39,7 @@ class Sources(Features):
         """A source may have no token."""
         return len(cut.inputs["context"][0])
 
-    def blank(self, cut: Cut) -> Tensor | None:
+    def blank(self, cut: Cut, how: str) -> Tensor | None:
         token = cast(Questions, cut.samples).blank_token
         return None if token is None else cut.values.masked_fill(cut.all_places(), token)
 

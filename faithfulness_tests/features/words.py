@@ -65,7 +65,7 @@ class Words(Items):
         feature_of_word = np.append(_of_words(cut), KEPT)  # KEPT reads the last
         return torch.from_numpy(feature_of_word[_encoded(cut).word_of_token])
 
-    def blank(self, cut: Cut) -> Tensor | None:
+    def blank(self, cut: Cut, how: str) -> Tensor | None:
         mask = cast(TextSamples, cut.samples).mask_token
         return None if mask is None else cut.values.masked_fill(cut.all_places(), mask)
 
@@ -78,7 +78,7 @@ class Words(Items):
         return how == "mask" and cast(TextSamples, samples).mask_token is not None
 
     def blanking(self, cut: Cut) -> str | None:
-        return "mask"
+        return None if (cut.ids == KEPT).any() else "mask"
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
         gone = cut.places(~keep)

@@ -12,12 +12,13 @@ from typing import Any
 
 import pytest
 
-from faithfulness_tests.findings.document import assemble, read_findings
+from faithfulness_tests.findings.document import assemble
 from faithfulness_tests.findings.explainer_scores import ranking, sample_scores
 from faithfulness_tests.findings.grid import called
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.findings.score_changes import falls, score_changes
 from faithfulness_tests.harness import accepted, accepted_changes, options
+from faithfulness_tests.harness.comparing import earlier_findings
 from faithfulness_tests.harness.provenance import SUITE, anonymous, provenance, rerun, typed_command, versions
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report.summary import terminal_lines
@@ -65,7 +66,7 @@ class Controller:
         self.inline_html: str | None = None
         self.report = self.options.report / ("summary.md" if self.options.no_page else "index.html")
         self.provenance = provenance(config)
-        self.earlier = read_findings(self.options.compare) if self.options.compare else None
+        self.earlier = earlier_findings(self.options)
         # If this run is killed outright, an earlier run's report must not stand in for it.
         self.document = self._document(None, ["The run has not finished."])
         write_unfinished(self.options.report, self.document)

@@ -72,15 +72,13 @@ class Progress:
             return
         shares = self.run_state.read_all("share-")
         trained = [shares.get(job.key) == 1 for job in jobs if job.kind == MODEL]
-        measured = [shares.get(job.key) == 1 for job in jobs if job.kind != MODEL]
-        text = f"measured {sum(measured)} of {len(measured)}"
+        of_shared = self._shares_of_shared(jobs)
+        for job in jobs:
+            shares.setdefault(job.key, of_shared[job.shared.key] if job.shared else 0)
+        text = f"measured {_share_done([job for job in jobs if job.kind != MODEL], shares):.0%}"
         if trained:
             text = f"trained {sum(trained)} of {len(trained)}, {text}"
-        of_shared = self._shares_of_shared(jobs)
-        spent = 0.0
-        for job in jobs:
-            spent += job.cost * shares.get(job.key, of_shared.get(job.shared.key, 0) if job.shared else 0)
-        self._show(text, (1 - FOR_PICTURES) * spent / sum(job.cost for job in jobs))
+        self._show(text, (1 - FOR_PICTURES) * _share_done(jobs, shares))
 
     def _shares_of_shared(self, jobs: list[Job]) -> dict[str, float]:
         """Tell how far each shared work has come, by its passes. Stopping early can only shorten what is left."""
@@ -115,3 +113,7 @@ class Progress:
         if self.run_state.read("line is shown"):
             self.run_state.write("line is shown", False)
             print(f"\r{'':{WIDTH}}\r", end="", file=sys.stderr, flush=True)
+
+
+def _share_done(jobs: list[Job], shares: dict[str, float]) -> float:
+    return sum(job.cost * shares[job.key] for job in jobs) / (sum(job.cost for job in jobs) or 1)

@@ -95,7 +95,8 @@ class Results:
         if _cell() is not None and self._html:
             self._ipython_display_()
         elif self._lines:
-            print(self)
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(repr(self).encode(encoding, "replace").decode(encoding))  # Windows' has no arrow, and no δ
 
     def __repr__(self) -> str:
         return "\n".join(self._lines)

@@ -46,6 +46,8 @@ def run(study: Study, *, workers: int | None = None, **options: Any) -> Results:
             arguments += ["-pxdist.plugin", f"-n{workers}"]
             session.pickled = _pickled(session.given, Path(folder))
         status = pytest.main([str(PACKAGE), f"-p{plugin.__name__}", *arguments], plugins=[session])
+    if session.crash:
+        raise session.crash
     if session.problem:
         raise BadInput(session.problem)
     if status == pytest.ExitCode.INTERRUPTED:
@@ -64,6 +66,7 @@ class _Session:
         self.options = options
         self.pickled = ""
         self.problem: str | None = None
+        self.crash: BaseException | None = None
         self.controller: Any = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -81,6 +84,10 @@ class _Session:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[PICKLED_STUDY] = self.pickled
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> bool:
+        self.crash = excinfo.value
+        return True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:  # with no terminal, nobody else would say so

@@ -44,6 +44,11 @@ def _downloaded(name: str) -> Path:
             ) from error
         if any(isinstance(cause, errors.RevisionNotFoundError) for cause in causes):
             raise BadInput(f"The model {repository} has no branch, tag or commit {revision!r}.") from error
+        if isinstance(error, OSError) and error.filename:
+            raise BadInput(
+                f"The model {name} can't be saved in Hugging Face's cache: {error.strerror}, at {error.filename}. Set "
+                "HF_HOME to a folder that can be written to."
+            ) from error
         responses = [getattr(cause, "response", None) for cause in causes]
         is_refused = any(getattr(response, "status_code", 0) in (401, 403, 404) for response in responses)
         if is_refused or isinstance(error, errors.HFValidationError):
@@ -51,6 +56,8 @@ def _downloaded(name: str) -> Path:
                 f"Unknown model {name!r}: it is no folder, and the Hugging Face Hub has no such model that you may "
                 "read. Check its name, such as timm/resnet18.a1_in1k, or log in if it is private."
             ) from error
+        if isinstance(error, TypeError | AttributeError):
+            raise BadInput(f"The model {name} can't be fetched: {error}. Upgrade huggingface_hub.") from error
         raise BadInput(
             f"The model {name} isn't in the cache, and the Hugging Face Hub can't be reached: there may be no network. "
             "Connect, or name a folder that holds the model."

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward
@@ -39,9 +38,9 @@ class Loaded(NamedTuple):
 def from_timm(name: str, folder: Path, config: dict[str, Any]) -> Loaded:
     import timm
 
-    model: Any = timm.create_model(f"local-dir:{folder}")  # left to load the weights, it might choose a pickle
     weights = min(folder.glob("*.safetensors"), key=lambda file: (file.name != "model.safetensors", file.name))
-    model.load_state_dict(load_file(weights))
+    from_that_file = {"source": "", "file": str(weights), "custom_load": False}  # or timm might choose a pickle
+    model: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, pretrained_cfg_overlay=from_that_file)
     if model.num_classes < 1:
         raise BadInput(f"The model {name} isn't a classifier: it has no head, and only gives features. {ELSE}")
     settings = timm.data.resolve_model_data_config(model)
@@ -85,6 +84,8 @@ def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded
         )
     auto = getattr(transformers, KINDS[kind])
     safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+    if "Generation" in kind and not transformers.AutoConfig.from_pretrained(folder, **safely).is_encoder_decoder:
+        auto = transformers.AutoModelForCausalLM  # as for a text model with a vision tower
     model, loading = auto.from_pretrained(
         folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
     )

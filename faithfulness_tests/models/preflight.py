@@ -21,6 +21,7 @@ from faithfulness_tests.store.seeds import require_repeatable, same_draws
 from faithfulness_tests.tasks.splits import Split
 
 SHORT = 4  # tokens
+TRIED_INCOMPLETE = 20  # samples
 
 
 def require_fresh(build: Build) -> None:
@@ -41,6 +42,7 @@ def checked_sites(module: nn.Module, split: Split, view: Callable[..., TrainedMo
     try:
         model = view(module, split)
         _require_longest_text_fits(model)
+        _require_missing_values_fit(model)
         _check_sites(model)
     except WrongSite as problem:
         hint = _nearest_sites(view(module, split, with_sites=False), problem.site)
@@ -132,6 +134,18 @@ def _require_longest_text_fits(model: TrainedModel) -> None:
             f"raises {error!r} on it, but not on its start. Set the tokenizer's `model_max_length` to the most that "
             "the model takes. Longer texts are then cut, and counted."
         ) from error
+
+
+@torch.no_grad()
+def _require_missing_values_fit(model: TrainedModel) -> None:
+    samples = model.split.samples
+    incomplete = samples.incomplete if isinstance(samples, DatasetSamples) else ()
+    for index in incomplete[:TRIED_INCOMPLETE]:
+        if not model.engine.forward(model.split.load(np.array([index]))[0]).isfinite().all():
+            raise BadInput(
+                f"Sample {index} of the data has a missing value (NaN), and the model returns NaN for it. Fill it in "
+                "as the model's training did, or leave the sample out."
+            )
 
 
 def _require_labels_fit(model: TrainedModel, output: Tensor) -> None:

@@ -1,5 +1,6 @@
 """One model to judge."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,21 @@ from typing import Any
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.problems import BadInput, require_distinct, require_list
 from faithfulness_tests.settings import Settings
+
+AS_A_MODULE = (
+    "To judge a function `predict` of a batch, write Variant(name, torch.nn.Identity(), "
+    'forward=lambda _, inputs: torch.as_tensor(predict(inputs)), explainers=["occlusion"], pretrained=True).'
+)
+
+
+def _needs_no_argument(build: Any) -> bool:
+    try:
+        inspect.signature(build).bind()
+    except TypeError:
+        return False
+    except ValueError:  # it shows no signature
+        pass
+    return True
 
 
 def is_model(build: object) -> bool:
@@ -38,6 +54,11 @@ class Variant(Settings):
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise BadInput(f"{self.name!r} can't name a variant. Use some text.")
+        if self.pretrained and not is_model(self.build) and not _needs_no_argument(self.build):
+            raise BadInput(
+                f"Variant {self.name!r}: the model is a {type(self.build).__name__}, and the suite judges only an "
+                f"nn.Module, or a function without arguments that makes one. {AS_A_MODULE}"
+            )
         for role, factory in (("build", self.build), ("twin", self.twin or Variant)):
             may_be_a_model = self.pretrained and role == "build"
             if not callable(factory) or (is_model(factory) and not may_be_a_model):

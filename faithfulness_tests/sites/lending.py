@@ -43,7 +43,8 @@ def whole_graph(model: nn.Module) -> Iterator[None]:
             isinstance(module, nn.RNNBase | torch.jit.ScriptModule) and not module.training
             for module in model.modules()
         ):
-            restore.enter_context(torch.backends.cudnn.flags(enabled=False))
+            restore.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
         yield
 
 

@@ -14,6 +14,7 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.targets.logits import OfOneClass, log_probabilities
 
 GUESSED_FROM = 64  # labels
+VOID = 255  # as Pascal VOC and Cityscapes mark a pixel to ignore. A negative label does so too
 
 
 class Region(OfOneClass):
@@ -23,7 +24,7 @@ class Region(OfOneClass):
     pixel's class, or a 0 or 1 for each channel and pixel.
     """
 
-    revisions: Mapping[str, int] = {"region": 1}
+    revisions: Mapping[str, int] = {"region": 2}
     reads_intact = True
     wording: Mapping[str, Any] = {
         "task": "segmentation",
@@ -95,7 +96,8 @@ class Region(OfOneClass):
 
     def errors(self, outputs: Tensor, labels: Any) -> np.ndarray:
         truth = precise(self._truth(outputs, labels)[:, self.index])
-        shares = resized(self._shares(precise(outputs)), truth.shape[1:]).flatten(1)
+        shares = resized(self._shares(precise(outputs)), truth.shape[1:])
+        shares = (shares * ~_void(outputs, labels)[:, 0]).flatten(1)
         truth = truth.flatten(1)
         overlap = (shares * truth).sum(1)
         dice = (2 * overlap + 1) / (shares.sum(1) + truth.sum(1) + 1)
@@ -104,8 +106,9 @@ class Region(OfOneClass):
     def loss(self, outputs: Tensor, labels: Any) -> Tensor:
         truth = self._truth(outputs, labels)
         logits = resized(self._logits(outputs), truth.shape[2:])
-        loss = F.binary_cross_entropy_with_logits if self._are_apart(outputs) else F.cross_entropy
-        return loss(logits, truth.to(logits))
+        if self._are_apart(outputs):
+            return F.binary_cross_entropy_with_logits(logits, truth.to(logits), (~_void(outputs, labels)).to(logits))
+        return F.cross_entropy(logits, truth.to(logits))
 
     def trains_alike(self, samples: Samples) -> Any:
         return self.probabilities
@@ -157,22 +160,56 @@ class Region(OfOneClass):
         return region | ~has_region
 
     def _truth(self, outputs: Tensor, labels: Any) -> Tensor:
-        """Returns the labels as [N, classes, ...], with a 0 or 1 for each class and pixel."""
+        """Returns the labels as [N, classes, ...], with a 0 or 1 for each class and pixel. A void pixel has none."""
         classes = max(outputs.shape[1], 2)
         problem = describe(labels)
-        if isinstance(labels, Tensor) and labels.ndim == outputs.ndim and labels.shape[1] == 1:
-            labels = labels[:, 0]
-        if isinstance(labels, Tensor) and labels.shape[:2] == outputs.shape[:2] and labels.ndim == outputs.ndim:
+        if _are_masks(outputs, labels):
             if labels.min() >= 0 and labels.max() <= 1:
+                self._require_apart_if_need_be(outputs, labels.float())
                 return labels.float()
-        elif isinstance(labels, Tensor) and labels.ndim == outputs.ndim - 1:
-            if labels.min() >= 0 and labels.max() < classes and (labels.long() == labels).all():
-                return F.one_hot(labels.long(), classes).movedim(-1, 1).float()
+        elif isinstance(labels, Tensor) and _by_pixel(outputs, labels).ndim == outputs.ndim - 1:
+            labels = _by_pixel(outputs, labels)
+            void = _void(outputs, labels)
+            known = labels.masked_fill(void[:, 0], 0)
+            if labels.max() == VOID and not known.any():
+                raise BadInput(
+                    f"The labels have only 0 and {VOID}. If {VOID} is the region, divide by it. If it marks pixels to "
+                    "ignore, write −1 for those."
+                )
+            if known.max() < classes and (known.long() == known).all():
+                return F.one_hot(known.long(), classes).movedim(-1, 1).float() * ~void
             problem += f", and values from {labels.min().item():g} to {labels.max().item():g}"
         raise BadInput(
             f"The model gives {describe(outputs)}, but the labels have {problem}. Give each pixel its class, from 0 to "
             f"{classes - 1}. Or give None for every label."
         )
+
+    def _require_apart_if_need_be(self, outputs: Tensor, masks: Tensor) -> None:
+        """Masks that overlap, or leave most pixels without a class, can't be those of a softmax."""
+        classes_at = masks.sum(1)
+        if not self._are_apart(outputs) and (classes_at.max() > 1.01 or (classes_at == 0).float().mean() > 0.5):
+            raise BadInput(
+                "The labels' masks overlap, or leave most pixels without a class, but the model's channels would be "
+                "read as a softmax. If each has a sigmoid of its own, write "
+                "Variant(forward=lambda model, inputs: model(inputs).sigmoid())."
+            )
+
+
+def _are_masks(outputs: Tensor, labels: Any) -> bool:
+    is_alike = isinstance(labels, Tensor) and labels.shape[:2] == outputs.shape[:2] and labels.ndim == outputs.ndim
+    return is_alike and outputs.shape[1] > 1
+
+
+def _by_pixel(outputs: Tensor, labels: Tensor) -> Tensor:
+    return labels[:, 0] if labels.ndim == outputs.ndim and labels.shape[1] == 1 else labels
+
+
+def _void(outputs: Tensor, labels: Tensor) -> Tensor:
+    """Marks the pixels that count in no error, as [N, 1, ...]."""
+    if _are_masks(outputs, labels):
+        return torch.zeros_like(labels[:, :1], dtype=torch.bool)
+    labels = _by_pixel(outputs, labels)[:, None]
+    return (labels < 0) | ((labels == VOID) & (outputs.shape[1] <= VOID))
 
 
 def _mean_over(values: Tensor, region: Tensor) -> Tensor:

@@ -49,6 +49,7 @@ class Task:
     offers: Sequence[str] = ()  # what only some tasks can give a criterion
     most_deleted: int | None = None  # samples per fold
     twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
+    follows_its_paper = False  # whose methods start from black, and whose LRP has only the ε rule
     needs_completing = False  # whether a model adds to each sample, as it does an answer
     caches: Sequence[str] = ()  # the attributes that only follow from others, and so are in no key
     why_untrainable = "The data has no labels, so nothing can be trained. Give it a `label` column."  # if it has none
@@ -135,7 +136,8 @@ class Task:
         """Forgets what was read, since it may have changed. It is called as a run begins."""
 
     def open(self, source: Source) -> Samples:
-        samples = open_dataset(Reader(source.data, self.prepare), self.groups, self.collate, source)
+        read = Reader(source.data, self.prepare)
+        samples = open_dataset(read, self.groups, self.collate, source, self.features.takes_missing_values)
         return replace(samples, classes=self.classes)
 
     def has_targets(self, data: Any) -> bool:

@@ -65,14 +65,12 @@ def test_a_file_is_decoded_once_while_there_is_room(tmp_path, monkeypatch, room,
     assert (len(decoded), max(decoded.values()) == 1) == (10, is_once)
 
 
-def test_the_progress_has_one_total_and_never_goes_back(tmp_path, monkeypatch):
+def test_the_progress_follows_the_passes_and_never_goes_back(tmp_path, monkeypatch):
     shown = []
     monkeypatch.setattr(progress, "LOG_INTERVAL", 0)
     monkeypatch.setattr(progress.Progress, "_show", lambda _, text, share: shown.append((text, share)))
     judged(tmp_path, ImageClassification(), photos(30), classifier(), ["gradients", "grad-cam"], no_page=True)
-    lines = [(text, share) for text, share in shown if text.startswith("measured")]
-    shares = [share for _, share in lines]
-    assert len({text.rpartition(" of ")[2] for text, _ in lines}) == 1
+    shares = [share for text, share in shown if text.startswith("measured")]
     assert shares == sorted(shares)
-    assert len(set(shares)) > 2 * len({text for text, _ in lines})  # it moves with the passes, between whole criteria
+    assert len({share for share in shares if share < 0.5}) > 10  # it moves with the passes, while no criterion ends
     assert shares[-1] == pytest.approx(1 - progress.FOR_PICTURES)

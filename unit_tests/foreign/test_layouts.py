@@ -141,7 +141,7 @@ def test_the_last_map_of_timms_networks_without_convolutions(name, options, sour
 
 def test_register_tokens_are_no_patches():
     model = timm.models.VisionTransformer((14, 21), 4, embed_dim=8, depth=2, num_heads=2, reg_tokens=3).eval()
-    assert {(each.sides, each.cells) for each in keys_of(model, IMAGES, None)} == {(GRID, tuple(range(4, 19)))}
+    assert {(each.sides, each.cells) for each in keys_of(model, IMAGES, None).values()} == {(GRID, tuple(range(4, 19)))}
 
 
 def test_attention_over_channels_is_no_place_in_the_input(tmp_path):
@@ -244,5 +244,5 @@ def test_a_videos_tokens_lie_in_its_frames():
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
     config = transformers.VivitConfig(image_size=12, num_frames=4, tubelet_size=[2, 4, 4], **sizes)
     model = Calling(lambda self, x: self.net(x).logits, net=transformers.VivitForVideoClassification(config)).eval()
-    [places] = keys_of(model, torch.randn(2, 4, 3, 12, 12), None)
+    [places] = keys_of(model, torch.randn(2, 4, 3, 12, 12), None).values()
     assert (places.axes, places.sides, places.cells) == ((1, 3, 4), (2, 3, 3), tuple(range(1, 19)))

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from faithfulness_tests import Columns, Inconclusive, Score, Study, Task, Unfaithful, Variant, run
+from faithfulness_tests.findings.score_changes import falls
 from faithfulness_tests.harness.accepted import read_changes
 from faithfulness_tests.problems import BadInput
 from unit_tests.project import ROOT, environment_of_a_run
@@ -117,13 +118,14 @@ def test_a_file_without_a_score_is_refused(gate, main, tmp_path):
         gate(study_of([EXACT]), compare=tmp_path / "empty.json")
 
 
-@pytest.mark.parametrize("max_drop", [0.1, None])
-def test_the_file_to_compare_with_is_never_overwritten(gate, main, tmp_path, max_drop):
-    (tmp_path / "link").symlink_to(main.parent)
-    before = main.read_bytes()
-    with pytest.raises(BadInput, match="would overwrite"):
-        gate(study_of([without(1)]), report=tmp_path / "link", max_drop=max_drop)
-    assert main.read_bytes() == before
+def test_a_retry_against_the_reports_own_findings_stays_red_and_loses_nothing(gate, main, tmp_path):
+    shutil.copytree(main.parent, tmp_path / "own")
+    (tmp_path / "link").symlink_to(tmp_path / "own")
+    own = {"compare": tmp_path / "own/findings.json", "report": tmp_path / "link"}
+    for _ in range(2):
+        assert falls(gate(study_of([without(1)]), **own).findings)
+        assert (tmp_path / "own/compared-with.json").read_bytes() == main.read_bytes()
+    assert not falls(gate(study_of([EXACT]), **own).findings)
 
 
 @pytest.mark.slow

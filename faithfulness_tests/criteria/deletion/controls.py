@@ -1,10 +1,20 @@
 """A map against the blind maps, and against the same explainer's map for another class."""
 
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.looks import FromTable, Looks, Rule, has_other_class, try_own_scores
+from faithfulness_tests.criteria.deletion.looks import (
+    FromTable,
+    Looks,
+    Rule,
+    first_maps,
+    has_other_class,
+    has_signs,
+    leads,
+    try_own_scores,
+)
 from faithfulness_tests.criteria.deletion.second_removal import under_other_removal
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
 from faithfulness_tests.criteria.needs import Computed, OfTheModel
@@ -12,6 +22,11 @@ from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.methods.attributions import COMPLETE
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.words import ANOTHER_SAMPLE, OTHER_CLASS, RANDOM
+
+DONT_ADD_UP = (
+    "Its attributions don't add up: they miss {:.0%} of the change in the score. The path may need more steps, or a "
+    "part of the model may have no gradient."
+)
 
 
 def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
@@ -34,24 +49,43 @@ def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
     arrays = looks.arrays()
     depth = max((depths[RANDOM] for depths in looks.depths.values()), default=0)
     if trial.explainer:
-        arrays |= _missed(table, trial, depth)
+        missed = _missed(table, trial, depth)
+        remarks = [str(piece["remark"]) for piece in first_maps(table, Source(trial)) if "remark" in piece][:1]
+        if missed:
+            arrays["missed"] = missed
+            remarks.append(DONT_ADD_UP.format(missed))
+        remarks += yield from _about_its_size(looks)
+        if remarks:
+            arrays["remark"] = " ".join(remarks)
         arrays |= yield from under_other_removal(looks, rule)
         depth = len(table.looks)  # the ranking may score further samples
     yield [*table.words_jobs(depth)]
     return arrays | {name: table.of_samples(name, depth, missing="") for name in ("label", "prediction")}
 
 
-def _missed(table: Table, trial: Trial, looks: int) -> dict[str, Any]:
+def _about_its_size(looks: Looks) -> Generator[Any, None, list[str]]:
+    """If a signed map does no better than a random one, tell whether it would without its signs."""
+    [signed] = looks.scores()
+    if signed.over(RANDOM).verdict != "fail" or not has_signs(looks.table, looks.source):
+        return []
+    by_size = looks.by_size()
+    yield by_size.wanted()
+    [scores] = by_size.scores()
+    unbeaten = [comparison.control for comparison in leads(scores) if comparison.verdict != "pass"]
+    score = f"Its absolute value scores {scores.words.amount(scores.own)} on the same samples"
+    if not unbeaten:
+        return [f"{score}, and leads a random map and every blind one. Judge that, if its signs aren't meant."]
+    return [f"{score}, and wouldn't pass on them either: it doesn't clearly lead {unbeaten[0]}."]
+
+
+def _missed(table: Table, trial: Trial, looks: int) -> float:
     """If a method must add up to the change in the score and doesn't, tell by what share of that it misses."""
     pieces = map(table.read, table.maps_jobs(Source(trial), looks))
     sums, changes = np.concatenate([piece.get("sums", np.zeros((0, 2))) for piece in pieces]).T
     gap = np.abs(sums - changes).sum()
     if gap <= COMPLETE * np.abs(changes).sum() + 1e-6 * len(sums):
-        return {}
-    missed = gap / max(np.abs(changes).sum(), gap)
-    share = f"on the first {len(sums)} samples they miss {missed:.0%} of the change in the score"
-    causes = "The path may need more steps, or a part of the model may have no gradient."
-    return {"missed": missed, "remark": f"Its attributions don't add up: {share}. {causes}"}
+        return 0.0
+    return float(gap / max(np.abs(changes).sum(), gap))
 
 
 def against_another_class(table: Table, trial: Trial) -> Reader:

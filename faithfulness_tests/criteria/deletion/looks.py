@@ -16,7 +16,7 @@ from faithfulness_tests.criteria.deletion.intact import (
     samples_in_words,
 )
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
-from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps, site_maps
+from faithfulness_tests.criteria.deletion.maps import SIZE, Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
 from faithfulness_tests.criteria.deletion.shortcuts import checked_paths, checked_shortcuts
 from faithfulness_tests.criteria.deletion.table import (
@@ -149,18 +149,27 @@ class Looks:
         self.trial = source.trial
         self.counts_wins = counts_wins
         self.how: str | None = None  # the way to remove, if it isn't the study's
+        self.is_by_size = False
         self.axes = axes_of(table, source)
         self.reading = reading_of(table, source)
         self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
         self.depths = {mask: Depths(list(self.controls[mask]), len(table.looks), most) for mask in self.axes}
 
-    def removing_by(self, how: str) -> "Looks":
+    def removing_by(self, how: str | None) -> "Looks":
         """Return the same looks under another way to remove, without the reference."""
         other = copy.copy(self)
         other.how = how
         other.depths = copy.deepcopy(self.depths)
         for depths in other.depths.values():
             depths[REFERENCE] = 0
+        return other
+
+    def by_size(self) -> "Looks":
+        """Return the same looks at an explainer's maps without their signs, and without the reference or the wins."""
+        other = self.removing_by(None)
+        other.is_by_size = True
+        other.counts_wins = False
+        other.reading = "size" if self.reading == "signed" else self.reading
         return other
 
     def wanted(self) -> list[Cell | Job]:
@@ -221,7 +230,7 @@ class Looks:
         return arrays
 
     def _own(self, mask: str) -> Column:
-        return Column(self.axes[mask], mask, self.source, how=self.how)
+        return Column(self.axes[mask], SIZE if self.is_by_size else mask, self.source, how=self.how)
 
     def _controls(self, mask: str) -> dict[str, Column]:
         return {name: column._replace(how=self.how) for name, column in self.controls[mask].items()}
@@ -247,8 +256,12 @@ def reading_of(table: Table, source: Source) -> str:
     """A map with negative values claims a direction. One without claims only importance."""
     if not source.explainer or source.trial.study.task.target.is_probability:
         return "change"
+    return "signed" if has_signs(table, source) else "size"
+
+
+def has_signs(table: Table, source: Source) -> bool:
     extremes = np.array([piece["range"] for piece in first_maps(table, source)])
-    return "signed" if extremes.min() < -NEGLIGIBLE * np.abs(extremes).max() else "size"
+    return bool(extremes.min() < -NEGLIGIBLE * np.abs(extremes).max())
 
 
 def has_other_class(table: Table) -> bool:

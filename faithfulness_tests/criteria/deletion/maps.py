@@ -22,7 +22,8 @@ from faithfulness_tests.sites.places import Places, on_features, on_input
 from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import ATTRIBUTION
 
-of_an_explainer = measurement("explainer maps", 4)
+SIZE = "size"  # in place of a mask's name: an explainer's map without its signs
+of_an_explainer = measurement("explainer maps", 5)
 
 
 class Maps:
@@ -97,6 +98,7 @@ def explainer_maps(
     extremes: list[float] = []
     sums: list[list[float]] = []
     passes = 0.0
+    remarks: set[str] = set()
     for indices in model.engine.batches(measured):
         cuts = cuts_of(model.split, indices, intact)
         if first_intact:
@@ -105,13 +107,17 @@ def explainer_maps(
         mask = model.engine.maps(explainer, cuts, classes)
         assert mask.accounts
         maps.values[ATTRIBUTION] |= _pooled(cuts, mask.values)
+        maps.values[SIZE] |= _pooled(cuts, mask.values.abs())
         maps.axes[ATTRIBUTION] = cuts[0].axis
         extremes += [float(mask.values.min()), float(mask.values.max())]
         sums += mask.accounts.sums
         passes += mask.accounts.passes
+        remarks |= {explainer.remark_on(model.split, cut) for cut in cuts} - {""}
     accounts: dict[str, Any] = {"range": [min(extremes), max(extremes)], "passes": passes}
     if ROUNDED_PATHS in model.engine.shortcuts:
         accounts["shortcuts"] = [ROUNDED_PATHS]
+    if remarks:
+        accounts["remark"] = " ".join(sorted(remarks))
     if sums:
         accounts["sums"] = sums
     return maps.stored() | accounts | model.layer_read()

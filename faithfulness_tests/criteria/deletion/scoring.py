@@ -47,7 +47,7 @@ class Asked(NamedTuple):
     score: Callable[[Effects], np.ndarray]
 
 
-@measurement("deletion scores", 5, cost=2, of_model=True, given=lambda trial: trial.removing)
+@measurement("deletion scores", 6, cost=2, of_model=True, given=lambda trial: trial.removing)
 def deletion_scores(
     model: TrainedModel,
     measured: np.ndarray,

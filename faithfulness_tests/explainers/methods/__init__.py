@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from torch import Tensor, nn
 
+from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Effects, Removals
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
@@ -26,13 +27,17 @@ class Runner(Protocol):
 
     def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]: ...
 
+    def blank(self, cut: Cut) -> Tensor | None: ...
+
+    def blanking(self, cut: Cut, chosen: int) -> str | None: ...
+
 
 @dataclass(frozen=True)
 class Traits:
     """Traits say what a method needs.
 
-    A method takes `(model, values, classes)`, and `layer`, `steps` or `cut` if it names them. The model maps the
-    values to scores [N, K]. The method returns a signed map, or a number for each feature.
+    A method takes `(model, values, classes)`, and `layer`, `steps`, `cut` or `task` if it names them. The model
+    maps the values to scores [N, K]. The method returns a signed map, or a number for each feature.
     """
 
     name: str = ""
@@ -41,7 +46,7 @@ class Traits:
     # reads "inputs" takes the engine, the samples' cuts and the classes, and has the engine remove features.
     reads: Literal["embeddings", "values", "inputs"] = "embeddings"
     takes_a_class: bool = True
-    from_a_baseline: bool = False  # it goes from zero, or from the mask token, to the input
+    from_a_baseline: bool = False  # it gets the values less those with every feature removed, and starts from zero
     adds_up: bool = False  # to the change in the score from there
     is_signed: bool = True  # or only its size counts
     by_removal: bool = False  # so the deletion score favours it
@@ -49,7 +54,7 @@ class Traits:
     library: str | None = None  # that computes it
     cost: float = 1.0
     passes: int = 3  # roughly, for one map. A backward pass counts as two
-    averages_a_path: bool = False  # so that rounding in its passes may average out
+    averages_a_path: bool = False  # or noisy copies, so that rounding in its passes may average out
 
 
 def explainer(name: str, revision: int, **traits: Any) -> Callable[[Method], Method]:

@@ -1,6 +1,6 @@
 """A transformer's attention as an explainer: the last layer's, or rolled out through all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import count
 
@@ -20,6 +20,7 @@ from faithfulness_tests.sites.masks import Mask
 from faithfulness_tests.sites.places import Places, on_features, on_input, traced_places
 from faithfulness_tests.sites.tracing.trace import Trace, last_axis
 
+Keys = dict[int, Places | None]  # by the number of each attention among the model's calls of any
 LONG = 64  # tokens
 SHORT = (24, 41)
 NO_ATTENTION = (
@@ -37,8 +38,8 @@ def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Ten
         if over_tokens is not None:
             return over_tokens
         keys = keys_of(model, inputs, cut)
-        layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1, only_those=True)
-    return _over(cut, keys[-1], layers[-1].mean(1), gradients[-1])
+        layers, gradients = _layers(model, inputs, labels, [max(keys)])
+    return _over(cut, keys[max(keys)], layers[-1].mean(1), gradients[-1])
 
 
 def _of_a_long_text(model: nn.Module, tokens: Tensor, labels: Tensor) -> Tensor | None:
@@ -60,8 +61,8 @@ def _of_a_long_text(model: nn.Module, tokens: Tensor, labels: Tensor) -> Tensor 
 
 def _ways_agree(model: Bound, tokens: Tensor, labels: Tensor, calls: int) -> bool:
     keys = keys_of(model, tokens, None)
-    layers, gradients = _layers(model, tokens, labels, first=len(keys) - 1, only_those=True)
-    plain = _on_input(keys[-1], layers[-1].mean(1), gradients[-1], tokens.shape)
+    layers, gradients = _layers(model, tokens, labels, [max(keys)])
+    plain = _on_input(keys[max(keys)], layers[-1].mean(1), gradients[-1], tokens.shape)
     lean = last_fused_attention(model, tokens, labels, calls)
     return lean is not None and lean.shape == plain.shape and not difference(lean, plain, model)
 
@@ -71,12 +72,12 @@ def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tenso
     """It follows Abnar and Zuidema (2020). Each layer is averaged with the identity, for its residual connection."""
     with prepared(model):
         keys = _keys_of_one_stack(model, inputs, cut)
-        layers, gradients = _layers(model, inputs, labels, first=len(keys) - 1)
+        layers, gradients = _layers(model, inputs, labels, keys)
     identity = torch.eye(layers[0].shape[-1], device=inputs.device)
     product = (layers[0].mean(1) + identity) / 2
     for layer in layers[1:]:
         product = ((layer.mean(1) + identity) / 2) @ product
-    return _over(cut, keys[-1], product, gradients[-1])
+    return _over(cut, keys[max(keys)], product, gradients[-1])
 
 
 @explainer("gradient-rollout", 1, reads="values")
@@ -84,59 +85,66 @@ def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut)
     """It follows Chefer, Gur and Wolf (2021). Each layer adds the positive part of its attention × the gradient."""
     with prepared(model):
         keys = _keys_of_one_stack(model, inputs, cut)
-        layers, gradients = _layers(model, inputs, labels, first=0)
+        layers, gradients = _layers(model, inputs, labels, keys, all_gradients=True)
     added = torch.zeros_like(layers[0][:, 0])  # their matrix less the identity, which would mark a read token itself
     for layer, gradient in zip(layers, gradients, strict=True):
         relevance = (layer * gradient).clamp_min(0).mean(1)
         added = added + relevance + relevance @ added
-    return _over(cut, keys[-1], added, gradients[-1])
+    return _over(cut, keys[max(keys)], added, gradients[-1])
 
 
-def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
-    """Find where each attention's keys lie. The last one's must be places."""
+def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Keys:
+    """Find where each attention's keys lie. The last one's must be places.
+
+    One that doesn't depend on the `inputs` is left out, as is that of CLIP's other tower.
+    """
     if cut and isinstance(cut.features, Several):
         raise NotApplicable(f"Attention lies over one input, and `features` names several. {ONE_INPUT}")
 
-    def traced() -> list[Places | None]:
+    def traced() -> Keys:
         trace = Trace(inputs)
-        counts: list[int] = []
+        counts: dict[int, int] = {}
 
-        def mark(weights: Tensor) -> Tensor:
-            counts.append(len(weights))
+        def mark(number: int, weights: Tensor) -> Tensor:
+            if trace.origin(weights) is None:
+                return weights
+            counts[number] = len(weights)
             return trace.marked(weights, last_axis(weights), weights.shape[-1])
 
         with torch.no_grad(), trace:
             _watched(model, trace.values, mark)
         if not counts:
             raise NotApplicable(why_hidden(model) or NO_ATTENTION)
-        if counts[-1] != len(inputs):
+        if counts[max(counts)] != len(inputs):
             raise NotApplicable(IN_WINDOWS)
-        keys = [traced_places(trace.weighed([number]), inputs.shape) for number in range(len(counts))]
-        if not keys[-1]:
+        keys: Keys = {}
+        for mark_number, (number, rows) in enumerate(counts.items()):
+            keys[number] = traced_places(trace.weighed([mark_number]), inputs.shape) if rows == len(inputs) else None
+        if not keys[max(keys)]:
             raise NotApplicable(NO_PLACES)
-        return [places if count == len(inputs) else None for places, count in zip(keys, counts, strict=True)]
+        return keys
 
     return remembered(model, ("keys", inputs.shape), traced)
 
 
-def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> list[Places | None]:
+def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Keys:
     def is_one_stack() -> bool:
         given: list[Tensor] = []
         used: list[Tensor] = []
 
-        def keep(weights: Tensor) -> Tensor:
+        def keep(_: int, weights: Tensor) -> Tensor:
             given.append(weights)
             used.append(weights.detach().requires_grad_())
             return used[-1].clone()
 
         with torch.enable_grad():
-            if not _watched(model, inputs[:1], keep).requires_grad:
+            if not _watched(model, inputs[:1], keep, keys).requires_grad:
                 return True  # reading the layers will say why
             are_square = all(weights.shape[-1] == weights.shape[-2] for weights in given)
             return are_square and all(map(_depends, given[1:], used))
 
     keys = keys_of(model, inputs, cut)
-    if len(set(keys)) > 1 or not remembered(model, "one stack", is_one_stack):
+    if len(set(keys.values())) > 1 or not remembered(model, "one stack", is_one_stack):
         raise NotApplicable(
             "Rollout needs one stack of self-attention over the same tokens. Here the layers differ in their tokens, "
             "have other keys than queries, or form several stacks, as an encoder and a decoder do."
@@ -151,39 +159,38 @@ def _depends(above: Tensor, below: Tensor) -> bool:
     return any(gradient is not None for gradient in gradients)
 
 
-def _watched(model: nn.Module, inputs: Tensor, visit: Callable[[Tensor], Tensor]) -> Tensor:
+def _watched(
+    model: nn.Module, inputs: Tensor, visit: Callable[[int, Tensor], Tensor], only: Collection[int] | None = None
+) -> Tensor:
+    """Show each attention's number and weights to `visit`, or `only` those. The others stay fused."""
+    numbers = count()
+
     def listen(call: Call) -> Visit | None:
         if not call.is_attention:
             return None
-        return lambda weights: visit(weights.values)
+        number = next(numbers)
+        return (lambda weights: visit(number, weights.values)) if only is None or number in only else None
 
     with Watch(model, (), [listen]):
         return model(inputs)
 
 
 def _layers(
-    model: nn.Module, inputs: Tensor, labels: Tensor, first: int, only_those: bool = False
+    model: nn.Module, inputs: Tensor, labels: Tensor, numbers: Collection[int], all_gradients: bool = False
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """Return each layer's weights [N, heads, queries, keys], and the score's gradient in those from the `first` on.
-
-    With `only_those`, the earlier layers' weights aren't kept.
-    """
+    """Return those layers' weights [N, heads, queries, keys], and the score's gradient in the last one's, or in all."""
     layers: list[Tensor] = []
-    numbers = count()
 
-    def keep(weights: Tensor) -> Tensor:
-        is_early = next(numbers) < first
-        if is_early and only_those:
-            return weights
-        starts = not is_early and not weights.requires_grad
+    def keep(number: int, weights: Tensor) -> Tensor:
+        starts = (all_gradients or number == max(numbers)) and not weights.requires_grad
         layers.append(weights.detach().requires_grad_() if starts else weights)
         return layers[-1].clone()
 
     with torch.enable_grad():
-        scores = _watched(model, inputs, keep).gather(1, labels[:, None])
+        scores = _watched(model, inputs, keep, numbers).gather(1, labels[:, None])
         if not scores.requires_grad:
             raise NotApplicable(why_no_gradient(model, inputs) or "The scores don't depend on any attention.")
-        gradients = torch.autograd.grad(scores.sum(), layers if only_those else layers[first:], materialize_grads=True)
+        gradients = torch.autograd.grad(scores.sum(), layers if all_gradients else layers[-1:], materialize_grads=True)
 
     def heads(values: Tensor) -> Tensor:
         return values.detach().float().reshape(len(values), -1, *values.shape[-2:])

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from faithfulness_tests.data.inputs import resized
+from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.explainers.classifiers import scores_of
 from faithfulness_tests.explainers.feature_maps import feature_map
 from faithfulness_tests.explainers.methods import explainer
@@ -20,6 +21,8 @@ MOST_STEPS = 256
 NEARLY_BLACK = 0.5 / MOST_STEPS  # stands in for the path's start, where a network may have no gradient
 COMPLETE = 0.05  # of the change in the score: what Integrated Gradients may miss, as Sundararajan et al. advise
 ROUNDING = 1e-4  # of the attributions' sizes
+NOISY_COPIES = 25
+NOISE = 0.15  # of the values' range, as the standard deviation
 MOST_ROWS = 160  # in one backward pass
 MOST_VALUES = 2**19
 
@@ -64,6 +67,21 @@ def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         return Saliency(model).attribute(_watched(images), labels, abs=False)
 
 
+@explainer("smoothgrad", 1, library="captum", is_signed=False, passes=3 * NOISY_COPIES, averages_a_path=True)
+def smoothgrad(model: nn.Module, images: Tensor, labels: Tensor, cut: Any = None) -> Tensor:
+    """It follows Smilkov et al. (2017): the mean gradient over noisy copies. All samples meet the same draws."""
+    ranges = cut and cut.features.ranges(cut)
+    if ranges is None or not cut.values.is_floating_point():
+        flat = images.flatten(1)
+        ranges = (flat.amax(1) - flat.amin(1)).view(-1, *[1] * (images.ndim - 1))
+    draws = torch.randn(NOISY_COPIES, 1, *images.shape[1:], generator=torch.Generator().manual_seed(0))
+    total = torch.zeros_like(images)
+    for chunk in draws.to(images).split(max(_fitting_rows(images) // len(images), 1)):
+        noisy = (images + NOISE * ranges * chunk).flatten(0, 1)
+        total += gradients(model, noisy, labels.repeat(len(chunk))).view(-1, *images.shape).sum(0)
+    return total / NOISY_COPIES
+
+
 @explainer("gradient-x-input", 2, library="captum")
 def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     return gradients(model, images, labels) * images
@@ -71,7 +89,7 @@ def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor
 
 @explainer(
     "integrated-gradients",
-    3,
+    4,
     library="captum",
     from_a_baseline=True,
     adds_up=True,
@@ -79,7 +97,7 @@ def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor
     averages_a_path=True,
 )
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
-    """The path starts from a black image. A sample whose attributions don't add up gets more steps."""
+    """The path starts from zero, the baseline. A sample whose attributions don't add up gets more steps."""
     from captum.attr import IntegratedGradients
 
     batch = max(_fitting_rows(images), len(images))
@@ -123,7 +141,7 @@ def _mean_gradients(model: nn.Module, images: Tensor, labels: Tensor, scales: Te
 
 
 def _fitting_rows(images: Tensor) -> int:
-    return min(MOST_ROWS, MOST_VALUES // images[0].numel())
+    return room_on(images.device, min(MOST_ROWS, MOST_VALUES // images[0].numel())).rows
 
 
 def _watched(images: Tensor) -> Tensor:

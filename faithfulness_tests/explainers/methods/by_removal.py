@@ -20,15 +20,15 @@ def occlusion(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarr
     return [effects.fall for effects in engine.effects(requests, classes.tolist())]
 
 
-@explainer("shap", 3, reads="inputs", by_removal=True, cost=4, passes=25 * SHAP_ORDERS)
+@explainer("shap", 4, reads="inputs", by_removal=True, cost=4, passes=25 * SHAP_ORDERS)
 def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Estimate the features' Shapley values from a few random orders in which they are added to a blank input."""
     turns = [_turns(cut.count) for cut in cuts]
     requests = []
-    for cut, turn in zip(cuts, turns, strict=True):
+    for cut, turn, chosen in zip(cuts, turns, classes.tolist(), strict=True):
         added = np.arange(cut.count + 1)[:, None]
         keep = turn[:, None] < added  # [orders, features added, features]
-        requests.append(Removals(cut, np.concatenate(keep), cut.features.blanking(cut)))
+        requests.append(Removals(cut, np.concatenate(keep), engine.blanking(cut, chosen)))
     maps = []
     for effects, turn in zip(engine.effects(requests, classes.tolist()), turns, strict=True):
         gains = np.diff(effects.score.reshape(SHAP_ORDERS, -1))
@@ -36,13 +36,15 @@ def shap(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     return maps
 
 
-@explainer("lime", 3, reads="inputs", library="scikit-learn", by_removal=True, cost=4, passes=LIME_SAMPLES)
+@explainer("lime", 4, reads="inputs", library="scikit-learn", by_removal=True, cost=4, passes=LIME_SAMPLES)
 @torch.no_grad()  # a stored model that reads a built-in study has this wrapper in its key
 def lime(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Fit a ridge regression over random sets of features, weighted towards sets that keep more of the input."""
     from sklearn.linear_model import Ridge
 
-    requests = [Removals(cut, _random_sets(cut.count), cut.features.blanking(cut)) for cut in cuts]
+    requests = []
+    for cut, chosen in zip(cuts, classes.tolist(), strict=True):
+        requests.append(Removals(cut, _random_sets(cut.count), engine.blanking(cut, chosen)))
     maps = []
     for request, effects in zip(requests, engine.effects(requests, classes.tolist()), strict=True):
         nearness = np.exp(-((1 - request.keep.mean(1)) ** 2) / 0.5)

@@ -1,4 +1,4 @@
-"""Layer-wise relevance propagation with zennit's ε rule.
+"""Layer-wise relevance propagation with zennit's rules.
 
 zennit's rules hang on modules. A bare `+`, a pooling function or a layer that runs twice would be mishandled
 without a word, so the network is first traced and rewritten with one module for each linear step.
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
 
 from faithfulness_tests.explainers.classifiers import Bound, scores_of
 from faithfulness_tests.explainers.methods import explainer
@@ -22,6 +23,8 @@ from faithfulness_tests.sites.lending import prepared
 EPSILON = 1e-9
 LINEAR_KINDS = ("Conv", "ConvTranspose", "BatchNorm", "AvgPool", "AdaptiveAvgPool")
 LINEAR_MODULES = (nn.Linear, nn.Upsample, *(getattr(nn, f"{kind}{axes}d") for kind in LINEAR_KINDS for axes in "123"))
+CONVOLUTIONS = tuple(getattr(nn, f"{kind}{axes}d") for kind in LINEAR_KINDS[:2] for axes in "123")
+NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 LINEAR_CALLS = {F.interpolate, torch.mean, torch.sum, "mean", "sum"}
 LINEAR_CALLS |= {getattr(F, f"{kind}_pool{axes}d") for kind in ("avg", "adaptive_avg") for axes in "123"}
 SUMS = {operator.add, operator.iadd, torch.add}
@@ -44,12 +47,11 @@ class _Step(nn.Module):
         return self.function(x)
 
 
-@explainer("lrp", 2, library="zennit", reads="values")
-def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+@explainer("lrp", 3, library="zennit", reads="values")
+def lrp(model: nn.Module, images: Tensor, labels: Tensor, task: Any = None) -> Tensor:
     """Find the share of each image's logit that falls on each pixel."""
     from zennit.attribution import Gradient
-    from zennit.composites import LayerMapComposite
-    from zennit.rules import Epsilon
+    from zennit.composites import NameMapComposite
 
     if not images.is_floating_point():
         raise NotApplicable("LRP has no rule here for tokens.")
@@ -62,15 +64,59 @@ def lrp(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         score = scores_of(model)(watched).gather(1, labels[:, None]).sum()
         return outputs * torch.autograd.grad(score, watched)[0]
 
-    rules = LayerMapComposite([((*LINEAR_MODULES, _Step), Epsilon(EPSILON))])
     with prepared(model):
         with torch.no_grad():
             plain_outputs = network(images.clone())
-        with Gradient(_rewritten(network).requires_grad_(False), rules) as attributor:
+        traced = _rewritten(network)
+        has_convolutions = any(isinstance(module, CONVOLUTIONS) for module in traced.modules())
+        is_composite = has_convolutions and not (task and task.follows_its_paper)
+        if is_composite:
+            _merge_norms(traced)
+        rules = NameMapComposite([([name], rule) for name, rule in _rules(traced, is_composite).items()])
+        with Gradient(traced.requires_grad_(False), rules) as attributor:
             outputs, maps = attributor(images.clone(), relevance)
     if how := difference(outputs, plain_outputs, network):
         raise NotApplicable(f"LRP needs steps that aren't in place, and without them this network is another: {how}.")
     return maps
+
+
+def _rules(traced: fx.GraphModule, is_composite: bool) -> dict[str, Any]:
+    """The composite is zennit's EpsilonPlusFlat. Alone, the ε rule gives gradient × input on a ReLU network."""
+    from zennit.rules import Epsilon, Flat, Pass, ZPlus
+
+    rules: dict[str, Any] = {}
+    is_first = True
+    for name, module in _steps(traced).values():
+        if not is_composite:
+            rules[name] = Epsilon(EPSILON)
+        elif isinstance(module, CONVOLUTIONS):
+            rules[name] = Flat() if is_first else ZPlus()
+        else:
+            rules[name] = Pass() if isinstance(module, NORMS) else Epsilon()
+        is_first &= not isinstance(module, (*CONVOLUTIONS, nn.Linear))
+    return rules
+
+
+def _steps(traced: fx.GraphModule) -> dict[fx.Node, tuple[str, nn.Module]]:
+    """List the linear steps in the order in which they run."""
+    calls = {node: str(node.target) for node in traced.graph.nodes if node.op == "call_module"}
+    modules = {node: (name, traced.get_submodule(name)) for node, name in calls.items()}
+    return {node: step for node, step in modules.items() if isinstance(step[1], (*LINEAR_MODULES, _Step))}
+
+
+def _merge_norms(traced: fx.GraphModule) -> None:
+    """Fold each batch norm into the convolution before it, since it may turn the signs that the z⁺ rule goes by."""
+    steps = _steps(traced)
+    for node, (_, norm) in steps.items():
+        before: Any = node.args[0]
+        if not isinstance(norm, NORMS) or norm.running_mean is None or before not in steps or len(before.users) > 1:
+            continue
+        name, convolution = steps[before]
+        if type(convolution) in (nn.Conv1d, nn.Conv2d, nn.Conv3d) and not convolution._forward_pre_hooks:
+            traced.add_submodule(name, fuse_conv_bn_eval(convolution, norm))  # type: ignore[type-var]
+            node.replace_all_uses_with(before)
+            traced.graph.erase_node(node)
+    traced.recompile()
 
 
 def _rewritten(model: nn.Module) -> fx.GraphModule:

@@ -73,6 +73,7 @@ class DigitClassification(ImageClassification):
     explainer_criteria = ("lda_digits",)
     target: Target = TrueClass()
     most_deleted = 200
+    follows_its_paper = True
     offers = ("pairs of digits",)
     chapters = "faithfulness_tests.papers.digits.chapters"
 

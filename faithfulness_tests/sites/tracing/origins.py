@@ -7,11 +7,14 @@ from torch import Tensor
 
 # By the input's axis. Each plane is on the CPU, has as many axes as the tensor, and broadcasts to it.
 Origin = dict[int, Tensor]
+PLANE = torch.float32  # whatever torch's default type is
 SAMPLE = 0  # the batch's axis. Keys below it number a mask's cells
 
 
 def of_input(shape: Sequence[int]) -> Origin:
-    return {axis: along(torch.arange(float(side)), axis, len(shape)) for axis, side in enumerate(shape) if side > 1}
+    return {
+        axis: along(torch.arange(side, dtype=PLANE), axis, len(shape)) for axis, side in enumerate(shape) if side > 1
+    }
 
 
 def along(line: Tensor, axis: int, axes: int) -> Tensor:
@@ -20,7 +23,7 @@ def along(line: Tensor, axis: int, axes: int) -> Tensor:
 
 def compact(plane: Tensor) -> Tensor:
     """Keep just one entry along each axis on which the plane is constant."""
-    bits = plane.view(torch.int32)  # or NaN would differ from itself
+    bits = plane.to(PLANE).view(torch.int32)  # or NaN would differ from itself
     for axis in reversed(range(bits.ndim)):
         if bits.shape[axis] > 1:
             first = bits.narrow(axis, 0, 1)
@@ -64,7 +67,7 @@ def resampled(plane: Tensor, axis: int, size: int) -> Tensor:
     plane = plane.narrow(axis, first, count)
     if count in (1, size):
         return plane
-    centres = (torch.arange(size) + 0.5) * count / size - 0.5
+    centres = (torch.arange(size, dtype=PLANE) + 0.5) * count / size - 0.5
     below = centres.floor().clamp(0, count - 2).long()
     low = plane.index_select(axis, below)
     high = plane.index_select(axis, below + 1)

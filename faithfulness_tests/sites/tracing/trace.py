@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from faithfulness_tests.data.inputs import tensors_in
 from faithfulness_tests.sites.tracing.operations import Operation, Traced, result_of
-from faithfulness_tests.sites.tracing.origins import SAMPLE, Origin, along, compact, known, middle, of_input
+from faithfulness_tests.sites.tracing.origins import PLANE, SAMPLE, Origin, along, compact, known, middle, of_input
 
 Geometry = tuple[tuple[int, ...], tuple[int, ...], int]  # shape, strides and offset
 
@@ -115,8 +115,8 @@ class Trace(TorchDispatchMode):
         by_axis: Origin = {}
         axes = {axis for _, origin in uses for axis in origin if axis > SAMPLE}
         for axis in axes:
-            low = torch.full((count,), torch.inf)
-            high = torch.full((count,), -torch.inf)
+            low = torch.full((count,), torch.inf, dtype=PLANE)
+            high = torch.full((count,), -torch.inf, dtype=PLANE)
             for cells, origin in uses:
                 if axis not in origin:
                     continue
@@ -163,13 +163,13 @@ class _Shadow:
         self.geometry = None
         for key in {*flat, *origin}:
             if key not in flat:
-                flat[key] = torch.full((self.length,), torch.nan)
+                flat[key] = torch.full((self.length,), torch.nan, dtype=PLANE)
             flat[key].as_strided(*_geometry(tensor)).copy_(origin.get(key, torch.tensor(torch.nan)))
 
     def flat(self) -> dict[int, Tensor]:
         if self._flat is None:
             assert self.geometry
-            self._flat = {key: torch.full((self.length,), torch.nan) for key in self.origin}
+            self._flat = {key: torch.full((self.length,), torch.nan, dtype=PLANE) for key in self.origin}
             for key, plane in self.origin.items():
                 self._flat[key].as_strided(*self.geometry).copy_(plane)
         return self._flat

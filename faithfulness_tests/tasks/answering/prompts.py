@@ -11,6 +11,7 @@ from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.data.tokens import require_fast
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.recipes import key_of
+from faithfulness_tests.tasks.answering.chat import assistants_turn, in_chat_format
 
 DEFAULT = "Context: {context}\n\nQuestion: {question}\n\nAnswer:"
 FOR_CHAT = "Context: {context}\n\nQuestion: {question}\n\nAnswer in a few words."
@@ -50,19 +51,29 @@ class Prompter:
         self.template = template or (FOR_CHAT if self.is_chat else DEFAULT)
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self.is_wrapped = self.is_chat and not any(token in self.template for token in special)
-        if self.is_wrapped:
-            self.template = tokenizer.apply_chat_template(
-                [{"role": "user", "content": self.template}],
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-            )
+        self.separator = "" if self.template[-1].isspace() else " "  # between the prompt and a response
+        if self.is_chat:
+            turn = assistants_turn(tokenizer)
+            if self.is_wrapped:
+                self.template = in_chat_format(tokenizer, self.template)
+            if self.is_wrapped or (turn.opening and self.template.endswith(turn.opening)):
+                self.template += turn.before_the_answer
+                self.separator = ""
+        if self.template.endswith(" "):  # a tokenizer joins a space to the word after it
+            self.separator = self.template[len(self.template.rstrip(" ")) :]
+            self.template = self.template.rstrip(" ")
 
     @property
     def digest(self) -> str:
         self.tokenizer("")  # this resets the padding and truncation that an earlier call has left in it
         state = self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.special_tokens_map
-        return key_of({"tokenizer": repr(state), "longest": self.tokenizer.model_max_length, "template": self.template})
+        return key_of(
+            {
+                "tokenizer": repr(state),
+                "longest": self.tokenizer.model_max_length,
+                "template": self.template + self.separator,
+            }
+        )
 
     def written_out(self, row: Question, kept: Sequence[int]) -> Prompt:
         context, starts = row.context(kept)
@@ -72,11 +83,13 @@ class Prompter:
         return Prompt({"input_ids": encoding["input_ids"]}, _places(spans, starts, kept, len(context)))
 
     def as_pair(self, row: Question, kept: Sequence[int]) -> Prompt:
-        """Encodes the question and then the context, as a pair of texts."""
+        """Encodes the question and the context as a pair. As in transformers, one that pads on the left swaps them."""
         context, starts = row.context(kept)
-        encoding = self.tokenizer([row.text], [context], return_offsets_mapping=True, verbose=False)
+        contexts_side = 0 if self.tokenizer.padding_side == "left" else 1
+        pair = ([row.text], [context]) if contexts_side else ([context], [row.text])
+        encoding = self.tokenizer(*pair, return_offsets_mapping=True, verbose=False)
         sides = zip(encoding.pop("offset_mapping")[0], encoding.sequence_ids(), strict=True)
-        spans = [span if side == 1 else (0, 0) for span, side in sides]
+        spans = [span if side == contexts_side else (0, 0) for span, side in sides]
         inputs = {name: batch[0] for name, batch in encoding.items() if name != "attention_mask"}
         return Prompt(inputs, _places(spans, starts, kept, len(context)))
 
@@ -87,9 +100,8 @@ class Prompter:
         """
         context, _ = row.context(range(len(row.sources)))
         text, _ = self._text(row, context)
-        space = "" if self.is_wrapped or text[-1].isspace() else " "
         encoding = self.tokenizer(
-            text + space + response, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+            text + self.separator + response, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
         tokens_and_spans = zip(encoding["input_ids"], encoding["offset_mapping"], strict=True)
         return [token for token, (_, end) in tokens_and_spans if end > len(text)]
