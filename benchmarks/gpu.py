@@ -21,9 +21,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from benchmarks.timing import fastest, show
 from faithfulness_tests import ImageClassification, QuestionAnswering, Study, Variant, run
+from faithfulness_tests.data.devices import room_on
 from faithfulness_tests.data.inputs import largest
 from faithfulness_tests.engine.answered import Answered
-from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.engine.engine import Engine
 
 EXPLAINERS = {

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks.timing import cpu_seconds, show
-from faithfulness_tests.engine.devices import has_bfloat16
+from faithfulness_tests.data.devices import has_bfloat16
 from faithfulness_tests.models.hub import model_folder
 
 COMMANDS = {

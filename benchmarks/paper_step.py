@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.plain import plain_forward
 from faithfulness_tests import ColourConstancy
-from faithfulness_tests.engine.devices import has_bfloat16
+from faithfulness_tests.data.devices import has_bfloat16
 from tcc_models import build
 
 TARGETS = {"float32": 1.5, "bfloat16": 3.0}

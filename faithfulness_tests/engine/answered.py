@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.devices import room_on
 from faithfulness_tests.data.inputs import as_array, each_tensor
 from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.data.samples import KEPT
 from faithfulness_tests.data.tokens import WORD
 from faithfulness_tests.engine.answerers import IGNORED, TOO_LONG, Answer, Answerer, checked
-from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.targets.response import Response
 from faithfulness_tests.tasks.answering.task import QuestionAnswering

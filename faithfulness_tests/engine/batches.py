@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from faithfulness_tests.data.devices import Room
 from faithfulness_tests.data.inputs import PADDING, as_one_batch, of_samples, tensors_in
-from faithfulness_tests.engine.devices import Room
 from faithfulness_tests.engine.prefixes import PREFIX, SharedPrefix
 
 Pass = tuple[int, int]  # the number of a request, and a row of that request

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.datasets import LARGEST_BATCH
+from faithfulness_tests.data.devices import Room, room_on
 from faithfulness_tests.data.inputs import Forward, count_of, each_tensor, of_samples, tensors_in
 from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, by_shared_prefix, full_batches, padded_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
-from faithfulness_tests.engine.devices import Room, room_on
 from faithfulness_tests.engine.scrambling import Scrambler
 from faithfulness_tests.engine.shortcuts import (
     BFLOAT16,

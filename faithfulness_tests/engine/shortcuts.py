@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.devices import TOKENS, has_bfloat16
 from faithfulness_tests.data.inputs import PADDING, each_tensor
-from faithfulness_tests.engine.devices import TOKENS, has_bfloat16
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Effects
 

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from faithfulness_tests.data.devices import room_on
 from faithfulness_tests.engine.answered import answered_by
 from faithfulness_tests.engine.answerers import answerer_for
-from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.engine.engine import Engine, Memory
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check

@@ -125,7 +125,7 @@ class Explainer:
             values = network.own
         elif blank is not None:
             network, values = bound.starting_from(blank)
-        own_scores = None if bound.own is None else bound.scores(bound.own)
+        own_scores = None if bound.own is None or self.traits.ablates_a_layer else bound.scores(bound.own)
         with unchanged(network, values, own_scores, lambda: bound(intact), bound.target.least_scale):
             before = bound.lasting.passes
             maps = self._computed(network, values, classes, cut, engine.task)

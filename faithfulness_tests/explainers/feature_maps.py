@@ -17,7 +17,7 @@ from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import ONE_INPUT, Several
 from faithfulness_tests.problems import BadInput, NotApplicable, require_known
 from faithfulness_tests.sites.attention import FUSED
-from faithfulness_tests.sites.lending import hooked, why_hidden, why_no_gradient
+from faithfulness_tests.sites.lending import hook_ids, hooked, only_hooks, why_hidden, why_no_gradient
 from faithfulness_tests.sites.places import Places, traced_places
 from faithfulness_tests.sites.tracing.origins import SAMPLE, Origin, merged
 from faithfulness_tests.sites.tracing.trace import Trace
@@ -79,13 +79,15 @@ class Tapped(nn.Module):
     def __init__(self, model: nn.Module, layer: str | None, cut: Cut) -> None:
         super().__init__()
         self.unbound = model
-        self.tap = nn.Identity()
+        self.tap = nn.Dropout(0.0)  # it does nothing, and Captum's LRP has a rule for it
         self.layer = layer
         self.cut = cut
+        self.own_hooks = hook_ids(model)
 
     def forward(self, images: Tensor) -> Tensor:
         images = images.to(self.cut.values.dtype)
-        location = located(self.unbound, images.detach(), self.layer, self.cut)
+        with only_hooks(self.unbound, self.own_hooks):  # the library's would take the search for its own pass
+            location = located(self.unbound, images.detach(), self.layer, self.cut)
 
         def visit(step: Step, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
             if step != location.step:

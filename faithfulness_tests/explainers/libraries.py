@@ -122,19 +122,25 @@ def _of_captum(name: str, kind: Any) -> Callable[..., Any]:
     if "feature_mask" in asked:
         return explainer(name, REVISION, reads="inputs", by_removal=True, passes=100)(of_features)
     traits = {"from_a_baseline": "baselines" in asked, "is_signed": kind.__name__ not in GRADIENTS}
+    traits["ablates_a_layer"] = "layer_mask" in asked
     return explainer(name, REVISION, **traits)(of_layer if "layer" in built else of_input)
 
 
 def _of_grad_cam(kind: Any) -> Callable[..., Any]:
     by_removal = kind.__name__ in ("AblationCAM", "ScoreCAM")
 
-    @explainer(kind.__name__, REVISION, reads="values", by_removal=by_removal)
+    @explainer(
+        kind.__name__, REVISION, reads="values", by_removal=by_removal, ablates_a_layer=kind.__name__ == "AblationCAM"
+    )
     def method(model: nn.Module, values: Tensor, classes: Tensor, cut: Cut, layer: str | None = None) -> Any:
         if values.ndim != cut.features.axes + 2 or cut.features.axes < 2:
             raise NotApplicable("pytorch-grad-cam reads only images and volumes, with Patches as their features.")
         tapped = Tapped(model, layer, cut)
         with prepared(tapped), torch.enable_grad():
             cam = kind(model=tapped, target_layers=[tapped.tap])
+            if not getattr(cam, "detach", True):  # it takes a second derivative, which fails with frozen weights
+                for parameter in tapped.parameters():
+                    parameter.requires_grad = parameter.is_floating_point()
             targets = [itemgetter(chosen) for chosen in classes.tolist()]
             return torch.as_tensor(cam(input_tensor=values.float(), targets=targets))
 

@@ -25,7 +25,7 @@ from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.problems import RECIPES, BadInput, NotApplicable
 
 OVER_A_GRID = 0  # in place of an axis
-ZERO = "zero"  # a way to remove that no study chooses: the digit study's methods start from black
+ZERO = "zero"  # a way to remove that no study chooses: only a task that follows its paper starts from it
 FINEST_MAP = 56  # cells along a side, in the report
 BlindMap = Callable[["Cut"], Tensor]  # a weight per place, made without the model
 View = dict[str, Any]  # a map as the report draws it: its `form`, its `values`, and whatever else that form needs

@@ -5,39 +5,17 @@ from typing import Any
 
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.findings.document import Document, read_findings
-from faithfulness_tests.findings.score_changes import falls, scores_in
-from faithfulness_tests.harness.options import Options, is_reports_own
+from faithfulness_tests.findings.score_changes import scores_in
+from faithfulness_tests.harness.earlier import earlier_file
+from faithfulness_tests.harness.options import Options
 from faithfulness_tests.problems import BadInput, listing
-from faithfulness_tests.report.superseding import replace_file
-
-KEPT = "compared-with.json"
-
-
-def earlier_findings(options: Options) -> Document | None:
-    """Read the file to compare with. If the run is about to overwrite it, keep a copy beside it."""
-    if not options.compare:
-        return None
-    path = _earlier_file(options.compare, options.report)
-    earlier = read_findings(path)
-    if is_reports_own(path, options.report):
-        replace_file(options.report / KEPT, path.read_text("utf-8-sig"))
-    return earlier
-
-
-def _earlier_file(named: Path, report: Path) -> Path:
-    """Findings whose own comparison blocked, or never ended, are no standard. Or a retry would pass against them."""
-    if not is_reports_own(named, report) or not (report / KEPT).is_file():
-        return named
-    latest = read_findings(named)
-    is_unsettled = latest.get("changes") and (not latest["complete"] or falls(latest))
-    return report / KEPT if is_unsettled else named
 
 
 def check_comparison(options: Options, experiment: Experiment, accepted_changes: list[dict[str, Any]]) -> None:
     path = options.compare
     if not path:
         return
-    earlier = read_findings(_earlier_file(path, options.report))
+    earlier = read_findings(earlier_file(path, options.report))
     if options.max_drop is None:
         return
     scored = {variant for variant, _ in scores_in(earlier)}

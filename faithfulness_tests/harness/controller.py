@@ -18,7 +18,7 @@ from faithfulness_tests.findings.grid import called
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.findings.score_changes import falls, score_changes
 from faithfulness_tests.harness import accepted, accepted_changes, options
-from faithfulness_tests.harness.comparing import earlier_findings
+from faithfulness_tests.harness.earlier import earlier_findings
 from faithfulness_tests.harness.provenance import SUITE, anonymous, provenance, rerun, typed_command, versions
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.report.summary import terminal_lines

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
+from faithfulness_tests.data.devices import has_bfloat16
 from faithfulness_tests.data.folds import equal_size_batches
-from faithfulness_tests.engine.devices import has_bfloat16
 from faithfulness_tests.settings import Training
 from faithfulness_tests.store.jobs import Checkpoint
 from faithfulness_tests.store.seeds import seed_everything

@@ -144,3 +144,27 @@ def hooked(modules: Iterable[nn.Module], after: Any = None, before: Any = None, 
             if after:
                 hooks.enter_context(module.register_forward_hook(after, **options))
         yield
+
+
+def hook_ids(model: nn.Module) -> set[int]:
+    return {number for hooks in _hooks_of(model) for number in hooks}
+
+
+@contextmanager
+def only_hooks(model: nn.Module, ids: set[int]) -> Iterator[None]:
+    """Take every other hook out for a moment."""
+    before = [(hooks, dict(hooks)) for hooks in _hooks_of(model) if hooks.keys() - ids]
+    for hooks, _ in before:
+        for number in hooks.keys() - ids:
+            del hooks[number]
+    try:
+        yield
+    finally:
+        for hooks, entries in before:
+            hooks.clear()
+            hooks.update(entries)
+
+
+def _hooks_of(model: nn.Module) -> list[dict[int, Any]]:
+    kinds = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks")
+    return [getattr(module, kind) for module in model.modules() for kind in kinds]

@@ -3,6 +3,7 @@
 import copy
 import math
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,11 +22,15 @@ from faithfulness_tests.problems import NotApplicable
 from unit_tests.experiments import make_experiment, result
 
 
+class AsInThePaper(ImageClassification):
+    follows_its_paper = True
+
+
 def over_pixels(name):
-    """A method that asks the engine, with each feature's weight laid over its patch."""
+    """A method that asks the engine, from black, with each feature's weight laid over its patch."""
 
     def mapped(model, images, labels):
-        task = ImageClassification(features=Patches(7, 7))
+        task = AsInThePaper(features=Patches(7, 7))
         variant = Variant("m", model, explainers=[name], pretrained=True)
         with tempfile.TemporaryDirectory() as folder:
             experiment = make_experiment(Path(folder), task=task, data=[(images[0], 0)], variants=[variant])
@@ -42,6 +47,7 @@ METHODS = {
     if name not in ("attention", "rollout", "gradient-rollout", "occlusion")
 }
 METHODS |= {name: over_pixels(name) for name in ("shap", "lime")}
+METHODS |= {"composite lrp": METHODS["lrp"], "lrp": partial(METHODS["lrp"], task=AsInThePaper())}
 IMAGES = torch.rand(2, 1, 28, 28, generator=torch.Generator().manual_seed(0))
 LABELS = torch.tensor([3, 8])
 
@@ -155,6 +161,43 @@ def test_lrp_conserves_relevance_without_biases(model):
 def test_lrp_is_gradient_times_input_as_theory_says_for_relu_networks(model):
     expected = gradient(model) * IMAGES
     assert (METHODS["lrp"](model, IMAGES, LABELS) - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_lrp_on_a_resnet_is_zennits_own_composite():
+    from torchvision.models.resnet import BasicBlock, ResNet
+    from zennit.attribution import Gradient
+    from zennit.composites import EpsilonPlusFlat
+    from zennit.torchvision import ResNetCanonizer
+
+    torch.manual_seed(0)
+    model = ResNet(BasicBlock, [1, 1, 1, 1], num_classes=4).eval()
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            nn.init.normal_(norm.weight, 0.5)  # so that some are negative
+            nn.init.normal_(norm.bias, std=0.1)
+    image = torch.randn(1, 3, 48, 48)
+    ours = METHODS["composite lrp"](model, image, torch.tensor([2]))
+    with Gradient(model, EpsilonPlusFlat(canonizers=[ResNetCanonizer()])) as attributor:
+        _, theirs = attributor(image, lambda logits: logits * torch.eye(4)[2])
+    assert (ours - theirs).norm() < 0.01 * theirs.norm()
+    assert (ours - METHODS["lrp"](model, image, torch.tensor([2]))).norm() > 0.5 * theirs.norm()
+
+
+def test_lrp_without_convolutions_keeps_the_epsilon_rule_since_a_flat_one_would_mark_every_column_alike():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 8), nn.ReLU(), nn.Linear(8, 10))
+    torch.testing.assert_close(METHODS["composite lrp"](model, IMAGES, LABELS), gradient(model) * IMAGES)
+
+
+def test_smoothgrad_is_the_gradient_of_the_model_smoothed_by_its_noise():
+    """For Gaussian noise of deviation s, the mean gradient of x³ is 3x² + 3s²."""
+
+    class Cube(nn.Module):
+        def forward(self, values):
+            return (values**3).sum(1, keepdim=True)
+
+    values = torch.zeros(1, 4000).index_fill(1, torch.tensor([0]), 10.0)
+    smoothed = METHODS["smoothgrad"](Cube(), values, torch.tensor([0]))
+    assert smoothed[0, 1:].mean().item() == pytest.approx(3 * (0.15 * 10) ** 2, rel=0.02)
 
 
 def test_lrp_refuses_what_it_has_no_rule_for():

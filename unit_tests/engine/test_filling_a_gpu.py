@@ -8,9 +8,8 @@ import torch
 from torch import nn
 
 from faithfulness_tests import ImageClassification, QuestionAnswering, Study, Variant, run
-from faithfulness_tests.data import datasets
-from faithfulness_tests.engine import devices
-from faithfulness_tests.engine.devices import Room, room_on
+from faithfulness_tests.data import datasets, devices
+from faithfulness_tests.data.devices import Room, room_on
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.engine.shortcuts import PADDED
 from faithfulness_tests.features.removals import without_each_feature

@@ -17,8 +17,8 @@ from faithfulness_tests import (
     Variant,
     run,
 )
+from faithfulness_tests.data.devices import Room
 from faithfulness_tests.engine import shortcuts
-from faithfulness_tests.engine.devices import Room
 from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED, ROUNDED_PATHS
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.removals import without_each_feature

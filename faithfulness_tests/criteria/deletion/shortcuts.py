@@ -10,8 +10,8 @@ import torch
 from faithfulness_tests.criteria.deletion.intact import classes_of, cuts_of
 from faithfulness_tests.criteria.deletion.scoring import counts_removed
 from faithfulness_tests.criteria.measurement import measurement
+from faithfulness_tests.data.devices import Room
 from faithfulness_tests.data.folds import spread_over
-from faithfulness_tests.engine.devices import Room
 from faithfulness_tests.engine.shortcuts import (
     PADDED,
     ROUNDED_PATHS,

@@ -50,6 +50,7 @@ class Traits:
     adds_up: bool = False  # to the change in the score from there
     is_signed: bool = True  # or only its size counts
     by_removal: bool = False  # so the deletion score favours it
+    ablates_a_layer: bool = False  # so the intact input may give other scores than the model's own
     asks_the_model: bool = True  # or its maps are the same for any weights and any class
     library: str | None = None  # that computes it
     cost: float = 1.0

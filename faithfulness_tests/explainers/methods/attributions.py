@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from faithfulness_tests.data.devices import room_on
 from faithfulness_tests.data.inputs import resized
-from faithfulness_tests.engine.devices import room_on
 from faithfulness_tests.explainers.classifiers import scores_of
 from faithfulness_tests.explainers.feature_maps import feature_map
 from faithfulness_tests.explainers.methods import explainer
