@@ -79,7 +79,7 @@ class Tapped(nn.Module):
     def __init__(self, model: nn.Module, layer: str | None, cut: Cut) -> None:
         super().__init__()
         self.unbound = model
-        self.tap = nn.Dropout(0.0)  # it does nothing, and Captum's LRP has a rule for it
+        self.tap = nn.Identity()
         self.layer = layer
         self.cut = cut
         self.own_hooks = hook_ids(model)

@@ -105,6 +105,13 @@ def _of_captum(name: str, kind: Any) -> Callable[..., Any]:
         with prepared(model):
             return attributed(kind(model), values, classes)
 
+    def at_layer(model: nn.Module, tap: Any) -> Any:
+        if _descends(kind, CAPTUM, "LRP"):  # which wants a rule for every module, the suite's own too
+            from captum.attr._utils.lrp_rules import EpsilonRule
+
+            tap.rule = EpsilonRule()
+        return kind(model, tap)
+
     def of_layer(model: nn.Module, values: Tensor, classes: Tensor, cut: Cut, layer: str | None = None) -> Tensor:
         """The layer of a text is its embeddings."""
         if isinstance(model, OverEmbeddings):
@@ -112,10 +119,10 @@ def _of_captum(name: str, kind: Any) -> Callable[..., Any]:
                 raise NotApplicable("A class activation map lies over time or space, so it needs Patches.")
             with prepared(model):
                 tap = nn.Identity()
-                return attributed(kind(nn.Sequential(tap, model), tap), values, classes)
+                return attributed(at_layer(nn.Sequential(tap, model), tap), values, classes)
         tapped = Tapped(model, layer, cut)
         with prepared(tapped):
-            maps = attributed(kind(tapped, tapped.tap), values, classes)
+            maps = attributed(at_layer(tapped, tapped.tap), values, classes)
         sides = values.shape[-cut.features.axes :]
         return maps if maps.shape == values.shape else resized(maps.sum(1), sides, smoothly=True)
 
