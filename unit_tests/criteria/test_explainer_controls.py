@@ -141,7 +141,7 @@ def test_scrambling_draws_anew_at_each_scale_and_leaves_the_model_as_it_was():
     before, drawn = {name: values.clone() for name, values in model.state_dict().items()}, []
     scrambler = Scrambler(model, torch.Generator().manual_seed(0))
     for seed in ([0], [1], [0]):
-        with scrambler.scrambled(seed):
+        with scrambler.scrambled(seed, []):
             drawn.append(model[0].weight.detach().flatten())
             assert model[1].running_var.eq(1).all()
     correlations = torch.stack([before["0.weight"].flatten(), *drawn]).corrcoef()

@@ -77,8 +77,13 @@ def with_lock(model):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     "change",
-    [lambda model: nn.utils.weight_norm(model.conv), lambda model: prune.identity(model.conv, "weight"), with_lock],
-    ids=["weight_norm", "pruned", "lock"],
+    [
+        lambda model: nn.utils.weight_norm(model.conv),
+        lambda model: prune.identity(model.conv, "weight"),
+        with_lock,
+        lambda model: nn.utils.parametrizations.weight_norm(model.conv),
+    ],
+    ids=["weight_norm", "pruned", "lock", "parametrized"],
 )
 def test_a_model_that_cannot_be_deep_copied(method, change):
     model = Net()

@@ -278,8 +278,9 @@ def test_integrated_gradients_take_more_steps_until_they_add_up(tmp_path):
     variant = Variant("m", model, explainers=["integrated-gradients"], pretrained=True)
     experiment = make_experiment(tmp_path, task=COLUMNS, data=ROWS, variants=[variant])
     batch = next(result(experiment, trained, "m/integrated-gradients").batches())
-    changes = (model(batch.inputs) - model(0 * batch.inputs))[:, 0].detach()
-    in_32_steps = IntegratedGradients(model).attribute(batch.inputs, target=0, n_steps=32).sum(1)
+    medians = torch.stack([row for row, _ in ROWS]).median(0, keepdim=True).values
+    changes = (model(batch.inputs) - model(medians))[:, 0].detach()
+    in_32_steps = IntegratedGradients(model).attribute(batch.inputs, medians, target=0, n_steps=32).sum(1)
     assert not torch.allclose(in_32_steps.float(), changes, rtol=0.05, atol=0.01)
     assert torch.allclose(batch.masks["attribution"].values.sum((1, 2)).float(), changes, rtol=0.05, atol=0.01)
 

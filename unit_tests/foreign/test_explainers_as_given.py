@@ -36,10 +36,13 @@ def targets(classes):
     return [ClassifierOutputTarget(int(each)) for each in classes]
 
 
+MEAN_COLOURS = IMAGES.mean((2, 3), keepdim=True).expand_as(IMAGES)
 BY_HAND = {
-    captum.attr.DeepLift: lambda kind, model, classes: kind(model).attribute(IMAGES, target=classes).sum(1),
-    captum.attr.GuidedBackprop: lambda kind, model, classes: kind(model).attribute(IMAGES, classes).sum(1),
-    captum.attr.GuidedGradCam: lambda kind, model, classes: kind(model, model[3]).attribute(IMAGES, classes).sum(1),
+    captum.attr.DeepLift: lambda kind, model, classes: kind(model).attribute(IMAGES, MEAN_COLOURS, classes).sum(1),
+    captum.attr.GuidedBackprop: lambda kind, model, classes: kind(model).attribute(IMAGES, classes).abs().sum(1),
+    captum.attr.GuidedGradCam: lambda kind, model, classes: (
+        kind(model, model[3]).attribute(IMAGES, classes).abs().sum(1)
+    ),
     captum.attr.LayerGradCam: lambda kind, model, classes: kind.interpolate(
         kind(model, model[3]).attribute(IMAGES, classes), (14, 21), "bilinear"
     ),
@@ -152,7 +155,7 @@ def test_a_folder_of_arrays_and_images_and_a_change_in_it(folder):
     [
         (lambda file: file.unlink(), "no map for 1/4. Name each like its sample, as 1/4.npy"),
         (lambda file: np.save(file, np.ones(5)), r"map of 1/4.png has shape \[5\]"),
-        (lambda file: np.save(file, np.ones((16, 24))), "Crop and resize the map as the image is"),
+        (lambda file: np.save(file, np.ones((16, 24))), "Crop and resize it as the image is"),
         (lambda file: np.save(file, np.full((4, 4), np.nan)), "1/4.png holds NaN"),
         (lambda file: file.write_text("no array"), "1/4.png can't be read"),
         (lambda file: (file.unlink(), Image.new("RGB", (4, 4), "red").save(file.with_suffix(".png"))), "in colour"),

@@ -168,7 +168,7 @@ def test_integrated_gradients_that_do_not_add_up_say_so(tmp_path, is_complete):
 
     results = judge(tmp_path, convolutions(forward), ["integrated-gradients"])
     texts = repr(results), results.report.read_text("utf-8"), (tmp_path / "report/summary.md").read_text("utf-8")
-    assert ["on the first 3 samples they miss 50" in text for text in texts] == [not is_complete] * 3
+    assert ["add up: they miss 50" in text for text in texts] == [not is_complete] * 3
 
 
 def frozen(self, images):

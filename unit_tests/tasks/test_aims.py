@@ -66,12 +66,17 @@ def test_each_criterion_of_explainers_reaches_a_verdict(tmp_path, case):
 @pytest.mark.parametrize("case", [name for name in CASES if "row" not in name and "three" not in name][:-1])
 def test_a_captum_call_fits_on_one_line_and_adds_up_to_the_target(tmp_path, case):
     def captums(model, inputs, classes):
-        return IntegratedGradients(model).attribute(inputs, target=classes, n_steps=32)
+        return IntegratedGradients(model).attribute(inputs, emptied(inputs), classes, n_steps=32)
+
+    def emptied(inputs):
+        cuts = model.split.cut(None, inputs)
+        return torch.cat([cut.features.filling(cut, "mean").expand_as(cut.values)[None] for cut in cuts])
 
     experiment = CASES[case].experiment(tmp_path, ["integrated-gradients", ("captum", captums)], samples=3)
-    (model, batch), theirs = first_batch(experiment, "integrated-gradients"), maps_of(experiment, "captum")
+    model, batch = first_batch(experiment, "integrated-gradients")
+    theirs = maps_of(experiment, "captum")
     torch.testing.assert_close(batch.masks["attribution"].values[:, 0].float(), theirs, rtol=1e-3, atol=1e-5)
-    target, blank = model.task.target, model.engine.forward(0 * batch.inputs)
+    target, blank = model.task.target, model.engine.forward(emptied(batch.inputs))
     rise = target.scores(batch.outputs, batch.outputs) - target.scores(blank, batch.outputs)
     expected = rise.gather(1, target.chosen(batch.outputs)[:, None])[:, 0].detach()
     torch.testing.assert_close(theirs.sum(1), expected, rtol=0.1, atol=0.02)

@@ -87,7 +87,8 @@ def test_it_stops_at_the_first_look_that_decides_and_blind_maps_are_shared(plant
     assert "reference/attribution" not in arrays
     before = stored()
     result(experiment, DELETION, "m/inverted")
-    assert stored() - before == 1 + 2 * 3  # the result, and two pieces each of its maps and of their scores, twice
+    # The result, and two pieces each: of its maps, of their scores under both removals, and of their size's scores.
+    assert stored() - before == 1 + 2 * 4
 
 
 class Summing(nn.Module):

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
-from torch.nn.utils import fuse_conv_bn_eval
+from torch.nn.utils import fuse_conv_bn_eval, parametrize
 
 from faithfulness_tests.explainers.classifiers import Bound, scores_of
 from faithfulness_tests.explainers.methods import explainer
@@ -140,10 +140,22 @@ def _rewritten(model: nn.Module) -> fx.GraphModule:
     return traced
 
 
-def _copied(module: nn.Module) -> nn.Module:
-    """Pruning and weight_norm leave a computed weight, which can't be deep-copied. Their hooks compute it again."""
+def _copied(module: Any) -> nn.Module:
+    """Pruning and weight_norm compute the weight. The copy has it as a parameter, since a rule changes only those."""
     computed = [value for value in vars(module).values() if isinstance(value, Tensor) and not value.is_leaf]
-    return copy.deepcopy(module, {id(weight): weight.detach() for weight in computed})
+    plain = copy.deepcopy(module, {id(weight): weight.detach() for weight in computed})
+    if parametrize.is_parametrized(plain):
+        plain.__class__ = parametrize.type_before_parametrizations(plain)
+        del plain.parametrizations
+    for number, hook in list(plain._forward_pre_hooks.items()):
+        if type(hook).__module__.startswith("torch.nn.utils"):
+            del plain._forward_pre_hooks[number]
+    for name in ("weight", "bias"):
+        values = getattr(module, name, None)
+        if isinstance(values, Tensor) and not isinstance(values, nn.Parameter):
+            vars(plain).pop(name, None)
+            plain.register_parameter(name, nn.Parameter(values.detach().clone()))
+    return plain
 
 
 def _rewrite_call(traced: fx.GraphModule, node: Any) -> None:
