@@ -72,7 +72,7 @@ def timed_ranking(study: Study, device: str, folder: Path) -> tuple[float, Count
     values: Counter[Kind] = Counter()
     moments: list[float] = []
     latest: list[torch.Tensor] = []
-    forward = Engine._forward
+    forward = Engine.forward
 
     def counted(engine: Engine, inputs: Any) -> torch.Tensor:
         latest[:] = [largest(inputs).detach()]
@@ -80,7 +80,7 @@ def timed_ranking(study: Study, device: str, folder: Path) -> tuple[float, Count
         moments.append(time.perf_counter())
         return forward(engine, inputs)
 
-    with patch.object(Engine, "_forward", counted), patch.object(Answered, "observations", every_answer_counts):
+    with patch.object(Engine, "forward", counted), patch.object(Answered, "observations", every_answer_counts):
         options = {"store": folder / "store", "report": folder / "report", "no_page": True}
         results = run(study, criterion="deletion", device=device, **options)
     if len(results.ranking) < len(study.explanations):

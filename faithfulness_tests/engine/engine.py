@@ -22,10 +22,7 @@ from faithfulness_tests.engine.scrambling import Scrambler
 from faithfulness_tests.engine.shortcuts import (
     BFLOAT16,
     PADDED,
-    ROUNDED_PATHS,
-    ROUNDING,
     SHARED_PREFIX,
-    in_bfloat16,
     keeping_casts,
     taken,
 )
@@ -114,12 +111,6 @@ class Engine:
 
     def forward(self, inputs: Any) -> Tensor:
         """Return the outputs alone, with gradients, and with no hook in the model."""
-        if ROUNDED_PATHS in self.shortcuts and torch.is_grad_enabled():
-            with in_bfloat16(self.split.device):
-                return self._forward(inputs).float()
-        return self._forward(inputs)
-
-    def _forward(self, inputs: Any) -> Tensor:
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
@@ -324,7 +315,7 @@ class Engine:
     def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
         with self.scrambler.scrambled(seed, self.spare_weights):
-            yield self.taking(self.shortcuts - ROUNDING, self.room).caching({})  # it was checked on other weights
+            yield self.unrounded().caching({})  # rounding was checked on other weights
 
     # Sites
 

@@ -1,7 +1,7 @@
 """Shortcuts are faster ways to run removals. Each is taken only once it has given the plain way's effects."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,6 @@ PADDED = "padded batches"
 SHARED_PREFIX = "shared prefixes"
 CHANNELS_LAST = "channels last"
 BFLOAT16 = "bfloat16"
-ROUNDED_PATHS = "bfloat16 along paths"  # for the passes whose gradients a method averages
-ROUNDING = frozenset({BFLOAT16, ROUNDED_PATHS})
 FEWEST_PARAMETERS = 5_000_000  # a smaller model's passes are too cheap to gain from any
 # Both are shares of the removals' mean effect, by which a shortcut's effects may differ from the plain ones.
 EXACT = 0.001
@@ -40,13 +38,9 @@ def worth_checking(model: nn.Module, cuts: Sequence[Cut], device: torch.device) 
         shortcuts.append(PADDED)
     if _is_images(cuts[0].values[None]) and any(parameter.ndim == 4 for parameter in parameters):
         shortcuts.append(CHANNELS_LAST)
-    if can_be_rounded(model, device):
+    if has_bfloat16(device) and all(parameter.dtype == torch.float32 for parameter in parameters):
         shortcuts.append(BFLOAT16)
     return shortcuts
-
-
-def can_be_rounded(model: nn.Module, device: torch.device) -> bool:
-    return has_bfloat16(device) and all(parameter.dtype == torch.float32 for parameter in model.parameters())
 
 
 def agree(fast: Sequence[Effects], plain: Sequence[Effects], shortcut: str) -> bool:
@@ -65,13 +59,9 @@ def taken(shortcuts: Collection[str], inputs: Any, device: torch.device) -> Iter
     """Yield a batch's inputs as the shortcuts lay them out. A pass within it has their precision."""
     if CHANNELS_LAST in shortcuts:
         inputs = each_tensor(_channels_last, inputs)
-    with in_bfloat16(device) if BFLOAT16 in shortcuts else nullcontext():
+    is_rounded = BFLOAT16 in shortcuts and has_bfloat16(device)  # the check may have run on another machine
+    with torch.autocast(device.type, torch.bfloat16) if is_rounded else nullcontext():
         yield inputs
-
-
-def in_bfloat16(device: torch.device) -> AbstractContextManager[Any]:
-    """It asks the device again, since the check may have run on another machine."""
-    return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext()
 
 
 def keeping_casts(device: torch.device) -> torch.autocast:

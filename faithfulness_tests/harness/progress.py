@@ -15,7 +15,9 @@ LOG_INTERVAL = 5.0
 WIDTH = 79  # characters. Every worker's line is as wide, so that it covers another's
 FOR_PICTURES = 0.03  # of the time. Which are needed is known only once all is measured
 NEARLY_DONE = 0.97
-LINE = "faithfulness: {desc} |{bar}| {remaining} left"
+LINE = "faithfulness: {desc} |{bar}|"
+LEFT = " {remaining} left"
+TELLING = 0.1  # of the work. Before that, the start and the checks would make an estimate several times too long
 
 
 class Progress:
@@ -105,7 +107,8 @@ class Progress:
 
     def _show(self, text: str, share: float) -> None:
         elapsed = time.time() - self.run_state.read("clock")["began"]
-        line = tqdm.format_meter(min(share, 1), 1, elapsed, WIDTH, text, ascii=True, bar_format=LINE)
+        form = LINE + LEFT if share >= TELLING else LINE
+        line = tqdm.format_meter(min(share, 1), 1, elapsed, WIDTH, text, ascii=True, bar_format=form)
         self.run_state.write("line is shown", True)
         print(f"\r{line}", end="", file=sys.stderr, flush=True)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn import functional as F
 
 from faithfulness_tests import (
     ImageClassification,
@@ -19,7 +18,7 @@ from faithfulness_tests import (
 )
 from faithfulness_tests.data.devices import Room
 from faithfulness_tests.engine import shortcuts
-from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED, ROUNDED_PATHS
+from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.removals import without_each_feature
 from unit_tests.engine.test_removals import opened, requests_for
@@ -191,24 +190,3 @@ def test_scrambled_weights_are_never_rounded(tmp_path, any_model_is_large):
         [plain] = scrambled.effects(requests, [0])
     assert np.array_equal(fast.fall, plain.fall)
     assert np.array_equal(engine.effects(requests, [0])[0].fall, before.fall)
-
-
-class Cancelling(Spotting):
-    """Its gradient is a small difference of large ones."""
-
-    def forward(self, images):
-        weights = self.patches.weight
-        return self.head(
-            (F.conv2d(images, 301 * weights, stride=2) - F.conv2d(images, 300 * weights, stride=2)).flatten(1)
-        )
-
-
-@pytest.mark.parametrize(("kind", "is_rounded"), [(Spotting, True), (Cancelling, False)])
-def test_a_path_is_rounded_only_if_the_maps_stay(tmp_path, request, kind, is_rounded):
-    images = [(image, None) for image in torch.randn(12, 3, 8, 8, generator=torch.Generator().manual_seed(1))]
-    task = Task(target=Score(), features=Patches(4, 4))
-    plain_verdict, plain = deletion_of(tmp_path / "plain", task, images, kind(), "integrated-gradients")
-    request.getfixturevalue("any_model_is_large")
-    verdict, fast = deletion_of(tmp_path / "fast", task, images, kind(), "integrated-gradients")
-    assert (ROUNDED_PATHS in fast["shortcuts"], verdict) == (is_rounded, plain_verdict)
-    assert fast["own"] == pytest.approx(plain["own"], rel=0.01)

@@ -35,7 +35,6 @@ from faithfulness_tests.criteria import wp2 as twins
 from faithfulness_tests.criteria.criterion import measurements
 from faithfulness_tests.criteria.deletion import controls as deletion
 from faithfulness_tests.criteria.deletion.ranking import ranked
-from faithfulness_tests.criteria.deletion.shortcuts import checked_paths
 from faithfulness_tests.criteria.deletion.table import Column, Source, table_of
 from faithfulness_tests.criteria.rank_similarities import explainer_ranks
 from faithfulness_tests.experiments.trials import job_of
@@ -75,11 +74,6 @@ def first_scores(trial):
     return table.scores_job([Column(0, "attribution", Source(trial))], table.pieces(1)[0])
 
 
-def paths(trial):
-    [first, *_] = table_of(trial).pieces(1)
-    return checked_paths(trial, measured=np.array(first), intact=table_of(trial).first_intact_jobs()[0])
-
-
 def ranks(trial):
     return explainer_ranks(trial, measured=trial.split.test[:4], limit="")
 
@@ -94,7 +88,7 @@ MEASUREMENTS = {
     ),
     "linear/gradients": (
         errors.errors, alignment.digit_alignment, randomisation.randomised_layers, randomisation.shuffled_labels,
-        deletion.other_classes, first_scores, paths, ranks, ranked, DELETION,
+        deletion.other_classes, first_scores, ranks, ranked, DELETION,
         lambda trial: table_of(trial).words_jobs(1)[0],
     ),
     "linear/occlusion": (first_scores,),

@@ -75,7 +75,9 @@ def test_a_captum_call_fits_on_one_line_and_adds_up_to_the_target(tmp_path, case
     experiment = CASES[case].experiment(tmp_path, ["integrated-gradients", ("captum", captums)], samples=3)
     model, batch = first_batch(experiment, "integrated-gradients")
     theirs = maps_of(experiment, "captum")
-    torch.testing.assert_close(batch.masks["attribution"].values[:, 0].float(), theirs, rtol=1e-3, atol=1e-5)
+    ours = batch.masks["attribution"].values[:, 0].float()  # which takes more steps where those don't add up
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=0.05 * float(theirs.abs().max()))
+    assert ((ours - theirs).abs().amax(1) < 1e-5).any()
     target, blank = model.task.target, model.engine.forward(emptied(batch.inputs))
     rise = target.scores(batch.outputs, batch.outputs) - target.scores(blank, batch.outputs)
     expected = rise.gather(1, target.chosen(batch.outputs)[:, None])[:, 0].detach()

@@ -18,7 +18,7 @@ from faithfulness_tests.criteria.deletion.intact import (
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.deletion.maps import SIZE, Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
-from faithfulness_tests.criteria.deletion.shortcuts import checked_paths, checked_shortcuts
+from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.criteria.deletion.table import (
     PASSES_PER_COLUMN,
     Cell,
@@ -41,7 +41,7 @@ from faithfulness_tests.words import RANDOM
 
 EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
-PARTS = (intact_outputs, checked_shortcuts, checked_paths, samples_in_words, site_maps, explainer_maps, deletion_scores)
+PARTS = (intact_outputs, checked_shortcuts, samples_in_words, site_maps, explainer_maps, deletion_scores)
 COLUMNS_OF_A_READER = 3  # on average: criteria share most of theirs
 PASSES_PER_COST = 7  # for each held-out sample, so that a reader of a cheap map has the cost of 2
 Rule = Callable[[MapScores], list[Comparison]]
@@ -206,9 +206,7 @@ class Looks:
         table = self.table
         first = first_maps(table, self.source)
         arrays = {"looks": len(table.looks), "reading": self.reading, "has_other_class": has_other_class(table)}
-        arrays["shortcuts"] = np.append(
-            table.read(table.shortcuts_job)["taken"], first[0].get("shortcuts", np.zeros(0, str))
-        )
+        arrays["shortcuts"] = table.read(table.shortcuts_job)["taken"]
         if "layer" in first[0]:
             arrays["layer"] = first[0]["layer"]
         if table.applies is not None:

@@ -13,7 +13,6 @@ from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.criteria.reliance import rows_read
 from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.engine import Engine
-from faithfulness_tests.engine.shortcuts import ROUNDED_PATHS
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import OVER_A_GRID, Cut, inputs_of
 from faithfulness_tests.models.trained import Batch, TrainedModel
@@ -114,8 +113,6 @@ def explainer_maps(
         passes += mask.accounts.passes
         remarks |= {explainer.remark_on(model.split, cut) for cut in cuts} - {""}
     accounts: dict[str, Any] = {"range": [min(extremes), max(extremes)], "passes": passes}
-    if ROUNDED_PATHS in model.engine.shortcuts:
-        accounts["shortcuts"] = [ROUNDED_PATHS]
     if remarks:
         accounts["remark"] = " ".join(sorted(remarks))
     if sums:

@@ -16,7 +16,7 @@ import numpy as np
 from faithfulness_tests.criteria.deletion.intact import intact_outputs, samples_in_words
 from faithfulness_tests.criteria.deletion.maps import explainer_maps, other_class_maps, site_maps, unlearned_maps
 from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
-from faithfulness_tests.criteria.deletion.shortcuts import checked_paths, checked_shortcuts
+from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.criteria.errors import errors
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.explainer import Explainer
@@ -333,9 +333,6 @@ class Table:
         if source.control in (SCRAMBLED, SHUFFLED):
             inputs["true_maps"] = self._maps_job(source.learned, piece)
             return unlearned_maps(trial, other=source.other_model, **inputs)
-        if explainer.traits.averages_a_path:
-            first = self.pieces(1)[0]
-            inputs["shortcuts"] = checked_paths(trial, measured=np.array(first), intact=self._intact_job(first))
         if asks_the_engine or source.control == OTHER_CLASS:
             inputs["first_intact"] = self.first_intact_jobs()
         make_maps = other_class_maps if source.control == OTHER_CLASS else explainer_maps

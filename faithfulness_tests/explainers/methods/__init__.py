@@ -55,7 +55,6 @@ class Traits:
     library: str | None = None  # that computes it
     cost: float = 1.0
     passes: int = 3  # roughly, for one map. A backward pass counts as two
-    averages_a_path: bool = False  # or noisy copies, so that rounding in its passes may average out
 
 
 def explainer(name: str, revision: int, **traits: Any) -> Callable[[Method], Method]:

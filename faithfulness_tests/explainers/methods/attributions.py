@@ -67,7 +67,7 @@ def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         return Saliency(model).attribute(_watched(images), labels, abs=False)
 
 
-@explainer("smoothgrad", 1, library="captum", is_signed=False, passes=3 * NOISY_COPIES, averages_a_path=True)
+@explainer("smoothgrad", 1, library="captum", is_signed=False, passes=3 * NOISY_COPIES)
 def smoothgrad(model: nn.Module, images: Tensor, labels: Tensor, cut: Any = None) -> Tensor:
     """It follows Smilkov et al. (2017): the mean gradient over noisy copies. All samples meet the same draws."""
     ranges = cut and cut.features.ranges(cut)
@@ -88,13 +88,7 @@ def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor
 
 
 @explainer(
-    "integrated-gradients",
-    4,
-    library="captum",
-    from_a_baseline=True,
-    adds_up=True,
-    passes=3 * INTEGRATION_STEPS,
-    averages_a_path=True,
+    "integrated-gradients", 4, library="captum", from_a_baseline=True, adds_up=True, passes=3 * INTEGRATION_STEPS
 )
 def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
     """The path starts from zero, the baseline. A sample whose attributions don't add up gets more steps."""
