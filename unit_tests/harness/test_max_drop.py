@@ -123,9 +123,9 @@ def test_a_retry_against_the_reports_own_findings_stays_red_and_loses_nothing(ga
     (tmp_path / "link").symlink_to(tmp_path / "own")
     own = {"compare": tmp_path / "own/findings.json", "report": tmp_path / "link"}
     for _ in range(2):
-        assert falls(gate(study_of([without(1)]), **own).findings)
+        assert falls(gate(study_of([without(1), GRADIENTS]), **own).findings)
         assert (tmp_path / "own/compared-with.json").read_bytes() == main.read_bytes()
-    assert not falls(gate(study_of([EXACT]), **own).findings)
+    assert not falls(gate(study_of([EXACT, GRADIENTS]), **own).findings)
 
 
 @pytest.mark.slow

@@ -106,8 +106,8 @@ def results(tmp_path_factory):
 
 def test_the_ranking_of_maps_whose_order_is_known(results):
     found = results.ranking.set_index("explainer")
-    assert found["rank"][["occlusion", "<exact>", "copied"]].tolist() == [1, 1, 1]
-    assert found["rank"]["blurred"] > found["rank"]["integrated-gradients"] > 1
+    assert found["rank"][["occlusion", "<exact>", "copied", "integrated-gradients"]].tolist() == [1, 1, 1, 1]
+    assert found["rank"]["blurred"] > 1
     assert found.share_of_reference["<exact>"] == pytest.approx(1)
     assert found.passes[["occlusion", "<exact>", "copied", "integrated-gradients"]].tolist() == [13, 1, 0, 32 + 2]
     assert (found.by_removal[found.by_removal].index.tolist(), "attention" in found.index) == (["occlusion"], False)
