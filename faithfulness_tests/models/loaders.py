@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from faithfulness_tests.data.inputs import Forward
+from faithfulness_tests.data.inputs import Forward, parameters_of
 from faithfulness_tests.data.tokens import longest_input
 from faithfulness_tests.problems import RECIPES, BadInput, listing
 from faithfulness_tests.tasks.answering.task import QuestionAnswering
@@ -116,7 +116,7 @@ def _kind_of(heads: list[str]) -> str | None:
 
 
 def _of_images(model: Any, processor: Any, classes: list[str]) -> Loaded:
-    if "spatial_shapes" in processor.model_input_names:
+    if "spatial_shapes" in parameters_of(model):
         task = partial(ImageClassification, partial(_from_patches, processor))
         return Loaded(model, task, classes, partial(_in_patches, processor.patch_size))
     channels = getattr(model.config, "num_channels", 3)

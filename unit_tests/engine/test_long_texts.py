@@ -128,7 +128,8 @@ def test_the_lean_attention_is_the_plain_one(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(long_texts, "ROWS_AT_ONCE", 3)
     model = of_a_long_text(tmp_path, kind)
     [lean] = model.batches()
-    assert [calls for key, calls in model.engine.layouts.items() if key[0] == "fused attentions"] in ([2], [6])
+    [calls] = [calls for key, calls in model.engine.layouts.items() if key[0] == "fused attentions"]
+    assert bool(calls) == (model.model.config._attn_implementation == "sdpa")  # older T5s have none
     monkeypatch.setattr(attention_maps, "LONG", 10**6)
     [plain] = model.batches()
     torch.testing.assert_close(
@@ -150,7 +151,7 @@ def test_keys_that_are_not_the_tokens_in_order_take_the_plain_way(tmp_path, monk
 
 @pytest.mark.parametrize("explainer", ["attention", "gradients", "occlusion"])
 def test_no_tensor_grows_with_the_square_of_the_length(tmp_path, explainer):
-    model = of_a_long_text(tmp_path, "grouped", explainer, words=400)
+    model = of_a_long_text(tmp_path, "llama", explainer, words=400)
     with Largest() as largest:
         [batch] = model.batches()
     length = batch.values.shape[1]

@@ -144,9 +144,14 @@ def test_clips_attention_is_that_of_the_tower_that_reads_the_image(tmp_path):
     variant = Variant("clip", clip, explainers=["attention"], forward=nearness, pretrained=True)
     task = Task(target=Score(), features={"pixel_values": Patches(4, 4)})
     mapped = by_feature(opened_in(Study(task=task, data=[(sample, None)], variants=[variant]), tmp_path))
-    clip.set_attn_implementation("eager")
-    last = clip.vision_model(sample["pixel_values"][None], output_attentions=True).attentions[-1]
-    assert mapped == pytest.approx(last[0, :, 0, 1:].mean(0).tolist(), abs=1e-5)
+    last = clip.vision_model.encoder.layers[-1]
+    seen = []
+    last.layer_norm1.register_forward_hook(lambda *given: seen.append(given[-1][0]))
+    clip.vision_model(sample["pixel_values"][None])
+    query = last.self_attn.q_proj(seen[0])[0].view(2, 8)
+    keys = last.self_attn.k_proj(seen[0]).view(17, 2, 8)
+    by_head = (torch.einsum("hd,khd->hk", query, keys) / 8**0.5).softmax(1)
+    assert mapped == pytest.approx(by_head.mean(0)[1:].tolist(), abs=1e-5)
 
 
 def test_timms_own_filter_reads_a_checkpoint_in_an_older_form(tmp_path):
