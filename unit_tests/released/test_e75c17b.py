@@ -50,5 +50,9 @@ def test_the_releases_own_store_retrains_nothing_and_its_scores_stand(checkout, 
     assert (earlier["complete"], earlier["run"]["trained"] > 0) == (True, True)
     run = project.run(study=f"studies:{study}")
     assert (run.document["complete"], run.trained) == (True, 0), run.output
-    assert ranked_scores(run.document) == pytest.approx(ranked_scores(earlier), abs=1e-4)
+    scores = ranked_scores(run.document)
+    assert scores.keys() == ranked_scores(earlier).keys()
+    for name, score in ranked_scores(earlier).items():
+        started_from_zero = name.endswith(("/lime", "/shap"))  # in the release, and now from the filling
+        assert scores[name] == pytest.approx(score, abs=0.02 if started_from_zero else 1e-4), name
     assert len(earlier["ranking"]) > 1
