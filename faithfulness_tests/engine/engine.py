@@ -19,16 +19,10 @@ from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, by_shared_prefix, full_batches, padded_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
 from faithfulness_tests.engine.scrambling import Scrambler
-from faithfulness_tests.engine.shortcuts import (
-    BFLOAT16,
-    PADDED,
-    SHARED_PREFIX,
-    keeping_casts,
-    taken,
-)
+from faithfulness_tests.engine.shortcuts import BFLOAT16, PADDED, SHARED_PREFIX, keeping_casts, taken
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import ZERO, Cut, inputs_of
-from faithfulness_tests.features.removals import Effects, Removals
+from faithfulness_tests.features.removals import Effects, Removals, without
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.sites import locating, taps
 from faithfulness_tests.sites.candidates import Candidate, candidates
@@ -258,7 +252,8 @@ class Engine:
             return None
         if self.task.remove:
             with suppress(Exception):  # it need not take the removal of everything
-                [inputs] = self._removed(Removals(cut, _nothing_kept(cut)), _nothing_kept(cut))
+                emptied = without(cut, np.arange(cut.count))
+                [inputs] = self._removed(emptied, emptied.keep)
                 values = cut.features.values(inputs)
                 if values.shape[1:] == cut.values.shape and values.isfinite().all() and not values[0].equal(cut.values):
                     return values
@@ -271,7 +266,7 @@ class Engine:
         if not self.task.remove:
             return cut.features.blanking(cut)
         try:
-            self.effects([Removals(cut, _nothing_kept(cut))], [chosen])
+            self.effects([without(cut, np.arange(cut.count))], [chosen])
         except Exception:  # as when it leaves a bag empty
             return self.split.removal
         return None
@@ -375,10 +370,6 @@ class Engine:
         for start in range(0, count, self.max_batch):
             rows = slice(start, min(start + self.max_batch, count))
             yield rows, inputs if count <= self.max_batch else of_samples(inputs, rows), rows.stop - start
-
-
-def _nothing_kept(cut: Cut) -> np.ndarray:
-    return np.zeros((1, cut.count), dtype=bool)
 
 
 def _looked_up(cache: Cache, ids: list[int], chosen: int) -> Effects:

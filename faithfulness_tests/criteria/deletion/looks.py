@@ -41,7 +41,6 @@ from faithfulness_tests.words import RANDOM
 
 EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
-PARTS = (intact_outputs, checked_shortcuts, samples_in_words, site_maps, explainer_maps, deletion_scores)
 COLUMNS_OF_A_READER = 3  # on average: criteria share most of theirs
 PASSES_PER_COST = 7  # for each held-out sample, so that a reader of a cheap map has the cost of 2
 Rule = Callable[[MapScores], list[Comparison]]
@@ -71,7 +70,7 @@ class FromTable(Measurement):
             "rule": self.rule,
             "classes": class_names_of(trial),
         }
-        for part in PARTS:
+        for part in (intact_outputs, checked_shortcuts, samples_in_words, site_maps, explainer_maps, deletion_scores):
             keyed |= part.recipe
         job = super().__call__(trial, **keyed | trial.removing)
         table = table_of(trial)

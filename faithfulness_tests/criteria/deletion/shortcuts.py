@@ -11,13 +11,7 @@ from faithfulness_tests.criteria.deletion.scoring import counts_removed
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.data.devices import Room
 from faithfulness_tests.data.folds import spread_over
-from faithfulness_tests.engine.shortcuts import (
-    PADDED,
-    SHARED_PREFIX,
-    agree,
-    is_large,
-    worth_checking,
-)
+from faithfulness_tests.engine.shortcuts import PADDED, SHARED_PREFIX, agree, is_large, worth_checking
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Removals
 from faithfulness_tests.models.trained import TrainedModel
