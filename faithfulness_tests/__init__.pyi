@@ -6,6 +6,7 @@ from .criteria.needs import Imposable as Imposable
 from .criteria.needs import Labelled as Labelled
 from .criteria.needs import Readable as Readable
 from .criteria.needs import Trainable as Trainable
+from .criteria.reasons.shares import Shares as Shares
 from .criteria.trained_models import TrainedModels as TrainedModels
 from .criteria.verdict import Verdict as Verdict
 from .explainers.given_maps import GivenMaps as GivenMaps
@@ -21,6 +22,7 @@ from .outcomes import Cause as Cause
 from .outcomes import Inaccurate as Inaccurate
 from .outcomes import Inconclusive as Inconclusive
 from .outcomes import Unfaithful as Unfaithful
+from .outcomes import WrongReasons as WrongReasons
 from .papers.colour_constancy.task import ColourConstancy as ColourConstancy
 from .papers.digits.settings import Digits as Digits
 from .statistics.records import Scores as Scores

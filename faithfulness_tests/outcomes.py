@@ -26,6 +26,10 @@ class Inaccurate(NotPassed):
     """The saliency costs accuracy."""
 
 
+class WrongReasons(NotPassed):
+    """The model, or its saliency, rests on something other than the marked evidence."""
+
+
 class Inconclusive(NotPassed):
     """The evidence allows neither a pass nor a fail. A model that only `lacks_data` doesn't hold back the others."""
 

@@ -134,12 +134,13 @@ class Thresholds(Settings):
     divergence_minimum: float = 0.15
     divergence_threshold: float | None = None  # replaces max(minimum, (floor + ceiling) / 2)
     placement_margin: float = 0.1  # the correlation that a mask needs, and by which a misplaced one must beat it
+    allowed_share: float | None = None  # of `right_reasons`; None is 0.1 beyond the evidence, and 0.02 if forbidden
     lda_margin: float = 0.1
     digit_accuracy: float = 0.9  # below it, a classifier or an LDA is too poor for `lda_digits`
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_between(0, 1, "alpha", closed=False)
+        self._require_between(0, 1, "alpha", *self._given("allowed_share"), closed=False)
         self._require_between(0, 1, "smallest_gain", "learned_margin", "divergence_minimum", "digit_accuracy")
         self._require_between(0, 1, "placement_margin")
         self._require_between(0, math.inf, "lda_margin", *self._given("accuracy_margin", "divergence_threshold"))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 ATTRIBUTION = "attribution"  # the name of an explainer's one mask
+SHOULD_USE = "should_use"
+MUST_NOT_USE = "must_not_use"
 REPLACEMENTS = ("random", "permuted", "constant")
 TWINS = {
     "twin_own": "the twin with its own masks",

@@ -15,7 +15,7 @@ LAYERS = [
     ("data",),
     ("targets", "features"),
     ("tasks",),
-    ("sites",),
+    ("sites", "annotations"),
     ("explainers",),
     ("engine",),
     ("models",),

@@ -17,7 +17,7 @@ from faithfulness_tests.problems import require_known
 
 if TYPE_CHECKING:
     from faithfulness_tests.criteria.measurement import Measurement
-    from faithfulness_tests.experiments.base_study import Explanation
+    from faithfulness_tests.experiments.base_study import BaseStudy, Explanation
 
 Test = TypeVar("Test", bound=Callable[..., None])
 
@@ -44,6 +44,8 @@ class Criterion:
     settings: Sequence[str] = ()  # those that it reads, and some other criterion doesn't
     must_decide: bool = True  # whether an inconclusive pooled test blocks the gate
     informs_unless_named: bool = False  # it blocks the gate only if the user asks for it by name
+    of_model: bool = False  # it judges each model once, and none of its saliency
+    runs_unlisted: bool = False  # wherever it applies, unless the study lists one such criterion
     counts: bool = True  # whether its pass says anything about the model
     failure: type[NotPassed] = Unfaithful
     if_learned: bool = True  # whether a model that has not learned is inconclusive, whatever the test says
@@ -81,6 +83,9 @@ class Criterion:
             needs += measurement.needs
         return sorted(needs, key=lambda need: not need.of_task)
 
+    def subjects(self, study: BaseStudy) -> list[Explanation]:
+        return list((study.models if self.of_model else study.explanations).values())
+
     def lacks(self, explanation: Explanation) -> str | None:
         return next((need.lacking for need in self.all_needs if not need.is_met(explanation)), None)
 
@@ -95,6 +100,7 @@ class Criterion:
             "rule": " ".join(rule.split()),
             "source": self.source,
             "of_faithfulness": self.counts and self.failure is Unfaithful,
+            "of_model": self.of_model,
             "published": self.published,
             "built_in": is_suites(self.test),
         }

@@ -55,3 +55,11 @@ Baseline = Need(
     "a model to compare with. Name the study's `baseline`, which is `pretrained` if the variant is", _has_baseline
 )
 Twin = Need("a twin: the same model without context, and with the same sites. Name the variant's `twin`", _has_twin)
+Annotated = Need(
+    "to be told what a model may rely on. Give the study `should_use` or `must_not_use`",
+    lambda explanation: bool(explanation.study.annotated),
+)
+Located = Need(
+    "to be told where the evidence lies. Give the study `should_use`",
+    lambda explanation: explanation.study.knows_its_evidence,
+)

@@ -3,7 +3,10 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from faithfulness_tests.statistics.intervals import GROWTHS, Interval, Undecided
+from faithfulness_tests.statistics.ratios import Ratio
 from faithfulness_tests.statistics.shares import Share
 from faithfulness_tests.statistics.units import Units
 
@@ -40,6 +43,20 @@ def remedy_for_share(share: Share, fail_alpha: float, clearly_over: float, reach
     growth = next(filter(decides, GROWTHS), GROWTHS[-1])
     measured = round(share.samples / units.share)
     return f"{_more_data(replace(units, share=1.0), growth, measured, measured)} would probably decide it"
+
+
+def remedy_for_ratio(ratio: Ratio, bound: float, unseen: float, alpha: float, units: Units) -> str:
+    """Say what would decide on which side of the bound a ratio lies, if it stayed near what it is."""
+
+    def decides(growth: float) -> bool:
+        grown = ratio.grown(growth)
+        error = math.sqrt(grown.variance)
+        return grown.high(alpha, unseen) + error < bound or grown.low(alpha) - error > bound
+
+    growth = next(filter(decides, GROWTHS), GROWTHS[-1])
+    samples = np.unique(np.concatenate(units.samples))
+    groups = np.unique(np.concatenate(units.groups))
+    return f"{_more_data(units, growth, len(samples), len(groups))} would probably decide it"
 
 
 def _more_data(units: Units, growth: float, samples: int, groups: int) -> str:

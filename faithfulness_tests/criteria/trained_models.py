@@ -15,17 +15,20 @@ from faithfulness_tests.criteria.alignment import Alignment
 from faithfulness_tests.criteria.counterfactual import Search
 from faithfulness_tests.criteria.deletion.map_scores import MapScores
 from faithfulness_tests.criteria.randomisation import Randomised
+from faithfulness_tests.criteria.reasons.shares import Shares
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.outcomes import Inconclusive
 from faithfulness_tests.problems import require_known
 from faithfulness_tests.settings import Margins, Thresholds
 from faithfulness_tests.statistics.records import (
     OWN,
+    Agreement,
     Deletion,
     Divergence,
     Erasure,
     Limits,
     Outcome,
+    Pairs,
     Placement,
     Record,
     Scores,
@@ -34,7 +37,7 @@ from faithfulness_tests.statistics.records import (
     listed,
     margins_of,
 )
-from faithfulness_tests.statistics.units import Folds
+from faithfulness_tests.statistics.units import Folds, Units
 from faithfulness_tests.targets.unlearned import more_epochs
 from faithfulness_tests.tasks.task import Task
 from faithfulness_tests.words import ATTRIBUTION
@@ -107,6 +110,7 @@ class TrainedModels:
 
     # What the suite's own criteria read.
 
+    agreements = _of_each_mask(Agreement)
     limits = _of_each_mask(Limits)
     erasures = _of_each_mask(Erasure)
     placements = _of_each_mask(Placement)
@@ -123,6 +127,11 @@ class TrainedModels:
 
     def randomised(self) -> Randomised:
         return Randomised(self.measured, self.masks, next(iter(self.deletion()), None))
+
+    def shares(self, setting: str) -> Shares | None:
+        """Return the pairs that were measured for `should_use` or `must_not_use`, if the study has that setting."""
+        pairs = Pairs(self.measured, setting)
+        return Shares(pairs, Units.of(self.measured), self.thresholds.alpha) if pairs.indices else None
 
     def alignment(self) -> Alignment:
         return Alignment(self.measured)

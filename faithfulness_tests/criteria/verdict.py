@@ -13,7 +13,7 @@ from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.intervals import Interval, interval_of
 from faithfulness_tests.statistics.records import Scores
 from faithfulness_tests.statistics.units import Units, Values
-from faithfulness_tests.words import Words
+from faithfulness_tests.words import CORRELATION, Words
 
 
 @dataclass
@@ -51,11 +51,14 @@ class Verdict:
         comparison = against_bound(theirs.name or "the control", ours, theirs, bound, self.units, self.thresholds)
         return self._kept(comparison, theirs.mask or ours.mask, decides=True)
 
-    def require_lead(self, scores: Sequence[Any], over: Sequence[Any], margin: float) -> Comparison:
-        """The scores must be higher than those of `over`: clearly, and by the margin."""
+    def require_lead(
+        self, scores: Sequence[Any], over: Sequence[Any], margin: float, *, is_share: bool = False
+    ) -> Comparison:
+        """The scores must be higher than those of `over`: clearly, and by the margin. A share has no unit."""
         ours = self._checked(scores)
         theirs = self._checked(over)
-        comparison = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, self.words)
+        words = CORRELATION if is_share else self.words
+        comparison = lead(theirs.name or "the control", ours, theirs, margin, self.units, self.thresholds, words)
         return self._kept(comparison, theirs.mask or ours.mask, decides=True)
 
     def require(self, comparison: Comparison) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from faithfulness_tests.problems import BadInput, listing
@@ -19,6 +19,11 @@ def entries(folder: Path) -> list[Path]:
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return [entry for entry in entries(folder) if entry.suffix.lower() in suffixes and not entry.is_dir()]
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    for entry in entries(folder):
+        yield from files_under(entry) if entry.is_dir() else [entry]
 
 
 def folded(text: str) -> str:

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from faithfulness_tests.data.folders import child, entries, located
+from faithfulness_tests.data.folders import child, entries, files_under, located
 from faithfulness_tests.data.labelled import Labelled, Labeller, groups_of
+from faithfulness_tests.data.marked_columns import OF_IMAGES, marked_columns
 from faithfulness_tests.data.tables import Table, not_used, read_table
 from faithfulness_tests.problems import BadInput, NotATable, listing
 
@@ -55,8 +56,9 @@ def _from_table(path: Path, table: Table, column: str, labeller: Labeller, whole
     for index, row in enumerate(table.rows):
         if credit := _credit(row):
             credits[index] = credit
-    unused_columns = table.unused(column, labeller.column_of(table), *CREDIT_COLUMNS)
-    unused_files = _others(whole, _files_under(whole), [*files, str(path)]) if whole else []
+    unused_columns = table.unused(column, labeller.column_of(table), *CREDIT_COLUMNS, *OF_IMAGES)
+    masks = [str(located(path.parent, row["mask"])) for row in table.rows if row.get("mask")] if whole else []
+    unused_files = _others(whole, files_under(whole), [*files, *masks, str(path)]) if whole else []
     return Labelled(
         title=path.name,
         sources=files,
@@ -68,22 +70,23 @@ def _from_table(path: Path, table: Table, column: str, labeller: Labeller, whole
         names=_names(files),
         credits=credits,
         caveats=not_used(unused_columns, unused_files),
+        marked_columns=marked_columns(path, table, OF_IMAGES),
     )
 
 
 def _table_of_files(path: Path) -> tuple[Table, str]:
     """Returns the table, and the name of its column of paths."""
     try:
-        return read_table(path, ["path"], ["label"]), "path"
+        return read_table(path, ["path"], ["label", *OF_IMAGES]), "path"
     except NotATable as problem:
         try:
-            return read_table(path, [FILE_NAME], ["label"]), FILE_NAME
+            return read_table(path, [FILE_NAME], ["label", *OF_IMAGES]), FILE_NAME
         except NotATable:
             raise problem from None
 
 
 def _from_folders(root: Path, labeller: Labeller) -> Labelled:
-    present = list(_files_under(root))
+    present = list(files_under(root))
     paths = [path for path in present if path.suffix.lower() in SUFFIXES]
     folders = [path.relative_to(root).parts[0] if path.parent != root else "" for path in paths]
     if not paths:
@@ -136,11 +139,6 @@ def _others(root: Path, present: Iterable[Path], used: list[str]) -> list[str]:
     known = set(map(os.path.abspath, used))
     others = [path for path in present if os.path.abspath(path) not in known and path.name != CREDITS]
     return [path.relative_to(root).as_posix() for path in others]
-
-
-def _files_under(folder: Path) -> Iterator[Path]:
-    for entry in entries(folder):
-        yield from _files_under(entry) if entry.is_dir() else [entry]
 
 
 def _names(files: list[str]) -> list[str]:

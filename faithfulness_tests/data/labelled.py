@@ -33,6 +33,7 @@ class Labelled:
     names: Sequence[str] | None = None
     credits: dict[int, str] = field(default_factory=dict)
     caveats: dict[str, str] = field(default_factory=dict)  # by their headings
+    marked_columns: dict[str, Any] = field(default_factory=dict)  # each has an annotation per sample
 
     def __len__(self) -> int:
         return len(self.sources)

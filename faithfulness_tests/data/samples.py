@@ -33,6 +33,7 @@ class Samples:
     caveats: Mapping[str, str] = field(default_factory=dict)  # the notes that a reader must see, by their headings
     classes: Sequence[str] = ()  # their names
     credits: Mapping[int, str] = field(default_factory=dict)  # by sample
+    marked_columns: Mapping[str, Any] = field(default_factory=dict)  # each has an annotation per sample
     simulated: bool = False
     recipe: Mapping[str, Any] = field(default_factory=dict)  # what a measurement reads of them beyond the fingerprint
     varies: bool = True  # whether a sample may differ each time that it is trained on

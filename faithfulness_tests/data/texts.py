@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from faithfulness_tests.data.datasets import DatasetSamples
 from faithfulness_tests.data.inputs import describe
 from faithfulness_tests.data.labelled import Labelled, Labeller, groups_of
+from faithfulness_tests.data.marked_columns import OF_TEXTS, marked_columns
 from faithfulness_tests.data.tables import not_used, read_table
 from faithfulness_tests.data.tokens import Encoded
 from faithfulness_tests.problems import BadInput
@@ -32,7 +33,7 @@ class TextSamples(DatasetSamples):
 
 def read_texts(path: Path, labeller: Labeller) -> Labelled:
     """A sample is a pair if the table has a column `text_pair`."""
-    table = read_table(path, ["text"], ["label", SECOND], has_prose=True)
+    table = read_table(path, ["text"], ["label", SECOND, *OF_TEXTS], has_prose=True)
     label_column = labeller.column_of(table)
     cells = [row.get(label_column) for row in table.rows]
     ends_in_a_sum = len(cells) > 1 and table.rows[-1]["text"].strip(" :").lower() in SUMS
@@ -55,7 +56,8 @@ def read_texts(path: Path, labeller: Labeller) -> Labelled:
         origins=table.origins,
         groups=groups_of(table),
         names=names,
-        caveats=not_used(table.unused("text", SECOND, label_column)),
+        caveats=not_used(table.unused("text", SECOND, label_column, *OF_TEXTS)),
+        marked_columns=marked_columns(path, table, OF_TEXTS),
     )
 
 

@@ -124,6 +124,15 @@ class Engine:
         """Run an intact batch in the way that this engine's removals run, and return its outputs on the CPU."""
         return self._checked_forward(each_tensor(Tensor.clone, inputs))
 
+    def outputs_for(self, samples: Iterable[Any]) -> list[Tensor]:
+        """Run inputs that were made elsewhere, each given as a batch of one. Return each one's outputs likewise."""
+        rows = room_on(self.split.device, self.split.samples.batch_size(self.split.test)).rows
+        parts = (Rows([(number, 0)], inputs) for number, inputs in enumerate(samples))
+        by_pass: dict[Pass, Tensor] = {}
+        for batch in full_batches(parts, rows):
+            by_pass.update(zip(batch.passes, self.intact_outputs(batch.inputs)[:, None], strict=True))
+        return [by_pass[one_pass] for one_pass in sorted(by_pass)]
+
     def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]:
         """Measure what each request's removals do to the class beside it. Repeats and cached removals don't run."""
         shared: Cache = {} if self.cache is None else self.cache

@@ -15,6 +15,7 @@ from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.problems import BadInput, require_distinct, require_known, require_list
 from faithfulness_tests.settings import Effort, Thresholds, Training
 from faithfulness_tests.tasks.task import Task
+from faithfulness_tests.words import MUST_NOT_USE, SHOULD_USE
 
 SITE_CRITERIA = ("wp1", "placement", "wp2", "divergence")
 RESERVED = ("constant-guess", "grey-world", "digits")
@@ -22,7 +23,10 @@ RESERVED = ("constant-guess", "grey-world", "digits")
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """An explanation is what gets a verdict: a variant's sites together, or one of its explainers."""
+    """An explanation is what gets a verdict: a variant's sites together, or one of its explainers.
+
+    Without an explainer, it also stands for the model itself.
+    """
 
     study: BaseStudy
     variant: Variant
@@ -64,6 +68,8 @@ class BaseStudy(Training, Effort, Thresholds):
     baseline: Variant | str | None = None
 
     data: Any = field(default=None, repr=False)  # a path, or a Dataset of (input, target)
+    should_use: Any = field(default=None, repr=False)  # where each sample's evidence lies
+    must_not_use: Any = field(default=None, repr=False)
     folds: Any = 4  # a number, or pairs of train and test indices
     repeats: int = 1  # trainings per fold
     seed: int = 0
@@ -88,6 +94,9 @@ class BaseStudy(Training, Effort, Thresholds):
         require_known("rule", self.rule, ("paired", "published"))
         require_list("criteria", self.criteria or ())
         require_known("removal", self.removal or self.task.features.removals[0], self.task.features.removals)
+        has_annotation = self.should_use is not None or self.must_not_use is not None
+        if has_annotation and self.task.needs_completing:
+            raise BadInput("`should_use` and `must_not_use` don't apply to a question's sources. Leave them out.")
         self._check_variants()
 
     @property
@@ -103,6 +112,28 @@ class BaseStudy(Training, Effort, Thresholds):
     @property
     def all_pretrained(self) -> bool:
         return bool(self.judged) and all(variant.pretrained for variant in self.judged.values())
+
+    @property
+    def forbidden_columns(self) -> list[str]:
+        """These are the data's own marked columns that `must_not_use` names. They don't mark the evidence then."""
+        named = self.must_not_use if isinstance(self.must_not_use, list | tuple) else [self.must_not_use]
+        texts = [name for name in named if isinstance(name, str)]
+        return [name for name in self.task.marked_columns(self.data) if name in texts]
+
+    @property
+    def knows_its_evidence(self) -> bool:
+        return self.should_use is not None or len(self.task.marked_columns(self.data)) > len(self.forbidden_columns)
+
+    @property
+    def annotated(self) -> list[str]:
+        """These are the settings that a model is held to."""
+        has_evidence = self.should_use is not None or (self.task.holds_to_its_marks and self.knows_its_evidence)
+        is_given = {SHOULD_USE: has_evidence, MUST_NOT_USE: self.must_not_use is not None}
+        return [setting for setting in is_given if is_given[setting]]
+
+    def subject(self, name: str) -> Explanation:
+        """`name` is an explanation's, or a model's."""
+        return self.explanations.get(name) or self.models[name]
 
     def variant_of(self, name: str) -> Variant:
         """`name` is an explanation's, a variant's or the baseline's."""
@@ -142,6 +173,11 @@ class BaseStudy(Training, Effort, Thresholds):
         require_distinct("variants", [explanation.name for explanation in explanations])
         return {explanation.name: explanation for explanation in explanations}
 
+    @cached_property
+    def models(self) -> dict[str, Explanation]:
+        """Some criteria judge each model itself, whatever saliency it has."""
+        return {name: Explanation(self, variant) for name, variant in self.judged.items()}
+
     def _check_variants(self) -> None:
         names = [self._resolved(variant).name for variant in require_list("variants", self.variants)]
         if self.baseline_variant and self.baseline not in self.variants and self.baseline not in names:
@@ -158,10 +194,11 @@ class BaseStudy(Training, Effort, Thresholds):
     def require_saliency(self) -> None:
         """This isn't checked on making a study, so that its sites can be listed first."""
         for variant in self.judged.values():
-            if not variant.sites and not variant.explainers:
+            if not variant.sites and not variant.explainers and not self.annotated:
                 raise BadInput(
                     f"Variant {variant.name!r} has no `sites` or `explainers` to judge. Name one, or make it the "
-                    "`baseline`. --faithfulness-sites lists the sites that it could have."
+                    "`baseline`, or give the study `should_use` or `must_not_use`. "
+                    "--faithfulness-sites lists the sites that it could have."
                 )
 
     def _resolved(self, variant: Variant | str) -> Variant:

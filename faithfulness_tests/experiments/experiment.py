@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from faithfulness_tests.annotations.annotation import Annotation
 from faithfulness_tests.data.folds import without_leaks
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.engine.engine import Memory
@@ -50,6 +51,7 @@ class Experiment:
         self.memories: dict[tuple[str, int], Memory] = {}  # by variant, and the identity of its `build`
         self.tables: dict[str, Any] = {}  # each trained model's scores, by the key of its job
         self.spot_checks: dict[str, str] = {}  # what each has found, by its key
+        self.annotations: dict[str, Annotation] = {}  # by setting
         self._met: set[tuple[str, ...]] = set()
 
     @cached_property
@@ -94,6 +96,18 @@ class Experiment:
         else:
             pairs = [(np.flatnonzero(cut != fold), np.flatnonzero(cut == fold)) for fold in range(study.folds)]
         return [self._split(fold, *pair).limited(study.samples) for fold, pair in enumerate(pairs)]
+
+    def annotation(self, setting: str) -> Annotation:
+        """The first worker checks it on all held-out samples, and the others take its digest."""
+        if setting not in self.annotations:
+            study = self.study
+            annotation = Annotation(setting, getattr(study, setting), self.splits[0], study.forbidden_columns)
+            tests = [split.test for split in self.splits]
+            if any(variant.pretrained for variant in study.judged.values()):
+                tests.append(self.whole.test)
+            annotation.key = self.once(setting, lambda: annotation.digest(np.unique(np.concatenate(tests))))
+            self.annotations[setting] = annotation
+        return self.annotations[setting]
 
     def load(self, job: Job) -> Any:
         """Return a finished job's result."""

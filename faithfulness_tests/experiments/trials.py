@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from faithfulness_tests.annotations.annotation import Annotation
 from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.task_keys import aims, customised, own_loss
@@ -147,6 +148,8 @@ def plain(value: Any) -> Any:
         held_out = value.test if value.held_out is None else value.held_out  # measuring fewer retrains nothing
         samples = {"data": value.samples.fingerprint, "samples": samples_digest(value.train, held_out)}
         return samples | {"seed": int(value.seed), "fold": value.fold, "repeat": value.repeat}
+    if isinstance(value, Annotation):
+        return [value.key, value.in_words]
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

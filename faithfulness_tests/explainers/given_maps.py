@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,15 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import as_array, as_one_batch, each_tensor
+from faithfulness_tests.data.sample_files import SampleFiles
+from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.explainers.methods import Runner, Traits
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.laying import Laid, laid_over
-from faithfulness_tests.problems import BadInput, listing
+from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
 
-SUFFIXES = (".npy", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".webp", ".jpg", ".jpeg")
 FROM_THE_FILE = "Its maps lie over the images' files, so each went through its image's own resize and crop."
 IN_COLOUR = "it is in colour, and the suite can't tell which colour is high. Save it in grey."
 
@@ -49,13 +51,7 @@ class GivenMaps:
         if callable(self.source):
             return self._digest_of_function(split)
         if isinstance(self.source, Path):
-            if not self.source.is_dir():
-                raise BadInput(f"The given maps' folder {self.source} doesn't exist.")
-            lost = [_stems(split, index)[0] for index in split.test if not self._file(split, index)]
-            if lost:
-                raise BadInput(
-                    f"{self.source} has no map for {listing(lost, 4)}. Name each like its sample, as {lost[0]}.npy."
-                )
+            _files(self.source, split.samples).require(split.test)
         elif len(self.source) != len(split.samples.groups):
             raise BadInput(f"There are {len(self.source):,} given maps, for {len(split.samples.groups):,} samples.")
         digest = hashlib.sha256()
@@ -76,12 +72,8 @@ class GivenMaps:
             return None
         return digest.hexdigest()
 
-    def _file(self, split: Split, index: int) -> Path | None:
-        files = (self.source / f"{stem}{suffix}" for stem in _stems(split, index) for suffix in SUFFIXES)
-        return next(filter(Path.is_file, files), None)
-
     def _laid(self, split: Split, cut: Cut) -> Laid:
-        file = self._file(split, cut.index) if isinstance(self.source, Path) else None
+        file = _files(self.source, split.samples).of(cut.index) if isinstance(self.source, Path) else None
         name = split.name_of(cut.index)
         try:
             given = _read(file) if file else self.source[int(cut.index)]
@@ -93,16 +85,13 @@ class GivenMaps:
         return laid_over(cut, weights.cpu().double(), f"The given map of {name}")
 
 
-def _stems(split: Split, index: int) -> list[str]:
-    """List the names that a sample's map may have. Only images have their own, and other samples go by their index."""
-    names = split.samples.names
-    if not names or split.samples.words(index) is not None:
-        return [str(index)]
-    return [names[index].removesuffix(Path(names[index]).suffix), names[index]]
+@lru_cache(maxsize=8)
+def _files(folder: Path, samples: Samples) -> SampleFiles:
+    return SampleFiles(folder, samples, "map")
 
 
 def _read(file: Path) -> np.ndarray:
-    if file.suffix == ".npy":
+    if file.suffix.lower() == ".npy":
         return np.load(file)
     from PIL import Image, ImageOps
 

@@ -1,6 +1,6 @@
 """The columns of a table's row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -91,6 +91,10 @@ class Columns(Features):
         for number, feature in enumerate(ids):
             members[feature].append(self.column_names[number] if self.column_names else f"column {number}")
         return [" / ".join(names) for names in members]
+
+    def named(self, cut: Cut, names: Collection[str]) -> np.ndarray:
+        features = cut.ids.flatten().numpy()[[name in names for name in self.column_names]]
+        return np.isin(np.arange(cut.count), features)
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         means = as_array(cut.values).reshape(-1, cut.values.shape[-1]).mean(0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -164,6 +164,14 @@ class Features:
     def names(self, cut: Cut) -> list[str]:
         """Lists each feature's name, if the features have names that other samples share."""
         return []
+
+    def named(self, cut: Cut, names: Collection[str]) -> np.ndarray:
+        """Marks the features that hold a column or word of one of those names."""
+        return np.zeros(cut.count, dtype=bool)
+
+    def parts_of(self, cut: Cut) -> list[Cut]:
+        """Returns a cut for each of the inputs that are cut."""
+        return [cut]
 
     def image(self, inputs: Any) -> Tensor | None:
         """Returns one sample, given as a batch, as [C, H, W] or [frames, C, H, W], if it can be shown so."""

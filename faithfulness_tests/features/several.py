@@ -53,7 +53,7 @@ class Several(Features):
 
     def described(self, cut: Cut) -> str:
         descriptions = []
-        for part_cut in self._cuts(cut):
+        for part_cut in self.parts_of(cut):
             part = part_cut.features
             descriptions.append(f"{part.described(part_cut)} of {part.key!r}")
         return ", and ".join(descriptions)
@@ -90,7 +90,7 @@ class Several(Features):
         """Each map ranks one input's features, and puts them before those of all other inputs."""
 
         def first(number: int, blind_map: BlindMap, cut: Cut) -> Tensor:
-            part_cuts = self._cuts(cut)
+            part_cuts = self.parts_of(cut)
             values = [np.zeros(part_cut.count) for part_cut in part_cuts]
             ranked_cut = part_cuts[number]
             weights = ranked_cut.pooled(blind_map(ranked_cut))
@@ -107,7 +107,7 @@ class Several(Features):
         """Each part's features are numbered on from those of the part before it."""
         ids_of_parts = []
         first_id = 0
-        for part_cut in self._cuts(cut):
+        for part_cut in self.parts_of(cut):
             shifted = part_cut.ids.where(part_cut.ids == KEPT, part_cut.ids + first_id)
             ids_of_parts.append(shifted.expand(part_cut.values.shape).flatten())
             first_id += part_cut.count
@@ -119,14 +119,14 @@ class Several(Features):
 
     def ranges(self, cut: Cut) -> Tensor | None:
         ranges = []
-        for part_cut in self._cuts(cut):
+        for part_cut in self.parts_of(cut):
             values = part_cut.values
             stated = part_cut.features.ranges(part_cut)
             ranges.append((values.max() - values.min() if stated is None else stated).expand(values.shape).flatten())
         return torch.cat(ranges)
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
-        part_cuts = self._cuts(cut)
+        part_cuts = self.parts_of(cut)
         ends = np.cumsum([part_cut.count for part_cut in part_cuts])
         inputs = repeated(cut.inputs, len(keep))
         for part_cut, part_keep in zip(part_cuts, np.split(keep, ends[:-1], axis=1), strict=True):
@@ -141,7 +141,7 @@ class Several(Features):
             return super().per_place(cut, weights)
         in_order = not isinstance(weights, Mapping) and len(weights) == len(self.parts)
         weights_of_parts = []
-        for number, part_cut in enumerate(self._cuts(cut)):
+        for number, part_cut in enumerate(self.parts_of(cut)):
             part = part_cut.features
             given = weights[number] if in_order else part.among(weights)
             if given is None:
@@ -164,7 +164,7 @@ class Several(Features):
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         """Only one part can lie over the picture."""
-        part_cuts = self._cuts(cut)
+        part_cuts = self.parts_of(cut)
         views: list[View] = []
         for part_cut, part_weights in zip(part_cuts, self._split(part_cuts, weights.flatten()), strict=True):
             part = part_cut.features
@@ -173,7 +173,7 @@ class Several(Features):
                 views.append(view | {"input": str(part.key), "apart": is_second})
         return views
 
-    def _cuts(self, cut: Cut) -> list[Cut]:
+    def parts_of(self, cut: Cut) -> list[Cut]:
         return [replace(cut, features=part) for part in self.parts]
 
     def _split(self, part_cuts: list[Cut], flat: Tensor) -> list[Tensor]:

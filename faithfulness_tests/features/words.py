@@ -1,7 +1,7 @@
 """The whole words or the sentences of a text, or of a pair of texts."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, cast
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from faithfulness_tests.data.inputs import each_tensor, repeated
 from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.data.texts import SECOND, TextSamples
-from faithfulness_tests.data.tokens import Encoded, sentence_starts
+from faithfulness_tests.data.tokens import WORD, Encoded, sentence_starts
 from faithfulness_tests.features.features import BlindMap, Cut, View
 from faithfulness_tests.features.items import Items
 from faithfulness_tests.problems import BadInput
@@ -35,7 +35,7 @@ class Words(Items):
         super().__init__()
 
     def described(self, cut: Cut) -> str:
-        units = self.units[: len(_encoded(cut).texts)]
+        units = self.units[: len(encoded_of(cut).texts)]
         if len(set(units)) == 1:
             return f"{units[0]}s, of both texts" if len(units) > 1 else f"{units[0]}s"
         named = list(zip(("first", "second"), units, strict=True))
@@ -62,8 +62,8 @@ class Words(Items):
     def ids(self, cut: Cut) -> Tensor:
         if cut.index is None:  # tokens that aren't a text of the data have no words
             return super().ids(cut)
-        feature_of_word = np.append(_of_words(cut), KEPT)  # KEPT reads the last
-        return torch.from_numpy(feature_of_word[_encoded(cut).word_of_token])
+        feature_of_word = np.append(features_of_words(cut), KEPT)  # KEPT reads the last
+        return torch.from_numpy(feature_of_word[encoded_of(cut).word_of_token])
 
     def blank(self, cut: Cut, how: str) -> Tensor | None:
         mask = cast(TextSamples, cut.samples).mask_token
@@ -90,14 +90,25 @@ class Words(Items):
     def names(self, cut: Cut) -> list[str]:
         if "sentence" in self.units:
             return []
-        words_and_features = zip(_encoded(cut).words, _of_words(cut), strict=True)
+        words_and_features = zip(encoded_of(cut).words, features_of_words(cut), strict=True)
         return [word.strip().casefold() for word, feature in words_and_features if feature != KEPT]
+
+    def named(self, cut: Cut, names: Collection[str]) -> np.ndarray:
+        """A name may be of several words, in any case."""
+        words = [word.strip().casefold() for word in encoded_of(cut).words]
+        is_named = np.zeros(len(words), dtype=bool)
+        for name in names:
+            wanted = WORD.findall(name.casefold())
+            for start in range(len(words)):
+                if words[start : start + len(wanted)] == wanted:
+                    is_named[start : start + len(wanted)] = True
+        return np.isin(np.arange(cut.count), features_of_words(cut)[is_named])
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         """Each word has its feature's weight."""
         feature_weights = np.append(cut.pooled(weights, flat_as_zero=False), 0.0)  # KEPT reads the last
-        word_weights = feature_weights[_of_words(cut)]
-        words_in_first_text = sum(side == 0 for side, _ in _encoded(cut).starts)
+        word_weights = feature_weights[features_of_words(cut)]
+        words_in_first_text = sum(side == 0 for side, _ in encoded_of(cut).starts)
         return [{"form": "words", "values": word_weights, "second": words_in_first_text}]
 
 
@@ -128,13 +139,13 @@ def _only(kept: Tensor, tokens: Tensor) -> Tensor:
     return tokens[:, kept]
 
 
-def _encoded(cut: Cut) -> Encoded:
+def encoded_of(cut: Cut) -> Encoded:
     return cast(TextSamples, cut.samples).encoded(cut.index)
 
 
-def _of_words(cut: Cut) -> np.ndarray:
+def features_of_words(cut: Cut) -> np.ndarray:
     """Returns each word's feature, or KEPT."""
-    encoded = _encoded(cut)
+    encoded = encoded_of(cut)
     units = cast(Words, cut.features).units
     numbers: dict[tuple[int, int], int] = {}
     features = np.full(len(encoded.words), KEPT)
@@ -147,13 +158,13 @@ def _of_words(cut: Cut) -> np.ndarray:
 
 def _summed(cut: Cut, of_words: Any) -> np.ndarray:
     """Adds up a number per word into one per feature."""
-    features = _of_words(cut)
+    features = features_of_words(cut)
     in_a_feature = features != KEPT
     return np.bincount(features[in_a_feature], np.array(of_words, dtype=float)[in_a_feature])
 
 
 def _length(cut: Cut) -> Tensor:
-    return cut.spread(_summed(cut, [len(word.strip()) for word in _encoded(cut).words]))
+    return cut.spread(_summed(cut, [len(word.strip()) for word in encoded_of(cut).words]))
 
 
 def _rarity(cut: Cut) -> Tensor:
@@ -168,7 +179,7 @@ def _rarity(cut: Cut) -> Tensor:
 
 def _shared(cut: Cut) -> Tensor:
     """Weighs the words that both texts share. A word counts by its length, so that "the" counts for little."""
-    encoded = _encoded(cut)
+    encoded = encoded_of(cut)
     words = [(side, word.strip().casefold()) for (side, _), word in zip(encoded.starts, encoded.words, strict=True)]
     known = set(words)
     lengths = []

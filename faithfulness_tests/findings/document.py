@@ -47,6 +47,7 @@ def assemble(
         "losses": losses,
         "left_out": _left_out(study, measurements, names) if measurements else [],
         "right_answers": _right_answers(study, measurements) if measurements else [],
+        "deciding_places": _deciding_places(measurements) if measurements else [],
         "published_rule": _published_rule(study, errors, findings, measurements) if measurements else None,
         "accepted": accepted,
         "run": run,
@@ -201,6 +202,18 @@ def _right_answers(study: Row, measurements: Measurements) -> list[Row]:
             known_marks += [mark for mark in fold.get("is_right", ()) if not np.isnan(mark)]
         if known_marks:
             rows.append({"variant": name, "samples": int(sum(known_marks)), "of": len(known_marks)})
+    return rows
+
+
+def _deciding_places(measurements: Measurements) -> list[Row]:
+    """Give a row for each model that was searched. `fault` says why a search failed."""
+    rows = []
+    for model, outcome in measurements.illustrations.get("searches", {}).items():
+        arrays = measurements.stored(outcome.get("key"))
+        described = json.loads(str(arrays.get("described", "[]")))
+        places = [{key: place[key] for key in ("name", "place", "share", "low", "pairs")} for place in described]
+        fault = outcome.get("fault", str(arrays.get("skipped", "")))
+        rows.append({"model": model, "places": places, "fault": FOLDERS.sub("…/", fault) or None})
     return rows
 
 

@@ -65,10 +65,19 @@ def ordered(criteria: set[str]) -> list[str]:
 
 def verdict_grid(document: Document, beside: bool = False) -> Grid:
     """Make the grid with a row for each variant or explainer, and a column for each criterion."""
-    names = part_of(document, beside)["explanations"]
+    return _grid(document, part_of(document, beside)["explanations"], of_model=False)
+
+
+def model_grid(document: Document) -> Grid:
+    """Make the grid of the criteria that judge each model itself."""
+    return _grid(document, list(document["study"]["variants"]), of_model=True)
+
+
+def _grid(document: Document, names: list[str], of_model: bool) -> Grid:
+    claims = document["study"]["claims"]
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in (*document["findings"], *document["missing"]):
-        if row["variant"] in names and row["criterion"]:
+        if row["variant"] in names and row["criterion"] and claims[row["criterion"]]["of_model"] == of_model:
             groups.setdefault((row["variant"], row["criterion"]), []).append(row)
     rows = [name for name in names if any(variant == name for variant, _ in groups)]
     columns = ordered({criterion for _, criterion in groups})
@@ -91,11 +100,16 @@ def standings(document: Document) -> dict[str, list[str]]:
             groups[of_sites(status)].append(name)
         else:
             groups["unjudged"].append(name)
-        main_criteria = OF_EXPLAINERS if name in explainers else LEADING
-        further = [criterion for criterion in grid.columns if criterion not in main_criteria or criterion not in ours]
-        if any(grid.status(name, criterion) == "fail" for criterion in further):
+        if any(grid.status(name, criterion) == "fail" for criterion in further_criteria(document, name)):
             groups["further"].append(name)
     return {kind: names for kind, names in groups.items() if names}
+
+
+def further_criteria(document: Document, name: str) -> list[str]:
+    """List the criteria that don't name an explanation. Where it lies says nothing of whether it is faithful."""
+    naming = LEADING if name in document["study"]["variants"] else OF_EXPLAINERS
+    apart = (*naming, "agreement")
+    return [criterion for criterion in ordered(set(document["study"]["claims"])) if criterion not in apart]
 
 
 def one_attention(document: Document) -> dict[str, str]:

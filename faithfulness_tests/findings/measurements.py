@@ -24,7 +24,7 @@ class Measurements:
         self, store: Store, entries: Iterable[tuple[str, int, int, str, str]], illustrations: dict[str, Any] | None
     ) -> None:
         self.store = store
-        self.illustrations = illustrations or {"picks": {}, "keys": {}, "faults": []}
+        self.illustrations: dict[str, Any] = {"picks": {}, "keys": {}, "faults": [], **(illustrations or {})}
         self._arrays = cache(store.read_arrays)
         self._entries: dict[str, list[tuple[int, int, str, str]]] = {}
         for variant, fold, repeat, what, key in entries:
@@ -38,6 +38,9 @@ class Measurements:
 
     def of(self, variant: str, what: str) -> list[Arrays]:
         return [arrays for _, _, name, arrays in self.each(variant) if name == what]
+
+    def stored(self, key: str | None) -> Arrays:
+        return (self._arrays(key) if key else None) or {}
 
     def illustrating(self, explanation: str, kind: str) -> list[Arrays]:
         keys = self.illustrations["keys"].get(explanation, {}).get(kind, ())

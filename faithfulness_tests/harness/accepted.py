@@ -141,7 +141,7 @@ def review(entries: list[dict[str, Any]], findings: list[Finding], study: Mappin
             return "needed" if all(finding["accepted"] for finding in blocking) else "exceeded"
         if pooled:
             return "now passes" if pooled == ["pass"] else "not needed"
-        known = variant in (*study["explanations"], *study["beside"]["explanations"])
+        known = variant in (*study["variants"], *study["explanations"], *study["beside"]["explanations"])
         may_run = criterion in study["criteria"] or criterion not in CRITERIA  # a user's file may not be collected
         return "not run" if group or (known and may_run) else "matches nothing"
 

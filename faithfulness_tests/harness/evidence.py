@@ -108,7 +108,7 @@ class Evidence:
         return self._pooled[spec.name, variant]
 
     def is_one_model(self, case: Case) -> bool:
-        variant = self.study.explanations[case.variant].variant
+        variant = self.study.subject(case.variant).variant
         return variant.weights is not None and is_one_checkpoint(self.experiments[0], variant)
 
     def _models(self, spec: Criterion, case: Case) -> TrainedModels:

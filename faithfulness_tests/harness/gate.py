@@ -33,7 +33,7 @@ def conclude(
     finding |= asdict(judgement, dict_factory=_without_cause)
     finding |= {"blocks": failure is not None, "accepted": excuse, "counts": spec.counts}
     finding |= {"only_informs": why_it_informs == UNNAMED}
-    finding |= study.explanations[case.variant].names
+    finding |= study.subject(case.variant).names
     finding |= {"advice": _advice(spec.name, judgement)}
     # One JSON string: a NumPy value in user_properties can make xdist lose the test.
     item.user_properties += [

@@ -119,6 +119,8 @@ def _with_options(study: Study, options: Options) -> Study:
         number = getattr(options, name)
         if number is not None:
             changes[name] = int(number) if number.isdecimal() else number
+    changes |= {name: list(getattr(options, name)) or None for name in ("should_use", "must_not_use")}
+    changes["allowed_share"] = options.allowed_share and float(options.allowed_share)
     if study is QUICK and not options.data and not options.accepted:
         changes["accepted"] = BUILT_IN_ACCEPTED
     if "lda_digits" in (options.criterion or study.criteria or ()) and not study.digits:

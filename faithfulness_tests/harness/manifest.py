@@ -20,6 +20,7 @@ from faithfulness_tests.harness.loading import BUILT_IN_ACCEPTED
 from faithfulness_tests.harness.published import Published
 from faithfulness_tests.harness.selection import Selection, case_of, spec_of
 from faithfulness_tests.models.variant import Variant
+from faithfulness_tests.problems import listing
 from faithfulness_tests.study import Study
 
 NOT_SETTINGS = ("name", "task", "variants", "criteria", "baseline", "digits", "accepted")
@@ -56,7 +57,7 @@ def describe_run(
         "sources": sources,
         "members": members,
         "tests": {
-            nodeid: {"criterion": spec and spec.name, "fold": case.fold} | study.explanations[case.variant].names
+            nodeid: {"criterion": spec and spec.name, "fold": case.fold} | study.subject(case.variant).names
             for nodeid, (spec, case) in tests.items()
         },
         "partial": bool(selection.options.variant) or not expected <= selected,
@@ -92,7 +93,7 @@ def _study(
     study = cast(Study, evidence.study)
     beside = _part(study, study.parts[1] if study.digits else None)
     specs = list(dict.fromkeys(spec for spec, _ in tests if spec))
-    chosen = [study.explanations[case.variant] for _, case in tests]
+    chosen = [study.subject(case.variant) for _, case in tests]
     explainers = {explanation.name: explanation.explainer for explanation in chosen if explanation.explainer}
     libraries = {explainer.traits.library for explainer in explainers.values() if explainer.traits.library}
     variants = {name: _variant(study, variant) | _origin(main, variant) for name, variant in study.judged.items()}
@@ -228,6 +229,8 @@ def _settings(study: Study) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if hasattr(value, "item") and not hasattr(value, "__len__"):
         value = value.item()
+    if isinstance(value, list | tuple) and value and all(isinstance(entry, str) for entry in value):
+        return listing(map(_plain, value))
     if isinstance(value, str | Path):
         return Path(value).name
     if isinstance(value, float) and math.isnan(value):  # a margin that follows from the outputs

@@ -30,6 +30,11 @@ class Options:
     label: str | None = _option("NAME", "for that model, if it gives several labels: the one to explain")
     explainer: tuple[str, ...] = _option("NAME", "only this explainer, or 'all'; repeatable", ())
     data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")
+    should_use: tuple[str, ...] = _option(
+        "MARKS", "the evidence: a folder of masks, a column or a word; repeatable", ()
+    )
+    must_not_use: tuple[str, ...] = _option("MARKS", "what may play no part, given likewise; repeatable", ())
+    allowed_share: str | None = _option("X", "how much a model may rely on anything else (default: 0.1, and 0.02)")
     variant: tuple[str, ...] = _option("NAME", "only this variant; repeatable", ())
     criterion: tuple[str, ...] = _option("NAME", "this criterion, or 'all', instead of the study's; repeatable", ())
     samples: str | None = _option("N", "at most so many held-out samples per trained model")
@@ -88,8 +93,10 @@ def read(config: pytest.Config) -> Options:
                 f"--faithfulness-{option.name.replace('_', '-')} is empty. Give it a value, or leave it out."
             )
     options = Options(**{option.name: value(config, option.name, config.option) for option in fields(Options)})
-    if options.max_drop is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", options.max_drop):
-        raise BadInput(f"--faithfulness-max-drop is {options.max_drop!r}. Give a number such as 0.1.")
+    for name in ("max_drop", "allowed_share"):
+        number = getattr(options, name)
+        if number is not None and not re.fullmatch(r"\d*\.?\d+(e-?\d+)?", number):
+            raise BadInput(f"--faithfulness-{name.replace('_', '-')} is {number!r}. Give a number such as 0.1.")
     if options.max_drop is not None and not options.compare:
         raise BadInput("--faithfulness-max-drop needs --faithfulness-compare=FILE: the findings.json to fall from.")
     overrides_ini = config.option.faithfulness_model and not config.option.faithfulness_study
@@ -111,7 +118,10 @@ def value(config: pytest.Config, name: str, arguments: Namespace) -> Any:
         given = config.getini(key)
         if config.inipath:
             base = config.inipath.parent
-    given = given or option.default
+    default: Any = option.default
+    given = given or default
     if given is not None and option.metadata["metavar"] in PATHS:
         return base / Path(str(given)).expanduser()
+    if option.metadata["metavar"] == "MARKS" and base != config.invocation_params.dir:
+        return tuple(str(base / entry) if (base / entry).exists() else entry for entry in given)
     return tuple(given) if isinstance(given, list) else given

@@ -114,7 +114,7 @@ def _measured(
     criteria: dict[str, dict[Criterion, None]] = {}  # The inner dict is an ordered set.
     for spec, case in tests:
         is_measured = all(map(evidence.scheduler.stored, evidence.own_jobs(spec, case)))
-        if is_measured and evidence.experiments.of(case.variant) is experiment:
+        if is_measured and not spec.of_model and evidence.experiments.of(case.variant) is experiment:
             trainings = experiment.trainings(case.variant, case.fold)
             folds.setdefault(case.variant, set()).update(fold for fold, _ in trainings)
             criteria.setdefault(case.variant, {})[spec] = None

@@ -24,7 +24,7 @@ LIBRARIES = {name: distribution for name, distribution in FRAMEWORKS.items() if 
 LIBRARIES |= {name: name for name in ("statsmodels", "tokenizers", "sentencex", "av")}
 LIBRARIES |= {"pytorch_grad_cam": "grad-cam"}
 DECIDING = ["study", "model", "label", "explainer", "data", "variant", "criterion", "samples", "seed"]
-DECIDING += ["encoder_weights", "accepted"]
+DECIDING += ["should_use", "must_not_use", "allowed_share", "encoder_weights", "accepted"]
 
 
 def provenance(config: pytest.Config) -> dict[str, Any]:

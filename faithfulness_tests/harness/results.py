@@ -10,7 +10,7 @@ from faithfulness_tests.findings.document import pooled
 from faithfulness_tests.findings.explainer_scores import SAMPLE_COLUMNS, sample_rows
 from faithfulness_tests.findings.score_changes import falls, in_words
 from faithfulness_tests.harness.controller import Controller
-from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful
+from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful, WrongReasons
 from faithfulness_tests.report.next_steps import blocking
 
 if TYPE_CHECKING:
@@ -89,6 +89,8 @@ class Results:
             raise Inconclusive(message)
         if failed_criteria == {"accuracy"}:
             raise Inaccurate(message)
+        if failed_criteria & {"right_reasons", "agreement"}:
+            raise WrongReasons(message)
         raise Unfaithful(message)
 
     def show(self) -> None:

@@ -122,13 +122,15 @@ def _pickled(given: object, folder: Path) -> str:
 def _as_arguments(name: str, value: Any) -> list[str]:
     require_known("option", name, [option.name for option in fields(Options) if option.name not in ONLY_FOR_PYTEST])
     flag = f"--faithfulness-{name.replace('_', '-')}"
+    entries = value if isinstance(value, list | tuple) else [value]
+    are_texts = all(isinstance(entry, str | PathLike | None) for entry in entries)
+    if name in ("should_use", "must_not_use") and not are_texts:
+        raise BadInput(f"`run({name}=)` takes a path or names. Give masks as the study's `{name}`.")
     if value is None or isinstance(value, bool):
         return [flag] if value else []
     if name == "data" and not isinstance(value, str | PathLike):
         raise BadInput("`run(data=)` takes a path. Give a Dataset as the study's `data`.")
-    if isinstance(value, list | tuple):
-        return [f"{flag}={item}" for item in value]
-    return [f"{flag}={value}"]
+    return [f"{flag}={entry}" for entry in entries]
 
 
 @contextmanager

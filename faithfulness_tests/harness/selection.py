@@ -57,6 +57,7 @@ class Selection:
         self.known = dict(built_in())  # and the user's own, as they are collected
         self.prerequisites: set[str] = set()
         self.chosen = _chosen(study, options)
+        self.chosen_models = _chosen_models(study, options, self.chosen)
         # Naming a criterion's marker or its file asks for it too.
         self.markers = config.getoption("markexpr").replace("(", " ").replace(")", " ").split()
         self.files = [_module_name(argument) for argument in config.args]
@@ -73,7 +74,7 @@ class Selection:
                     cases += [Case(explanation.name, fold, repeat) for fold, repeat in trainings]
             return cases
         self._admit(spec)
-        for explanation in self.chosen:
+        for explanation in self._chosen_for(spec):
             is_wanted = spec.name in self.prerequisites or self._is_asked(spec, explanation)
             if is_wanted and not lacks(spec, explanation):
                 cases += _cases(explanation)
@@ -101,7 +102,7 @@ class Selection:
         has_our_tests = any(map(case_of, items))
         for name, notes in self.not_applying().items():
             spec = self.known[name]
-            if any(not lacks(spec, explanation) for explanation in self.study.explanations.values()):
+            if any(not lacks(spec, explanation) for explanation in spec.subjects(self.study)):
                 continue
             is_listed = name in (self.listed or ())
             if is_listed or (self._is_named(spec) and not has_our_tests):
@@ -112,14 +113,14 @@ class Selection:
         listed = self.listed or ()
         notes: dict[str, list[str]] = {}
         for name, spec in self.known.items():
-            applies = [explanation for explanation in self.study.explanations.values() if not lacks(spec, explanation)]
+            applies = [explanation for explanation in spec.subjects(self.study) if not lacks(spec, explanation)]
             only_by_all = "all" in listed and name not in listed and not self._is_named(spec)
             if any(need.of_task for need in spec.all_needs) and (applies or only_by_all):
                 continue  # it is about another task
             if self.only_informs(spec):
                 continue  # nobody will miss it
             reasons: dict[str, list[str]] = {}
-            for explanation in self.chosen:
+            for explanation in self._chosen_for(spec):
                 if explanation.study is not self.study or not self._is_asked(spec, explanation):
                     continue
                 lacking = lacks(spec, explanation)
@@ -136,7 +137,7 @@ class Selection:
         """Return all the tests that the study itself asks for, and those that the command asks for beside them."""
         tests: set[tuple[str, Case]] = set()
         for name, spec in self.known.items():
-            for explanation in self.study.explanations.values():
+            for explanation in spec.subjects(self.study):
                 if lacks(spec, explanation):
                     continue
                 if self._is_asked(spec, explanation) or self._lists(self.study.criteria, spec, explanation):
@@ -170,6 +171,9 @@ class Selection:
             independent = [name for name, criterion in built_in().items() if not criterion.after]
             require_known("criterion to come after", spec.after, independent)
 
+    def _chosen_for(self, spec: Criterion) -> list[Explanation]:
+        return self.chosen_models if spec.of_model else self.chosen
+
     def _is_asked(self, spec: Criterion, explanation: Explanation) -> bool:
         return self._is_named(spec) or self._lists(self.listed, spec, explanation)
 
@@ -179,6 +183,10 @@ class Selection:
     def _lists(self, listed: Sequence[str] | None, spec: Criterion, explanation: Explanation) -> bool:
         if not is_suites(spec.test) and listed is not self.options.criterion:
             return True  # collecting it asks for it, unless the command lists others
+        if spec.runs_unlisted and listed is not self.options.criterion and not lacks(spec, explanation):
+            lists_one = any(self.known[name].runs_unlisted for name in listed or () if name in self.known)
+            if not lists_one:
+                return True  # or an annotation would be ignored in silence
         if listed is None:
             return spec.name in explanation.default_criteria
         return bool({spec.name, "all"} & set(listed))
@@ -187,7 +195,7 @@ class Selection:
 def _chosen(study: BaseStudy, options: Options) -> list[Explanation]:
     """Return the explanations that the options for variants and explainers leave, in the study's order."""
     # An explanation is chosen by its own name, or with the rest of its variant or of its part of the study.
-    groups: dict[str, list[Explanation]] = {}
+    groups: dict[str, list[Explanation]] = {name: [] for name in study.models}
     for name, explanation in study.explanations.items():
         part = explanation.study.task.part
         wider_name = f"{part}s" if part else explanation.variant.name
@@ -204,6 +212,12 @@ def _chosen(study: BaseStudy, options: Options) -> list[Explanation]:
             require_known("explainer", name, explainer_names)
         chosen = [explanation for explanation in chosen if explanation.names["explainer"] in options.explainer]
     return [explanation for explanation in study.explanations.values() if explanation in chosen]
+
+
+def _chosen_models(study: BaseStudy, options: Options, chosen: list[Explanation]) -> list[Explanation]:
+    """A model is chosen with any of its saliency. Choosing an explainer doesn't excuse another model."""
+    names = {*options.variant, *(explanation.variant.name for explanation in chosen if explanation.study is study)}
+    return [model for name, model in study.models.items() if name in names or not options.variant]
 
 
 def _module_name(argument: str) -> str:

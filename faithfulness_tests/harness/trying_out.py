@@ -50,7 +50,7 @@ def _of_measurements(pending: list[Job], experiment: Experiment, scheduler: Sche
     raised: dict[str, str] = {}  # by explanation
     tried: set[tuple[str, object]] = set()
     for job in pending:
-        explanation = experiment.study.explanations.get(job.variant)
+        explanation = (experiment.study.models | experiment.study.explanations).get(job.variant)
         kind = job.variant, (job.what, *sorted(job.recipe))
         if job.kind != MEASUREMENT or kind in tried or job.variant in raised or not explanation:
             continue
@@ -70,7 +70,7 @@ def _lost_jobs(pending: list[Job], experiment: Experiment, raised: dict[str, str
     """Give an explanation's error to all its measurements, and to any training that is left with nothing to serve."""
     lost = {job.key: raised[job.variant] for job in pending if job.kind == MEASUREMENT and job.variant in raised}
     asked = {job.variant for job in pending if job.kind == MEASUREMENT and job.what != "errors"}
-    explanations = experiment.study.explanations
+    explanations = experiment.study.models | experiment.study.explanations
     for job in pending:
         if not job.trains:
             continue

@@ -27,6 +27,7 @@ from faithfulness_tests.harness.picks import illustrate
 from faithfulness_tests.harness.planning import check_outputs, plan
 from faithfulness_tests.harness.progress import Progress
 from faithfulness_tests.harness.provenance import loaded_libraries
+from faithfulness_tests.harness.reasons import search_and_show
 from faithfulness_tests.harness.run_state import RUN_STATE
 from faithfulness_tests.harness.scheduler import Scheduler
 from faithfulness_tests.harness.selection import Selection, built_in, case_of, spec_of
@@ -45,7 +46,7 @@ class Worker:
         self.number = int(worker_id[2:])
         self.progress = Progress(self.run_state)
         self.jobs: list[Job] = []
-        self.illustrated: list[tuple[Criterion, Case]] = []
+        self.reported: list[tuple[Criterion, Case]] = []
         self.problem: BadInput | None = None
         self.run_state.write("collected", True)
         try:
@@ -155,8 +156,11 @@ class Worker:
             if self.cluster:
                 self.cluster.train(self.jobs, self.scheduler, self.experiments)
             self.scheduler.drain(self.jobs)
-            if self.illustrated:
-                self.run_state.write("illustrations", illustrate(self.evidence, self.illustrated))
+            if self.reported:
+                has_page = not self.options.no_page
+                pictures = illustrate(self.evidence, self.reported) if has_page else {}
+                remarks = search_and_show(self.evidence, self.reported, has_page)
+                self.run_state.write("illustrations", pictures | remarks)
             self.progress.end()
             self.run_state.write(f"libraries-{self.number}", loaded_libraries())
         return (yield)
@@ -205,7 +209,7 @@ class Worker:
             if notice := self.run_state.once("estimate", lambda: estimate(self.experiment, workers)):
                 self.progress.say(notice)
         if intent.writes_report(self.config.option):
-            self.illustrated = [] if self.options.no_page else tests
+            self.reported = tests
             manifest = describe_run(self.evidence, self.selection, items, self.accepted)
             self.run_state.write("manifest", manifest | {"accepted_changes": self.accepted_changes})
 

@@ -34,7 +34,7 @@ BySample = dict[int, np.ndarray]  # a number per feature
 Panel = dict[str, Any]  # a control's has the `control` and `mask` that its comparisons have
 
 
-def _what_is_shown(trial: Trial) -> dict[str, Any]:
+def what_is_shown(trial: Trial) -> dict[str, Any]:
     task = trial.study.task
     samples = trial.split.samples
     shown = trial.split.test.tolist()
@@ -43,7 +43,7 @@ def _what_is_shown(trial: Trial) -> dict[str, Any]:
     return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
 
-@measurement("examples", 5, cost=0.2, given=_what_is_shown)
+@measurement("examples", 5, cost=0.2, given=what_is_shown)
 def examples(
     model: TrainedModel,
     indices: np.ndarray,

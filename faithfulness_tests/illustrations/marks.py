@@ -24,8 +24,6 @@ CLUSTERS = 6
 EXEMPLARS = 6
 THUMBNAIL = 12
 MOST_WORDS = 12
-SUPERLATIVES = ("lightest", "reddest", "yellowest", "most contrasty", "most detailed")
-ORDINALS = ("", "second ", "third ", "fourth ", "fifth ", "sixth ")
 
 
 def _first_looks(trial: Trial) -> dict[str, Any]:
@@ -42,7 +40,7 @@ def _first_looks(trial: Trial) -> dict[str, Any]:
     return {"pieces": pieces, "picture": trial.study.task.picture}
 
 
-@measurement("marks", 4, cost=0.2, given=_first_looks)
+@measurement("marks", 5, cost=0.2, given=_first_looks)
 def marks(model: TrainedModel, pieces: list[Arrays]) -> dict[str, Any]:
     """`described` is JSON. It names the array that has some patches of each cluster."""
     result: dict[str, Any] = {}
@@ -116,7 +114,6 @@ def _clusters(patches: np.ndarray, chosen: np.ndarray) -> tuple[list[dict[str, A
     cluster_count = min(CLUSTERS, len(np.unique(looks, axis=0)))
     kmeans = KMeans(cluster_count, n_init=1, random_state=0).fit(looks)
     distances = kmeans.transform(looks)
-    names = _names(kmeans.cluster_centers_)
     salient_counts = np.bincount(kmeans.labels_[chosen], minlength=kmeans.n_clusters)
     rows: list[dict[str, Any]] = []
     exemplars: list[np.ndarray] = []
@@ -124,32 +121,5 @@ def _clusters(patches: np.ndarray, chosen: np.ndarray) -> tuple[list[dict[str, A
         members = np.flatnonzero(kmeans.labels_ == cluster)
         typical = members[np.lexsort((distances[members, cluster], ~chosen[members]))]  # the salient ones first
         exemplars.append(np.concatenate(patches[np.resize(typical, EXEMPLARS)], axis=1))
-        shares = {"salient": float(chosen[members].sum() / chosen.sum()), "all": len(members) / len(patches)}
-        rows.append({"name": names[cluster]} | shares)
+        rows.append({"salient": float(chosen[members].sum() / chosen.sum()), "all": len(members) / len(patches)})
     return rows, np.stack(exemplars)
-
-
-def _names(centres: np.ndarray) -> list[str]:
-    """Clusters that the plain words don't tell apart are ranked by what they differ in most."""
-    names = [_in_words(*centre[:4]) for centre in centres]
-    for name in {name for name in names if names.count(name) > 1}:
-        alike = np.flatnonzero(np.equal(names, name))
-        quality = int(np.ptp(centres[alike], axis=0).argmax())
-        ranked = alike[np.argsort(-centres[alike, quality], kind="stable")]
-        for place, cluster in enumerate(ranked):
-            names[cluster] += f" (the {ORDINALS[place]}{SUPERLATIVES[quality]} of these)"
-    return names
-
-
-def _in_words(lightness: float, redness: float, yellowness: float, contrast: float) -> str:
-    hues = {"reddish": redness, "greenish": -redness, "yellowish": yellowness, "bluish": -yellowness}
-    hue = max(hues, key=lambda name: hues[name])
-    if lightness < 35:
-        shade = "dark"
-    elif lightness > 65:
-        shade = "light"
-    else:
-        shade = "mid"
-    colour = hue if hues[hue] > 10 else "greyish"
-    texture = "plain" if contrast < 20 else "contrasty"
-    return f"{shade}, {colour}, {texture}"

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from faithfulness_tests.criteria.standings import FAITHFUL, OF_EXPLAINERS, STANDINGS, UNDECIDED, Standing, weaker
+from faithfulness_tests.criteria.standings import FAITHFUL, STANDINGS, UNDECIDED, Standing, weaker
 from faithfulness_tests.findings.document import Document, Row, pooled, sources, why_not_recommended
-from faithfulness_tests.findings.grid import LEADING, one_attention, standings
+from faithfulness_tests.findings.grid import further_criteria, model_grid, one_attention, standings, verdict_grid
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
 
@@ -38,6 +38,8 @@ def findings_in_words(document: Document) -> list[Row]:
 
 def headline(document: Document) -> str:
     rows = [row for row in findings_in_words(document) if row["counts"]]
+    if model_grid(document).rows and not verdict_grid(document).rows:
+        return ""
     if not rows:
         return "The tests' verdicts are below." if document["complete"] else overview.NO_VERDICT
     counts: Counter[str] = Counter()
@@ -64,12 +66,13 @@ def judged(document: Document) -> str:
         return ""
     explainers = list(dict.fromkeys(row["explainer"] for row in rows if row["explainer"]))
     saliencies = []
-    if any(not row["explainer"] for row in rows):
+    of_models = model_grid(document).columns
+    if any(not row["explainer"] and row["criterion"] not in of_models for row in rows):
         saliencies.append("the masks")
     if explainers:
         saliencies.append(f"the maps of {listing(explainers, 12)}")
     models = listing(dict.fromkeys(row["model"] for row in rows), 12)
-    return f"For {models}: {', and '.join(saliencies)}."
+    return f"For {models}: {', and '.join(saliencies)}." if saliencies else f"{models}."
 
 
 def to_use(document: Document) -> str:
@@ -129,14 +132,9 @@ def _with_its_reason(document: Document, name: str, kind: str) -> Standing:
     """A fail names what failed. Where no comparison did, its own reason says why."""
     standing = STANDINGS[kind]
     if kind == "further":
-        named = LEADING if name in document["study"]["variants"] else OF_EXPLAINERS
-        claims = document["study"]["claims"]
-        failed = [row["criterion"] for row in pooled(document) if row["variant"] == name and row["verdict"] == "fail"]
-        further = [
-            overview.heading(document, criterion)
-            for criterion in failed
-            if criterion not in named or not claims[criterion]["built_in"]
-        ]
+        grid = verdict_grid(document)
+        failed = [criterion for criterion in further_criteria(document, name) if grid.status(name, criterion) == "fail"]
+        further = [overview.heading(document, criterion) for criterion in failed]
         return replace(standing, meaning=f"It fails further tests in the table: {listing(further)}.")
     if not standing.fails:
         return standing

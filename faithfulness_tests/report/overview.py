@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from faithfulness_tests.criteria.standings import STANDINGS
 from faithfulness_tests.findings.document import Document, Row, pooled, sources
-from faithfulness_tests.findings.grid import Grid, standings, verdict_grid
+from faithfulness_tests.findings.grid import Grid, model_grid, standings, verdict_grid
 from faithfulness_tests.findings.score_changes import in_words
 from faithfulness_tests.outcomes import ADVICE, Cause
 from faithfulness_tests.problems import listing
@@ -35,6 +35,8 @@ def conclusion(document: Document) -> str:
     if not document["complete"] and not pooled(document):
         return NO_VERDICT
     groups = standings(document)
+    if not groups and model_grid(document).rows:
+        return ""
     sentences = []
     if not groups or "unjudged" in groups:
         findings = pooled(document) or document["findings"]
@@ -136,6 +138,9 @@ def caveats(document: Document) -> list[tuple[str, str]]:
         notes.append(("Near chance", near_chance[0]))
     remarks = {row["variant"]: row["details"]["remark"] for row in pooled(document) if "remark" in row["details"]}
     notes += remarks.items()
+    for row in document["deciding_places"]:
+        if row["fault"]:
+            notes.append(("Not searched", f"One place may decide for {row['model']}. {row['fault']}"))
     notes += by_class.untested(document)
     if study["explained"] and study["explained"].get("doubt"):
         notes.append(("No deletion", study["explained"]["doubt"]))

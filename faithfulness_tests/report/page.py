@@ -15,12 +15,12 @@ from markupsafe import Markup
 
 from faithfulness_tests.findings.document import FOLDERS, Document, part_of, sources
 from faithfulness_tests.findings.explainer_scores import SAMPLE_COLUMNS, sample_rows
-from faithfulness_tests.findings.grid import SYMBOLS, ordered, verdict_grid
+from faithfulness_tests.findings.grid import SYMBOLS, model_grid, ordered, verdict_grid
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.findings.score_changes import in_words
-from faithfulness_tests.report import cards, introduction, overview, recommendation, verdict_tables
-from faithfulness_tests.report.agreement import agreement_blocks
+from faithfulness_tests.report import cards, introduction, overview, reasons, recommendation, verdict_tables
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
+from faithfulness_tests.report.criteria_compared import agreement_blocks
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
 from faithfulness_tests.report.figures import FIGURES, gain_figures
 from faithfulness_tests.report.references import references
@@ -54,10 +54,15 @@ def render(document: Document, measurements: Measurements, template: str = "page
 
     page = _environment(document).get_template(template)
     return page.render(
+        leads=reasons.leads(document),
+        models=model_grid(document),
+        shares=reasons.shares_table(document),
+        pairs=reasons.shown_pairs(context),
+        agreements=reasons.agreement_in_words(document),
         headline=introduction.headline(document),
         judged=introduction.judged(document),
         findings=introduction.findings_in_words(document),
-        advice=" ".join(advice for advice, *_ in rankings) or introduction.to_use(document),
+        advice=" ".join(advice for advice, *_ in rankings) or (introduction.to_use(document) if cells else ""),
         limits=introduction.limits(document),
         about_data=main_task.about_data(context) if main_task else "",
         explained=overview.explained(document),
@@ -89,7 +94,7 @@ def _chapters(context: Context, main_task: ModuleType | None) -> dict[str, tuple
     """Return the title and blocks of each chapter that has something to show."""
     possible = {
         "changes": ("Changes since the earlier run", _change_blocks(context.document)),
-        "agreement": ("Where the criteria agree", agreement_blocks(context)),
+        "compared": ("Where the criteria agree", agreement_blocks(context)),
         "errors": ("Errors", error_blocks(context)),
     }
     if main_task:

@@ -14,6 +14,10 @@ WORKS = {
     "visualizations.",
     "Blücher": "Blücher, Vielhaben and Strodthoff, 2024. Decoupling pixel flipping and occlusion strategy for "
     "consistent XAI benchmarks.",
+    "Ross,": "Ross, Hughes and Doshi-Velez, 2017. Right for the right reasons: training differentiable models by "
+    "constraining their explanations.",
+    "Kohlbrenner": "Kohlbrenner, Bauer, Nakajima, Binder, Samek and Lapuschkin, 2020. Towards best practice in "
+    "explaining neural network decisions with LRP.",
     "Shrikumar": "Shrikumar, Greenside, Shcherbina and Kundaje, 2016. Not just a black box: learning important "
     "features through propagating activation differences.",
 }

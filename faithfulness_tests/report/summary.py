@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from faithfulness_tests.findings.changes import model_errors, overall
 from faithfulness_tests.findings.document import Document
-from faithfulness_tests.findings.grid import Cell, Grid, verdict_grid
+from faithfulness_tests.findings.grid import Cell, Grid, model_grid, verdict_grid
 from faithfulness_tests.findings.score_changes import in_words
 from faithfulness_tests.problems import listing
-from faithfulness_tests.report import by_class, overview, recommendation
+from faithfulness_tests.report import by_class, overview, reasons, recommendation
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
 from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.words import Words
@@ -19,7 +19,10 @@ MOST_LISTED = 40
 def terminal_lines(document: Document, command: Sequence[str], accepted_file: str | None) -> list[str]:
     """`command` and `accepted_file` are as typed. The document's own have lost their folders."""
     opening = [overview.setting(document), *overview.without_verdict(document), overview.explained(document)]
-    lines = [one_line(text) for text in opening if text]
+    lines = []
+    for lead in reasons.leads(document):
+        lines += [one_line(str(lead)), ""]
+    lines += [one_line(text) for text in opening if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
     for advice, about, columns, rows in recommendation.tables(document):
@@ -29,7 +32,8 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     if class_rows := by_class.rows(document):
         escaped = [list(map(one_line, row)) for row in class_rows]
         lines += ["", one_line(by_class.about(document)), *aligned([list(by_class.COLUMNS), *escaped])]
-    lines += ["", one_line(overview.conclusion(document))]
+    closing = [overview.conclusion(document), *reasons.agreement_in_words(document)]
+    lines += ["", *(one_line(text) for text in closing if text)]
     for heading, text in overview.caveats(document):
         star = " (*)" if heading == "Accepted" else ""
         lines.append(one_line(f"{heading}{star}: {text}"))
@@ -45,11 +49,13 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
 def markdown_summary(document: Document) -> str:
     opening = [
         overview.conclusion(document),
+        *reasons.agreement_in_words(document),
         *overview.without_verdict(document),
         overview.setting(document),
         overview.explained(document),
     ]
     blocks = ["## Saliency faithfulness"]
+    blocks += [f"**{markdown(lead.heading)}** {markdown(lead.text)}" for lead in reasons.leads(document)]
     blocks += [markdown(text) for text in opening if text]
     blocks += [f"> **{heading}:** {markdown(text)}" for heading, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
@@ -77,11 +83,11 @@ def markdown_summary(document: Document) -> str:
 
 
 def _blocking_reasons(document: Document) -> list[str]:
-    reasons = []
+    lines = []
     for (variant, criterion), row in blocking(document).items():
         fold = "" if row["fold"] is None else f"Fold {row['fold']}: "
-        reasons.append(f"{variant} {criterion}: {fold}{row['reason']}")
-    return reasons
+        lines.append(f"{variant} {criterion}: {fold}{row['reason']}")
+    return lines
 
 
 def _markdown_table(header: Sequence[str], rows: list[list[str]]) -> str:
@@ -145,8 +151,9 @@ def _error_table(document: Document, escape: Callable[[str], str]) -> list[list[
 
 
 def _grids(document: Document) -> list[tuple[str, Grid]]:
+    models = [("model", part) for part in model_grid(document).parts()]
     variants = [("variant", part) for part in verdict_grid(document).parts()]
-    return variants + list(overview.grids_beside(document).items())
+    return models + variants + list(overview.grids_beside(document).items())
 
 
 def _rows(corner: str, grid: Grid, show: Callable[[Cell], str], escape: Callable[[str], str]) -> list[list[str]]:

@@ -34,7 +34,7 @@ def viewer(context: Context) -> Row:
     names = [name for name in names if measurements.illustrating(name, "examples")]
     deciding = {name: _deciding(document, name) for name in names}
     twins = one_attention(document)
-    inputs = [measurements.illustrations, deciding, twins]
+    inputs = [measurements.illustrations["picks"], keys, deciding, twins]
     return remembered(measurements.store, inputs, lambda: _draw(context, names, deciding, twins))
 
 
@@ -50,7 +50,7 @@ def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]
         roles = {control: role for role, control in enumerate(titles)}
         first_role = _first_role(roles, deciding[name])
         for row, arrays in examples:
-            sample = samples.setdefault(row["index"], _sample(row, arrays))
+            sample = samples.setdefault(row["index"], drawn_sample(row, arrays))
             ranks = [rank for rank, index in picks.items() if index == row["index"]]
             panels: dict[str | int, Row] = {"own": row["own"]}
             for panel in row["controls"]:
@@ -58,10 +58,10 @@ def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]
             first_seen = [role for role in panels if ranks and role in ("own", first_role)]
             for role, panel in panels.items():
                 place = {"explanation": number, "name": name, "role": role, "ranks": ranks, "seen": role in first_seen}
-                sample["panels"].append(place | _panel(panel, row, arrays, whole=False))
+                sample["panels"].append(place | drawn_panel(panel, row, arrays, whole=False))
             if row["index"] == next(iter(picks.values())):
-                whole = [{"name": name} | _panel(panels[role], row, arrays, whole=True) for role in first_seen]
-                typical.append(_sample(row, arrays) | {"panels": whole})
+                whole = [{"name": name} | drawn_panel(panels[role], row, arrays, whole=True) for role in first_seen]
+                typical.append(drawn_sample(row, arrays) | {"panels": whole})
         choices = {
             "picks": picks,
             "controls": list(titles.values()),
@@ -118,7 +118,7 @@ def _described(context: Context, name: str, kind: str) -> Iterator[tuple[Row, Ar
             yield row, arrays
 
 
-def _sample(row: Row, arrays: Arrays) -> Row:
+def drawn_sample(row: Row, arrays: Arrays) -> Row:
     """Describe a sample's input. Its `drawings` are the signals and rows that its maps lie over."""
     pictures = arrays.get(row["pictures"], NO_PICTURES)
     views = row["own"]["maps"]
@@ -140,7 +140,7 @@ def _sample(row: Row, arrays: Arrays) -> Row:
     return plain | {"frames": frames, "length": length, "are_slices": bool(slices), "shape": shape, "panels": []}
 
 
-def _panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
+def drawn_panel(panel: Row, row: Row, arrays: Arrays, whole: bool) -> Row:
     maps = [_map(view, arrays, arrays.get(row["pictures"], NO_PICTURES), whole) for view in panel["maps"]]
     texts = {key: panel[key] for key in ("title", "results", "captions", "about")}
     return {"maps": maps, "is_control": "control" in panel} | texts
@@ -216,7 +216,8 @@ def _conclusion(described: Row) -> str:
     if top["salient"] < FAVOURED * top["all"]:
         return f"It clearly favours none of these {described['form']}."
     shares = f"{top['salient']:.0%} of the salient {described['form']}, and {top['all']:.0%} of all"
-    return f"It most favours “{top['name']}”: {shares}."
+    favoured = f"“{top['name']}”" if "name" in top else f"those in row {described['rows'].index(top) + 1}"
+    return f"It most favours {favoured}: {shares}."
 
 
 def _spread(frames: int) -> list[int]:

@@ -197,5 +197,31 @@ class Counted(Record):
     is_idle: Scores  # whether removal changes nothing at all
 
 
+class Pairs(Record):
+    """It holds a row for each pair of samples. A share is one field's sum, over that of `difference`."""
+
+    NUMBERS = ("difference", "survives", "carried", "moved", "left", "is_altered", "is_told_apart")
+
+    indices: Scores  # [pairs, 2], as is `groups`
+    groups: Scores
+    marks: Scores  # in words
+    difference: Scores  # between the two outputs
+    survives: Scores  # with the evidence hidden
+    carried: Scores  # by all but the evidence
+    moved: Scores  # by the forbidden part
+    left: Scores
+    is_altered: Scores
+    is_told_apart: Scores
+
+
+class Agreement(Record):
+    """It holds shares of a map's positive weight, or NaN for a sample that has no map or no marked evidence."""
+
+    on_evidence: Scores
+    on_anothers: Scores  # on where another sample has its evidence
+    area: Scores  # what a flat map would put there
+    best: Scores  # what the best map could
+
+
 def _name(field: str, of: str) -> str:
     return f"{field}/{of}" if of else field

@@ -60,6 +60,12 @@ class Label(OfOneClass):
     def distance(self, outputs: Tensor, intact: Tensor) -> Tensor:
         return (self._own(outputs).sigmoid() - self._own(intact).sigmoid()).abs()
 
+    def compared(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return precise(self._own(outputs)).sigmoid()
+
+    def tells_apart(self, first: Tensor, second: Tensor) -> bool:
+        return bool(self.applies(first) != self.applies(second))
+
     def label(self, given: Any, classes: Sequence[str]) -> Any:
         names = [given] if isinstance(given, str) else given
         if isinstance(names, list | tuple | set) and all(isinstance(name, str) for name in names):

@@ -70,6 +70,12 @@ class PredictedClass(OfLogits):
         """The distance is the total variation between the two sets of probabilities."""
         return (self.logits(outputs).softmax(1) - self.logits(intact).softmax(1)).abs().sum(1) / 2
 
+    def compared(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return precise(self.logits(outputs)).softmax(1)
+
+    def tells_apart(self, first: Tensor, second: Tensor) -> bool:
+        return bool(self.chosen(first) != self.chosen(second))
+
     def label(self, given: Any, classes: Sequence[str]) -> Any:
         if isinstance(given, str) and classes:
             [index], _ = class_indices([given], ["it"], classes)

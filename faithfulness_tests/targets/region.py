@@ -91,6 +91,12 @@ class Region(OfOneClass):
         size = torch.maximum(shares, intact_shares).sum(1).clamp_min(1)
         return difference / size
 
+    def compared(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return self._shares(precise(outputs))
+
+    def tells_apart(self, first: Tensor, second: Tensor) -> bool:
+        return not self.outline(first).equal(self.outline(second))
+
     def label(self, given: Any, classes: Any) -> Any:
         return np.array(given) if hasattr(given, "getbands") else given
 

@@ -107,6 +107,14 @@ class Target:
     def distances(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
         return as_array(self.distance(precise(outputs), precise(intact)))
 
+    def compared(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        """Returns the numbers by which two samples' outputs are compared: probabilities, where they are such."""
+        return self.scores(outputs, intact) if self.is_selective else outputs
+
+    def tells_apart(self, first: Tensor, second: Tensor) -> bool:
+        """Tells whether two outputs, each as a batch, give different answers and not one more or less surely."""
+        return True
+
     # Outputs against labels
 
     def label(self, given: Any, classes: Sequence[str]) -> Any:

@@ -58,14 +58,18 @@ class Classification(Task):
         data = self.dataset(data)
         return bool(data.labels) if isinstance(data, Labelled) else super().has_targets(data)
 
+    def marked_columns(self, data: Any) -> Sequence[str]:
+        data = self.dataset(data)
+        return list(data.marked_columns) if isinstance(data, Labelled) else []
+
     def open(self, source: Source) -> Samples:
         data = self.dataset(source.data)
         if not isinstance(data, Labelled):
             return super().open(source)
         groups = data.groups if self.groups is None else self.groups
         samples = open_dataset(Reader(data, self.prepare, data.origins), groups, None, source)
-        known = {name: getattr(data, name) for name in ("title", "names", "classes", "credits", "labels", "caveats")}
-        return replace(samples, **known)
+        known = ("title", "names", "classes", "credits", "labels", "caveats", "marked_columns")
+        return replace(samples, **{name: getattr(data, name) for name in known})
 
 
 class ImageClassification(Classification):

@@ -50,6 +50,7 @@ class Task:
     most_deleted: int | None = None  # samples per fold
     twin_masks: Sequence[str] = ()  # those that its own twin has, for a variant that names none
     follows_its_paper = False  # whose methods start from black, and whose LRP has only the ε rule
+    holds_to_its_marks = True  # whether the evidence that its data marks is all that a model may rely on
     needs_completing = False  # whether a model adds to each sample, as it does an answer
     caches: Sequence[str] = ()  # the attributes that only follow from others, and so are in no key
     why_untrainable = "The data has no labels, so nothing can be trained. Give it a `label` column."  # if it has none
@@ -146,6 +147,10 @@ class Task:
             return data[0][1] is not None
         except Exception:
             return True
+
+    def marked_columns(self, data: Any) -> Sequence[str]:
+        """Names the data's own columns that say where each sample's evidence lies."""
+        return []
 
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         if target is not None:

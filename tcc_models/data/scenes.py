@@ -32,7 +32,17 @@ def render_scenes(seed: int, count: int = SEQUENCES) -> Catalogue:
     return Catalogue("rendered scenes", clips, [note], simulated=True)
 
 
+def card_in(seed: int, index: int) -> np.ndarray:
+    """Mark the cells of one scene's grey card: bool [frames, GRID, GRID]."""
+    return np.stack([card for _, card in _scene([seed, index, 1], np.ones(3))])
+
+
 def _frames(entropy: list[int], light: np.ndarray) -> Iterator[np.ndarray]:
+    return (frame for frame, _ in _scene(entropy, light))
+
+
+def _scene(entropy: list[int], light: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each frame, and the cells of its card."""
     rng = np.random.default_rng(entropy)
     tint = _colour(rng, 0.2)
     passing = rng.random(FRAMES) < PASSING_CHANCE
@@ -45,14 +55,16 @@ def _frames(entropy: list[int], light: np.ndarray) -> Iterator[np.ndarray]:
         surfaces = rng.uniform(0.15, 0.6, (GRID, GRID, 1)) * tint * _colour(rng, 0.25, (GRID, GRID))
         brightness = rng.uniform(0.7, 0.9)
         card_at, decoy_at = _places(rng)
+        is_card = np.zeros((GRID, GRID), dtype=bool)
         if card[frame]:
+            is_card[_square(card_at, 2)] = True
             # The border takes the clutter's tint: a neutral black would give the light away.
             surfaces[_square(card_at - 1, 4)] *= 0.1
-            surfaces[_square(card_at, 2)] = brightness
+            surfaces[is_card] = brightness
         surfaces[_square(decoy_at, 2)] = brightness * tint * _colour(rng, 0.15)
         cells = exposure * surfaces * (passing_light if passing[frame] else light)
         pixels = cells.repeat(CELL, axis=0).repeat(CELL, axis=1)
-        yield np.clip(pixels * (1 + NOISE * rng.standard_normal(pixels.shape)), 0, 1)
+        yield np.clip(pixels * (1 + NOISE * rng.standard_normal(pixels.shape)), 0, 1), is_card
 
 
 def _light(rng: np.random.Generator) -> np.ndarray:

@@ -5,8 +5,8 @@ import pytest
 from faithfulness_tests.findings.grid import called, verdict_grid
 from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.harness.selection import built_in
-from faithfulness_tests.report.agreement import agreement_blocks
 from faithfulness_tests.report.blocks import Context, Table
+from faithfulness_tests.report.criteria_compared import agreement_blocks
 from faithfulness_tests.report.figures import FIGURES
 from faithfulness_tests.report.introduction import findings_in_words, headline
 from faithfulness_tests.report.overview import conclusion

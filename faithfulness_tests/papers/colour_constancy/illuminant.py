@@ -50,6 +50,9 @@ class Illuminant(Target):
     def distances(self, outputs: Tensor, intact: Tensor) -> np.ndarray:
         return angular_error(as_array(outputs), as_array(intact))
 
+    def compared(self, outputs: Tensor, intact: Tensor) -> Tensor:
+        return self.differentiated(outputs, intact)
+
     def trivial_guess(self, split: Fold, output: Tensor) -> Tensor | None:
         return torch.from_numpy(as_array(split.samples.targets(split.known)).mean(0))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from faithfulness_tests.data.datasets import Reader, open_dataset
 from faithfulness_tests.data.folds import cut_folds
-from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.data.inputs import as_array, describe, resized
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.data.tables import NOT_USED
 from faithfulness_tests.papers.colour_constancy import data
@@ -17,8 +17,10 @@ from faithfulness_tests.papers.colour_constancy.settings import ColourStudy
 from faithfulness_tests.problems import BadInput
 from tcc_models.augmentation import augment
 from tcc_models.data.groups import linked_groups
+from tcc_models.data.scenes import card_in
 from tcc_models.data.sequences import WHITE, Sequences
 
+GREY_CARD = "grey card"
 PIXELS_PER_BATCH = 2**18  # when measuring: 64 quick sequences, or one at the paper scale
 
 
@@ -54,6 +56,18 @@ class SequenceSamples(Samples):
         return {"frames": [int(self.sizes.min()), int(self.sizes.max())]}
 
 
+@dataclass(frozen=True)
+class GreyCards:
+    """It gives each rendered scene's card, as a mask over its frames."""
+
+    seed: int
+    side: int
+
+    def __getitem__(self, index: int) -> Tensor:
+        cells = torch.from_numpy(card_in(self.seed, index)).float()
+        return resized(cells, (self.side, self.side)) > 0
+
+
 def open_path(source: Source) -> SequenceSamples:
     study = cast(ColourStudy, source.settings)
     key = data.prepare(study, source.store, source.progress)
@@ -63,6 +77,7 @@ def open_path(source: Source) -> SequenceSamples:
         **{name: getattr(sequences, name) for name in shared},
         sizes=sequences.lengths,
         caveats=dict(note.split(": ", 1) for note in sequences.notes if note.startswith(NOT_USED)),
+        marked_columns={GREY_CARD: GreyCards(study.seed, study.frame_size)} if study.data is None else {},
         varies=study.augment,
         sequences=sequences,
         augmented=study.augment,

@@ -16,7 +16,12 @@ from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.papers.colour_constancy.context import context_shift
 from faithfulness_tests.papers.colour_constancy.illuminant import Illuminant
 from faithfulness_tests.papers.colour_constancy.patch_twin import DEFAULT_GRID, PatchTwin
-from faithfulness_tests.papers.colour_constancy.samples import SequenceSamples, open_path, open_sequence_dataset
+from faithfulness_tests.papers.colour_constancy.samples import (
+    GREY_CARD,
+    SequenceSamples,
+    open_path,
+    open_sequence_dataset,
+)
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.recipes import Recipe
 from faithfulness_tests.targets.target import Target
@@ -38,6 +43,7 @@ class ColourConstancy(Task):
     chapters = "faithfulness_tests.papers.colour_constancy.chapters"
     offers = ("warm and cool light",)
     twin_masks = ("spatial", "temporal")
+    holds_to_its_marks = False  # the rest of a scene is lit too, so it is no shortcut
     context_shift = staticmethod(context_shift)
 
     def __init__(self, *, target: Target | None = None, features: Any = None) -> None:
@@ -55,6 +61,9 @@ class ColourConstancy(Task):
 
     def has_targets(self, data: Any) -> bool:
         return True
+
+    def marked_columns(self, data: Any) -> Sequence[str]:
+        return [GREY_CARD] if data is None else []
 
     def training_recipe(self, recipe: Recipe, samples: Samples) -> Recipe:
         augmented = isinstance(samples, SequenceSamples) and samples.augmented

@@ -65,7 +65,7 @@ def _pair_tables(grid: Grid, headings: dict[str, str], prefix: str, subject: str
         cells = [tallies.get((first, second), "") for first in earlier]
         rows.append([headings[second], *cells])
     caption = f"Of the {subject}s on which two criteria both gave a pass or a fail, how many got the same from both"
-    yield Table(f"{prefix}agreement", caption, ["Criterion", *(headings[name] for name in earlier)], rows)
+    yield Table(f"{prefix}compared", caption, ["Criterion", *(headings[name] for name in earlier)], rows)
     if disagreements:
         caption = f"The {subject}s on which two criteria disagree"
         yield Table(f"{prefix}disagreements", caption, ["Criterion", "And", "Disagree on"], disagreements, folded=True)

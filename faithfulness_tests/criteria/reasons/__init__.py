@@ -1,0 +1,1 @@
+"""Whether a model is right for the right reasons."""
