@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from faithfulness_tests.problems import BadInput, require_known
 
@@ -124,6 +124,8 @@ class Margins:
 @dataclass(frozen=True, kw_only=True)
 class Thresholds(Settings):
     """Holds every number that a verdict depends on. None is in a store key, so changing one retrains nothing."""
+
+    _keyed_if_set: ClassVar[tuple[str, ...]] = ("allowed_share",)
 
     alpha: float = 0.05  # intervals are two-sided at 1 − alpha, and p-values are compared with it
     smallest_gain: float = 0.05  # δ, as a share of the control's mean error

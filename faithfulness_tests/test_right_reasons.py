@@ -29,59 +29,30 @@ def test_right_reasons(trained_models: TrainedModels, verdict: Verdict) -> None:
     evidence = trained_models.shares("should_use")
     forbidden = trained_models.shares("must_not_use")
     noun = verdict.words.sample
-    findings: Worded = {}
+    beyond: Worded = {}
+    within: Worded = {}
     doubts: list[str] = []
     if evidence and evidence.told_apart < FEWEST_PAIRS:
         doubts.append(_too_alike(evidence, noun))
     elif evidence:
-        findings |= _beyond_the_evidence(evidence, allowed or ALLOWED_BEYOND_THE_EVIDENCE, noun)
+        beyond = _beyond_the_evidence(evidence, allowed or ALLOWED_BEYOND_THE_EVIDENCE, noun)
     if forbidden and forbidden.told_apart < FEWEST_PAIRS:
         doubts.append(_too_alike(forbidden, noun))
     elif forbidden and forbidden.altered < FEWEST_PAIRS:
         doubts.append(f"Only {forbidden.altered} pair(s) of {noun}s differ in {forbidden.marks}. Add others.")
     elif forbidden:
-        findings |= _on_the_forbidden(forbidden, allowed or ALLOWED_ON_THE_FORBIDDEN, noun)
+        within = _on_the_forbidden(forbidden, allowed or ALLOWED_ON_THE_FORBIDDEN, noun)
 
+    findings = beyond | within
     for comparison in findings:
         verdict.require(comparison)
     if findings:
         verdict.details["share"] = max(findings, key=lambda row: row.candidate_mean / row.control_mean).candidate_mean
         verdict.details["shares"] = {row.control: Shares.described(row) for row in findings}
-    _conclude(findings, doubts, evidence, trained_models, verdict)
 
-
-def _beyond_the_evidence(shares: Shares, allowed: float, noun: str) -> Worded:
-    evidence = shares.marks
-    hidden = shares.at_most(allowed, "survives", "the evidence hidden")
-    findings = {hidden: f"With {evidence} hidden, the model still tells the {noun}s apart {_percent(hidden)} as well."}
-    if shares.has("carried"):
-        exchanged = shares.at_most(allowed, "carried", "all else exchanged")
-        findings[exchanged] = (
-            f"When two {noun}s exchange all but {evidence}, {_percent(exchanged)} of the difference between the "
-            "model's answers changes sides."
-        )
-    return findings
-
-
-def _on_the_forbidden(shares: Shares, allowed: float, noun: str) -> Worded:
-    moved = shares.at_most(allowed, "moved", "the forbidden exchanged")
-    sentence = (
-        f"When two {noun}s exchange {shares.marks}, the model's answer moves by {_percent(moved)} of the usual "
-        "difference between two answers."
-    )
-    return {moved: sentence}
-
-
-def _conclude(
-    findings: Worded, doubts: list[str], evidence: Shares | None, trained_models: TrainedModels, verdict: Verdict
-) -> None:
-    """A model that relies on something else fails, even if it has learned nothing else."""
-    failures = [row for row in findings if row.verdict == "fail"]
-    beyond = [row for row in failures if row.control != "the forbidden exchanged"]
-    sentences = [f"{findings[beyond[0]]} It relies on something else."] if beyond else []
-    sentences += [f"{findings[row]} It uses what it must not." for row in failures if row not in beyond]
-    if sentences:
-        raise WrongReasons(" ".join(sentences))
+    failures = _failure(beyond, "It relies on something else.") + _failure(within, "It uses what it must not.")
+    if failures:  # even if the model has learned nothing else
+        raise WrongReasons(" ".join(failures))
     if unlearned := trained_models.why_unlearned():
         raise unlearned
     if doubts:
@@ -93,12 +64,38 @@ def _conclude(
         )
     for row, sentence in findings.items():
         if row.verdict == "inconclusive":
-            doubt = f"{sentence} That isn't clearly under or over the {row.control_mean:.0%} allowed: {row.reason}."
+            doubt = f"{sentence} That may be under or over the {100 * row.control_mean:g}% allowed: {row.reason}."
             raise Inconclusive(doubt, cause=Cause.TOO_LITTLE_DATA, lacks_data=True)
-    conclusions = ["It relies on the evidence."] if evidence else []
-    if trained_models.shares("must_not_use"):
-        conclusions.append("It doesn't use what is forbidden, though it may use something that goes with it.")
-    verdict.passed = " ".join([*findings.values(), *conclusions])
+    verdict.passed = " ".join(findings.values())
+    if forbidden:
+        verdict.passed += " It may still use something that goes with what is forbidden."
+
+
+def _beyond_the_evidence(shares: Shares, allowed: float, noun: str) -> Worded:
+    evidence = shares.marks
+    hidden = shares.at_most(allowed, "survives")
+    findings = {hidden: f"With {evidence} hidden, the model still tells the {noun}s apart {_percent(hidden)} as well."}
+    if shares.has("carried"):
+        exchanged = shares.at_most(allowed, "carried")
+        findings[exchanged] = (
+            f"When two {noun}s exchange all but {evidence}, {_percent(exchanged)} of the difference between the "
+            "model's answers changes sides."
+        )
+    return findings
+
+
+def _on_the_forbidden(shares: Shares, allowed: float, noun: str) -> Worded:
+    moved = shares.at_most(allowed, "moved")
+    sentence = (
+        f"When two {noun}s exchange {shares.marks}, the model's answer moves by {_percent(moved)} of the usual "
+        "difference between two answers."
+    )
+    return {moved: sentence}
+
+
+def _failure(findings: Worded, conclusion: str) -> list[str]:
+    sentences = [sentence for row, sentence in findings.items() if row.verdict == "fail"]
+    return [sentences[0], conclusion] if sentences else []
 
 
 def _too_alike(shares: Shares, noun: str) -> str:

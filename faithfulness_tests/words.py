@@ -8,6 +8,7 @@ from typing import Any
 ATTRIBUTION = "attribution"  # the name of an explainer's one mask
 SHOULD_USE = "should_use"
 MUST_NOT_USE = "must_not_use"
+FORBIDDEN_EXCHANGED = "the forbidden exchanged"  # a comparison of `right_reasons`
 REPLACEMENTS = ("random", "permuted", "constant")
 TWINS = {
     "twin_own": "the twin with its own masks",

@@ -119,6 +119,15 @@ def test_the_tutorial_and_the_ranking_that_continues_it(tmp_path):
     assert (status, "deeplift" in output) == (0, True), output
 
 
+@pytest.mark.slow
+def test_the_second_tutorial_catches_the_model_that_cheats(tmp_path):
+    both, careful, penguins = follow(PAGES[ROOT / "docs/cheating.md"], tmp_path)
+    assert (both[0], "“hasty” relies on something" in both[1], "“careful” is right" in both[1]) == (1, True, True), both
+    assert "Faithful by deletion, model randomisation and class sensitivity: hasty/occlusion" in both[1]
+    assert (careful[0], "1 passed" in careful[1]) == (0, True), careful[1]
+    assert (penguins[0], "“with island” relies" in penguins[1], "“without” keeps off" in penguins[1]) == (1, True, True)
+
+
 # Those that train or download for minutes are only checked and planned. Other tests run the same studies.
 OPENINGS = dict.fromkeys(["advice", "ci", "criteria", "method", "published", "questions", "variants"], True)
 OPENINGS |= dict.fromkeys(["data", "paper-scale", "recipes", "reference", "store", "tasks"], False)
@@ -137,7 +146,7 @@ def test_a_page_opens_with_an_example_that_runs_as_printed(tmp_path, page):
     assert (status, "of 116 models" in output) == (0, False), output
 
 
-@pytest.mark.parametrize("page", [page.stem for page in PAGES if page.stem not in ("README", "tutorial")])
+@pytest.mark.parametrize("page", [page.stem for page in PAGES if page.stem not in ("README", "tutorial", "cheating")])
 def test_a_page_opens_with_what_the_reader_can_do_and_an_example(page):
     opening = PAGES[ROOT / f"docs/{page}.md"].partition("\n## ")[0]
     assert (opening.split("\n\n")[1].startswith("You can"), "```" in opening) == (True, True)

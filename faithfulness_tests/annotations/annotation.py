@@ -91,7 +91,8 @@ class Annotation:
     def in_words(self) -> str:
         """A verdict speaks so of what is marked."""
         if 0 < len(self.names) <= MOST_NAMED:
-            return " and ".join(f"“{name}”" for name in self.names)
+            *others, last = (f"“{name}”" for name in self.names)
+            return f"{', '.join(others)} and {last}" if others else last
         if self.source is None and not self.split.task.holds_to_its_marks:
             return f"the {' and '.join(self.own)}"
         return "the marked evidence" if self.setting == SHOULD_USE else "the forbidden part"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from faithfulness_tests.data.folds import index_pairs
 from faithfulness_tests.explainers.explainer import Explainer
@@ -62,6 +62,8 @@ class Explanation:
 @dataclass(frozen=True, kw_only=True)
 class BaseStudy(Training, Effort, Thresholds):
     """This is a study of any task. Users write `Study`, which adds the papers' settings and defaults."""
+
+    _keyed_if_set: ClassVar[tuple[str, ...]] = (*Thresholds._keyed_if_set, SHOULD_USE, MUST_NOT_USE)
 
     task: Task
     variants: Sequence[Variant | str]
@@ -173,7 +175,7 @@ class BaseStudy(Training, Effort, Thresholds):
         require_distinct("variants", [explanation.name for explanation in explanations])
         return {explanation.name: explanation for explanation in explanations}
 
-    @cached_property
+    @property
     def models(self) -> dict[str, Explanation]:
         """Some criteria judge each model itself, whatever saliency it has."""
         return {name: Explanation(self, variant) for name, variant in self.judged.items()}

@@ -22,7 +22,7 @@ from faithfulness_tests.words import ATTRIBUTION, SHOULD_USE
 
 INTACT = "As it is"
 HIDDEN = "With the evidence hidden"
-TRANSPLANTED = "Its evidence, with all else of the other"
+TRANSPLANTED = "With all else exchanged"
 
 
 @measurement("pairs", 1, cost=0.2, of_model=True, given=what_is_shown)

@@ -171,4 +171,7 @@ def _own_attributes(item: Any) -> Iterator[Any]:
             slots += [name for name, member in members.items() if isinstance(member, types.MemberDescriptorType)]
     in_slots = {name: getattr(item, name, None) for name in slots}
     in_dict = dict(getattr(item, "__dict__", {}))
+    for name in getattr(type(item), "_keyed_if_set", ()):  # a setting that stored keys don't hold
+        if in_dict[name] is None:
+            del in_dict[name]
     return attributes(in_slots | in_dict)

@@ -37,7 +37,7 @@ def unfold(page):
 def test_the_first_screen_says_what_was_judged_on_what_data_what_to_trust_and_what_to_use(visit, reports, task):
     page, document = visit(reports[task], viewport={"width": 1280, "height": 800}), document_of(reports[task])
     answer = dict(zip(*(page.locator(f".answer > {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True))
-    assert list(answer) == ["Judged", "Data", "Trust", "Use"]
+    assert list(answer) == ["Judged", "Data", "Saliency", "Use"]
     assert all(name in answer["Judged"] for name in document["study"]["variants"])
     assert document["data"]["title"] in answer["Data"]
     assert re.search(r"use \S+: it is|You can show|none is recommended", answer["Use"])
@@ -229,12 +229,11 @@ def test_no_term_goes_undefined(visit, reports, task):
         assert term not in text or text.index(term) == text.index(definition), term
 
 
-def test_clusters_have_distinct_names_and_a_conclusion(visit, reports):
+def test_clusters_are_pictures_with_a_conclusion(visit, reports):
     for card in visit(reports["photos"]).locator("#marks article").all():
-        names = card.locator("tbody small").all_inner_texts()
-        assert len(set(names)) == len(names) > 2
+        assert card.locator("tbody img").count() == card.locator("tbody tr").count() > 2
         assert re.fullmatch(
-            r"It (most favours “.+”: .+|clearly favours none .+)\.", card.locator(".finding").inner_text()
+            r"It (most favours those in row \d: .+|clearly favours none .+)\.", card.locator(".finding").inner_text()
         )
 
 

@@ -1,6 +1,10 @@
+import base64
+import io
 import re
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from faithfulness_tests.report.cards import NUMBERS
 from unit_tests.report.conftest import CREDIT, MARKUP, NAMES, TASKS
@@ -95,10 +99,15 @@ def test_texts_and_credits_stay_text(visit, reports):
     assert CREDIT in visit(reports["photos"]).locator("#viewer .input:visible").inner_text()
 
 
+def _greenness(address):
+    red, green, _ = np.array(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2])))).mean((0, 1))
+    return green - red
+
+
 def test_the_clusters_show_what_was_planted(visit, reports):
     rows = visit(reports["photos"]).locator("#marks article").first.locator("tbody tr").all()
-    shares = {row.locator("small").inner_text(): row.locator("td").all_inner_texts() for row in rows}
-    salient, overall = (float(text[:-1]) for name, texts in shares.items() if "greenish" in name for text in texts)
+    by_greenness = {_greenness(row.locator("img").get_attribute("src")): row for row in rows}
+    salient, overall = (float(text[:-1]) for text in by_greenness[max(by_greenness)].locator("td").all_inner_texts())
     assert (salient > 5 * overall, overall) == (True, pytest.approx(100 / 49 / 2, abs=0.4))
     assert "good" in visit(reports["text"]).locator("#marks article").first.inner_text()
 

@@ -18,6 +18,7 @@ from torch.nn import functional as F
 import tcc_models
 from benchmarks.known_truth import answering
 from faithfulness_tests import (
+    Columns,
     Digits,
     ImageClassification,
     Label,
@@ -37,9 +38,12 @@ from faithfulness_tests.criteria.deletion import controls as deletion
 from faithfulness_tests.criteria.deletion.ranking import ranked
 from faithfulness_tests.criteria.deletion.table import Column, Source, table_of
 from faithfulness_tests.criteria.rank_similarities import explainer_ranks
+from faithfulness_tests.criteria.reasons.agreement import agreement
+from faithfulness_tests.criteria.reasons.deciding import deciding_places
+from faithfulness_tests.criteria.reasons.reliance import reliance
 from faithfulness_tests.experiments.trials import job_of
 from faithfulness_tests.explainers import explainer as explainers
-from faithfulness_tests.illustrations import examples, marks
+from faithfulness_tests.illustrations import examples, marks, pairs
 from faithfulness_tests.papers.colour_constancy import ranked_bins
 from faithfulness_tests.papers.colour_constancy.patch_twin import PatchTwin
 from faithfulness_tests.papers.digits import alignment
@@ -293,6 +297,39 @@ def _answers(folder):
     }
 
 
+def _reasons(folder):
+    seed_everything(0)
+    images = torch.rand(16, 1, 28, 28)
+    boxes = [[index, 4, index + 9, 15] for index in range(16)]
+    variant = Variant("m", linear(), explainers=["gradients"], pretrained=True)
+    data = [(image - 0.5, None) for image in images]
+    settings = {"should_use": boxes, "must_not_use": torch.eye(28).bool()}
+    experiment = make_experiment(folder, task=ImageClassification(), data=data, variants=[variant], **settings)
+    found = {}
+    for measurement, name in ((reliance, "m"), (agreement, "m/gradients")):
+        arrays = result(experiment, measurement, name)
+        found[measurement.what] = {key: summary(array) for key, array in arrays.items() if array.dtype.kind != "U"}
+
+    def drawn(trial):
+        return pairs.pairs(trial, shown=[[0, 1]], title="", annotation=experiment.annotation("should_use"))
+
+    arrays = result(experiment, drawn, "m")
+    found["pairs"] = {key: summary(array) for key, array in arrays.items() if array.dtype.kind != "U"}
+
+    rows = [(row, None) for row in torch.randn(40, 3) * torch.tensor([3.0, 1, 1])]
+    adding = nn.Linear(3, 1)
+    nn.init.ones_(adding.weight)
+    variant = Variant("m", adding, explainers=["occlusion"], pretrained=True)
+    table = make_experiment(folder, task=Task(target=Score(), features=Columns()), data=rows, variants=[variant])
+
+    def searched(trial):
+        maps = table_of(trial).maps_jobs(Source(trial), 1)
+        return deciding_places(trial, maps=maps, owners=["occlusion"] * len(maps), alpha=0.05)
+
+    [place] = json.loads(str(result(table, searched, "m/occlusion")["described"]))
+    return found | {"deciding places": {"first": [place["place"], place["share"], place["low"]]}}
+
+
 def _checkpoint(folder):
     seed_everything(0)
     torch.save({"state_dict": {f"module.{k}": v for k, v in linear().state_dict().items()}}, folder / "saved.pt")
@@ -306,6 +343,7 @@ def present_outputs(folder):
         _jobs(folder)
         | _tasks(folder)
         | _explainers(folder)
+        | _reasons(folder)
         | _targets()
         | _answers(folder)
         | {

@@ -10,7 +10,9 @@ from faithfulness_tests.criteria.remedies import remedy_for_ratio
 from faithfulness_tests.statistics.ratios import Ratio
 from faithfulness_tests.statistics.records import Pairs, Scores
 from faithfulness_tests.statistics.units import Units
+from faithfulness_tests.words import FORBIDDEN_EXCHANGED
 
+CONDITIONS = {"survives": "the evidence hidden", "carried": "all else exchanged", "moved": FORBIDDEN_EXCHANGED}
 UNSEEN = 10  # times the allowed share: how much a sample that wasn't drawn may rely on what it shouldn't
 
 
@@ -43,7 +45,7 @@ class Shares:
     def has(self, field: str) -> bool:
         return bool(len(_joined(getattr(self.pairs, field))))
 
-    def at_most(self, allowed: float, field: str, name: str) -> Comparison:
+    def at_most(self, allowed: float, field: str) -> Comparison:
         """It passes if that field's share of the pairs' difference is clearly under `allowed`, and fails if over."""
         numerators = getattr(self.pairs, field)
         differences = self.pairs.difference
@@ -53,7 +55,7 @@ class Shares:
         high = ratio.high(self.alpha, unseen)
         sums = [(part.sum(), whole.sum()) for part, whole in zip(numerators, differences, strict=True)]
         comparison = Comparison(
-            control=name,
+            control=CONDITIONS[field],
             mask=None,
             verdict="inconclusive",
             reason="",
