@@ -47,7 +47,7 @@ def test_right_reasons(trained_models: TrainedModels, verdict: Verdict) -> None:
     for comparison in findings:
         verdict.require(comparison)
     if findings:
-        verdict.details["share"] = max(findings, key=lambda row: row.candidate_mean / row.control_mean).candidate_mean
+        verdict.details["share"] = max(findings, key=_of_its_limit).candidate_mean
         verdict.details["shares"] = {row.control: Shares.described(row) for row in findings}
 
     failures = _failure(beyond, "It relies on something else.") + _failure(within, "It uses what it must not.")
@@ -62,10 +62,10 @@ def test_right_reasons(trained_models: TrainedModels, verdict: Verdict) -> None:
             f"Hiding a pair's evidence leaves only {evidence.left:.0%} of the rest, so it may hide a shortcut too. "
             "Mark the evidence more tightly, or add samples that have it in the same places."
         )
-    for row, sentence in findings.items():
-        if row.verdict == "inconclusive":
-            doubt = f"{sentence} That may be under or over the {100 * row.control_mean:g}% allowed: {row.reason}."
-            raise Inconclusive(doubt, cause=Cause.TOO_LITTLE_DATA, lacks_data=True)
+    if undecided := [row for row in findings if row.verdict == "inconclusive"]:
+        row = max(undecided, key=_of_its_limit)
+        doubt = f"{findings[row]} That may be under or over the {100 * row.control_mean:g}% allowed: {row.reason}."
+        raise Inconclusive(doubt, cause=Cause.TOO_LITTLE_DATA, lacks_data=True)
     verdict.passed = " ".join(findings.values())
     if forbidden:
         verdict.passed += " It may still use something that goes with what is forbidden."
@@ -96,6 +96,10 @@ def _on_the_forbidden(shares: Shares, allowed: float, noun: str) -> Worded:
 def _failure(findings: Worded, conclusion: str) -> list[str]:
     sentences = [sentence for row, sentence in findings.items() if row.verdict == "fail"]
     return [sentences[0], conclusion] if sentences else []
+
+
+def _of_its_limit(comparison: Comparison) -> float:
+    return comparison.candidate_mean / comparison.control_mean
 
 
 def _too_alike(shares: Shares, noun: str) -> str:
