@@ -16,6 +16,10 @@ class NotATable(BadInput):
     """A file has no header with the columns that were asked for."""
 
 
+class TooLong(RuntimeError):
+    """A server says that a prompt doesn't fit its model."""
+
+
 class NotApplicable(Exception):
     """The method is not defined for this network."""
 

@@ -76,8 +76,11 @@ class Training(Settings):
 class Effort(Settings):
     """These settings say how the dear measurements work in each fold. A count of None takes all samples."""
 
+    _keyed_if_set: ClassVar[tuple[str, ...]] = ("longest_answer",)
+
     samples: int | None = None  # held out, for every measurement; but a pretrained model then gets 200
     removal: str | None = None  # what takes the place of a deleted feature; None is the task's first way
+    longest_answer: int | None = None  # that a language model may write, in tokens; None is 256
     search_steps: int = 60
     search_sequences: int | None = 64  # held out
     adversary_sequences: int | None = 320  # of the training set
@@ -85,7 +88,7 @@ class Effort(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_whole(1, "search_steps")
+        self._require_whole(1, "search_steps", *self._given("longest_answer"))
         self._require_whole(2, *self._given("samples", "search_sequences", "adversary_sequences", "randomised_samples"))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ ATTRIBUTION = "attribution"  # the name of an explainer's one mask
 SHOULD_USE = "should_use"
 MUST_NOT_USE = "must_not_use"
 FORBIDDEN_EXCHANGED = "the forbidden exchanged"  # a comparison of `right_reasons`
+CITATIONS = "citations"
+OWN_CITATIONS = "the citations"  # as a map
 REPLACEMENTS = ("random", "permuted", "constant")
 TWINS = {
     "twin_own": "the twin with its own masks",
@@ -67,3 +70,11 @@ def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.1e}" if 0 < abs(value) < 0.0005 else f"{value:.3f}"
     return "" if value is None else str(value)
+
+
+def without_secrets(text: str) -> str:
+    """Take the login and the query out of a URL, which may stand after an option. Either may hold a password."""
+    start, colon, address = text.partition("://")
+    if not colon:
+        return text.rpartition("@")[2] if re.match(r"[^/=\s]+:\S*@", text) else text
+    return start + colon + address.partition("?")[0].rpartition("@")[2]

@@ -67,6 +67,8 @@ class Criterion:
         for name in names:
             require_known("measurement", name, built_in)
         implied = ["errors", "controls"] if Imposable in self.needs and not names else ["errors"]
+        if any(built_in[name].says_whose for name in names):
+            implied = []
         listed: list[Measurement] = []
         for entry in (*implied, *self.measures):
             measurement = built_in[entry] if isinstance(entry, str) else as_measurement(entry)

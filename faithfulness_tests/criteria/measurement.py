@@ -49,6 +49,7 @@ class Measurement:
     given: Callable[[Trial], Mapping[str, Any]] = lambda trial: {}  # settings, and other trainings
     needs: Sequence[Need] = ()  # of any criterion that asks for it
     of_model: bool = False  # it needs no explainer, so all of a model's share it
+    says_whose: bool = False  # its arrays name their own samples, so its criterion needs no errors
     for_explainers: Plan | None = None  # takes its place for them
     needs_many_samples: bool = False  # so it is tried out by just reading the saliency
     rule: Callable[..., Any] | None = None  # by which it stops early, if its function takes one

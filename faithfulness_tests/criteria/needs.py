@@ -63,3 +63,8 @@ Located = Need(
     "to be told where the evidence lies. Give the study `should_use`",
     lambda explanation: explanation.study.knows_its_evidence,
 )
+Citing = Need(
+    "answers that cite passages. Give responses with markers such as [2], and each context as a list of passages",
+    lambda explanation: explanation.study.task.cites(explanation.study.data),
+    of_task=True,
+)

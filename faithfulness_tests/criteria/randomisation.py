@@ -19,6 +19,7 @@ from faithfulness_tests.criteria.verdict import Verdict
 from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trainings import supervised
 from faithfulness_tests.experiments.trials import Trial
+from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.models.own_loop import plain_dataset
 from faithfulness_tests.outcomes import Inconclusive, Unfaithful
 from faithfulness_tests.problems import NotApplicable
@@ -53,6 +54,8 @@ def on_shuffled_labels(trial: Trial) -> Job:
 
 def _against_unlearned(table: Table, trial: Trial, control: str) -> Reader:
     """Ranks decide only where the scores can't. Wherever the map may fail, occlusion takes the same check."""
+    if isinstance(trial.variant.build, Opaque):
+        raise NotApplicable(trial.variant.build.why_not("weights"))
     source = unlearned_source(trial, control)
     try:
         arrays, scores = yield from _scores_against(table, source)

@@ -12,6 +12,7 @@ import numpy as np
 
 from faithfulness_tests.criteria.adversarial import Adversaries
 from faithfulness_tests.criteria.alignment import Alignment
+from faithfulness_tests.criteria.citations.usage import Citations
 from faithfulness_tests.criteria.counterfactual import Search
 from faithfulness_tests.criteria.deletion.map_scores import MapScores
 from faithfulness_tests.criteria.randomisation import Randomised
@@ -132,6 +133,11 @@ class TrainedModels:
         """Return the pairs that were measured for `should_use` or `must_not_use`, if the study has that setting."""
         pairs = Pairs(self.measured, setting)
         return Shares(pairs, Units.of(self.measured), self.thresholds.alpha) if pairs.indices else None
+
+    def citations(self) -> Citations:
+        """A language model comes trained, so there is one of it."""
+        [arrays] = self.measured
+        return Citations(arrays)
 
     def alignment(self) -> Alignment:
         return Alignment(self.measured)

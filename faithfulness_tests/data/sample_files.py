@@ -40,7 +40,7 @@ class SampleFiles:
         """An image in a subfolder may go without that, unless another has the same name."""
         names = self.samples.names
         if not names or self.samples.words(index) is not None:
-            return [str(index)]
+            return [str(self.samples.row_of(index))]
         path = PurePosixPath(names[index])
         stems = [names[index].removesuffix(path.suffix), names[index]]
         if self._stem_counts[folded(path.stem)] == 1:

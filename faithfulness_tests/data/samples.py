@@ -77,6 +77,10 @@ class Samples:
         """Marks the padding and special tokens of inputs that are series, as bool [N, L]."""
         return None
 
+    def row_of(self, index: int) -> int:
+        """Returns a sample's place in the data. It differs from its index only where a row gives several samples."""
+        return index
+
     def words(self, index: int) -> list[str] | None:
         """Lists the words of a text, or of both texts of a pair. Other samples have none."""
         return None

@@ -19,7 +19,6 @@ from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.problems import BadInput
 from faithfulness_tests.tasks.answering.prompts import Place, Prompt, Prompter
 
-LONGEST_ANSWER = 64  # tokens
 LONGEST_SPAN = 30
 IGNORED = -100  # in place of a token, as in transformers' labels
 IMPOSSIBLE = -30.0  # the logarithm for a span that has been removed
@@ -37,7 +36,9 @@ class Answer:
     tokens: list[Any] = field(default_factory=list)  # or the places of a span's first and last token
     why_left_out: str = ""
     remark: str = ""
-    without_context: float = 0.0  # its probability
+    written: str = ""  # as the model wrote it, if that was with markers
+    ends: list[int] = field(default_factory=list)  # of each token in the text, where statements or citations need that
+    without_context: list[float] = field(default_factory=list)  # each token's log-probability, or the span's
 
 
 class Answerer:
@@ -58,33 +59,42 @@ class Answerer:
     def answer_ids(self, prompt: Prompt, answer: Answer) -> list[int]:
         return answer.tokens or [IGNORED]
 
-    def log_probability(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
-        """Return the answer's log-probability [N, 1], as the mean over its tokens.
+    def further_inputs(self, row: Question, kept: Sequence[int], answer: Answer) -> dict[str, Any]:
+        return {}
+
+    def by_token(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
+        """Return the log-probability of each token of the answer, as [N, answer].
 
         `inputs` hold `input_ids`, `attention_mask` and `answer_ids`. Each may be padded.
         """
         labels = inputs["answer_ids"]
-        counts = labels != IGNORED
         logits = self._logits(model, inputs)
-        by_token = logits.float().log_softmax(2).gather(2, labels.clamp_min(0)[..., None])[..., 0]
+        return logits.float().log_softmax(2).gather(2, labels.clamp_min(0)[..., None])[..., 0]
+
+    def log_probability(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
+        """Return the log-probability [N, 1], as the mean over the tokens that are `in_statement`."""
+        counts = inputs["in_statement"].bool()
+        by_token = self.by_token(model, inputs)
         return by_token.where(counts, 0).sum(1, keepdim=True) / counts.sum(1, keepdim=True).clamp_min(1)
 
-    def answer(self, model: nn.Module, row: Question, tokens: Tensor) -> Answer:
-        """`tokens` [1, L] are those of the whole prompt."""
-        given = None if row.response is None else self._tokens_of(row, row.response)
+    def answer(self, model: nn.Module, row: Question, tokens: Tensor, most: int) -> Answer:
+        """`tokens` [1, L] are those of the whole prompt. The model may write at `most` so many more."""
+        given, ends = self._tokens_of(row, row.response) if row.response else ([], [])
         room = self._room(tokens.shape[1])
-        if room < len(given or [0]):
+        if room < max(len(given), 1):
             return Answer(row.response or "", why_left_out=TOO_LONG)
-        if given is not None:
-            return Answer(row.response or "", given)
+        if row.response is not None:
+            return Answer(row.response, given, ends=ends)
         if not hasattr(model, "generate"):
             raise BadInput("The model has no `generate`, so it can't answer. Give the data a `response` column.")
-        [answer], _ = self._written(model, [tokens[0]], min(room, LONGEST_ANSWER))
+        [answer], _ = self._written(model, [tokens[0]], min(room, most))
         return answer
 
-    def written_together(self, model: nn.Module, prompts: Mapping[int, Tensor], budget: int) -> dict[int, Answer]:
-        """Generate in padded batches of at most so many tokens. What can't be had this way is left out."""
-        fitting = [index for index, tokens in prompts.items() if self._room(len(tokens)) >= LONGEST_ANSWER]
+    def written_together(
+        self, model: nn.Module, prompts: Mapping[int, Tensor], budget: int, most: int
+    ) -> dict[int, Answer]:
+        """Generate in padded batches whose prompts fit the budget of tokens. What can't be had so is left out."""
+        fitting = [index for index, tokens in prompts.items() if self._room(len(tokens)) >= most]
         batches: list[list[int]] = [[]]
         for index in sorted(fitting, key=lambda index: len(prompts[index])):
             if (len(batches[-1]) + 1) * len(prompts[index]) > budget:
@@ -95,8 +105,8 @@ class Answerer:
             if len(batch) < FEWEST_TOGETHER:
                 continue
             with suppress(Exception):  # a fault of the plain way shows when each is asked alone
-                together, logits = self._written(model, [prompts[index] for index in batch], LONGEST_ANSWER)
-                [alone], its_logits = self._written(model, [prompts[batch[0]]], LONGEST_ANSWER)  # the most padded
+                together, logits = self._written(model, [prompts[index] for index in batch], most)
+                [alone], its_logits = self._written(model, [prompts[batch[0]]], most)  # the most padded
                 if alone == together[0] and not difference(logits[:1], its_logits, model):
                     answers.update(zip(batch, together, strict=True))
         return answers
@@ -119,7 +129,8 @@ class Answerer:
         """Return the logits at the answer's tokens, as [N, answer, vocabulary]."""
         raise NotImplementedError
 
-    def _tokens_of(self, row: Question, response: str) -> list[int]:
+    def _tokens_of(self, row: Question, response: str) -> tuple[list[int], list[int]]:
+        """Return the response's tokens, and where in it each ends."""
         raise NotImplementedError
 
     def _room(self, prompt: int) -> int:
@@ -181,8 +192,8 @@ class Causal(Answerer):
         returned = model(input_ids=tokens, **_taken(model, wanted))
         return getattr(returned, "logits", returned)[:, -labels.shape[1] :]
 
-    def _tokens_of(self, row: Question, response: str) -> list[int]:
-        return self.prompter.continuation(row, response) if response else []
+    def _tokens_of(self, row: Question, response: str) -> tuple[list[int], list[int]]:
+        return self.prompter.continuation(row, response)
 
     def _room(self, prompt: int) -> int:
         return self.longest - prompt
@@ -223,14 +234,14 @@ class EncoderDecoder(Answerer):
         prompt = {name: inputs[name] for name in ("input_ids", "attention_mask")}
         return model(**prompt, decoder_input_ids=so_far, use_cache=False).logits[:, -labels.shape[1] :]
 
-    def _tokens_of(self, row: Question, response: str) -> list[int]:
+    def _tokens_of(self, row: Question, response: str) -> tuple[list[int], list[int]]:
         """The tokens with which the tokenizer opens a target stay, unless `generate` forces its own."""
-        encoding = self.tokenizer(text_target=response, return_special_tokens_mask=True)
+        encoding = self.tokenizer(text_target=response, return_special_tokens_mask=True, return_offsets_mapping=True)
         of_the_text = [place for place, is_added in enumerate(encoding["special_tokens_mask"]) if not is_added]
         if not of_the_text:
-            return []
-        first = of_the_text[0] if len(self.start) > 1 else 0
-        return encoding["input_ids"][first : of_the_text[-1] + 1]
+            return [], []
+        kept = slice(of_the_text[0] if len(self.start) > 1 else 0, of_the_text[-1] + 1)
+        return encoding["input_ids"][kept], [end for _, end in encoding["offset_mapping"][kept]]
 
     def _generated(
         self, model: Any, tokens: Tensor, mask: Tensor, most: int, stops: list[int]
@@ -255,12 +266,16 @@ class Extractive(Answerer):
             return [names.index(name) for name in wanted]
         return [IGNORED] * 2
 
+    def by_token(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
+        """A span counts as one token."""
+        return self.log_probability(model, inputs)
+
     def log_probability(self, model: nn.Module, inputs: dict[str, Any]) -> Tensor:
         span = inputs["answer_ids"]
         log_probability = self._by_position(model, inputs).gather(2, span.clamp_min(0)[..., None]).sum(1)
         return log_probability.where(span[:, :1] != IGNORED, IMPOSSIBLE)
 
-    def answer(self, model: nn.Module, row: Question, tokens: Tensor) -> Answer:
+    def answer(self, model: nn.Module, row: Question, tokens: Tensor, most: int) -> Answer:
         if tokens.shape[1] > self.longest or row.response == "":
             return Answer(row.response or "", why_left_out=EMPTY if row.response == "" else TOO_LONG)
         everything = range(len(row.sources))
@@ -275,10 +290,10 @@ class Extractive(Answerer):
             last_source, end = places[span[1]][1]
             return context[starts[first_source] + start : starts[last_source] + end + 1].strip()
 
-        most = LONGEST_SPAN if row.response is None else len(self.tokenizer(row.response)["input_ids"]) + 2
+        longest = LONGEST_SPAN if row.response is None else len(self.tokenizer(row.response)["input_ids"]) + 2
         spans: list[tuple[int, int]] = []
         for start in places:
-            spans += [(start, end) for end in range(start, start + most) if end in places]
+            spans += [(start, end) for end in range(start, start + longest) if end in places]
         if row.response is not None:
             spans = [span for span in spans if text(span) == row.response]
         if not spans:

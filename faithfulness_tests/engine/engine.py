@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from faithfulness_tests.data.datasets import LARGEST_BATCH
 from faithfulness_tests.data.devices import Room, room_on
 from faithfulness_tests.data.inputs import Forward, count_of, each_tensor, of_samples, tensors_in
+from faithfulness_tests.engine.answered import Answered
 from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, by_shared_prefix, full_batches, padded_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
@@ -36,6 +37,7 @@ from faithfulness_tests.tasks.splits import Split
 
 Prediction = tuple[Tensor, dict[str, Mask]]
 BY_THE_TASK = "the task's own `remove`"  # in place of a way to remove
+SERVED_AT_ONCE = Room(rows=128, tokens=sys.maxsize)  # calls, after which a probe follows
 NAN_TARGET = (
     "The target is NaN once parts of an input are removed, though it isn't for the intact input. Choose what to "
     "explain from the intact outputs alone."
@@ -75,6 +77,7 @@ class Engine:
         self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
         self.shortcuts: frozenset[str] = frozenset()  # that its removals take
         self.room: Room | None = None  # for a batch of removals, if the device isn't to set it
+        self.scored_answers: dict[Any, Tensor] = {}  # by question, the sources that are kept, and the precision
         self.spare_weights: list[Tensor] = []  # which every scrambling overwrites, since fresh memory is slow
 
     def caching(self, cache: Cache) -> "Engine":
@@ -89,6 +92,8 @@ class Engine:
         engine = copy.copy(self)
         engine.shortcuts = frozenset(map(str, shortcuts))
         engine.room = room
+        if engine.shortcuts - {BFLOAT16} != self.shortcuts - {BFLOAT16}:  # a shortcut is checked by its own results
+            engine.scored_answers = {}
         return engine
 
     def unrounded(self) -> "Engine":
@@ -132,6 +137,33 @@ class Engine:
         for batch in full_batches(parts, rows):
             by_pass.update(zip(batch.passes, self.intact_outputs(batch.inputs)[:, None], strict=True))
         return [by_pass[one_pass] for one_pass in sorted(by_pass)]
+
+    def token_scores(self, requests: Sequence[Removals]) -> list[list[Tensor]]:
+        """Return the log-probability of each token of the whole answer, for each of the requests' passes.
+
+        A question's statements share those passes, so each runs once.
+        """
+        samples = cast(Answered, self.split.samples)
+        is_rounded = BFLOAT16 in self.shortcuts
+        keys: list[list[Any]] = []
+        missing: list[Removals] = []
+        missing_keys: list[list[Any]] = []
+        planned = set(self.scored_answers)
+        for request in requests:
+            question = samples.row_of(request.cut.index)
+            keys.append([(question, keep.tobytes(), is_rounded) for keep in request.keep])
+            new_rows = {key: row for row, key in enumerate(keys[-1]) if key not in planned}
+            planned.update(new_rows)
+            missing.append(request._replace(keep=request.keep[list(new_rows.values())]))
+            missing_keys.append(list(new_rows))
+
+        reader = self.taking([PADDED], SERVED_AT_ONCE) if samples.is_served else copy.copy(self)
+        reader.call = samples.answerer.by_token
+        for passes, outputs in reader._in_batches(missing):
+            for (number, row), scores in zip(passes, outputs, strict=True):
+                length = len(samples.answer(missing[number].cut.index).tokens)
+                self.scored_answers[missing_keys[number][row]] = scores[:length]
+        return [[self.scored_answers[key] for key in request_keys] for request_keys in keys]
 
     def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]:
         """Measure what each request's removals do to the class beside it. Repeats and cached removals don't run."""
@@ -188,7 +220,22 @@ class Engine:
         return request.how or (BY_THE_TASK if self.task.remove else self.split.removal)
 
     def _run(self, requests: Sequence[Removals]) -> Iterator[tuple[list[Pass], Tensor]]:
-        """Yield each batch's passes, and their outputs. A batch depends only on the requests."""
+        """Yield some passes at a time, and their outputs."""
+        samples = self.split.samples
+        if isinstance(samples, Answered) and samples.shares_passes and self.call == samples.forward:
+            return self._by_statement(samples, requests)
+        return self._in_batches(requests)
+
+    def _by_statement(self, samples: Answered, requests: Sequence[Removals]) -> Iterator[tuple[list[Pass], Tensor]]:
+        for number, (request, scores) in enumerate(zip(requests, self.token_scores(requests), strict=True)):
+            index = request.cut.index
+            counts = torch.from_numpy(samples.in_statement(index, samples.answer(index)))
+            if scores:
+                sums = torch.stack(scores)[:, counts].sum(1, keepdim=True)
+                yield [(number, row) for row in range(len(scores))], sums / counts.sum().clamp_min(1)
+
+    def _in_batches(self, requests: Sequence[Removals]) -> Iterator[tuple[list[Pass], Tensor]]:
+        """A batch depends only on the requests."""
         indices = [request.cut.index for request in requests if request.cut.index is not None]
         samples = self.split.samples
         device = self.split.device
@@ -319,7 +366,9 @@ class Engine:
     def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
         with self.scrambler.scrambled(seed, self.spare_weights):
-            yield self.unrounded().caching({})  # rounding was checked on other weights
+            engine = self.unrounded().caching({})  # rounding was checked on other weights
+            engine.scored_answers = {}
+            yield engine
 
     # Sites
 

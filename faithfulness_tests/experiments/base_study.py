@@ -15,7 +15,7 @@ from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.problems import BadInput, require_distinct, require_known, require_list
 from faithfulness_tests.settings import Effort, Thresholds, Training
 from faithfulness_tests.tasks.task import Task
-from faithfulness_tests.words import MUST_NOT_USE, SHOULD_USE
+from faithfulness_tests.words import CITATIONS, MUST_NOT_USE, SHOULD_USE
 
 SITE_CRITERIA = ("wp1", "placement", "wp2", "divergence")
 RESERVED = ("constant-guess", "grey-world", "digits")
@@ -56,6 +56,8 @@ class Explanation:
             first = ["accuracy"] if is_compared and self.variant.pretrained and speaks_for_the_model else []
             return [*first, *self.study.task.explainer_criteria]
         names = [name for name in SITE_CRITERIA if name != "wp2" or not self.variant.pretrained]
+        if self.study.task.cites(self.study.data):
+            names.append(CITATIONS)
         return ["accuracy", *names] if is_compared else names
 
 
@@ -63,7 +65,12 @@ class Explanation:
 class BaseStudy(Training, Effort, Thresholds):
     """This is a study of any task. Users write `Study`, which adds the papers' settings and defaults."""
 
-    _keyed_if_set: ClassVar[tuple[str, ...]] = (*Thresholds._keyed_if_set, SHOULD_USE, MUST_NOT_USE)
+    _keyed_if_set: ClassVar[tuple[str, ...]] = (
+        *Effort._keyed_if_set,
+        *Thresholds._keyed_if_set,
+        SHOULD_USE,
+        MUST_NOT_USE,
+    )
 
     task: Task
     variants: Sequence[Variant | str]
@@ -195,8 +202,10 @@ class BaseStudy(Training, Effort, Thresholds):
 
     def require_saliency(self) -> None:
         """This isn't checked on making a study, so that its sites can be listed first."""
+        if self.annotated or self.task.cites(self.data):
+            return
         for variant in self.judged.values():
-            if not variant.sites and not variant.explainers and not self.annotated:
+            if not variant.sites and not variant.explainers:
                 raise BadInput(
                     f"Variant {variant.name!r} has no `sites` or `explainers` to judge. Name one, or make it the "
                     "`baseline`, or give the study `should_use` or `must_not_use`. "

@@ -7,16 +7,19 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import nn
 
 from faithfulness_tests.data.devices import room_on
+from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.engine.answered import answered_by
-from faithfulness_tests.engine.answerers import answerer_for
+from faithfulness_tests.engine.answerers import Answerer, answerer_for
+from faithfulness_tests.engine.endpoint import Endpoint
 from faithfulness_tests.engine.engine import Engine, Memory
+from faithfulness_tests.engine.served import SAME_MODEL, Served, probed
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check
 from faithfulness_tests.experiments.task_keys import aims
@@ -86,7 +89,7 @@ class Network:
         task = self._task()
         samples = split.samples
         if isinstance(task, QuestionAnswering):
-            memory.answerer = memory.answerer or answerer_for(module, task.prompter, split.device)
+            memory.answerer = memory.answerer or self._answerer(module, task)
             samples = answered_by(module, memory.answerer, task, split, answers)
         keywords = self.keywords if with_sites and not explainer else self.keywords | {"sites": {}}
         engine = Engine(module, replace(split, task=task, samples=samples), memory=memory, **keywords)
@@ -177,12 +180,25 @@ class Network:
             def compute(_: object) -> Any:
                 return self.view(self.untrained(), self.split).split.samples.completed(indices)
 
-            cost = len(indices) / len(self.split.test)
+            cost = len(indices) / len(drawn)
             return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute, cost=cost)
 
-        drawn = self.split.drawn
+        drawn = cast(Questions, self.split.samples).first_of_each(self.split.drawn)
         size = room_on(self.split.device, COMPLETED_AT_ONCE).rows
         return [part(drawn[start : start + size]) for start in range(0, len(drawn), size)]
+
+    def _answerer(self, module: nn.Module, task: QuestionAnswering) -> Answerer:
+        if not isinstance(module, Endpoint):
+            return answerer_for(module, task.prompter, self.split.device)
+        return Served(module, task.prompter, self.trial.experiment.store, *self._probed(module))
+
+    def _probed(self, endpoint: Endpoint) -> tuple[list[float], str]:
+        """Return what the served model makes of a fixed text, and a name that stays the same while that does."""
+        experiment = self.trial.experiment
+        probe = experiment.once(f"probe of {self.variant.name}", partial(probed, endpoint))
+        recipe = {"served as": endpoint.model}
+        subject = f"The served model {endpoint.model}"
+        return probe, spot_check(experiment, subject, recipe, lambda: np.array(probe), False, SAME_MODEL)
 
     def _task(self) -> Task:
         """Return the task, with a target that knows whether this network ends in a sigmoid."""
@@ -220,6 +236,8 @@ class Network:
     def _spot_checked_outputs(self, network: Recipe) -> Recipe:
         """Only the user's own code can read what no key sees. With `key`, the user has taken that on."""
         variant = self.variant
+        if isinstance(self.build, Endpoint):
+            return {SPOT_CHECK: self._probed(self.build)[1]}
         is_ours = is_suites(self.build) or is_built_in(self.build)
         if is_ours or (variant.key is not None and not variant.pretrained):
             return {}

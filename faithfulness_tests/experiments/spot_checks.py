@@ -24,7 +24,14 @@ MOST_REMEMBERED = 8
 Measure = Callable[[], np.ndarray]
 
 
-def spot_check(experiment: Experiment, subject: str, recipe: Recipe, measure: Measure, unnamed_at_first: bool) -> str:
+def spot_check(
+    experiment: Experiment,
+    subject: str,
+    recipe: Recipe,
+    measure: Measure,
+    unnamed_at_first: bool,
+    tolerance: float = TOLERANCE,
+) -> str:
     """Name what `measure` gives in this run. `subject` says whose numbers they are, and `recipe` what a key sees.
 
     If they are `unnamed_at_first`, the name is empty until they change. So no stored training is lost.
@@ -37,7 +44,7 @@ def spot_check(experiment: Experiment, subject: str, recipe: Recipe, measure: Me
                 values = measure()
         except (Exception, SystemExit):  # the trial before the run reports the fault, with its cause
             values = np.zeros(0)
-        return _name_of(values, experiment, subject, key, unnamed_at_first)
+        return _name_of(values, experiment, subject, key, unnamed_at_first, tolerance)
 
     if key not in experiment.spot_checks:
         experiment.store.locks.keep([key])
@@ -67,17 +74,19 @@ def _joined(tensors: list[Any]) -> np.ndarray:
     return np.concatenate([as_array(tensor).ravel() for tensor in tensors])
 
 
-def _name_of(values: np.ndarray, experiment: Experiment, subject: str, key: str, unnamed_at_first: bool) -> str:
+def _name_of(
+    values: np.ndarray, experiment: Experiment, subject: str, key: str, unnamed_at_first: bool, tolerance: float
+) -> str:
     store = experiment.store
     with store.locks.holding(key, "a spot check"):
         earlier = dict(store.read_arrays(key, KIND) or {})
         for name, stored in earlier.items():
-            if _are_alike(stored, values):
+            if _are_alike(stored, values, tolerance):
                 return name
         if earlier:
             store.locks.say(
-                f"{subject} changed since the last run, though its code didn't: it may read a file or a variable as it "
-                "runs. What was stored of it isn't used."
+                f"{subject} changed since the last run, though its code didn't: it may be another model, or read a "
+                "file or a variable as it runs. What was stored of it isn't used."
             )
         name = "" if unnamed_at_first and not earlier else hashlib.sha256(values.tobytes()).hexdigest()
         remembered = list(earlier.items())[1 - MOST_REMEMBERED :]
@@ -85,8 +94,8 @@ def _name_of(values: np.ndarray, experiment: Experiment, subject: str, key: str,
     return name
 
 
-def _are_alike(stored: np.ndarray, values: np.ndarray) -> bool:
+def _are_alike(stored: np.ndarray, values: np.ndarray, tolerance: float) -> bool:
     if stored.shape != values.shape:
         return False
     largest = np.abs(stored[np.isfinite(stored)]).max(initial=0)
-    return np.allclose(values, stored, rtol=0, atol=TOLERANCE * largest, equal_nan=True)
+    return np.allclose(values, stored, rtol=0, atol=tolerance * largest, equal_nan=True)

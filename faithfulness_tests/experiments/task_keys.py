@@ -10,7 +10,7 @@ from faithfulness_tests.tasks.task import Task
 
 # Each is in the keys of the jobs that it can change, by itself or through the samples that it gives.
 ARGUMENTS = {"error", "loss", "collate", "remove", "picture", "groups", "transform", "classes", "tokenizer", "words"}
-ARGUMENTS |= {"digits", "pairs", "target", "features", "prompt"}
+ARGUMENTS |= {"digits", "pairs", "target", "features", "prompt", "passage"}
 IN_TRAINING = {"open", "outputs", "training_loss", "_per_sample", "target", "twin", "functions"}
 
 

@@ -24,6 +24,7 @@ from faithfulness_tests.explainers.feature_maps import located
 from faithfulness_tests.explainers.given_maps import GivenMaps
 from faithfulness_tests.explainers.libraries import as_method, is_of_a_library, require_unbound
 from faithfulness_tests.explainers.methods import Runner, Traits
+from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.explainers.own_outputs import unchanged
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import Several
@@ -86,6 +87,8 @@ class Explainer:
         accounts = Accounts()
         if self.traits.reads == "inputs":
             maps = self._checked(self.function(engine, cuts, classes), cuts)
+        elif isinstance(engine.model, Opaque) and not self.is_users_function:
+            raise NotApplicable(f"{engine.model.why_not('gradients or layers')} Use `occlusion`, `lime` or `shap`.")
         else:
             has_own_baseline = self.traits.from_a_baseline and not engine.task.follows_its_paper
             parts = as_classifiers(engine, inputs, cuts, own, alone=not self.is_users_function, singly=has_own_baseline)

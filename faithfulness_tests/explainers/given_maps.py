@@ -52,8 +52,8 @@ class GivenMaps:
             return self._digest_of_function(split)
         if isinstance(self.source, Path):
             _files(self.source, split.samples).require(split.test)
-        elif len(self.source) != len(split.samples.groups):
-            raise BadInput(f"There are {len(self.source):,} given maps, for {len(split.samples.groups):,} samples.")
+        elif len(self.source) not in (len(split.samples.groups), _row_count(split.samples)):
+            raise BadInput(f"There are {len(self.source):,} given maps, for {_row_count(split.samples):,} samples.")
         digest = hashlib.sha256()
         for index in split.test[:, None]:
             [cut] = split.cut(index, split.load(index)[0])
@@ -72,17 +72,25 @@ class GivenMaps:
             return None
         return digest.hexdigest()
 
+    def _position(self, samples: Samples, index: int) -> int:
+        """A question's one map serves each of its statements."""
+        return index if len(self.source) == len(samples.groups) else samples.row_of(index)
+
     def _laid(self, split: Split, cut: Cut) -> Laid:
         file = _files(self.source, split.samples).of(cut.index) if isinstance(self.source, Path) else None
         name = split.name_of(cut.index)
         try:
-            given = _read(file) if file else self.source[int(cut.index)]
+            given = _read(file) if file else self.source[self._position(split.samples, int(cut.index))]
             _require_grey(given)
             weights = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given, float))
             weights = weights.detach()
         except (OSError, ValueError, TypeError, EOFError) as error:
             raise BadInput(f"The given map of {name} can't be read: {error}") from error
         return laid_over(cut, weights.cpu().double(), f"The given map of {name}")
+
+
+def _row_count(samples: Samples) -> int:
+    return samples.row_of(len(samples.groups) - 1) + 1
 
 
 @lru_cache(maxsize=8)

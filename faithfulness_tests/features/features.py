@@ -123,7 +123,7 @@ class Features:
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         return {}
 
-    def simple_maps(self) -> Mapping[str, BlindMap]:
+    def simple_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         """Returns the maps that need the model's output, and no more of it. A ranking shows them as those to beat."""
         return {}
 

@@ -11,6 +11,7 @@ from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.data.tokens import WORD
 from faithfulness_tests.features.features import BlindMap, Cut, Features, View
 from faithfulness_tests.features.words import POSITIONS
+from faithfulness_tests.words import OWN_CITATIONS
 
 
 class Sources(Features):
@@ -45,7 +46,7 @@ class Sources(Features):
 
     def remove(self, cut: Cut, keep: np.ndarray, how: str) -> list[Any]:
         """The prompts stay on the CPU until the engine has joined them into a batch."""
-        [index] = cut.inputs["index"]
+        [index] = cut.inputs["sample"]
         questions = cast(Questions, cut.samples)
         return [questions.inputs(index, np.flatnonzero(kept).tolist()) for kept in keep]
 
@@ -53,8 +54,11 @@ class Sources(Features):
         shared = {"words shared with the question": lambda cut: _shared(cut, "question")}
         return POSITIONS | {"length": _length} | shared
 
-    def simple_maps(self) -> Mapping[str, BlindMap]:
-        return {"words shared with the answer": lambda cut: _shared(cut, "response")}
+    def simple_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
+        maps: dict[str, BlindMap] = {"words shared with the answer": lambda cut: _shared(cut, "response")}
+        if cast(Questions, samples).cites:
+            maps[OWN_CITATIONS] = lambda cut: cut.spread(np.array(cut.inputs["cited"][0], float))
+        return maps
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         return [{"form": "words", "values": cut.pooled(weights, flat_as_zero=False)}]

@@ -13,10 +13,12 @@ from faithfulness_tests.statistics.intervals import Interval
 from faithfulness_tests.statistics.ranks import ranks
 from faithfulness_tests.statistics.records import Deletion, listed
 from faithfulness_tests.statistics.units import Folds, Units, known, mean, share_under
+from faithfulness_tests.words import OWN_CITATIONS
 
 SAMPLE_COLUMNS = ("model", "explainer", "sample", "index", "score", "label", "prediction")
 SIMPLE = "simple/"
 TO_BEAT = "the baseline to beat"
+CALLED = {OWN_CITATIONS: "what the answers claim"}
 
 
 def ranking(document: Document, measurements: Measurements) -> list[Row]:
@@ -72,7 +74,7 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
             "passes": None if np.isnan(passes) else float(passes),
             "by_removal": name in document["study"]["by_removal"],
             "samples": sum(len(stratum.values) for stratum in interval.strata),
-            "called": _called(document, name) if is_explainer else TO_BEAT,
+            "called": _called(document, name) if is_explainer else CALLED.get(name, TO_BEAT),
             "why_not_recommended": why_not_recommended(document, name),
         }
         rows.append(row)

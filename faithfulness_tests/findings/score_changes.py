@@ -1,4 +1,7 @@
-"""How each deletion score has changed since an earlier findings.json, and whether that blocks the gate."""
+"""How each score has changed since an earlier findings.json, and whether that blocks the gate.
+
+A score is a map's deletion score, or the share of a model's citations that it used.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.statistics.intervals import paired_fall, unpaired_fall
-from faithfulness_tests.words import RANDOM, shown
+from faithfulness_tests.words import CITATIONS, RANDOM, shown
 
 Row = dict[str, Any]
 WRITTEN_ROUNDING = 0.005  # of a score that the accepted file gives to three figures
@@ -29,7 +32,7 @@ def score_changes(earlier: Row, current: Row, max_drop: float | None, accepted: 
         if old and now and old["reading"] == now["reading"]:
             row |= _fall(old, now, same_data, current["study"]["settings"]["alpha"])
         if old and not now:
-            row["why_lost"] = _why_lost(current, variant)
+            row["why_lost"] = _why_lost(current, variant, CITATIONS if mask == CITATIONS else "deletion")
         if old and max_drop is not None and (row["low"] is None or row["low"] > max_drop):
             row["accepted"] = next((entry["reason"] for entry in accepted if _covers(entry, row, max_drop)), None)
             row["blocks"] = row["accepted"] is None
@@ -49,13 +52,13 @@ def _covers(entry: Row, row: Row, max_drop: float) -> bool:
     return bool(row["now"] >= entry["now"] - slack)
 
 
-def _why_lost(document: Row, variant: str) -> str:
+def _why_lost(document: Row, variant: str, criterion: str) -> str:
+    study = document["study"]
     for finding in (*document["findings"], *document["missing"]):
-        if (finding["variant"], finding["criterion"], finding["fold"]) == (variant, "deletion", None):
-            return f"its `deletion` test gave none ({finding['reason'].removesuffix('.')})"
-    if variant in (*document["study"]["explanations"], *document["study"]["beside"]["explanations"]):
-        return "its pooled `deletion` test wasn't run"
-    return "it was removed or renamed"
+        if (finding["variant"], finding["criterion"], finding["fold"]) == (variant, criterion, None):
+            return f"its `{criterion}` test gave none ({finding['reason'].removesuffix('.')})"
+    names = study["variants"] if criterion == CITATIONS else [*study["explanations"], *study["beside"]["explanations"]]
+    return f"its pooled `{criterion}` test wasn't run" if variant in names else "it was removed or renamed"
 
 
 def _fall(old: Row, now: Row, same_data: bool, alpha: float) -> Row:
@@ -77,9 +80,13 @@ def _fall(old: Row, now: Row, same_data: bool, alpha: float) -> Row:
 
 
 def falls(document: Row) -> list[Row]:
-    """Return the deletion scores that block the gate: they have fallen, or weren't compared."""
+    """Return the scores that block the gate: they have fallen, or weren't compared."""
     changes = document.get("changes") or {}
     return [row for row in changes.get("scores", ()) if row["blocks"]]
+
+
+def kind_of(row: Row) -> str:
+    return "citation score" if row["mask"] == CITATIONS else "deletion score"
 
 
 def in_words(row: Row) -> str:
@@ -99,6 +106,31 @@ def in_words(row: Row) -> str:
 
 
 def scores_in(document: Row) -> dict[tuple[str, str], Row]:
+    """Return each score, by variant and mask."""
+    return _deletion_scores(document) | _citation_scores(document)
+
+
+def _citation_scores(document: Row) -> dict[tuple[str, str], Row]:
+    by_answer = {row["variant"]: _by_sample(row) for row in document.get(CITATIONS, ())}
+    scores = {}
+    for finding in document["findings"]:
+        details = finding.get("details", {})
+        if finding["criterion"] == CITATIONS and "share" in details:
+            scores[finding["variant"], CITATIONS] = {
+                "score": details["share"],
+                "half": (details["high"] - details["low"]) / 2,
+                "reading": "used",
+                "samples": by_answer.get(finding["variant"], {}),
+            }
+    return scores
+
+
+def _by_sample(columns: Row) -> dict[int, tuple[int, float]]:
+    groups_and_scores = zip(columns.get("groups", ()), columns.get("scores", ()), strict=True)
+    return dict(zip(columns.get("indices", ()), groups_and_scores, strict=True))
+
+
+def _deletion_scores(document: Row) -> dict[tuple[str, str], Row]:
     """Return each deletion score, by variant and mask.
 
     It is read from the lead over a random map, which is the score itself. Findings of earlier releases have that too,
@@ -113,12 +145,10 @@ def scores_in(document: Row) -> dict[tuple[str, str], Row]:
         for lead in leads:
             key = (finding["variant"], lead["mask"])
             details = finding.get("details", {}).get("scores", {}).get(lead["mask"], {})
-            columns = sample_scores.get(key, {})
-            groups_and_scores = zip(columns.get("groups", ()), columns.get("scores", ()), strict=True)
             scores[key] = {
                 "score": lead["gain"],
                 "half": np.inf if lead["low"] is None else (lead["high"] - lead["low"]) / 2,
                 "reading": details.get("reading", "change"),
-                "samples": dict(zip(columns.get("indices", ()), groups_and_scores, strict=True)),
+                "samples": _by_sample(sample_scores.get(key, {})),
             }
     return scores

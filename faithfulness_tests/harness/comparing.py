@@ -21,8 +21,8 @@ def check_comparison(options: Options, experiment: Experiment, accepted_changes:
     scored = {variant for variant, _ in scores_in(earlier)}
     if not scored:
         raise BadInput(
-            f"{path} has no deletion score, so --faithfulness-max-drop would check nothing. Add `deletion` to the "
-            "study's criteria, and make that file again."
+            f"{path} has no deletion score, so --faithfulness-max-drop would check nothing. Add `deletion` or "
+            "`citations` to the study's criteria, and make that file again."
         )
     is_replacing = options.write_accepted or scored <= {change["variant"] for change in accepted_changes}
     if not is_replacing:
@@ -33,7 +33,7 @@ def _require_same_study(path: Path, earlier: Document, scored: set[str], experim
     """A renamed model keeps its data and its explainers. That run goes ahead, and names the scores that it lost."""
     study = experiment.study
     findings = [row for row in earlier["findings"] if row["variant"] in scored]
-    names = [explanation.names for explanation in study.explanations.values()]
+    names = [explanation.names for explanation in (study.models | study.explanations).values()]
 
     def shares(part: str) -> bool:
         return bool({row.get(part) for row in findings} & {row[part] for row in names} - {None})
@@ -45,6 +45,7 @@ def _require_same_study(path: Path, earlier: Document, scored: set[str], experim
         return
     raise BadInput(
         f"{path} is of another study: it scores {listing(sorted(scored))}, and this one has "
-        f"{listing(study.explanations)}{'' if same_task else ', for another task'}. Name main's findings of this "
-        "study. If you have replaced all of those on purpose, accept that with --faithfulness-write-accepted=FILE."
+        f"{listing(study.explanations or study.models)}{'' if same_task else ', for another task'}. Name main's "
+        "findings of this study. If you have replaced all of those on purpose, accept that with "
+        "--faithfulness-write-accepted=FILE."
     )

@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from faithfulness_tests.findings.citations import citation_rows, shares_used
 from faithfulness_tests.findings.document import assemble
 from faithfulness_tests.findings.explainer_scores import ranking, sample_scores
 from faithfulness_tests.findings.grid import called
@@ -64,6 +65,7 @@ class Controller:
         self.judged = False
         self.lines: list[str] = []
         self.inline_html: str | None = None
+        self.citations: list[dict[str, Any]] = []
         self.report = self.options.report / ("summary.md" if self.options.no_page else "index.html")
         self.provenance = provenance(config)
         self.earlier = earlier_findings(self.options)
@@ -111,6 +113,7 @@ class Controller:
         measurements = Measurements(self.store, self.manifest["measurements"], self.run_state.read("illustrations"))
         document = self._document(measurements, troubles)
         self.document = document
+        self.citations = citation_rows(document, measurements)
         self.lines = terminal_lines(document, typed_command(self.config), self._accepted_file())
         succeeded = document["complete"] and self.judged and not falls(document)
         try:
@@ -138,6 +141,7 @@ class Controller:
         document["called"] = called(document)
         document["ranking"] = ranking(document, measurements) if measurements else []
         document["sample_scores"] = sample_scores(document, measurements) if measurements else []
+        document["citations"] = shares_used(document, measurements) if measurements else []
         if self.earlier:
             max_drop = None if self.options.max_drop is None else float(self.options.max_drop)
             scores = score_changes(self.earlier, document, max_drop, self.manifest["accepted_changes"])

@@ -18,7 +18,7 @@ INTEGRATING = 3 * 16 * 3
 PER_FEATURE = 8  # at most: among a few features, removals repeat
 
 
-def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> dict[str, list[str]]:
+def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str], calls: list[str]) -> dict[str, list[str]]:
     """Return the lines to show, and the errors. `raised` holds the errors that the checks before training met."""
     lines: list[str] = []
     total_seconds = 0.0
@@ -57,7 +57,7 @@ def dry_run(jobs: list[Job], scheduler: Scheduler, raised: dict[Job, str]) -> di
         f"{untrained} of {len(models)} models would be trained, and {unmeasured} measurements made.",
         f"Training would take about {_duration(total_seconds)} on one worker with this device. Measuring comes on top.",
     ]
-    return {"lines": lines, "errors": list(errors.values())}
+    return {"lines": lines + [f"{line}." for line in calls], "errors": list(errors.values())}
 
 
 def estimate(experiment: Experiment, workers: int) -> str | None:

@@ -65,7 +65,7 @@ class Evidence:
         jobs: list[Job] = []
         for explanation in candidates:
             of_same_model = [other for other in candidates if other.variant is explanation.variant]
-            if len(of_same_model) > 1:
+            if len(of_same_model) > 1 or self.study.task.cites(self.study.data):
                 name = explanation.name
                 jobs += [job_of(main, ranked, name, fold, repeat) for fold, repeat in main.trainings(name, None)]
         return jobs

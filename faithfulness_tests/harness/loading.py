@@ -29,6 +29,8 @@ def open_experiments(
     """`hooks` are each experiment's `progress` and `once`."""
     if options.label and not options.model:
         raise BadInput("--faithfulness-label is for --faithfulness-model. In a study, write target=Label(...).")
+    if options.endpoint and not options.model:
+        raise BadInput("--faithfulness-endpoint is for --faithfulness-model. In a study, write Endpoint(url, model).")
     if given:  # by a script, whose other lines must not be part of a key
         given_study, script = given
         study = _named(given_study, "study")
@@ -39,7 +41,7 @@ def open_experiments(
         if options.study != Options.study:
             raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
         _limit_threads(Study.threads)
-        study = published_study(options.model, options.explainer, options.data, options.label)
+        study = published_study(options.model, options.explainer, options.data, options.label, options.endpoint)
         files = []
     elif options.study == "text":
         from faithfulness_tests.papers.text import text_study
@@ -115,7 +117,7 @@ def _named(study: Study, default: str) -> Study:
 
 def _with_options(study: Study, options: Options) -> Study:
     changes: dict[str, Any] = {name: getattr(options, name) for name in ("data", "accepted", "encoder_weights")}
-    for name in ("seed", "samples"):
+    for name in ("seed", "samples", "longest_answer"):
         number = getattr(options, name)
         if number is not None:
             changes[name] = int(number) if number.isdecimal() else number

@@ -27,6 +27,7 @@ def _option(metavar: str, description: str, default: Any = None) -> Any:
 class Options:
     study: str = _option("STUDY", "quick, paper, text, or MODULE:NAME found from the working folder", "quick")
     model: str | None = _option("NAME", "judge this timm or transformers model, from the Hub or a folder")
+    endpoint: str | None = _option("URL", "where that language model is served, such as http://localhost:8000/v1")
     label: str | None = _option("NAME", "for that model, if it gives several labels: the one to explain")
     explainer: tuple[str, ...] = _option("NAME", "only this explainer, or 'all'; repeatable", ())
     data: Path | None = _option("PATH", "the data, in any format that is read (default: the study's)")
@@ -38,12 +39,15 @@ class Options:
     variant: tuple[str, ...] = _option("NAME", "only this variant; repeatable", ())
     criterion: tuple[str, ...] = _option("NAME", "this criterion, or 'all', instead of the study's; repeatable", ())
     samples: str | None = _option("N", "at most so many held-out samples per trained model")
+    longest_answer: str | None = _option("N", "the most tokens that a language model may write (default: 256)")
     seed: str | None = _option("N", "the seed of the folds, the training and the rendered scenes")
     store: Path = _option("DIR", "trained models and measurements", Path(".faithfulness"))
     report: Path = _option("DIR", "gets index.html, findings.json and summary.md", Path("reports/latest"))
     no_page: bool = _option("", "write only findings.json and summary.md, without the page and its pictures", False)
     compare: Path | None = _option("FILE", "an earlier findings.json, for the report to compare with")
-    max_drop: str | None = _option("X", "with those: block if a deletion score has clearly fallen by more than X")
+    max_drop: str | None = _option(
+        "X", "with those: block if a deletion or citation score has clearly fallen by more than X"
+    )
     accepted: Path | None = _option("FILE", "known verdicts that don't block (default: the study's)")
     write_accepted: Path | None = _option("FILE", "write this run's non-passes as an accepted file")
     device: str | None = _option("NAME", "a torch device (default: a GPU if there is one)")

@@ -10,6 +10,7 @@ from faithfulness_tests.criteria.deletion.table import Source, table_of
 from faithfulness_tests.criteria.errors import errors
 from faithfulness_tests.criteria.randomisation import unlearned_source
 from faithfulness_tests.experiments.trials import Plan, Trial
+from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.harness.evidence import Evidence
 from faithfulness_tests.illustrations.examples import examples
 from faithfulness_tests.illustrations.marks import marks
@@ -75,6 +76,8 @@ def _example_jobs(
     takes_a_class = bool(explainer and explainer.traits.takes_a_class)
     asked = [DEAR_CONTROLS[spec.name] for spec in criteria if spec.name in DEAR_CONTROLS]
     dear = sorted(control for control in asked if takes_a_class or control != OTHER_CLASS)
+    if isinstance(trials[0].variant.build, Opaque) and SCRAMBLED in dear:
+        dear.remove(SCRAMBLED)
     jobs = []
     for trial in trials:
         held_out = np.intersect1d(shown, _explained(trial))

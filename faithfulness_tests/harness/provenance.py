@@ -15,6 +15,7 @@ import pytest
 from faithfulness_tests.discovery import PACKAGE
 from faithfulness_tests.harness.options import Options
 from faithfulness_tests.store.packages import FRAMEWORKS
+from faithfulness_tests.words import without_secrets
 
 CALL = pytest.StashKey[str]()  # of `run`, in place of a command
 SUITE = "saliency-faithfulness"
@@ -23,8 +24,8 @@ PACKAGES = (SUITE, "pytest", "torch", "numpy", "scipy", "statsmodels", "scikit-l
 LIBRARIES = {name: distribution for name, distribution in FRAMEWORKS.items() if name != "matplotlib"}
 LIBRARIES |= {name: name for name in ("statsmodels", "tokenizers", "sentencex", "av")}
 LIBRARIES |= {"pytorch_grad_cam": "grad-cam"}
-DECIDING = ["study", "model", "label", "explainer", "data", "variant", "criterion", "samples", "seed"]
-DECIDING += ["should_use", "must_not_use", "allowed_share", "encoder_weights", "accepted"]
+DECIDING = ["study", "model", "endpoint", "label", "explainer", "data", "variant", "criterion", "samples", "seed"]
+DECIDING += ["should_use", "must_not_use", "allowed_share", "longest_answer", "encoder_weights", "accepted"]
 
 
 def provenance(config: pytest.Config) -> dict[str, Any]:
@@ -69,12 +70,12 @@ def rerun(config: pytest.Config, options: Options, revision: str | None) -> str:
         values = setting if isinstance(setting, tuple) else (setting,)
         for value in values:
             shown = f"{value.partition('@')[0]}@{revision}" if name == "model" and revision else _within(value, folder)
-            words.append(f"--faithfulness-{name.replace('_', '-')}={shown}")
+            words.append(f"--faithfulness-{name.replace('_', '-')}={without_secrets(shown)}")
     return shlex.join(words)
 
 
 def typed_command(config: pytest.Config) -> list[str]:
-    return ["pytest", *map(str, config.invocation_params.args)]
+    return ["pytest", *(without_secrets(str(argument)) for argument in config.invocation_params.args)]
 
 
 def anonymous(argument: str) -> str:

@@ -10,11 +10,12 @@ from PIL import Image
 from torch import nn
 
 from faithfulness_tests.data.inputs import Forward, call, each_tensor
+from faithfulness_tests.engine.endpoint import Endpoint
 from faithfulness_tests.engine.last_attention import last_attention
 from faithfulness_tests.explainers.explainer import Explainer, built_in
 from faithfulness_tests.explainers.methods.attributions import integrated_gradients
 from faithfulness_tests.models.hub import model_folder
-from faithfulness_tests.models.loaders import MakeTask, from_timm, from_transformers
+from faithfulness_tests.models.loaders import MakeTask, from_timm, from_transformers, tokenizer_of
 from faithfulness_tests.models.pretrained import weights_digest
 from faithfulness_tests.models.variant import Variant
 from faithfulness_tests.problems import RECIPES, BadInput, listing
@@ -25,11 +26,13 @@ from faithfulness_tests.study import Study
 from faithfulness_tests.targets.label import Label
 from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.targets.score import Score
+from faithfulness_tests.tasks.answering.task import QuestionAnswering
 from faithfulness_tests.tasks.classification import Classification, ImageClassification
 from faithfulness_tests.tasks.task import Task
 from faithfulness_tests.tasks.text import TextClassification
 
 FOR_ANSWERS: tuple[str, ...] = ("gradients", "attention", "occlusion")
+FOR_SERVED = ("occlusion", "lime")
 STEPS = 16  # of Integrated Gradients
 NAMES = ("_name_or_path", "transformers_version", "pretrained_cfg", "id2label", "label2id", "label_names")
 
@@ -46,11 +49,15 @@ class Published:
         return self.model
 
 
-def published_study(name: str, explainers: Sequence[str], data: Path | None, label: str | None = None) -> Study:
+def published_study(
+    name: str, explainers: Sequence[str], data: Path | None, label: str | None = None, url: str | None = None
+) -> Study:
     if data is None:
         raise BadInput(
             "--faithfulness-model needs --faithfulness-data=PATH: images, texts or questions to judge it on."
         )
+    if url:
+        return _served_study(name, url, explainers, data, label)
     wants_all = "all" in explainers
     named = [explainer for explainer in explainers if explainer != "all"]
     of_attention = [explainer for explainer in map(Explainer.of, named) if not explainer.traits.takes_a_class]
@@ -84,7 +91,7 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
         task = _aimed(name, make_task, classes, config.get("problem_type"), label, data)
         site = _last_attention(model, task, forward or call)
         defaults = ("attention", "integrated-gradients") if site else ("grad-cam", "gradients")
-    chosen = named or defaults
+    chosen = named or (() if task.cites(data) else defaults)
     if wants_all:
         chosen = [*named, *_those_that_apply(task, has_attention="attention" in defaults)]
     wants_the_site = of_attention or wants_all or not named
@@ -96,6 +103,21 @@ def published_study(name: str, explainers: Sequence[str], data: Path | None, lab
         pretrained=True,
         forward=forward,
     )
+    return Study(name=variant.name, task=task, data=data, variants=[variant])
+
+
+def _served_study(name: str, url: str, explainers: Sequence[str], data: Path, label: str | None) -> Study:
+    """Only the model's tokenizer is fetched. `name` is also the one that it is served under."""
+    if label is not None:
+        raise BadInput("A served model answers questions, so it has no labels. Leave out --faithfulness-label.")
+    endpoint = Endpoint(url, name.partition("@")[0])
+    task = QuestionAnswering(tokenizer_of(name))
+    named = [explainer for explainer in explainers if explainer != "all"]
+    if "all" in explainers:
+        named += FOR_SERVED
+    elif not named and not task.cites(data):
+        named = ["occlusion"]
+    variant = Variant(_short_name(name), endpoint, explainers=list(dict.fromkeys(named)), pretrained=True)
     return Study(name=variant.name, task=task, data=data, variants=[variant])
 
 

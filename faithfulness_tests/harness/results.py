@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faithfulness_tests.findings.citations import CITATION_COLUMNS
 from faithfulness_tests.findings.document import pooled
 from faithfulness_tests.findings.explainer_scores import SAMPLE_COLUMNS, sample_rows
-from faithfulness_tests.findings.score_changes import falls, in_words
+from faithfulness_tests.findings.score_changes import falls, in_words, kind_of
 from faithfulness_tests.harness.controller import Controller
 from faithfulness_tests.outcomes import Inaccurate, Inconclusive, Unfaithful, WrongReasons
 from faithfulness_tests.report.next_steps import blocking
@@ -45,6 +46,7 @@ class Results:
         self._status = status
         self._lines = controller.lines if controller else []
         self._html: str | None = controller.inline_html if judged else None
+        self._citations = controller.citations if judged else []
         self._shown_in: int | None = None
 
     @property
@@ -69,6 +71,13 @@ class Results:
 
         return pd.DataFrame(sample_rows(self.findings), columns=SAMPLE_COLUMNS)
 
+    @property
+    def citations(self) -> pd.DataFrame:
+        """The table has a row for each answer, statement and source. It says whether that was cited, and used."""
+        import pandas as pd
+
+        return pd.DataFrame(self._citations, columns=CITATION_COLUMNS)
+
     def require_pass(self) -> None:
         """Raise unless the gate is green."""
         if self._status == 0 and self.report:
@@ -77,9 +86,9 @@ class Results:
         if not rows:
             blocking_scores = falls(self.findings)
             if fallen := [row for row in blocking_scores if row["low"] is not None]:
-                raise Unfaithful("\n".join(f"A deletion score has fallen. {in_words(row)}." for row in fallen))
+                raise Unfaithful("\n".join(f"A {kind_of(row)} has fallen. {in_words(row)}." for row in fallen))
             if blocking_scores:
-                lines = [f"A deletion score wasn't compared. {in_words(row)}." for row in blocking_scores]
+                lines = [f"A {kind_of(row)} wasn't compared. {in_words(row)}." for row in blocking_scores]
                 raise Inconclusive("\n".join(lines))
             raise RuntimeError("\n".join(["The run is incomplete, or judged nothing.", *self._lines]))
         lines = [f"{row['variant']} {row['criterion']}: {row['reason']} Advice: {row['advice']}" for row in rows]

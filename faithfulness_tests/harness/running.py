@@ -27,7 +27,7 @@ from faithfulness_tests.sites.lending import borrowed
 from faithfulness_tests.store.seeds import default_modes, same_draws
 from faithfulness_tests.study import Study
 
-ONLY_FOR_PYTEST = ("study", "model", "label", "cluster", "cluster_option", "list_store", "prune")
+ONLY_FOR_PYTEST = ("study", "model", "endpoint", "label", "cluster", "cluster_option", "list_store", "prune")
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
 
 

@@ -16,6 +16,7 @@ from faithfulness_tests.experiments.checkpoints import OtherFolds
 from faithfulness_tests.findings.document import FOLDERS
 from faithfulness_tests.harness import gate, intent, options
 from faithfulness_tests.harness.accepted import read_accepted, read_changes
+from faithfulness_tests.harness.calls import calls_needed
 from faithfulness_tests.harness.cluster import Cluster
 from faithfulness_tests.harness.comparing import check_comparison
 from faithfulness_tests.harness.estimates import dry_run, estimate
@@ -196,14 +197,20 @@ class Worker:
         roots += self.evidence.ranking_jobs(tests)
         model_cases = [case_of(item) for item in items if "trained_model" in getattr(item, "fixturenames", ())]
         roots += [self.evidence.training(case) for case in model_cases if case]
+        calls = []
+        if not all(map(self.scheduler.stored, roots)):
+            calls = self.run_state.once("calls", lambda: calls_needed(self.experiment, tests))
+        for line in () if self.options.dry_run else calls:
+            self.progress.say(line)
         jobs, raised = plan(roots, self.experiments, self.options, self.scheduler)
         if self.options.dry_run:
             items.clear()
             if not self.number:
-                self.run_state.write("dry-run", dry_run(jobs, self.scheduler, raised))
+                self.run_state.write("dry-run", dry_run(jobs, self.scheduler, raised, calls))
             return
         self.jobs = jobs
-        has_default_explainers = self.options.model and not self.options.explainer
+        is_one_local_model = self.options.model and not self.options.endpoint
+        has_default_explainers = is_one_local_model and not self.options.explainer and self.selection.chosen
         if has_default_explainers and not raised and not all(map(self.scheduler.stored, roots)):
             workers = getattr(self.config, "workerinput", {}).get("workercount", 1)
             if notice := self.run_state.once("estimate", lambda: estimate(self.experiment, workers)):

@@ -4,15 +4,17 @@ from pathlib import Path
 
 from faithfulness_tests.problems import BadInput
 
-FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
-def model_folder(name: str) -> Path:
+def model_folder(name: str, with_weights: bool = True) -> Path:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if name.startswith((".", "/", "~")) or folder.exists():
             raise BadInput(f"The model {name} is not a folder. Name the folder that holds its config.json.")
-        folder = _downloaded(name)
+        folder = _downloaded(name, [*SMALL_FILES, "*.safetensors"] if with_weights else SMALL_FILES)
+    if not with_weights:
+        return folder
     if (folder / "adapter_config.json").is_file() and not (folder / "model.safetensors").is_file():
         raise BadInput(
             f"The model {name} is a PEFT adapter, which holds only a part of the weights. Merge it into its base, as "
@@ -25,7 +27,7 @@ def model_folder(name: str) -> Path:
     return folder
 
 
-def _downloaded(name: str) -> Path:
+def _downloaded(name: str, patterns: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
@@ -33,7 +35,7 @@ def _downloaded(name: str) -> Path:
     try:
         with disable_progress_bars():
             commit = _commit_of(repository, revision or None)
-            files = snapshot_download(repository, revision=commit, allow_patterns=FILES, ignore_patterns=["*/*"])
+            files = snapshot_download(repository, revision=commit, allow_patterns=patterns, ignore_patterns=["*/*"])
         return Path(files)
     except Exception as error:  # its errors of the network are those of whichever HTTP library it uses
         causes = (error, error.__cause__)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import Forward, parameters_of
 from faithfulness_tests.data.tokens import longest_input
+from faithfulness_tests.models.hub import model_folder
 from faithfulness_tests.problems import RECIPES, BadInput, listing
 from faithfulness_tests.tasks.answering.task import QuestionAnswering
 from faithfulness_tests.tasks.classification import ImageClassification
@@ -105,6 +106,21 @@ def from_transformers(name: str, folder: Path, stated: dict[str, Any]) -> Loaded
     if model.config.pad_token_id is None:  # or a decoder refuses a batch, though none here is padded
         model.config.pad_token_id = -1
     return Loaded(model, partial(TextClassification, tokenizer), classes)
+
+
+def tokenizer_of(name: str) -> Any:
+    try:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        folder = model_folder(name, with_weights=False)
+        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
+    except Exception as error:  # each library has errors of its own
+        cause = str(error).strip().partition("\n")[0]
+        raise BadInput(
+            f"The tokenizer of {name} can't be loaded: {cause} If it is served under another name than the Hub's, "
+            "write QuestionAnswering(tokenizer) and Endpoint(url, model) in a study."
+        ) from error
 
 
 def _kind_of(heads: list[str]) -> str | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from faithfulness_tests.explainers.explainer import Explainer
+from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.problems import BadInput, require_distinct, require_list
 from faithfulness_tests.settings import Settings
 
@@ -69,6 +70,8 @@ class Variant(Settings):
         for role in self._given("forward", "train"):
             if not callable(getattr(self, role)):
                 raise BadInput(f"Variant {self.name!r}: `{role}` is {getattr(self, role)!r}. It must be a function.")
+        if isinstance(self.build, Opaque) and self.sites:
+            raise BadInput(f"Variant {self.name!r} has `sites`. {self.build.why_not('layers')}")
         self._require_whole(1, *self._given("max_batch"))
         others = self._given("weights", "train", "trained_on")
         if self.pretrained and others:

@@ -9,6 +9,7 @@ from faithfulness_tests.findings.score_changes import in_words
 from faithfulness_tests.outcomes import ADVICE, Cause
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import by_class
+from faithfulness_tests.words import CITATIONS
 
 NO_VERDICT = "The run is incomplete, and reached no verdict."
 
@@ -96,7 +97,7 @@ def explained(document: Document) -> str:
     if left_out and subject["why_left_out"]:
         counts = [f"{row['samples']:,} of {row['of']:,} for {row['variant']}" for row in left_out]
         sentences.append(f"Left out are the {noun}s in which {subject['why_left_out']}: {listing(counts)}.")
-    elif subject["features"] and not any(row["samples"] for row in left_out):
+    elif subject["features"] and verdict_grid(document).rows and not any(row["samples"] for row in left_out):
         sentences.append(f"No {noun} is left out.")
     return " ".join(sentences)
 
@@ -153,6 +154,7 @@ def caveats(document: Document) -> list[tuple[str, str]]:
     for row in document["left_out"]:
         if row["remarks"]:
             notes.append((row["variant"], f"There are {_by_reason(row['remarks'])}."))
+    notes += _caveats_of_the_citations(document)
     notes += _caveats_of_the_models(document)
 
     count = sum(entry["status"] == "needed" for entry in document["accepted"])
@@ -177,6 +179,25 @@ def _caveats_of_the_run(document: Document) -> list[tuple[str, str]]:
     notes += [("Error", reason) for reason in _first_errors(missing)]
     if document["selection"]["partial"]:
         notes.append(("Partial selection", "This shows a part of the study: only some tests were selected."))
+    return notes
+
+
+def _caveats_of_the_citations(document: Document) -> list[tuple[str, str]]:
+    notes = []
+    for finding in pooled(document, CITATIONS):
+        model = finding["model"]
+        details = finding["details"]
+        if nowhere := details.get("pointing_nowhere"):
+            text = f"{len(nowhere):,} marker(s) point at no passage, and count as unused: {listing(nowhere, 5)}."
+            notes.append(("No such passage", text))
+        if uncited := details.get("used_but_uncited"):
+            notes.append(
+                ("Not cited", f"{uncited:,} time(s), {model} used a passage for a statement that doesn't cite it.")
+            )
+        if left_out := details.get("left_out"):
+            notes.append(
+                ("Not scored", f"For {model}, these answers' citations aren't judged: {_by_reason(left_out)}.")
+            )
     return notes
 
 

@@ -17,8 +17,17 @@ from faithfulness_tests.findings.document import FOLDERS, Document, part_of, sou
 from faithfulness_tests.findings.explainer_scores import SAMPLE_COLUMNS, sample_rows
 from faithfulness_tests.findings.grid import SYMBOLS, model_grid, ordered, verdict_grid
 from faithfulness_tests.findings.measurements import Measurements
-from faithfulness_tests.findings.score_changes import in_words
-from faithfulness_tests.report import cards, introduction, overview, reasons, recommendation, verdict_tables
+from faithfulness_tests.findings.score_changes import in_words, kind_of
+from faithfulness_tests.report import (
+    cards,
+    citations,
+    introduction,
+    leads,
+    overview,
+    reasons,
+    recommendation,
+    verdict_tables,
+)
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
 from faithfulness_tests.report.criteria_compared import agreement_blocks
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
@@ -54,10 +63,11 @@ def render(document: Document, measurements: Measurements, template: str = "page
 
     page = _environment(document).get_template(template)
     return page.render(
-        leads=reasons.leads(document),
+        leads=leads.leads(document),
         models=model_grid(document),
         shares=reasons.shares_table(document),
         pairs=reasons.shown_pairs(context),
+        citations=citations.section(context),
         agreements=reasons.agreement_in_words(document),
         headline=introduction.headline(document),
         judged=introduction.judged(document),
@@ -169,7 +179,7 @@ def _change_blocks(document: Document) -> Iterator[Block]:
         ]
         yield Table("changed-errors", "Mean errors", ["Model", "Unit", "Before", "Now", "Change"], rows)
     for row in changes.get("scores", ()):
-        yield Text(f"The deletion score of {in_words(row)}.")
+        yield Text(f"The {kind_of(row)} of {in_words(row)}.")
     if changes["gains"]:
         keys = ("variant", "criterion", "control", "mask", "before", "now")
         rows = [[*(row[key] for key in keys), row["now"] - row["before"]] for row in changes["gains"]]

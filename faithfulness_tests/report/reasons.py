@@ -1,7 +1,6 @@
-"""What leads every output: whether each model is right for the right reasons, and what its saliency then tells."""
+"""The evidence on whether each model is right for the right reasons, and what its saliency then tells."""
 
 import json
-from typing import NamedTuple
 
 from faithfulness_tests.criteria.standings import FAITHFUL, UNFAITHFUL
 from faithfulness_tests.findings.document import FOLDERS, Document, Row, pooled
@@ -9,56 +8,13 @@ from faithfulness_tests.findings.grid import called, model_grid
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report.blocks import Context, Table
 from faithfulness_tests.report.viewer import drawn_panel, drawn_sample
-from faithfulness_tests.words import FORBIDDEN_EXCHANGED, MUST_NOT_USE, SHOULD_USE
+from faithfulness_tests.words import MUST_NOT_USE, SHOULD_USE
 
-HEADINGS = {"pass": "is right for the right reasons", "fail": "relies on something that it shouldn't"}
-ONLY_FORBIDDEN = "keeps off what is forbidden"
-UNDECIDED = "is not shown to be right for the right reasons"
 ABOUT = {
     SHOULD_USE: "The pairs in which most rests on something other than the evidence",
     MUST_NOT_USE: "The pairs in which the forbidden part moves the answers most",
 }
 SHARE_COLUMNS = ("Model", "With", "Share", "Low", "High", "Allowed")
-
-
-class Lead(NamedTuple):
-    status: str
-    heading: str
-    text: str
-    section: str  # of the page
-
-    def __str__(self) -> str:
-        return f"{self.heading} {self.text}"
-
-
-def leads(document: Document) -> list[Lead]:
-    """The models that fail come first."""
-    verdicts = []
-    details = {row["model"]: row["details"] for row in pooled(document, "right_reasons")}
-    for (model, criterion), cell in model_grid(document).cells.items():
-        claim = HEADINGS.get(cell.status, UNDECIDED)
-        if cell.status == "pass" and list(details[model]["shares"]) == [FORBIDDEN_EXCHANGED]:
-            claim = ONLY_FORBIDDEN
-        heading = f"The model “{model}” {claim}."
-        accepted = " This is accepted, and doesn't block the gate." if cell.accepted else ""
-        verdicts.append(Lead(cell.status, heading, cell.reason + accepted, criterion))
-    verdicts.sort(key=lambda lead: (lead.status != "fail", lead.status == "pass"))
-    noun = document["study"]["task"]["sample"]
-    remarks = [_deciding(row, noun) for row in document.get("deciding_places", ()) if row["places"]]
-    return verdicts + remarks
-
-
-def _deciding(row: Row, noun: str) -> Lead:
-    first, *others = row["places"]
-    text = (
-        f"When two {noun}s exchange it, {first['share']:.0%} of the difference between the model's answers changes "
-        "sides."
-    )
-    if others:
-        shares = [f"{place['name']} ({place['share']:.0%})" for place in others]
-        text += f" Much also hangs on {' and '.join(shares)}."
-    text += " This is no verdict. But if the evidence doesn't lie there, the model cheats."
-    return Lead("inconclusive", f"For “{row['model']}”, {first['name']} decides much of the answer.", text, "deciding")
 
 
 def agreement_in_words(document: Document) -> list[str]:

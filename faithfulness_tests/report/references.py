@@ -18,6 +18,8 @@ WORKS = {
     "constraining their explanations.",
     "Kohlbrenner": "Kohlbrenner, Bauer, Nakajima, Binder, Samek and Lapuschkin, 2020. Towards best practice in "
     "explaining neural network decisions with LRP.",
+    "Wallat": "Wallat, Heuss, de Rijke and Anand, 2024. Correctness is not faithfulness in RAG attributions.",
+    "Cohen-Wang": "Cohen-Wang, Shah, Georgiev and Madry, 2024. ContextCite: attributing model generation to context.",
     "Shrikumar": "Shrikumar, Greenside, Shcherbina and Kundaje, 2016. Not just a black box: learning important "
     "features through propagating activation differences.",
 }

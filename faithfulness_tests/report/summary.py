@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from faithfulness_tests.findings.changes import model_errors, overall
 from faithfulness_tests.findings.document import Document
 from faithfulness_tests.findings.grid import Cell, Grid, model_grid, verdict_grid
-from faithfulness_tests.findings.score_changes import in_words
+from faithfulness_tests.findings.score_changes import in_words, kind_of
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import by_class, overview, reasons, recommendation
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
+from faithfulness_tests.report.leads import leads
 from faithfulness_tests.report.next_steps import blocking, next_steps
 from faithfulness_tests.words import Words
 
@@ -20,7 +21,7 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     """`command` and `accepted_file` are as typed. The document's own have lost their folders."""
     opening = [overview.setting(document), *overview.without_verdict(document), overview.explained(document)]
     lines = []
-    for lead in reasons.leads(document):
+    for lead in leads(document):
         lines += [one_line(str(lead)), ""]
     lines += [one_line(text) for text in opening if text]
     for rows in _tables(document, _starred, one_line):
@@ -55,7 +56,7 @@ def markdown_summary(document: Document) -> str:
         overview.explained(document),
     ]
     blocks = ["## Saliency faithfulness"]
-    blocks += [f"**{markdown(lead.heading)}** {markdown(lead.text)}" for lead in reasons.leads(document)]
+    blocks += [f"**{markdown(lead.heading)}** {markdown(lead.text)}" for lead in leads(document)]
     blocks += [markdown(text) for text in opening if text]
     blocks += [f"> **{heading}:** {markdown(text)}" for heading, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
@@ -107,8 +108,8 @@ def _changes(document: Document) -> dict[str, list[str]]:
             f"{row['variant']} {row['criterion']}: {row['before'] or 'not run'} → {row['now'] or 'not run'}"
             for row in changes["verdicts"]
         ]
-    if changes and changes.get("scores"):
-        lists["Deletion scores"] = [in_words(row) for row in changes["scores"]]
+    for row in (changes or {}).get("scores", ()):
+        lists.setdefault(f"{kind_of(row).capitalize()}s", []).append(in_words(row))
     return lists | overview.stale_entries(document)
 
 

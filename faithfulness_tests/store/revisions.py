@@ -17,7 +17,7 @@ TRAININGS = {
     "imitation": 1,
     "cross_entropy": 1,
 }
-TASKS = {"bare task": 1, "classification": 1, "question answering": 2}  # how they serve samples, train and score
+TASKS = {"bare task": 1, "classification": 1, "question answering": 3}  # how they serve samples, train and score
 REVISIONS = NETWORKS | TEXT_NETWORKS | TRAININGS | TASKS
 
 

@@ -152,6 +152,10 @@ class Task:
         """Names the data's own columns that say where each sample's evidence lies."""
         return []
 
+    def cites(self, data: Any) -> bool:
+        """Tells whether the data has answers that cite their sources."""
+        return False
+
     def prepare(self, inputs: Any, target: Any) -> tuple[Any, Any]:
         if target is not None:
             return inputs, self.scorer.label(target, self.classes)

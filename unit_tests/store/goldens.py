@@ -287,7 +287,7 @@ def _answers(folder):
     model = result(make_experiment(folder, task=task, data=rows, variants=[variant]), errors.trained, "lm/occlusion")
     batches = list(model.batches())
     [cut], (outputs, intact) = model.split.cut([0], batches[0].inputs), (batch.outputs for batch in batches)
-    maps = {**task.features.blind_maps(cut.samples), **task.features.simple_maps()}
+    maps = {**task.features.blind_maps(cut.samples), **task.features.simple_maps(cut.samples)}
     served = {name: summary(batches[0].inputs[name]) for name in ("input_ids", "sources", "answer_ids")}
     served |= {name: summary(made(cut)) for name, made in maps.items()} | {"outputs": summary(outputs)}
     target = {method: summary(getattr(task.target, method)(outputs, intact)) for method in ("change", "distance")}

@@ -18,7 +18,8 @@ def on_shared_samples(table: Table, trial: Trial) -> Reader:
     reading = reading_of(table, Source(trial))
     looks = table.looks_nearest(_ranked_samples(trial))
     explainer = Column(axis, ATTRIBUTION, Source(trial))
-    simple = {name: Column(axis, name) for name in trial.study.task.features.along(axis).simple_maps()}
+    features = trial.study.task.features.along(axis)
+    simple = {name: Column(axis, name) for name in features.simple_maps(trial.split.samples)}
     columns = [explainer, *simple.values()]
     if trial.explainer.is_occlusion:
         columns += reference_columns(trial, axis, reading)

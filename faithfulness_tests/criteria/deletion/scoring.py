@@ -121,7 +121,7 @@ def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int
         column = READINGS.index(OCCLUSION[name])
         return [_read(effects)[:, column] for effects in singles]
     features = cuts[0].features
-    make_map = {**features.blind_maps(model.split.samples), **features.simple_maps()}[name]
+    make_map = {**features.blind_maps(model.split.samples), **features.simple_maps(model.split.samples)}[name]
     return [cut.pooled(make_map(cut)) for cut in cuts]
 
 

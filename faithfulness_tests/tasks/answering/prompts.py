@@ -15,6 +15,7 @@ from faithfulness_tests.tasks.answering.chat import assistants_turn, in_chat_for
 
 DEFAULT = "Context: {context}\n\nQuestion: {question}\n\nAnswer:"
 FOR_CHAT = "Context: {context}\n\nQuestion: {question}\n\nAnswer in a few words."
+FOR_CITING = "Context: {context}\n\nQuestion: {question}\n\nAnswer from the context."
 FIELD = re.compile(r"(\{context\}|\{question\})")
 Span = tuple[int, int]
 Place = tuple[int, int]  # a source, and a character in it
@@ -41,14 +42,14 @@ class Prompt:
 class Prompter:
     """A template that holds one of the tokenizer's special tokens is taken to be in its chat format already."""
 
-    def __init__(self, tokenizer: Any, template: str | None) -> None:
+    def __init__(self, tokenizer: Any, template: str | None, for_chat: str = FOR_CHAT) -> None:
         require_fast(tokenizer)
         has_fields = isinstance(template, str) and template.count("{context}") == 1 and "{question}" in template
         if template is not None and not has_fields:
             raise BadInput(f"The task's `prompt` is {template!r}. It must hold {{context}} once, and {{question}}.")
         self.tokenizer = tokenizer
         self.is_chat = bool(tokenizer.chat_template)
-        self.template = template or (FOR_CHAT if self.is_chat else DEFAULT)
+        self.template = template or (for_chat if self.is_chat else DEFAULT)
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self.is_wrapped = self.is_chat and not any(token in self.template for token in special)
         self.separator = "" if self.template[-1].isspace() else " "  # between the prompt and a response
@@ -93,18 +94,21 @@ class Prompter:
         inputs = {name: batch[0] for name, batch in encoding.items() if name != "attention_mask"}
         return Prompt(inputs, _places(spans, starts, kept, len(context)))
 
-    def continuation(self, row: Question, response: str) -> list[int]:
-        """Returns the response's tokens as they follow the prompt.
+    def text(self, row: Question, kept: Sequence[int]) -> str:
+        return self._text(row, row.context(kept)[0])[0]
+
+    def continuation(self, row: Question, response: str) -> tuple[list[int], list[int]]:
+        """Returns the response's tokens as they follow the prompt, and where in the response each ends.
 
         There a word's first token may differ from the one that it has at a text's start.
         """
-        context, _ = row.context(range(len(row.sources)))
-        text, _ = self._text(row, context)
+        prompt = self.text(row, range(len(row.sources)))
+        before = prompt + self.separator
         encoding = self.tokenizer(
-            text + self.separator + response, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+            before + response, add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )
-        tokens_and_spans = zip(encoding["input_ids"], encoding["offset_mapping"], strict=True)
-        return [token for token, (_, end) in tokens_and_spans if end > len(text)]
+        ends = [end - len(before) for _, end in encoding["offset_mapping"] if end > len(prompt)]
+        return encoding["input_ids"][len(encoding["input_ids"]) - len(ends) :], ends
 
     def _text(self, row: Question, context: str) -> tuple[str, int]:
         """Returns the filled template, and where the context begins in it.

@@ -1,0 +1,1 @@
+"""Whether a language model used the passages that its answers cite."""
