@@ -77,7 +77,7 @@ def cited_afterwards(author: Author, facts: list[tuple[str, str, str]], is_known
 
 def shared_wording(author: Author) -> int:
     targets = []
-    for name, is_known in {"FRESH_KNOWN": True, "FRESH_INVENTED": False}.items():
+    for name, is_known in {"KNOWN": True, "INVENTED": False}.items():
         table = author.judged(cited_afterwards(author, getattr(known_facts, name), is_known)).citations
         cited = table[table.cited]
         print(cited[["fall", "used", "text"]].round(1).to_string(index=False))

@@ -16,10 +16,10 @@ MOST_UNLIKELY = 0.02  # of the tokens of a model's own answers
 def test_citations(trained_models: TrainedModels, verdict: Verdict) -> None:
     """The passages that a statement cites are ones that the model used for it.
 
-    A passage was used if, without it, the statement is ten times less probable and one of its words a hundred times. It
-    was also used if it alone gives that much, and half of what all the passages give. It passes if at least 4/5 of the
-    citations were used, and clearly over 3/4. It fails if clearly under 4/5 were. A pass is inconclusive if the model
-    would seldom have written these answers.
+    A passage was used if, without it, the statement is ten times less probable, and one of its words a hundred times.
+    That word must fall as far without any context. A passage was also used if it alone gives that much, and half of
+    what all give. The test passes if at least 4/5 of the citations were used, and clearly over 3/4. It fails if clearly
+    under 4/5 were. A pass is inconclusive if the model would seldom have written these answers.
     """
     citations = trained_models.citations()
     counts = citations.counts()

@@ -82,7 +82,7 @@ class Unmasked(hf.LlamaForCausalLM):
 
 @pytest.mark.parametrize(("kind", "alone_after"), [("llama", 1), ("gpt2", 1), ("t5", 1), ("unmasked", 1 + 6)])
 def test_answers_are_generated_together_unless_padding_changes_them(tmp_path, monkeypatch, kind, alone_after):
-    monkeypatch.setattr(answerers, "LONGEST_ANSWER", 5)
+    monkeypatch.setattr("faithfulness_tests.tasks.answering.task.LONGEST_ANSWER", 5)
     torch.manual_seed(0)
     network = Unmasked(hf.LlamaConfig(**SIZES)) if kind == "unmasked" else causal(kind)
     generate = type(network).generate

@@ -16,7 +16,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import tcc_models
-from benchmarks.known_truth import answering
+from benchmarks.known_truth import answering, citing
 from faithfulness_tests import (
     Columns,
     Digits,
@@ -33,6 +33,7 @@ from faithfulness_tests.criteria import adversarial, counterfactual, erasure, er
 from faithfulness_tests.criteria import measurement as own
 from faithfulness_tests.criteria import wp1 as controls
 from faithfulness_tests.criteria import wp2 as twins
+from faithfulness_tests.criteria.citations.falls import joined_falls
 from faithfulness_tests.criteria.criterion import measurements
 from faithfulness_tests.criteria.deletion import controls as deletion
 from faithfulness_tests.criteria.deletion.ranking import ranked
@@ -297,6 +298,19 @@ def _answers(folder):
     }
 
 
+def _citations(folder):
+    log = citing.log_of("either of two sources", 2)
+    task = QuestionAnswering(citing.tokenizer(), citing.PROMPT)
+    variants = [Variant("lm", citing.Recaller(), pretrained=True)]
+    arrays = result(make_experiment(folder, task=task, data=log, variants=variants), joined_falls, "lm")
+    answers = json.loads(str(arrays["answers"]))
+    first = answers[0]["statements"][0]
+    return {
+        "citation falls": {name: first[name] for name in ("fall", "word_fall", "gain_alone", "word_gain_alone")},
+        "citations": {"tokens": [answer["tokens"] for answer in answers]},
+    }
+
+
 def _reasons(folder):
     seed_everything(0)
     images = torch.rand(16, 1, 28, 28)
@@ -344,6 +358,7 @@ def present_outputs(folder):
         | _tasks(folder)
         | _explainers(folder)
         | _reasons(folder)
+        | _citations(folder)
         | _targets()
         | _answers(folder)
         | {

@@ -133,7 +133,7 @@ def test_the_one_command_takes_each_kind_of_published_model(tmp_path, name):
 def test_the_model_answers_greedily_and_once_whatever_its_own_settings(tmp_path, kind, monkeypatch):
     lm, calls = network(kind), []
     lm.generation_config.update(do_sample=True, num_beams=2, repetition_penalty=5.0)
-    monkeypatch.setattr(answerers, "LONGEST_ANSWER", 6)
+    monkeypatch.setattr("faithfulness_tests.tasks.answering.task.LONGEST_ANSWER", 6)
     model = opened(tmp_path, kind, model=lm)
     inputs = inputs_of(model, 0)
     tokens, answer = inputs["input_ids"], inputs["answer_ids"]

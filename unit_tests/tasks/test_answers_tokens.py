@@ -58,7 +58,7 @@ def of_family(family):
 
 @pytest.mark.parametrize(("family", "forced"), [*((family, None) for family in FAMILIES), ("mbart", 77)])
 def test_the_answer_and_its_probability_are_those_of_generate(tmp_path, monkeypatch, family, forced):
-    monkeypatch.setattr(answerers, "LONGEST_ANSWER", MOST)
+    monkeypatch.setattr("faithfulness_tests.tasks.answering.task.LONGEST_ANSWER", MOST)
     lm = of_family(family)
     lm.generation_config.update(forced_bos_token_id=forced, forced_eos_token_id=None)
     model = opened(tmp_path, "t5" if lm.config.is_encoder_decoder else "llama", ROWS[:1], model=lm)
@@ -78,7 +78,7 @@ def test_the_answer_and_its_probability_are_those_of_generate(tmp_path, monkeypa
     [{"encoder_repetition_penalty": 5.0}, {"return_dict_in_generate": True}, {"suppress_tokens": list(range(3, 250))}],
 )
 def test_only_the_special_tokens_come_from_the_models_settings(tmp_path, monkeypatch, setting):
-    monkeypatch.setattr(answerers, "LONGEST_ANSWER", MOST)
+    monkeypatch.setattr("faithfulness_tests.tasks.answering.task.LONGEST_ANSWER", MOST)
     lm = network("gpt2")
     plain = opened(tmp_path / "plain", "gpt2", model=lm).split.samples.answers
     lm.generation_config.update(**setting)

@@ -102,11 +102,13 @@ def _of_question(samples: Answered, index: Any, by_kept: dict[bytes, np.ndarray]
     for number, (text, cited) in enumerate(zip(statements.texts, statements.cited, strict=True)):
         tokens = statement_of_token == number
         its_words = words * tokens
+        # A word that the model would write without any context rests on no passage, though others may mislead it.
+        word_gains = its_words @ (whole - nothing)
         falls_by_source = {
             "fall": token_falls[:, tokens].sum(1),
-            "word_fall": (token_falls @ its_words.T).max(1, initial=0),
+            "word_fall": np.minimum(token_falls @ its_words.T, word_gains).max(1, initial=0),
             "gain_alone": token_gains[:, tokens].sum(1),
-            "word_gain_alone": (token_gains @ its_words.T).max(1, initial=0),
+            "word_gain_alone": np.minimum(token_gains @ its_words.T, word_gains).max(1, initial=0),
         }
         statement = {"text": text, "cited": list(cited), "gain": float((whole - nothing)[tokens].sum())}
         described.append(statement | {name: values.tolist() for name, values in falls_by_source.items()})
