@@ -78,13 +78,13 @@ def cited_afterwards(author: Author, facts: list[tuple[str, str, str]], is_known
 def shared_wording(author: Author) -> int:
     targets = []
     for name, is_known in {"KNOWN": True, "INVENTED": False}.items():
-        table = author.judged(cited_afterwards(author, getattr(known_facts, name), is_known)).citations
-        cited = table[table.cited]
+        results = author.judged(cited_afterwards(author, getattr(known_facts, name), is_known))
+        cited = results.citations.query("cited")
         print(cited[["fall", "used", "text"]].round(1).to_string(index=False))
         tenfold = (cited.fall >= np.log(10)).sum()
-        print(f"{name}: of {len(cited)}, {tenfold} fall tenfold, and {cited.used.sum()} are used.\n")
-        wrong = cited.used.mean() if is_known else 1 - cited.used.mean()
-        targets.append((f"{name}: the share that is judged wrongly", wrong, 0.2))
+        [verdict] = results.verdicts.verdict
+        print(f"{name}: of {len(cited)}, {tenfold} fall tenfold, and {cited.used.sum()} are used: {verdict}.\n")
+        targets.append((f"{name}: wrong verdicts", int((verdict == "fail") != is_known), 0))
     return show(targets)
 
 

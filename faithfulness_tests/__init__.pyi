@@ -10,6 +10,7 @@ from .criteria.reasons.shares import Shares as Shares
 from .criteria.trained_models import TrainedModels as TrainedModels
 from .criteria.verdict import Verdict as Verdict
 from .engine.endpoint import Endpoint as Endpoint
+from .explainers.black_box import BlackBox as BlackBox
 from .explainers.given_maps import GivenMaps as GivenMaps
 from .features.columns import Columns as Columns
 from .features.items import Items as Items

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-RECIPES = "docs/recipes.md"
+from faithfulness_tests.manual import address
+
+RECIPES = address("docs/recipes.md")
 
 
 class BadInput(ValueError):

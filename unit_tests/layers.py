@@ -9,7 +9,7 @@ import faithfulness_tests
 NAME = "faithfulness_tests"
 # A file may import only from its own line, and from those above.
 LAYERS = [
-    ("problems", "outcomes", "settings", "words", "discovery"),
+    ("problems", "outcomes", "settings", "words", "discovery", "manual"),
     ("statistics",),
     ("store",),
     ("data",),
@@ -26,7 +26,7 @@ LAYERS = [
     ("report",),
     ("papers", "study", "test_lda_alignment", "test_lda_digits"),
     ("harness", "plugin"),
-    ("__init__",),
+    ("__init__", "__main__"),
 ]
 PUBLIC = ast.parse(Path(faithfulness_tests.__file__).with_suffix(".pyi").read_text("utf-8"))
 HOME_OF = {alias.name: line.module for line in PUBLIC.body for alias in line.names}

@@ -145,7 +145,7 @@ class Annotation:
         """A list of words may well hold some that no text has. A column that the table lacks is a mistake."""
         parts = self._first.features.parts_of(self._first)
         tables = [part.features for part in parts if isinstance(part.features, Columns)]
-        known = [name for table in tables for name in table.column_names]
+        known = [name for table in tables for name in table.columns_of(self.samples)]
         if tables and not known:
             raise BadInput(f"`{self.setting}` names columns, and these have no names. Write features=Columns(names).")
         for name in self.names if tables else ():
@@ -180,7 +180,8 @@ class Annotation:
         if text is None or self._column is not None:
             return None
         parts = self._first.features.parts_of(self._first)
-        if any(text in getattr(part.features, "column_names", ()) for part in parts):
+        tables = [part.features for part in parts if isinstance(part.features, Columns)]
+        if any(text in table.columns_of(self.samples) for table in tables):
             return None
         has_names = any(part.features.names(part) for part in parts) or self.samples.words(self._first.index)
         return self._existing(Path(text)) if not has_names or Path(text).exists() else None

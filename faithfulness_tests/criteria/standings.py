@@ -12,6 +12,7 @@ UNDECIDED = "undecided"
 LOOKS = "faithful to where the model looks"
 NOT_OF_CLASS = f"{LOOKS}, but not shown to be about the class"
 NOT_OF_MODEL = "marks what matters, but not shown to come from the model"
+ON_WHAT_MATTERS = "shown only to mark what matters"
 USES = "The model needs its mask, and the mask is high where the model draws on the input."
 MARKS = "Removing what the map marks changes the output more than removing what a random map marks."
 DEPENDS = "The map is worse when the model's weights are scrambled."
@@ -37,7 +38,9 @@ class Standing:
     @property
     def counted_as(self) -> str:
         """A headline counts it under these words."""
-        return {FAITHFUL: FAITHFUL, NOT_OF_CLASS: LOOKS, UNFAITHFUL: "not faithful"}.get(self.called, UNDECIDED)
+        return {FAITHFUL: FAITHFUL, NOT_OF_CLASS: LOOKS, NOT_OF_MODEL: ON_WHAT_MATTERS, UNFAITHFUL: "not faithful"}.get(
+            self.called, UNDECIDED
+        )
 
 
 STANDINGS = {
@@ -114,7 +117,7 @@ STANDINGS = {
 
 
 def weaker(*standings: Standing) -> Standing:
-    order = ["not faithful", UNDECIDED, LOOKS, FAITHFUL]
+    order = ["not faithful", UNDECIDED, ON_WHAT_MATTERS, LOOKS, FAITHFUL]
     return min(standings, key=lambda standing: order.index(standing.counted_as))
 
 

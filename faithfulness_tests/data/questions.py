@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from faithfulness_tests.data.folds import linked
+from faithfulness_tests.data.frames import is_frame
 from faithfulness_tests.data.inputs import as_one_batch, describe, each_tensor
 from faithfulness_tests.data.labelled import NO_LABEL
 from faithfulness_tests.data.samples import Samples
@@ -70,6 +71,9 @@ class Questions(Samples):
 
     def row_of(self, index: int) -> int:
         return self.rows[index].number
+
+    def part_of_row(self, index: int) -> int | None:
+        return (self.rows[index].statement or 0) + 1 if self.has_statements else None
 
     def first_of_each(self, indices: np.ndarray) -> np.ndarray:
         """Returns the first sample of each of these samples' questions, in their order."""
@@ -170,6 +174,8 @@ def _table(data: Any) -> Table:
             return read_table(Path(data), REQUIRED, OPTIONAL, has_prose=True)
         except OSError as error:
             raise BadInput(f"The data at {data} can't be read: {error.strerror}.") from error
+    if is_frame(data):
+        data = data.to_dict("records")
     is_indexed = isinstance(data, Sequence) or hasattr(data, "features")  # as a Dataset of Hugging Face has
     records = [data[index] for index in range(len(data))] if is_indexed else []
     if not records or not all(isinstance(record, Mapping) for record in records):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
+from faithfulness_tests.data.frames import FrameColumns
 from faithfulness_tests.data.inputs import call, each_tensor
 from faithfulness_tests.settings import Settings
 from faithfulness_tests.store.store import Store
@@ -34,6 +35,8 @@ class Samples:
     classes: Sequence[str] = ()  # their names
     credits: Mapping[int, str] = field(default_factory=dict)  # by sample
     marked_columns: Mapping[str, Any] = field(default_factory=dict)  # each has an annotation per sample
+    columns: FrameColumns | None = None  # if the data is a DataFrame
+    background: "Samples | None" = None  # for new inputs: the study's samples, from which fillings are taken
     simulated: bool = False
     recipe: Mapping[str, Any] = field(default_factory=dict)  # what a measurement reads of them beyond the fingerprint
     varies: bool = True  # whether a sample may differ each time that it is trained on
@@ -81,6 +84,14 @@ class Samples:
         """Returns a sample's place in the data. It differs from its index only where a row gives several samples."""
         return index
 
+    def as_given(self, inputs: Any) -> Any:
+        """Turns a batch into what a user's function expects, which is a DataFrame if the data is one."""
+        return self.columns.decoded(inputs) if self.columns else inputs
+
+    def part_of_row(self, index: int) -> int | None:
+        """Counts a sample among those of its row, from 1. It is None if no row gives several."""
+        return None
+
     def words(self, index: int) -> list[str] | None:
         """Lists the words of a text, or of both texts of a pair. Other samples have none."""
         return None
@@ -91,6 +102,8 @@ class Samples:
 
     def forward(self, model: nn.Module, inputs: Any) -> Any:
         """A model is called this way, unless its variant names another."""
+        if self.columns and (weights := next(model.parameters(), None)) is not None:
+            inputs = inputs.to(weights.dtype)  # a black box beside it needs double precision
         return call(model, inputs)
 
     def completed(self, indices: np.ndarray) -> dict[str, Any]:

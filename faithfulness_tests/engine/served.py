@@ -31,7 +31,11 @@ SAME_MODEL = 0.02  # of the probe's lowest log-probability: a server's batches r
 ECHO = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
 NEEDS_ECHO = (
     "The suite needs a /completions that echoes the prompt's log-probabilities, as vLLM's and llama-cpp-python's do. "
-    "llama.cpp's own server ignores `echo`, and chat APIs have none."
+    "llama.cpp's own server ignores or refuses `echo`, and chat APIs have none."
+)
+OTHER_TOKENS = (
+    "The endpoint's tokens for the answer aren't the task's. Give the task the served model's own tokenizer. If it has "
+    "that, the server shifts its scores by a token, as llama-cpp-python does for a prompt without a start token."
 )
 
 
@@ -40,7 +44,8 @@ def probed(endpoint: Endpoint, attempts: int = PROBE_ATTEMPTS) -> list[float]:
     try:
         tokens, scores = _echoed(endpoint.completion({"prompt": PROBE} | ECHO, attempts))
     except Busy as error:
-        raise BadInput(f"The endpoint can't be reached: {error}.") from None
+        advice = f" {NEEDS_ECHO}" if "echo" in str(error) else ""  # llama.cpp's server may refuse it with a 500
+        raise BadInput(f"The endpoint can't be reached: {error}.{advice}") from None
     except (Refused, TooLong) as error:
         raise BadInput(f"The endpoint refuses a probe: {error} {NEEDS_ECHO}") from None
     if "lighthouse" not in _letters("".join(tokens)) or None in scores[1:]:
@@ -102,7 +107,7 @@ class Served(Causal):
         ours = [_letters(self.tokenizer.decode([token])) for token in answer]
         theirs = [_letters(re.sub(r"^<0x..>$|^bytes:.*", "", token)) for token in tokens[-len(answer) :]]
         if ours != theirs or None in scores[-len(answer) :]:
-            raise Refused("The endpoint cuts the answer into other tokens than the task's tokenizer. Give its own.")
+            raise Refused(OTHER_TOKENS)
         if len(tokens) < 0.9 * (prompt_length + len(answer)) - 2:
             raise Refused(f"The endpoint scored only {len(tokens):,} tokens of a prompt of {prompt_length:,}.")
         return [float(score) for score in scores[-len(answer) :]]

@@ -10,10 +10,14 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from faithfulness_tests.data.folds import index_pairs
+from faithfulness_tests.data.frames import FrameRows, is_frame
+from faithfulness_tests.explainers.black_box import BlackBox
 from faithfulness_tests.explainers.explainer import Explainer
+from faithfulness_tests.features.columns import Columns
 from faithfulness_tests.models.variant import Variant
-from faithfulness_tests.problems import BadInput, require_distinct, require_known, require_list
+from faithfulness_tests.problems import BadInput, listing, require_distinct, require_known, require_list
 from faithfulness_tests.settings import Effort, Thresholds, Training
+from faithfulness_tests.targets.predicted_class import PredictedClass
 from faithfulness_tests.tasks.task import Task
 from faithfulness_tests.words import CITATIONS, MUST_NOT_USE, SHOULD_USE
 
@@ -76,7 +80,7 @@ class BaseStudy(Training, Effort, Thresholds):
     variants: Sequence[Variant | str]
     baseline: Variant | str | None = None
 
-    data: Any = field(default=None, repr=False)  # a path, or a Dataset of (input, target)
+    data: Any = field(default=None, repr=False)  # a path, a DataFrame, or a Dataset of (input, target)
     should_use: Any = field(default=None, repr=False)  # where each sample's evidence lies
     must_not_use: Any = field(default=None, repr=False)
     folds: Any = 4  # a number, or pairs of train and test indices
@@ -107,6 +111,9 @@ class BaseStudy(Training, Effort, Thresholds):
         if has_annotation and self.task.needs_completing:
             raise BadInput("`should_use` and `must_not_use` don't apply to a question's sources. Leave them out.")
         self._check_variants()
+        frame = self.data.frame if isinstance(self.data, FrameRows) else self.data
+        if is_frame(frame) and not self.task.needs_completing:
+            object.__setattr__(self, "data", self._rows_of(frame))
 
     @property
     def fold_count(self) -> int:
@@ -199,6 +206,25 @@ class BaseStudy(Training, Effort, Thresholds):
         baseline = self.baseline_variant
         if baseline and baseline.pretrained and not any(variant.pretrained for variant in self.judged.values()):
             raise BadInput("A `pretrained` `baseline` is compared only with `pretrained` variants, and there is none.")
+
+    def _rows_of(self, frame: Any) -> FrameRows:
+        if not isinstance(self.task.features, Columns) or type(self.task).open is not Task.open:
+            raise BadInput("`data` is a DataFrame, whose rows need task=Task(target=..., features=Columns()).")
+        variants = [variant for variant in (*self.judged.values(), self.baseline_variant) if variant]
+        boxes = [variant.build for variant in variants if isinstance(variant.build, BlackBox)]
+        orders = {tuple(box.classes) for box in boxes if box.classes}
+        if len(orders) > 1:
+            raise BadInput(
+                "The models' `classes_` differ, so they can't share the labels. Judge each in its own study."
+            )
+        classes = next(iter(orders), ()) if isinstance(self.task.scorer, PredictedClass) else ()
+        rows = FrameRows(frame, bool(boxes), classes)
+        if rows.columns.texts and len(boxes) < len(variants):
+            raise BadInput(
+                f"A network takes numbers, and these columns hold none: {listing(rows.columns.texts)}. Give each the "
+                "codes that it was trained on, or the type `category` with its values in that order."
+            )
+        return rows
 
     def require_saliency(self) -> None:
         """This isn't checked on making a study, so that its sites can be listed first."""

@@ -24,6 +24,7 @@ from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_
 from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check
 from faithfulness_tests.experiments.task_keys import aims
 from faithfulness_tests.experiments.trials import Trial, jobs_among, plain, resolved
+from faithfulness_tests.explainers.black_box import BlackBox
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.models.fitting import Build, fit, fit_by_own_loop, restore
 from faithfulness_tests.models.preflight import check_loss, checked_sites, require_fresh
@@ -88,6 +89,8 @@ class Network:
             memory = Memory(memory.layouts)
         task = self._task()
         samples = split.samples
+        if isinstance(module, BlackBox):
+            module = module.reading(samples.columns)
         if isinstance(task, QuestionAnswering):
             memory.answerer = memory.answerer or self._answerer(module, task)
             samples = answered_by(module, memory.answerer, task, split, answers)
@@ -204,7 +207,7 @@ class Network:
         """Return the task, with a target that knows whether this network ends in a sigmoid."""
         fitted = self.trial.experiment.fitted
         split = self.split
-        if not isinstance(split.task.target, OfLogits) or is_built_in(self.build):
+        if not isinstance(split.task.target, OfLogits) or is_built_in(self.build) or isinstance(self.build, BlackBox):
             return split.task
         if id(self.build) not in fitted:
             with same_draws(0, split.device):
@@ -279,16 +282,16 @@ class Network:
                 if has_loss:
                     check_loss(fresh)
 
-        job = Job(variant.name, trial.fold, what, MODEL, recipe, (), compute, self._opened, check, self._try_out)
+        job = Job(variant.name, trial.fold, what, MODEL, recipe, (), compute, self.opened, check, self._try_out)
         return replace(job, repeat=trial.repeat, unseen_by_v1=network.unseen_by_v1)
 
-    def _opened(self, stored: dict[str, Any] | None, split: Split | None = None) -> TrainedModel:
+    def opened(self, stored: dict[str, Any] | None, split: Split | None = None) -> TrainedModel:
         split = split or self.split
         losses = stored["losses"] if stored else []
         return self.view(restore(self.build, split, stored), split, losses=losses, explainer=self.trial.explainer)
 
     def _try_out(self) -> TrainedModel:
-        fresh = self._opened(None, self.split.few())
+        fresh = self.opened(None, self.split.few())
         with torch.no_grad():
             fresh.engine.forward(self.split.load(fresh.split.test[:1])[0])  # which gives any lazy layer its weights
         return fresh

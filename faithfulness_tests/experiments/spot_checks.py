@@ -86,7 +86,7 @@ def _name_of(
         if earlier:
             store.locks.say(
                 f"{subject} changed since the last run, though its code didn't: it may be another model, or read a "
-                "file or a variable as it runs. What was stored of it isn't used."
+                "file or a variable as it runs. What was stored of it isn't used"
             )
         name = "" if unnamed_at_first and not earlier else hashlib.sha256(values.tobytes()).hexdigest()
         remembered = list(earlier.items())[1 - MOST_REMEMBERED :]

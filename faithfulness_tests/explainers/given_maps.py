@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.frames import is_frame
 from faithfulness_tests.data.inputs import as_array, as_one_batch, each_tensor
 from faithfulness_tests.data.sample_files import SampleFiles
 from faithfulness_tests.data.samples import Samples
@@ -34,11 +35,13 @@ class GivenMaps:
     def __init__(self, source: Any) -> None:
         if not (isinstance(source, str | PathLike) or callable(source) or hasattr(source, "__len__")):
             raise BadInput(f"GivenMaps({source!r}) needs a folder, an array, or a function of the inputs.")
+        if is_frame(source):
+            source = source.to_numpy(float)
         self.source: Any = Path(source).absolute() if isinstance(source, str | PathLike) else source
 
     def __call__(self, engine: Runner, cuts: list[Cut], classes: Tensor) -> Any:
         if callable(self.source):
-            return self.source(each_tensor(Tensor.clone, as_one_batch([cut.inputs for cut in cuts])))
+            return self._of_function(cuts[0].samples, as_one_batch([cut.inputs for cut in cuts]))
         if any(cut.index is None for cut in cuts):
             raise BadInput("Given maps are those of the data's samples, so there is none for another input.")
         return torch.stack([self._laid(engine.split, cut).weights for cut in cuts])
@@ -60,13 +63,17 @@ class GivenMaps:
             digest.update(self._laid(split, cut).weights.numpy().tobytes())
         return digest.hexdigest()
 
+    def _of_function(self, samples: Samples, inputs: Any) -> Any:
+        maps = self.source(samples.as_given(each_tensor(Tensor.clone, inputs)))
+        return maps.to_numpy(float) if is_frame(maps) else maps
+
     def _digest_of_function(self, split: Split) -> str | None:
         """Return None if it fails on the data as it is. It may need the model's answer, or be at fault."""
         digest = hashlib.sha256()
         try:
             for indices in split.batches(split.test):
                 with same_draws(split.draw_seed, split.device):
-                    maps = self.source(each_tensor(Tensor.clone, split.load(indices)[0]))
+                    maps = self._of_function(split.samples, split.load(indices)[0])
                 digest.update(pickle.dumps(each_tensor(as_array, maps)))
         except (Exception, SystemExit):
             return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -60,6 +60,18 @@ class Columns(Features):
             return f"Columns has {len(self.column_names)} names for the last axis"
         return None if values.ndim else "Columns needs a last axis"
 
+    def require_fit(self, samples: Samples, index: int, inputs: Any) -> None:
+        if samples.columns and self.column_names and self.column_names != samples.columns.names:
+            raise BadInput(
+                f"The DataFrame's columns are {listing(samples.columns.names)}. Give Columns those, in that order, or "
+                "none."
+            )
+        super().require_fit(samples, index, inputs)
+
+    def columns_of(self, samples: Samples) -> list[str]:
+        """List the columns' names, if they have any."""
+        return samples.columns.names if samples.columns else self.column_names
+
     def blind_maps(self, samples: Samples) -> Mapping[str, BlindMap]:
         def distance(cut: Cut) -> Tensor:
             survey = _survey(self, samples)
@@ -88,18 +100,19 @@ class Columns(Features):
     def names(self, cut: Cut) -> list[str]:
         ids = cut.ids.flatten().tolist()
         members: list[list[str]] = [[] for _ in range(cut.count)]
+        columns = self.columns_of(cut.samples)
         for number, feature in enumerate(ids):
-            members[feature].append(self.column_names[number] if self.column_names else f"column {number}")
+            members[feature].append(columns[number] if columns else f"column {number}")
         return [" / ".join(names) for names in members]
 
     def named(self, cut: Cut, names: Collection[str]) -> np.ndarray:
-        features = cut.ids.flatten().numpy()[[name in names for name in self.column_names]]
+        features = cut.ids.flatten().numpy()[[name in names for name in self.columns_of(cut.samples)]]
         return np.isin(np.arange(cut.count), features)
 
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         means = as_array(cut.values).reshape(-1, cut.values.shape[-1]).mean(0)
         ids = cut.ids.flatten().numpy()
-        texts = np.array(["missing" if np.isnan(mean) else f"{mean:.4g}" for mean in means])
+        texts = np.array([_cell(cut.samples, number, mean) for number, mean in enumerate(means)])
         cells = [" / ".join(texts[ids == feature]) for feature in range(cut.count)]
         values = cut.pooled(weights, flat_as_zero=False)
         return [{"form": "columns", "values": values, "names": self.names(cut), "cells": cells}]
@@ -113,9 +126,15 @@ class Columns(Features):
         return [self.column_names.index(str(name)) for name in names]
 
 
+def _cell(samples: Samples, number: int, value: float) -> str:
+    category = samples.columns.cell(number, value) if samples.columns else None
+    return category or ("missing" if np.isnan(value) else f"{value:.4g}")
+
+
 @lru_cache(maxsize=8)
 def _survey(columns: Columns, samples: Samples) -> Survey:
     """In a tensor of whole numbers every column is a category, since that is what an embedding takes."""
+    samples = samples.background or samples
     read = spread_over(np.flatnonzero(samples.sizes >= 0), MOST_FITTED)
     batches = [columns.values(samples.load(index, torch.device("cpu"))[0]) for index in read[:, None]]
     rows = torch.cat([values.reshape(-1, values.shape[-1]) for values in batches]).double()
@@ -125,8 +144,10 @@ def _survey(columns: Columns, samples: Samples) -> Survey:
     for group in _one_hot_groups(rows):
         if not any(number in stated for stated in categories for number in group):
             categories.append(group)
-    if not batches[0].is_floating_point():
-        categories += [[number] for number in range(width) if not any(number in group for group in categories)]
+    coded = [] if batches[0].is_floating_point() else list(range(width))
+    if samples.columns:
+        coded = list(samples.columns.values)
+    categories += [[number] for number in coded if not any(number in group for group in categories)]
 
     typical = rows.nanmedian(0).values
     leaders = torch.arange(width)

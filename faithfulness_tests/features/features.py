@@ -182,6 +182,18 @@ class Features:
         """Prepares a weight per place for the report. `outline` marks the part of the output that is explained."""
         return [{"form": "places", "values": as_array(weights.flatten())}]
 
+    def labels(self, cut: Cut) -> list[str]:
+        """Lists each feature as a reader knows it in this sample. The list is empty if they are only places."""
+        return self.names(cut)
+
+    def readable(self, cut: Cut, weights: Tensor) -> Any:
+        """Turns a weight per place into a Series if the features have labels, and else into an array."""
+        import pandas as pd
+
+        if labels := self.labels(cut):
+            return pd.Series(cut.pooled(weights, flat_as_zero=False), labels)
+        return as_array(weights.squeeze())
+
     def cut(self, samples: Samples, indices: Any, inputs: Any, axis: int = OVER_A_GRID) -> list[Cut]:
         """Cuts each sample of a batch. Inputs that aren't the data's own have None for their indices."""
         if indices is None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.inputs import largest
+from faithfulness_tests.data.pictures import is_image
 from faithfulness_tests.data.samples import KEPT, Samples
 from faithfulness_tests.features.features import Cut, Features
 from faithfulness_tests.problems import BadInput
@@ -52,6 +53,13 @@ class Items(Features):
         numbers = (~kept).cumsum(0) - 1
         ids = numbers.masked_fill(kept, KEPT)
         return ids.view([-1 if axis == self.cut_axis else 1 for axis in range(len(shape))])
+
+    def image(self, inputs: Any) -> Tensor | None:
+        """A clip is shown frame by frame."""
+        sample = self.values(inputs)[0]
+        if sample.ndim == 4 and self.cut_axis == 1:
+            sample = sample.movedim(1, 0)
+        return sample if is_image(sample) else None
 
     def filling(self, cut: Cut, how: str) -> Tensor:
         """A removed item becomes the mean item, and a removed frame the mean colour."""

@@ -173,6 +173,15 @@ class Several(Features):
                 views.append(view | {"input": str(part.key), "apart": is_second})
         return views
 
+    def readable(self, cut: Cut, weights: Tensor) -> Any:
+        """Each input that is cut has its own map, under its key."""
+        part_cuts = self.parts_of(cut)
+        maps = {}
+        for part_cut, part_weights in zip(part_cuts, self._split(part_cuts, weights.flatten()), strict=True):
+            part = part_cut.features
+            maps[part.key] = part.readable(part_cut, part_cut.gathered(part_weights))
+        return maps
+
     def parts_of(self, cut: Cut) -> list[Cut]:
         return [replace(cut, features=part) for part in self.parts]
 

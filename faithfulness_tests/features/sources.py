@@ -60,6 +60,9 @@ class Sources(Features):
             maps[OWN_CITATIONS] = lambda cut: cut.spread(np.array(cut.inputs["cited"][0], float))
         return maps
 
+    def labels(self, cut: Cut) -> list[str]:
+        return cut.inputs["context"][0]
+
     def views(self, cut: Cut, weights: Tensor, outline: Tensor | None = None) -> list[View]:
         return [{"form": "words", "values": cut.pooled(weights, flat_as_zero=False)}]
 

@@ -93,6 +93,13 @@ class Words(Items):
         words_and_features = zip(encoded_of(cut).words, features_of_words(cut), strict=True)
         return [word.strip().casefold() for word, feature in words_and_features if feature != KEPT]
 
+    def labels(self, cut: Cut) -> list[str]:
+        labels = [""] * cut.count
+        for word, feature in zip(encoded_of(cut).words, features_of_words(cut), strict=True):
+            if feature != KEPT:
+                labels[feature] += word
+        return [label.strip() for label in labels]
+
     def named(self, cut: Cut, names: Collection[str]) -> np.ndarray:
         """A name may be of several words, in any case."""
         words = [word.strip().casefold() for word in encoded_of(cut).words]

@@ -75,15 +75,22 @@ def pooled(document: Document, criterion: str | None = None) -> list[Row]:
 
 
 def why_not_recommended(document: Document, variant: str) -> str | None:
-    """Say why an explanation can't be recommended, even if it is called faithful."""
+    """Say why an explanation can't be recommended, even if it has earned the best word."""
     findings = [row for row in pooled(document) if row["variant"] == variant]
     if any("may_ignore_the_model" in row["details"] for row in findings):
         return "no check rules out that it ignores the model"
     models = {row["model"] for row in findings}
+    if any(is_opaque(document, model) for model in models) and variant not in document["study"]["built_in_explainers"]:
+        return "nothing shows that it looks at this model, whose weights can't be scrambled"
     is_upset = any("hangs_on_the_removal" in row["details"] for row in pooled(document) if row["model"] in models)
     if is_upset and variant in document["study"]["by_removal"]:
         return "it works by a removal that may upset this model, as another map's verdict hangs on it"
     return None
+
+
+def is_opaque(document: Document, model: str) -> bool:
+    """Tell whether a model can only be asked, as a black box or a served one."""
+    return bool(document["study"]["variants"].get(model, {}).get("opaque"))
 
 
 def part_of(document: Document, beside: bool) -> Row:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.standings import STANDINGS, weaker
+from faithfulness_tests.criteria.standings import FAITHFUL, NOT_OF_MODEL, STANDINGS, weaker
 from faithfulness_tests.findings.document import Document, Row, names_by_index, pooled, why_not_recommended
-from faithfulness_tests.findings.grid import one_attention, standings
+from faithfulness_tests.findings.grid import one_attention, standings, with_best_word
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.settings import MARGIN_SHARE
 from faithfulness_tests.statistics.intervals import Interval
@@ -54,6 +54,7 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
             scores[name.removeprefix(SIMPLE)] = _column(first_folds, name)
 
     best = max(map(units.mean, scores.values()))
+    best_named = with_best_word(document)
     rows = []
     for name, rank in ranks(scores, units, alpha, _least_lead(first_folds, best)).items():
         is_explainer = name in group
@@ -75,6 +76,9 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
             "by_removal": name in document["study"]["by_removal"],
             "samples": sum(len(stratum.values) for stratum in interval.strata),
             "called": _called(document, name) if is_explainer else CALLED.get(name, TO_BEAT),
+            "has_best_word": is_explainer
+            and name in best_named
+            and _called(document, name) in (FAITHFUL, NOT_OF_MODEL),
             "why_not_recommended": why_not_recommended(document, name),
         }
         rows.append(row)

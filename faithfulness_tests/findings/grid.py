@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from faithfulness_tests.criteria.standings import OF_EXPLAINERS, STANDINGS, of_explainer, of_sites
-from faithfulness_tests.findings.document import Document, Row, part_of, pooled
+from faithfulness_tests.criteria.standings import (
+    FAITHFUL,
+    NOT_OF_MODEL,
+    OF_EXPLAINERS,
+    STANDINGS,
+    of_explainer,
+    of_sites,
+)
+from faithfulness_tests.findings.document import Document, Row, is_opaque, part_of, pooled
 
 LEADING = ("accuracy", "wp1", "placement", "wp2", "divergence", "lda_alignment", "lda_digits")
 MOST_COLUMNS = 6  # of verdicts, that fit a page or a terminal; no grid has both LDA criteria
@@ -132,6 +139,18 @@ def called(document: Document) -> dict[str, str]:
             for name in names:
                 labels[name] = STANDINGS[kind].called
     return labels
+
+
+def with_best_word(document: Document) -> list[str]:
+    """List the explanations that are faithful, or that mark what matters in a model for which no more can be shown."""
+    grid = verdict_grid(document)
+    models = {row["variant"]: row["model"] for row in document["findings"]}
+    names = []
+    for name, words in called(document).items():
+        passes_all = all(grid.status(name, criterion) in (None, "pass", "skipped") for criterion in OF_EXPLAINERS)
+        if words == FAITHFUL or (words == NOT_OF_MODEL and passes_all and is_opaque(document, models[name])):
+            names.append(name)
+    return names
 
 
 def _cell(rows: list[Row]) -> Cell:

@@ -20,9 +20,10 @@ from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.findings.score_changes import falls, score_changes
 from faithfulness_tests.harness import accepted, accepted_changes, options
 from faithfulness_tests.harness.earlier import earlier_findings
-from faithfulness_tests.harness.provenance import SUITE, anonymous, provenance, rerun, typed_command, versions
+from faithfulness_tests.harness.provenance import anonymous, provenance, rerun, typed_command, versions
 from faithfulness_tests.harness.run_state import RUN_STATE
-from faithfulness_tests.report.summary import terminal_lines
+from faithfulness_tests.manual import SUITE
+from faithfulness_tests.report.summary import brief_lines, terminal_lines
 from faithfulness_tests.report.superseding import replace_file
 from faithfulness_tests.report.writing import write_findings, write_unfinished
 from faithfulness_tests.store.store import Store
@@ -128,6 +129,9 @@ class Controller:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.options.quiet and self.document["complete"]:
+            terminalreporter.line("\n".join([*brief_lines(self.document), *self.lines[-1:]]))
+            return
         terminalreporter.section("faithfulness")
         terminalreporter.line("\n".join(self.lines))
 

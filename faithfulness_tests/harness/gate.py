@@ -11,6 +11,7 @@ from faithfulness_tests.criteria.judgements import Judgement
 from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.harness.accepted import Accepted
 from faithfulness_tests.harness.options import CRITERIA
+from faithfulness_tests.manual import address
 from faithfulness_tests.outcomes import ADVICE, Inconclusive, NotPassed
 
 ONE_MODEL = "One checkpoint is one model, so only its pooled test decides."
@@ -50,7 +51,7 @@ def conclude(
             item.add_marker(pytest.mark.xfail(raises=NotPassed, reason=excuse, strict=False))
         elif entry:
             lines.append(f"This is worse than the accepted verdict, which is {entry.verdict}.")
-        raise failure("\n".join([judgement.reason, *lines, f"Advice: {finding['advice']}"]))
+        raise failure("\n".join([judgement.reason, *lines, f"Advice: {address(str(finding['advice']))}"]))
     if judgement.verdict == "skipped":
         pytest.skip(judgement.reason)
     if judgement.verdict != "pass":

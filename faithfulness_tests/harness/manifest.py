@@ -12,6 +12,7 @@ from faithfulness_tests.criteria.criterion import Case, Criterion
 from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.trainings import trained
+from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.harness.accepted import Accepted, as_entries
 from faithfulness_tests.harness.applied import applied
@@ -62,6 +63,7 @@ def describe_run(
         },
         "partial": bool(selection.options.variant) or not expected <= selected,
         "measurements": measurements,
+        "trainings": _trainings(experiments[0]),
         "accepted": as_entries(accepted),
         "accepted_file": str(Path(str(study.accepted)).absolute()) if has_own_file else None,
     }
@@ -79,6 +81,12 @@ def _measurements(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> li
     for job in evidence.ranking_jobs(tests):
         entries.append((job.variant, job.fold, job.repeat, job.what, job.key))
     return list(dict.fromkeys(entries))
+
+
+def _trainings(experiment: Experiment) -> list[tuple[str, int, str]]:
+    """List the variant, fold and key of each fold's first training."""
+    jobs = [job for (plan, *_), job in experiment.origins.items() if plan is trained and not job.repeat]
+    return [(job.variant, job.fold, job.key) for job in jobs]
 
 
 def _study(
@@ -112,6 +120,7 @@ def _study(
         "variants": variants,
         "explained": _explained(main) if main in used else None,
         "by_removal": [name for name, explainer in explainers.items() if explainer.traits.by_removal],
+        "built_in_explainers": [name for name, explainer in explainers.items() if explainer.built_in],
         "beside": beside,
         "digit_variants": beside["explanations"],
         "baseline": study.baseline_variant.name if study.baseline_variant else None,
@@ -186,6 +195,7 @@ def _variant(study: Study, variant: Variant) -> dict[str, Any]:
         "type": variant.name.partition("-")[0] if variant.name in study.variants else "own",
         "checkpoint": variant.weights is not None,
         "pretrained": variant.pretrained,
+        "opaque": isinstance(variant.build, Opaque),
         "own_twin": variant.twin is not None,
         "same_as": None if first is variant else first.name,
     }

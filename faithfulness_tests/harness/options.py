@@ -44,6 +44,7 @@ class Options:
     store: Path = _option("DIR", "trained models and measurements", Path(".faithfulness"))
     report: Path = _option("DIR", "gets index.html, findings.json and summary.md", Path("reports/latest"))
     no_page: bool = _option("", "write only findings.json and summary.md, without the page and its pictures", False)
+    quiet: bool = _option("", "show no progress, and only the conclusion", False)
     compare: Path | None = _option("FILE", "an earlier findings.json, for the report to compare with")
     max_drop: str | None = _option(
         "X", "with those: block if a deletion or citation score has clearly fallen by more than X"

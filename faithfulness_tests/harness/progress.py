@@ -24,6 +24,7 @@ class Progress:
     def __init__(self, run_state: RunState) -> None:
         self.run_state = run_state
         self.jobs: list[Job] = []
+        self.is_quiet = False
         self._said: set[str] = set()
 
     def say(self, line: str) -> None:
@@ -33,7 +34,7 @@ class Progress:
             self._clear()
             print(f"faithfulness: {one_line(line)}.", file=sys.stderr, flush=True)
 
-        if line not in self._said:
+        if line not in self._said and not self.is_quiet:
             self._said.add(line)
             self.run_state.once(f"said {line}", show)
 
@@ -94,6 +95,8 @@ class Progress:
         return {key: min(done[key] / max(passes, 1), NEARLY_DONE) for key, passes in most.items()}
 
     def _is_due(self) -> bool:
+        if self.is_quiet:
+            return False
         now = time.time()
         clock = self.run_state.read("clock")
         if clock is None:  # stay quiet about work that takes a moment

@@ -14,11 +14,12 @@ import pytest
 
 from faithfulness_tests.discovery import PACKAGE
 from faithfulness_tests.harness.options import Options
+from faithfulness_tests.manual import SUITE
 from faithfulness_tests.store.packages import FRAMEWORKS
 from faithfulness_tests.words import without_secrets
 
 CALL = pytest.StashKey[str]()  # of `run`, in place of a command
-SUITE = "saliency-faithfulness"
+COMMAND = pytest.StashKey[list[str]]()  # as it was typed, if it was `faithfulness` and not `pytest`
 PACKAGES = (SUITE, "pytest", "torch", "numpy", "scipy", "statsmodels", "scikit-learn", "captum", "zennit")
 # By import name: those that a finding can depend on.
 LIBRARIES = {name: distribution for name, distribution in FRAMEWORKS.items() if name != "matplotlib"}
@@ -75,7 +76,8 @@ def rerun(config: pytest.Config, options: Options, revision: str | None) -> str:
 
 
 def typed_command(config: pytest.Config) -> list[str]:
-    return ["pytest", *(without_secrets(str(argument)) for argument in config.invocation_params.args)]
+    words = config.stash.get(COMMAND, ["pytest", *config.invocation_params.args])
+    return [without_secrets(str(word)) for word in words]
 
 
 def anonymous(argument: str) -> str:

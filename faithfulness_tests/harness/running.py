@@ -7,6 +7,7 @@ import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +18,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from faithfulness_tests import plugin
-from faithfulness_tests.harness.options import GIVEN_STUDY, PACKAGE, PICKLED_STUDY, Options
+from faithfulness_tests.experiments.experiment import Experiment
+from faithfulness_tests.harness.loading import open_experiments
+from faithfulness_tests.harness.options import COMMANDS, GIVEN_STUDY, PACKAGE, PICKLED_STUDY, Options
 from faithfulness_tests.harness.provenance import CALL, anonymous
 from faithfulness_tests.harness.results import Results
 from faithfulness_tests.models.pretrained import is_for_inference
@@ -25,16 +28,27 @@ from faithfulness_tests.models.variant import is_model
 from faithfulness_tests.problems import BadInput, require_known
 from faithfulness_tests.sites.lending import borrowed
 from faithfulness_tests.store.seeds import default_modes, same_draws
+from faithfulness_tests.store.store import Store
 from faithfulness_tests.study import Study
+from faithfulness_tests.words import without_secrets
 
-ONLY_FOR_PYTEST = ("study", "model", "endpoint", "label", "cluster", "cluster_option", "list_store", "prune")
+BY_NAME = ("model", "endpoint", "label", "cluster", "cluster_option")  # other processes must find their study
 UNWANTED = ("terminal", "cacheprovider", "faulthandler", "logging", "warnings", "unraisableexception")
 
 
-def run(study: Study, *, workers: int | None = None, **options: Any) -> Results:
-    """Judge a study. Keywords are the options' names, as in `criterion=["wp1"]`. `workers` is pytest's `-n`."""
-    if not isinstance(study, Study):
-        raise BadInput(f"`run` takes a Study, not a {type(study).__name__}.")
+def run(study: Study | str | None = None, *, workers: int | None = None, **options: Any) -> Results:
+    """Judge a study, or a published `model`. Keywords are the options' names, as in `criterion=["wp1"]`.
+
+    `workers` is pytest's `-n`.
+    """
+    if isinstance(study, str):
+        options = {"study": study} | options
+        study = None
+    if not isinstance(study, Study) and (study is not None or not options):
+        raise BadInput(f'`run` takes a Study, not a {type(study).__name__}. Or name a published model="NAME".')
+    for name in BY_NAME if study else ():
+        if options.get(name):
+            raise BadInput(f"`run({name}=)` doesn't go with a Study that is given as an object. Leave one out.")
     if workers is not None and (not isinstance(workers, int) or workers < 0):
         raise BadInput(f"`workers` is {workers!r}. Give a number of processes, such as 2.")
     arguments: list[str] = []
@@ -42,27 +56,44 @@ def run(study: Study, *, workers: int | None = None, **options: Any) -> Results:
         arguments += _as_arguments(name, value)
     session = _Session(study, options)
     with _as_it_was(study), TemporaryDirectory() as folder:
-        if workers and workers > 1 and not options.get("sites"):
+        if workers and workers > 1 and not any(map(options.get, COMMANDS)):
             arguments += ["-pxdist.plugin", f"-n{workers}"]
-            session.pickled = _pickled(session.given, Path(folder))
-        status = pytest.main([str(PACKAGE), f"-p{plugin.__name__}", *arguments], plugins=[session])
+            session.pickled = _pickled(session.given, Path(folder)) if study else ""
+        tests = [] if options.get("list_store") or options.get("prune") else [str(PACKAGE)]
+        status = pytest.main([*tests, f"-p{plugin.__name__}", *arguments], plugins=[session])
     if session.crash:
         raise session.crash
     if session.problem:
         raise BadInput(session.problem)
     if status == pytest.ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
-    results = Results(int(status), session.controller)
-    results.show()
+    results = Results(int(status), session.controller, partial(_reopened, session))
+    if not options.get("quiet"):
+        results.show()
     return results
+
+
+@contextmanager
+def _reopened(session: "_Session") -> Iterator[Experiment]:
+    """Open a finished run's study again, in this process."""
+    options = session.controller.options
+    with _as_it_was(session.given[0] if session.given else None):
+        if not session.experiment:
+            session.experiment = open_experiments(options, Store(options.store), given=session.given)[0]
+        session.experiment.store.create()
+        try:
+            yield session.experiment
+        finally:
+            session.experiment.store.locks.release()
 
 
 class _Session:
     """This plugin hands the study in to pytest, and the outcome back."""
 
-    def __init__(self, study: Study, options: dict[str, Any]) -> None:
+    def __init__(self, study: Study | None, options: dict[str, Any]) -> None:
         script = getattr(sys.modules["__main__"], "__file__", "")
-        self.given = (study, script)
+        self.given = (study, script) if study else None
+        self.experiment: Experiment | None = None
         self.options = options
         self.pickled = ""
         self.problem: str | None = None
@@ -72,7 +103,7 @@ class _Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
         config.stash[GIVEN_STUDY] = self.given
-        config.stash[CALL] = _call_text(self.options)
+        config.stash[CALL] = _call_text(self.options, bool(self.given))
         try:
             return (yield)
         except pytest.UsageError as error:
@@ -94,11 +125,11 @@ class _Session:
             self.problem = str(report.longrepr)
 
 
-def _call_text(options: dict[str, Any]) -> str:
+def _call_text(options: dict[str, Any], has_study: bool) -> str:
     """Write the call of `run` for the report, without this machine's folders."""
-    arguments = ["study"]
+    arguments = ["study"] if has_study else []
     for name, value in options.items():
-        shown = anonymous(str(value)) if isinstance(value, str | PathLike) else value
+        shown = anonymous(without_secrets(str(value))) if isinstance(value, str | PathLike) else value
         arguments.append(f"{name}={shown!r}")
     return f"run({', '.join(arguments)})"
 
@@ -120,7 +151,7 @@ def _pickled(given: object, folder: Path) -> str:
 
 
 def _as_arguments(name: str, value: Any) -> list[str]:
-    require_known("option", name, [option.name for option in fields(Options) if option.name not in ONLY_FOR_PYTEST])
+    require_known("option", name, [option.name for option in fields(Options)])
     flag = f"--faithfulness-{name.replace('_', '-')}"
     entries = value if isinstance(value, list | tuple) else [value]
     are_texts = all(isinstance(entry, str | PathLike | None) for entry in entries)
@@ -128,13 +159,15 @@ def _as_arguments(name: str, value: Any) -> list[str]:
         raise BadInput(f"`run({name}=)` takes a path or names. Give masks as the study's `{name}`.")
     if value is None or isinstance(value, bool):
         return [flag] if value else []
+    if name == "model" and not isinstance(value, str | PathLike):
+        raise BadInput("`run(model=)` takes a published model's name or folder. Give your own in a Study's Variant.")
     if name == "data" and not isinstance(value, str | PathLike):
         raise BadInput("`run(data=)` takes a path. Give a Dataset as the study's `data`.")
     return [f"{flag}={entry}" for entry in entries]
 
 
 @contextmanager
-def _as_it_was(study: Study) -> Iterator[None]:
+def _as_it_was(study: Study | None) -> Iterator[None]:
     """The caller goes on with their own threads, generators, environment and models."""
     plain = ["-c", os.devnull, f"--rootdir={PACKAGE.parent}", "--noconftest", "--assert=plain", "--capture=no"]
     with ExitStack() as restore:
@@ -145,7 +178,7 @@ def _as_it_was(study: Study) -> Iterator[None]:
         restore.enter_context(threadpool_limits())
         restore.enter_context(same_draws(0, torch.device("cpu")))
         restore.enter_context(default_modes())
-        for variant in study.judged.values():
+        for variant in study.judged.values() if study else ():
             if is_model(variant.build) and not is_for_inference(variant.build):  # type: ignore[arg-type]
                 restore.enter_context(borrowed(variant.build, with_weights=False))  # type: ignore[arg-type]
         os.environ["PYTEST_ADDOPTS"] = shlex.join([*plain, *(f"-pno:{name}" for name in UNWANTED)])

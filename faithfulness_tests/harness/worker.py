@@ -52,6 +52,7 @@ class Worker:
         self.run_state.write("collected", True)
         try:
             self.options = options.read(config)
+            self.progress.is_quiet = self.options.quiet
             store = Store(self.options.store, self.run_state.folder.name, self.progress.say)
             config.add_cleanup(store.locks.release)
             given = options.given_study(config)

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from faithfulness_tests.explainers.black_box import boxed
 from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.models.variant import Variant, is_model
 from faithfulness_tests.problems import BadInput
@@ -30,7 +31,10 @@ class PretrainedModels:
             seed_everything(0)
             model = variant.build if is_model(variant.build) else variant.build()
         if not isinstance(model, nn.Module):
-            raise BadInput(f"Variant {variant.name!r}: `build` returns a {type(model).__name__}, not an nn.Module.")
+            raise BadInput(
+                f"Variant {variant.name!r}: `build` returns a {type(model).__name__}, not an nn.Module. Give the "
+                f"Variant {boxed(model)} instead."
+            )
         if isinstance(model, Opaque) and model is not variant.build:
             raise BadInput(f"Variant {variant.name!r}: give the {type(model).__name__} itself, not what makes it.")
         weights = "as its files have them" if is_suites(variant.build) else weights_digest(model)

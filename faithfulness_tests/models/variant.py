@@ -7,15 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from faithfulness_tests.explainers.black_box import boxed
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.problems import BadInput, require_distinct, require_list
 from faithfulness_tests.settings import Settings
-
-AS_A_MODULE = (
-    "To judge a function `predict` of a batch, write Variant(name, torch.nn.Identity(), "
-    'forward=lambda _, inputs: torch.as_tensor(predict(inputs)), explainers=["occlusion"], pretrained=True).'
-)
 
 
 def _needs_no_argument(build: Any) -> bool:
@@ -55,10 +51,12 @@ class Variant(Settings):
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise BadInput(f"{self.name!r} can't name a variant. Use some text.")
-        if self.pretrained and not is_model(self.build) and not _needs_no_argument(self.build):
+        makes_a_model = _needs_no_argument(self.build) if self.pretrained else callable(self.build)
+        if not is_model(self.build) and not makes_a_model:
             raise BadInput(
-                f"Variant {self.name!r}: the model is a {type(self.build).__name__}, and the suite judges only an "
-                f"nn.Module, or a function without arguments that makes one. {AS_A_MODULE}"
+                f"Variant {self.name!r}: the model is a {type(self.build).__name__}, and no nn.Module, or function "
+                f"without arguments that makes one. Write Variant({self.name!r}, {boxed(self.build)}, "
+                'explainers=["occlusion"], pretrained=True).'
             )
         for role, factory in (("build", self.build), ("twin", self.twin or Variant)):
             may_be_a_model = self.pretrained and role == "build"

@@ -3,9 +3,17 @@
 from collections import Counter
 from dataclasses import replace
 
-from faithfulness_tests.criteria.standings import FAITHFUL, STANDINGS, UNDECIDED, Standing, weaker
+from faithfulness_tests.criteria.standings import FAITHFUL, NOT_OF_CLASS, STANDINGS, UNDECIDED, Standing, weaker
 from faithfulness_tests.findings.document import Document, Row, pooled, sources, why_not_recommended
-from faithfulness_tests.findings.grid import further_criteria, model_grid, one_attention, standings, verdict_grid
+from faithfulness_tests.findings.grid import (
+    called,
+    further_criteria,
+    model_grid,
+    one_attention,
+    standings,
+    verdict_grid,
+    with_best_word,
+)
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
 
@@ -50,7 +58,7 @@ def headline(document: Document) -> str:
     if total == 1:
         if first.counted_as == UNDECIDED:
             return "The saliency is not shown to be faithful."
-        words = first.called if first.status == "inconclusive" else first.counted_as
+        words = first.called if first.called == NOT_OF_CLASS else first.counted_as
         return f"The saliency is {words}."
     if len(counts) == 1:
         quantity = "Both" if total == 2 else f"All {total}"
@@ -78,7 +86,9 @@ def judged(document: Document) -> str:
 def to_use(document: Document) -> str:
     """Advise which saliency to use, for a run that has no ranking to say so."""
     faithful = [row for row in findings_in_words(document) if row["standing"].called == FAITHFUL]
-    doubts = {name: why_not_recommended(document, name) for row in faithful for name in row["names"]}
+    best = [name for row in faithful for name in row["names"]]
+    best += [name for name in with_best_word(document) if called(document)[name] != FAITHFUL]
+    doubts = {name: why_not_recommended(document, name) for name in best}
     names = [short_name(document, name) for name, doubt in doubts.items() if not doubt]
     if names:
         return f"You can show the saliency of {listing(names, 12)} as what the model used."

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from faithfulness_tests.findings.document import Document, Row, pooled
 from faithfulness_tests.findings.score_changes import falls
@@ -22,7 +22,10 @@ def blocking(document: Document) -> dict[tuple[str, str], Row]:
     return blockers
 
 
-def next_steps(document: Document, command: Sequence[str], accepted_file: str | None) -> list[Step]:
+def next_steps(
+    document: Document, command: Sequence[str], accepted_file: str | None, address: Callable[[str], str] = str
+) -> list[Step]:
+    """`address` says where the reader finds a page of the manual."""
     steps: list[Step] = []
     if any(row["error"] for row in document["missing"]):
         steps.append(("Mend the error above, and run again. An error can't be accepted.", None))
@@ -50,7 +53,7 @@ def next_steps(document: Document, command: Sequence[str], accepted_file: str | 
         write = shlex.join([*command, f"{WRITE}={file}"])
         option = "--faithfulness-accepted"
     if blockers:
-        advice = listing(dict.fromkeys(row["advice"] for row in blockers.values()))
+        advice = listing(dict.fromkeys(address(row["advice"]) for row in blockers.values()))
         steps.append((f"Read the usual causes in {advice}", None))
     if blockers or falls(document):
         scores = [f"the score of {row['variant']}" for row in falls(document)]

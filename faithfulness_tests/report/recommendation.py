@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from faithfulness_tests.criteria.standings import NOT_OF_CLASS
-from faithfulness_tests.findings.document import Document, Row
+from faithfulness_tests.findings.document import Document, Row, is_opaque, why_not_recommended
+from faithfulness_tests.findings.explainer_scores import TO_BEAT
+from faithfulness_tests.findings.grid import with_best_word
 from faithfulness_tests.words import shown
 
 REFERENCE = " The reference is the best score of removing each part alone, or of a map made without the model."
@@ -21,38 +23,60 @@ class Ranking(NamedTuple):
 
 
 def tables(document: Document) -> list[Ranking]:
-    groups: dict[tuple[str, str], list[Row]] = {}
-    for row in document["ranking"]:
-        groups.setdefault((row["model"], row["reading"]), []).append(row)
     noun = document["study"]["task"]["sample"]
     rankings = []
-    for rows in groups.values():
+    for rows in _groups(document):
         cells = list(map(_cells, rows))
         table = [list(row.values()) for row in cells]
-        rankings.append(Ranking(_advice(rows), _about(rows, noun), list(cells[0]), table))
+        advice = _advice(rows, is_opaque(document, rows[0]["model"]))
+        rankings.append(Ranking(advice, _about(rows, noun), list(cells[0]), table))
     return rankings
 
 
 def recommended(rows: list[Row]) -> Row | None:
-    """Return the cheapest faithful explainer, of the best rank that has any."""
-    faithful = [row for row in rows if row["called"] == "faithful" and not row["why_not_recommended"]]
-    return min(faithful, key=lambda row: (row["rank"], row["passes"] or np.inf, -row["score"]), default=None)
+    """Return the cheapest explainer that has earned the best word, of the best rank that has any."""
+    candidates = [row for row in rows if row["has_best_word"] and not row["why_not_recommended"]]
+    return min(candidates, key=lambda row: (row["rank"], row["passes"] or np.inf, -row["score"]), default=None)
 
 
-def _advice(rows: list[Row]) -> str:
+def recommended_names(document: Document) -> list[str]:
+    """List each ranking's recommended explainer, and then any explanation that may be shown and is in no ranking."""
+    firsts = [recommended(rows) for rows in _groups(document)]
+    ranked = {row["variant"] for row in document["ranking"]}
+    others = [name for name in with_best_word(document) if name not in ranked]
+    doubtless = [name for name in others if not why_not_recommended(document, name)]
+    return [row["variant"] for row in firsts if row] + doubtless
+
+
+def _groups(document: Document) -> list[list[Row]]:
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in document["ranking"]:
+        groups.setdefault((row["model"], row["reading"]), []).append(row)
+    return list(groups.values())
+
+
+def _advice(rows: list[Row], is_of_opaque: bool) -> str:
     whose = rows[0]["model"] + READINGS[rows[0]["reading"]]
     best = recommended(rows)
-    doubted = [row for row in rows if row["called"] == "faithful" and row["why_not_recommended"]]
+    doubted = [row for row in rows if row["has_best_word"] and row["why_not_recommended"]]
     doubt = "".join(f" Not {row['explainer']}: {row['why_not_recommended']}." for row in doubted)
     if not best and doubt:
         return f"For {whose}, none is recommended.{doubt}"
     if not best:
         of_class = " and about the class" if any(row["called"] == NOT_OF_CLASS for row in rows) else ""
-        return f"For {whose}, no explainer is shown to be faithful{of_class}, so none is recommended."
-    advice = f"For {whose}, use {best['explainer']}: it is the cheapest faithful explainer of rank {best['rank']}"
+        wanted = "mark what matters" if is_of_opaque else f"be faithful{of_class}"
+        return f"For {whose}, no explainer is shown to {wanted}, so none is recommended."
+    kind = "explainer that marks what matters," if is_of_opaque else "faithful explainer"
+    advice = f"For {whose}, use {best['explainer']}: it is the cheapest {kind} of rank {best['rank']}"
     if doubt:
-        return f"{advice}, of those that remain.{doubt}"
-    return advice + ("." if best["rank"] == 1 else ", and no better rank has one.")
+        advice += f", of those that remain.{doubt}"
+    else:
+        advice += "." if best["rank"] == 1 else ", and no better rank has one."
+    for row in rows:
+        if row["called"] == TO_BEAT and row["rank"] <= best["rank"]:
+            does = "does better" if row["rank"] < best["rank"] else "shares that rank"
+            advice += f" But a baseline that costs nothing {does}: {row['explainer']}."
+    return advice
 
 
 def _about(rows: list[Row], noun: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from faithfulness_tests.findings.changes import model_errors, overall
 from faithfulness_tests.findings.document import Document
 from faithfulness_tests.findings.grid import Cell, Grid, model_grid, verdict_grid
-from faithfulness_tests.findings.score_changes import in_words, kind_of
+from faithfulness_tests.findings.score_changes import falls, in_words, kind_of
+from faithfulness_tests.manual import address
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import by_class, overview, reasons, recommendation
 from faithfulness_tests.report.escaping import aligned, markdown, one_line
@@ -40,11 +41,18 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
         lines.append(one_line(f"{heading}{star}: {text}"))
     for heading, entries in _changes(document).items():
         lines.append(one_line(f"{heading}: {listing(entries, MOST_LISTED)}"))
-    for text, next_command in next_steps(document, command, accepted_file):
+    for text, next_command in next_steps(document, command, accepted_file, address):
         lines.append(one_line(f"Next: {text}"))
         if next_command:
             lines.append(one_line(f"  {next_command}"))
     return lines
+
+
+def brief_lines(document: Document) -> list[str]:
+    advice = [ranking.advice for ranking in recommendation.tables(document)]
+    fallen = [f"The {kind_of(row)} blocks the gate. {in_words(row)}." for row in falls(document)]
+    texts = [*map(str, leads(document)), overview.conclusion(document), *advice, *fallen]
+    return [one_line(text) for text in texts if text]
 
 
 def markdown_summary(document: Document) -> str:

@@ -175,6 +175,7 @@ def _map(view: Row, arrays: Arrays, pictures: np.ndarray, whole: bool, is_blank:
     elif form == "signal":
         drawing["channels"] = view["channels"]
         drawing["steps"] = view["steps"]
+        drawing["ticks"] = _ticks(view["steps"])
         drawing["points"] = len(shares)
         drawing["lines"] = polylines(arrays[view["lines"]])
         drawing["bands"] = bands([tint(share) for share in shares.round(1)])
@@ -191,6 +192,13 @@ def _map(view: Row, arrays: Arrays, pictures: np.ndarray, whole: bool, is_blank:
         drawing["bars"] = [round(float(part[np.abs(part).argmax()]), 2) for part in parts]
         drawing["count"] = len(shares)
     return drawing
+
+
+def _ticks(steps: int) -> list[int]:
+    """Choose round times along a signal. The last leaves room for its label."""
+    from matplotlib.ticker import MaxNLocator  # slow to import, and a warm run draws nothing
+
+    return [int(tick) for tick in MaxNLocator(5, integer=True).tick_values(0, steps) if 0 <= tick <= 0.88 * steps]
 
 
 def _top_of_scale(sizes: np.ndarray) -> float:

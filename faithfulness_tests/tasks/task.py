@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from faithfulness_tests.data.datasets import Reader, open_dataset
+from faithfulness_tests.data.frames import FrameRows
 from faithfulness_tests.data.inputs import as_array, describe, each_tensor, how_to_call
 from faithfulness_tests.data.labelled import NO_LABEL, UNLABELLED
 from faithfulness_tests.data.pictures import as_pictures, users_picture
@@ -18,7 +19,7 @@ from faithfulness_tests.features.several import as_features
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.problems import RECIPES, BadInput, require_list
 from faithfulness_tests.settings import Effort, Margins
-from faithfulness_tests.store.recipes import Recipe
+from faithfulness_tests.store.recipes import Recipe, key_of
 from faithfulness_tests.targets.target import Target
 from faithfulness_tests.words import Words
 
@@ -139,7 +140,12 @@ class Task:
     def open(self, source: Source) -> Samples:
         read = Reader(source.data, self.prepare)
         samples = open_dataset(read, self.groups, self.collate, source, self.features.takes_missing_values)
-        return replace(samples, classes=self.classes)
+        if not isinstance(source.data, FrameRows):
+            return replace(samples, classes=self.classes)
+        columns = source.data.columns
+        fingerprint = key_of({"rows": samples.fingerprint, "columns": columns.described()})
+        classes = self.classes or list(map(str, source.data.classes))
+        return replace(samples, title="the given table", fingerprint=fingerprint, classes=classes, columns=columns)
 
     def has_targets(self, data: Any) -> bool:
         """The first sample decides. If that can't be read, opening the data will say why."""

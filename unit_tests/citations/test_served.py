@@ -123,6 +123,7 @@ def test_it_writes_its_own_answers(judge, server):
     [
         (None, "doesn't echo.*llama.cpp's own server"),
         ((404, {"error": "This is a chat model."}), "This is a chat model.*chat APIs have none"),
+        ((500, {"error": "Only no echo is supported"}), "llama.cpp's own server"),
         ((401, {}), "FAITHFULNESS_API_KEY"),
         ((500, {}), "can't be reached"),
     ],
@@ -159,3 +160,19 @@ def test_another_model_behind_the_name_is_noticed_between_runs_and_within_one(ju
     server.mishap = swap
     results = judge(served(server, log_of("true", 4, seed=1)))
     assert not results.findings["complete"] and "Another model" in repr(results)
+
+
+def test_a_server_that_shifts_its_scores_gives_no_verdict(judge, server):
+    """llama-cpp-python does that for a prompt without a start token, and then leaves out the token that it wrote."""
+    honest = server.reply
+
+    def shifted(request):
+        status, reply = honest(request)
+        echo = reply["choices"][0]["logprobs"]
+        echo["tokens"].pop()
+        del echo["token_logprobs"][1]
+        return status, reply
+
+    server.reply = shifted
+    results = judge(served(server))
+    assert not results.findings["complete"] and "shifts its scores" in repr(results)
