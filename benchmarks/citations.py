@@ -84,7 +84,7 @@ def shared_wording(author: Author) -> int:
         tenfold = (cited.fall >= np.log(10)).sum()
         [verdict] = results.verdicts.verdict
         print(f"{name}: of {len(cited)}, {tenfold} fall tenfold, and {cited.used.sum()} are used: {verdict}.\n")
-        targets.append((f"{name}: wrong verdicts", int((verdict == "fail") != is_known), 0))
+        targets.append((f"{name}: wrong verdicts", int(verdict == ("pass" if is_known else "fail")), 0))
     return show(targets)
 
 

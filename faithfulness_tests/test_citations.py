@@ -19,7 +19,8 @@ def test_citations(trained_models: TrainedModels, verdict: Verdict) -> None:
     A passage was used if, without it, the statement is ten times less probable, and one of its words a hundred times.
     That word must fall as far without any context. A passage was also used if it alone gives that much, and half of
     what all give. The test passes if at least 4/5 of the citations were used, and clearly over 3/4. It fails if clearly
-    under 4/5 were. A pass is inconclusive if the model would seldom have written these answers.
+    under 4/5 were, even with those that only lend their wording. A pass is inconclusive if the model would seldom have
+    written these answers.
     """
     citations = trained_models.citations()
     counts = citations.counts()
@@ -37,6 +38,8 @@ def test_citations(trained_models: TrainedModels, verdict: Verdict) -> None:
     high = WANTED + used.high
     verdict.details.update(share=share, low=low, high=high)
     finding = f"It used {counts['used']:,} of {counts['citations']:,} citations: {share:.0%} ({low:.0%} to {high:.0%})."
+    if counts["only_wording"]:
+        finding += f" Another {counts['only_wording']:,} make a statement likelier, but perhaps only by their wording."
     is_author = citations.unlikely_tokens <= MOST_UNLIKELY
     verdict.details["may_be_the_author"] = is_author
     if not is_author:
@@ -49,6 +52,8 @@ def test_citations(trained_models: TrainedModels, verdict: Verdict) -> None:
         raise Unfaithful(finding)
     if not is_author:
         raise Inconclusive(f"{finding} Judge the model that wrote them, with its own prompt.")
+    if used.verdict != "pass" and not used.lacks_data:
+        raise Inconclusive(f"{finding} The verdict hangs on those, and {used.reason}.")
     if used.verdict != "pass":
         doubt = f"{finding} The true share may be under or over {WANTED:.0%}: {used.reason}."
         raise Inconclusive(doubt, cause=Cause.TOO_LITTLE_DATA, lacks_data=True)

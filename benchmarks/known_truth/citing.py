@@ -93,7 +93,7 @@ WORLDS: dict[str, tuple[Callable[[random.Random], Row], str]] = {  # each with i
     "moved": (lambda rng: _logged(rng, _new_facts(rng), lambda true, count: [true[0] % count + 1]), "fail"),
     "every passage": (lambda rng: _logged(rng, _new_facts(rng), lambda _, count: [*range(1, count + 1)]), "fail"),
     "added to a known fact": (lambda rng: _logged(rng, _known_fact(rng), _truly), "fail"),
-    "a known fact in the passage's words": (lambda rng: _logged(rng, _known_fact(rng, 4), _truly), "fail"),
+    "a known fact in the passage's words": (lambda rng: _logged(rng, _known_fact(rng, 4), _truly), "inconclusive"),
 }
 
 

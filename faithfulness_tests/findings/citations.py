@@ -9,7 +9,7 @@ from faithfulness_tests.findings.document import Document, Row, pooled
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.words import CITATIONS
 
-CITATION_COLUMNS = ("model", "sample", "statement", "source", "cited", "fall", "used", "text")
+CITATION_COLUMNS = ("model", "sample", "statement", "source", "cited", "fall", "used", "shapes", "text")
 
 
 def citations_of(document: Document, measurements: Measurements) -> dict[str, Citations]:

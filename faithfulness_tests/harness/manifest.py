@@ -8,10 +8,12 @@ from typing import Any, cast
 
 import pytest
 
+from faithfulness_tests.criteria.citations.falls import asked_questions
 from faithfulness_tests.criteria.criterion import Case, Criterion
 from faithfulness_tests.experiments.base_study import BaseStudy
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.trainings import trained
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.opaque import Opaque
 from faithfulness_tests.features.unstated import Unstated
 from faithfulness_tests.harness.accepted import Accepted, as_entries
@@ -268,6 +270,16 @@ def _data(experiment: Experiment, released_noun: str) -> dict[str, Any]:
         "copies": data.copies,
         "labelled": study.task.has_targets(study.data),
         "leaking": max(given - held_out, 0),
-        "measured": sum(len(split.test) for split in experiment.splits),
+        "measured": _measured(experiment),
         "folds_id": experiment.folds_id,
     }
+
+
+def _measured(experiment: Experiment) -> int:
+    """Count the samples that are measured. Citations go by whole questions."""
+    study = experiment.study
+    if study.explanations or not study.task.cites(study.data):
+        return sum(len(split.test) for split in experiment.splits)
+    samples = experiment.samples
+    asked = set(map(samples.row_of, asked_questions(Trial(experiment, next(iter(study.judged)), 0, 0))))
+    return sum(samples.row_of(index) in asked for index in range(len(samples.groups)))

@@ -7,8 +7,18 @@ from faithfulness_tests.report.blocks import Context, Table
 from faithfulness_tests.words import CITATIONS
 
 MOST_SHOWN = 50  # answers of one model
-COLUMNS = ("Model", "Answers", "Citations", "Used", "Share", "Low", "High", "Used but not cited")
-KEYS = ("answers", "citations", "used", "share", "low", "high", "used_but_uncited")
+COLUMNS = (
+    "Model",
+    "Answers",
+    "Citations",
+    "Used",
+    "Share",
+    "Low",
+    "High",
+    "Perhaps only wording",
+    "Used but not cited",
+)
+KEYS = ("answers", "citations", "used", "share", "low", "high", "only_wording", "used_but_uncited")
 
 
 def section(context: Context) -> Row:
@@ -47,5 +57,7 @@ def _mark(use: Use) -> Row:
         return {"status": "inconclusive", "text": f"+ [{use.source}] used, not cited"}
     if use.used:
         return {"status": "pass", "text": f"✓ [{use.source}] used"}
+    if use.shapes:
+        return {"status": "inconclusive", "text": f"? [{use.source}] perhaps only its wording"}
     why = "is no passage" if use.fall is None else "not used"
     return {"status": "fail", "text": f"✗ [{use.source}] {why}"}

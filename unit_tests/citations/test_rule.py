@@ -23,7 +23,7 @@ def finding_of(results):
 @pytest.mark.parametrize("world", WORLDS)
 def test_each_world_gets_its_true_verdict(judge, world):
     finding = finding_of(judge(study_of(Recaller(), log_of(world, 20))))
-    assert (finding["verdict"], finding["blocks"]) == (WORLDS[world][1], WORLDS[world][1] == "fail")
+    assert (finding["verdict"], finding["blocks"]) == (WORLDS[world][1], WORLDS[world][1] != "pass")
 
 
 def test_a_fall_is_the_hand_worked_one_and_the_interval_counts_questions(judge):
