@@ -71,7 +71,7 @@ def test_deletion(trained_models: TrainedModels, verdict: Verdict) -> None:
             verdict.require(comparison)
     verdict.details["scores"] = {scores.mask: scores.described() for scores in maps}
     verdict.details["has_other_class"] = any(trained_models["has_other_class"])
-    _put_in_words(verdict, maps)
+    _put_in_words(verdict, maps, is_occlusion=trained_models.explainer == "occlusion")
     if not trained_models.explainer:
         return
 
@@ -102,7 +102,7 @@ def _require_alike_under_other_removal(verdict: Verdict, scores: MapScores, outc
         raise Inconclusive(f"{ways}: against {opposed[0].control}, {opposed[0].reason}. So removal can't tell.")
 
 
-def _put_in_words(verdict: Verdict, maps: list[MapScores]) -> None:
+def _put_in_words(verdict: Verdict, maps: list[MapScores], is_occlusion: bool) -> None:
     trust = maps[0].trust
     subject = "it" if trust else "the {masks} mask"
     leads = [row for row in verdict.comparisons if not row.scale]
@@ -112,12 +112,26 @@ def _put_in_words(verdict: Verdict, maps: list[MapScores]) -> None:
         verdict.failed = "A reader can't rely on its maps."
 
     verdict.passed = "What it marks matters more than what a random map or any blind map marks."
-    rivals = " and ".join(dict.fromkeys(row.control for row in leads if not row.decides))
+    rivals = [row for row in leads if not row.decides]
     if rivals:
-        verdict.passed = f"It clearly reaches 80% of the reference. A blind map does about as well here: {rivals}."
+        reach = "It clearly reaches 80% of the reference"
+        if is_occlusion:
+            reach = "Occlusion itself sets the reference, unless a blind map does better. It reaches 80% of that"
+        sentences = [_beside(row, verdict) for row in rivals]
+        verdict.passed = " ".join([f"{reach}, so it needn't lead the blind maps.", *sentences])
+    verdict.details["only_matches"] = list(dict.fromkeys(row.control for row in rivals if row.gain < row.delta))
     if trust and trust.any_sample_counts:
         verdict.passed += f" {trust.in_words()}"
         return
     worst = max(maps, key=lambda scores: scores.share_no_better_than_random())
     share = worst.share_no_better_than_random()
     verdict.passed += f" On {share:.0%} of the {worst.samples:,} samples measured, it does no better than a random map."
+
+
+def _beside(rival: Comparison, verdict: Verdict) -> str:
+    """Say how a map stands to a blind one that it isn't shown to lead."""
+    scores = f"{verdict.words.amount(rival.candidate_mean)} against {verdict.words.amount(rival.control_mean)}"
+    if rival.gain >= rival.delta:
+        return f"Its lead over {rival.control} wasn't shown to be clear ({scores})."
+    stands = "scores under" if rival.gain <= -rival.delta else "only matches"
+    return f"It {stands} {rival.control}, a baseline that costs nothing ({scores})."

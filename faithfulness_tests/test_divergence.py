@@ -39,7 +39,8 @@ def test_divergence(trained_models: TrainedModels, verdict: Verdict) -> None:
             undecided.append(comparison)
         numbers = f"distance {divergence.distance:.2f}, threshold {divergence.threshold:.2f}"
         reasons.append(f"For the {mask} mask, {CASES[case]} ({numbers}).")
-        verdict.details["masks"][mask] = {"case": case, **vars(divergence), "floor": floor}
+        bounds = verdict.bounds(trained_models.distances(mask, "permuted"))
+        verdict.details["masks"][mask] = {"case": case, **vars(divergence), "bounds": bounds, "floor": floor}
     if undecided:
         lacks_data = all(comparison.lacks_data for comparison in undecided)
         raise Inconclusive(" ".join(reasons), cause=Cause.TOO_ALIKE, lacks_data=lacks_data)

@@ -49,7 +49,9 @@ def test_placement(trained_models: TrainedModels, verdict: Verdict) -> None:
             misplaced.decides &= misplaced.control_mean > abs(correlation.gain) + 2 * correlation.delta
         else:
             _require_reliance_to_follow(record.following, verdict)
-        verdict.details["scores"][record.mask] = {"r": correlation.gain, "misplaced": misplaced.control_mean}
+        bounds = None if correlation.low is None else [correlation.low, correlation.high]
+        scores = {"r": correlation.gain, "bounds": bounds, "misplaced": misplaced.control_mean}
+        verdict.details["scores"][record.mask] = scores
 
     failures = [row for row in verdict.comparisons if row.decides and row.verdict == "fail"]
     if failures:

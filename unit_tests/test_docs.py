@@ -17,7 +17,10 @@ from faithfulness_tests.harness.options import CRITERIA, Options
 from unit_tests.hub import require_on_the_hub
 from unit_tests.project import ROOT, Project, environment_of_a_run
 
-PAGES = {page: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {
+    page: page.read_text("utf-8")
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))
+}
 EXAMPLES = dict(
     example
     for text in PAGES.values()
@@ -114,7 +117,8 @@ def test_the_tutorial_and_the_ranking_that_continues_it(tmp_path):
     one, ranked, gate = follow(PAGES[ROOT / "docs/tutorial.md"], tmp_path)
     assert (one[0], "Faithful by deletion, model randomisation and class sensitivity" in one[1]) == (0, True), one[1]
     assert (ranked[0], "as deletion fails: reader/grad-cam" in ranked[1]) == (1, True), ranked[1]
-    assert (gate[0], "Deletion scores:" in gate[1]) == (0, True), gate[1]
+    assert "use integrated-gradients" in ranked[1]
+    assert (gate[0], "Deletion scores:" in gate[1], "Partial selection" in gate[1]) == (0, True, False), gate[1]
     [(status, output)] = follow(PAGES[ROOT / "docs/ranking.md"].partition("\n## ")[0], tmp_path)
     assert (status, "deeplift" in output) == (0, True), output
 
@@ -129,7 +133,9 @@ def test_the_second_tutorial_catches_the_model_that_cheats(tmp_path):
 
 
 # Those that train or download for minutes are only checked and planned. Other tests run the same studies.
-OPENINGS = dict.fromkeys(["advice", "ci", "criteria", "method", "published", "questions", "variants"], True)
+OPENINGS = dict.fromkeys(
+    ["advice", "ci", "criteria", "method", "published", "questions", "variants", "citations"], True
+)
 OPENINGS |= dict.fromkeys(["data", "paper-scale", "recipes", "reference", "store", "tasks"], False)
 
 
@@ -137,7 +143,7 @@ OPENINGS |= dict.fromkeys(["data", "paper-scale", "recipes", "reference", "store
 @pytest.mark.parametrize("page", OPENINGS)
 def test_a_page_opens_with_an_example_that_runs_as_printed(tmp_path, page):
     opening = PAGES[ROOT / f"docs/{page}.md"].partition("\n## ")[0]
-    for name in re.findall(r"--faithfulness-model=([\w./-]+)", opening):
+    for name in re.findall(r"^faithfulness (\w[\w.-]+/[\w.-]+)", opening, re.M):
         require_on_the_hub(name)
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns(".faithfulness"))
     if page in ("method", "paper-scale"):
@@ -146,7 +152,9 @@ def test_a_page_opens_with_an_example_that_runs_as_printed(tmp_path, page):
     assert (status, "of 116 models" in output) == (0, False), output
 
 
-@pytest.mark.parametrize("page", [page.stem for page in PAGES if page.stem not in ("README", "tutorial", "cheating")])
+@pytest.mark.parametrize(
+    "page", [page.stem for page in PAGES if page.stem not in ("README", "CHANGELOG", "tutorial", "cheating")]
+)
 def test_a_page_opens_with_what_the_reader_can_do_and_an_example(page):
     opening = PAGES[ROOT / f"docs/{page}.md"].partition("\n## ")[0]
     assert (opening.split("\n\n")[1].startswith("You can"), "```" in opening) == (True, True)

@@ -27,6 +27,7 @@ class Alignment(Record):
 
     def require_above_null(self, verdict: Verdict) -> None:
         test = self.against_null()
+        verdict.details["bounds"] = verdict.bounds(self.sample_scores)
         alpha = verdict.thresholds.alpha
         margin = verdict.thresholds.lda_margin
         numbers = (

@@ -12,6 +12,7 @@ from faithfulness_tests.statistics.units import Units, Values
 from faithfulness_tests.words import CORRELATION, Words
 
 ROUNDING = 1e-5  # a loss this small is float32 noise between equal masks
+SWAYED = "a few samples or groups sway (its interval is clear, but a pass must also clear a warier bound)"
 
 
 def compare(
@@ -43,10 +44,11 @@ def compare(
         if divergence is None or divergence.high or interval.high < -ROUNDING:
             return comparison.settle("fail", small)
         distances = f"distance {divergence.distance:.2f}, where {divergence.threshold:.2f} is needed"
-        alike = f"the masks are too alike to tell ({distances}); sharper ones would decide it"
+        others = "the twin's own" if name == "twin_own" else f"the {name} ones"
+        alike = f"the model's masks and {others} are too alike to tell ({distances}); sharper ones would decide it"
         return replace(comparison.settle("inconclusive", f"{small}, but {alike}"), cause=Cause.TOO_ALIKE)
     advice = remedy(interval, lambda half: (delta - half, max(delta, half)))
-    why = ", which a few samples or groups sway" if interval.low > 0 and gain >= delta else ""
+    why = f", which {SWAYED}" if interval.low > 0 and gain >= delta else ""
     reason = f"there is too little data to judge a gain of {words.amount(gain)}{why}: {advice}"
     return comparison.settle("inconclusive", reason, lacks_data=True)
 
@@ -78,7 +80,8 @@ def against_bound(
         return comparison.settle("pass", f"{interval.gain:.2f} is clearly above {bound:g}")
     if interval.high < bound:
         return comparison.settle("fail", f"{interval.gain:.2f} is clearly below {bound:g}")
-    reason = f"{interval.gain:.2f} may lie on either side of {bound:g}: {remedy_around(interval, bound)}"
+    why = f", which {SWAYED}," if interval.low > bound else ""
+    reason = f"{interval.gain:.2f}{why} may lie on either side of {bound:g}: {remedy_around(interval, bound)}"
     return comparison.settle("inconclusive", reason, lacks_data=True)
 
 

@@ -162,11 +162,14 @@ class TrainedModels:
             fold |= Outcome.stored(name, error=Outcome([fold], name).change[0])
         return replace(self, measured=folds), UNLABELLED_FLOOR * self.thresholds.unchanged
 
+    def distances(self, mask: str, control: str) -> Scores:
+        return Outcome(self.measured, condition(control, mask)).distance
+
     def divergence(self, mask: str, control: str) -> Divergence:
         # A constant mask lies halfway to any permutation, so the permutation stands in for it.
         compared = "permuted" if control == "constant" else control
-        distance = Outcome(self.measured, condition(compared, mask)).distance
-        ceiling = Outcome(self.measured, condition("permuted", mask)).distance
+        distance = self.distances(mask, compared)
+        ceiling = self.distances(mask, "permuted")
         floor = Limits(self.measured, mask).floor
         return Divergence.between(distance, floor, ceiling, self.thresholds)
 

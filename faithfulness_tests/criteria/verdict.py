@@ -73,6 +73,11 @@ class Verdict:
     def interval(self, values: Values) -> Interval:
         return interval_of(values, self.thresholds.alpha, self.units)
 
+    def bounds(self, values: Values) -> list[float] | None:
+        """Return the ends of the mean's interval, for a figure. It is None if there are too few groups."""
+        interval = self.interval(values)
+        return [interval.low, interval.high] if interval.exists else None
+
     def remedy_around(self, interval: Interval, bound: float) -> str:
         """Say in words what would decide on which side of the bound the interval lies."""
         return remedy_around(interval, bound)

@@ -167,7 +167,7 @@ def open_dataset(
     tokens_at_ends = [set(tokens) for tokens in zip(*(row.ends for row in rows), strict=False)]
     special_tokens = [tokens.pop() for tokens in tokens_at_ends if len(tokens) == 1]
     return DatasetSamples(
-        title="the authors' own" if isinstance(data, list | tuple) else type(data).__name__,
+        title="the study's own data" if isinstance(data, list | tuple) else type(data).__name__,
         fingerprint=_digest(tuple(row.inputs for row in rows) + tuple(row.target for row in rows)),
         groups=linked(links),
         sizes=sizes,

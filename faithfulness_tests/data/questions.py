@@ -147,7 +147,7 @@ def open_questions(data: Any, groups: Sequence[Any] | None, passage: str | None 
     if cites:
         contents += [[row.statements.cited, row.statements.gaps] for row in questions if row.statements]
     return Questions(
-        title=Path(data).name if isinstance(data, str | PathLike) else "the authors' own",
+        title=Path(data).name if isinstance(data, str | PathLike) else "the study's own data",
         fingerprint=key_of({"questions": contents}),
         groups=linked([[*stated[row.number], row.sources] for row in rows]),  # one context makes a group too
         sizes=np.arange(len(rows)),

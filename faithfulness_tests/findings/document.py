@@ -39,7 +39,7 @@ def assemble(
         "complete": not missing and not troubles,
         "study": study,
         **manifest["sources"],
-        "selection": {"partial": manifest["partial"], "tests": len(manifest["tests"])},
+        "selection": {key: manifest[key] for key in ("partial", "as_configured")} | {"tests": len(manifest["tests"])},
         "troubles": troubles,
         "missing": [row | {"reason": FOLDERS.sub("…/", row["reason"])} for row in missing],
         "findings": findings,

@@ -24,7 +24,13 @@ class Measurements:
         self, store: Store, entries: Iterable[tuple[str, int, int, str, str]], illustrations: dict[str, Any] | None
     ) -> None:
         self.store = store
-        self.illustrations: dict[str, Any] = {"picks": {}, "keys": {}, "faults": [], **(illustrations or {})}
+        self.illustrations: dict[str, Any] = {
+            "picks": {},
+            "scores": {},
+            "keys": {},
+            "faults": [],
+            **(illustrations or {}),
+        }
         self._arrays = cache(store.read_arrays)
         self._entries: dict[str, list[tuple[int, int, str, str]]] = {}
         for variant, fold, repeat, what, key in entries:

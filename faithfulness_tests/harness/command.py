@@ -4,9 +4,10 @@ import argparse
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import fields
 from importlib.metadata import version
+from typing import Any
 
 import psutil
 import pytest
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         setattr(given, name, getattr(given, name) if value is None else value)
 
     words = ["--no-header", "-rN", "-W", "ignore::pytest.PytestAssertRewriteWarning"]
-    words += ["-qq", "--tb=no"] if given.quiet else ["-q"]
+    words += ["-qq", "--tb=no", "-o", "console_output_style=classic"] if given.quiet else ["-q"]
     if not given.list_store and not given.prune:
         words += ["--pyargs", PACKAGE.name]
     for option in fields(Options):
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     workers = workers_for(given) if given.workers is None else given.workers
     if workers > 1:
         words.append(f"-n{workers}")
-    return int(pytest.main(words, plugins=[_Typed(["faithfulness", *typed])]))
+    return int(pytest.main(words, plugins=[_Typed(["faithfulness", *typed], bool(given.quiet))]))
 
 
 def workers_for(given: argparse.Namespace) -> int:
@@ -89,11 +90,18 @@ def _gpus() -> int:
 class _Typed:
     """This plugin tells the run what was typed, so that its advice repeats that."""
 
-    def __init__(self, words: list[str]) -> None:
+    def __init__(self, words: list[str], is_quiet: bool) -> None:
         self.words = words
+        self.is_quiet = is_quiet
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[COMMAND] = self.words
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
+        """A quiet run shows no letter for each test."""
+        category, letter, word = yield
+        return category, "" if self.is_quiet else letter, word
 
 
 def _parser() -> argparse.ArgumentParser:

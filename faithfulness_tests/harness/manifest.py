@@ -44,6 +44,7 @@ def describe_run(
     used = {experiments.of(case.variant) for _, case in tests.values()}
     expected = selection.expected()
     selected = {(spec.name, case) for spec, case in criterion_tests}
+    configured = selection.of_the_settings()
     measurements = _measurements(evidence, criterion_tests)
     described = _study(evidence, selection, list(tests.values()), used, expected)
 
@@ -64,6 +65,7 @@ def describe_run(
             for nodeid, (spec, case) in tests.items()
         },
         "partial": bool(selection.options.variant) or not expected <= selected,
+        "as_configured": configured is not None and configured <= selected,
         "measurements": measurements,
         "trainings": _trainings(experiments[0]),
         "accepted": as_entries(accepted),

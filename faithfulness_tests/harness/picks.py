@@ -22,6 +22,8 @@ from faithfulness_tests.words import OTHER_CLASS, SCRAMBLED
 MOST_SAMPLES = 30
 MOST_EXPLAINERS = 3
 DEAR_CONTROLS = {"model_randomisation": SCRAMBLED, "class_sensitivity": OTHER_CLASS}
+NEXT_WORST = ("2nd worst", "3rd worst")  # these are drawn for their own explanation alone, and without controls
+SCORED_BY = {"controls": "gain over permuted masks", "deletion": "deletion score", "placement": "placement"}
 Scores = dict[int, float]  # by sample
 Picks = dict[str, int]
 
@@ -30,23 +32,27 @@ def illustrate(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> dict[
     scheduler = evidence.scheduler
     trials_of, criteria_of = _measured(evidence, tests)
     rankings = {(job.variant, job.fold): job for job in evidence.ranking_jobs(tests) if not job.repeat}
-    scores = {name: _scores(trials, criteria_of[name], rankings) for name, trials in trials_of.items()}
+    scored = {name: _scores(trials, criteria_of[name], rankings) for name, trials in trials_of.items()}
+    scores = {name: by_sample for name, (_, by_sample) in scored.items()}
     picks = _picks(scores, trials_of)
+    main_picks = {name: [picked[rank] for rank in picked if rank not in NEXT_WORST] for name, picked in picks.items()}
 
     picked_by_any: set[int] = set()
-    for picked in picks.values():
-        picked_by_any.update(picked.values())
+    for indices in main_picks.values():
+        picked_by_any.update(indices)
     explainer_count = sum(bool(trials[0].explainer) for trials in trials_of.values())
 
     jobs: dict[str, dict[str, list[Job]]] = {}  # by explanation, and then by kind of picture
     all_jobs: list[Job] = []
+    shown_scores: dict[str, dict[str, Any]] = {}
     for name, trials in trials_of.items():
-        its_picks = list(picks[name].values())
         is_one_of_many_explainers = bool(trials[0].explainer) and explainer_count > MOST_EXPLAINERS
         is_cheap = len(picked_by_any) <= MOST_SAMPLES and not is_one_of_many_explainers
-        shown = sorted(picked_by_any if is_cheap else set(its_picks))
+        shown = sorted({*picks[name].values(), *(picked_by_any if is_cheap else ())})
+        its_scores = [[index, scores[name][index]] for index in shown if index in scores[name]]
+        shown_scores[name] = {"by": scored[name][0], "samples": its_scores}
         marks_job = marks(trials[0])
-        example_jobs = _example_jobs(trials, criteria_of[name], shown, its_picks, scheduler.stored)
+        example_jobs = _example_jobs(trials, criteria_of[name], shown, main_picks[name], scheduler.stored)
         jobs[name] = {"marks": [marks_job], "examples": example_jobs}
         all_jobs += [marks_job, *example_jobs]
 
@@ -61,7 +67,7 @@ def illustrate(evidence: Evidence, tests: list[tuple[Criterion, Case]]) -> dict[
         for kind, jobs_of_kind in by_kind.items():
             keys[name][kind] = [job.key for job in jobs_of_kind if scheduler.stored(job)]
     faults = {scheduler.failure(job).partition("\n")[0] for job in all_jobs if not scheduler.stored(job)}
-    return {"picks": picks, "keys": keys, "faults": sorted(faults)}
+    return {"picks": picks, "scores": shown_scores, "keys": keys, "faults": sorted(faults)}
 
 
 def _example_jobs(
@@ -126,18 +132,19 @@ def _measured(
     return trials, {name: list(criteria[name]) for name in names}
 
 
-def _scores(trials: list[Trial], criteria: list[Criterion], rankings: dict[tuple[str, int], Job]) -> Scores:
-    """Score the saliency on each sample: by WP1's gain over permuted masks, or else by deletion or by placement."""
+def _scores(trials: list[Trial], criteria: list[Criterion], rankings: dict[tuple[str, int], Job]) -> tuple[str, Scores]:
+    """Score the saliency on each sample, by the first of SCORED_BY that was measured. Name that score too."""
     measurements: dict[str, Plan] = {}
     for spec in criteria:
         for measurement in spec.measurements:
             measurements[measurement.what] = measurement
-    scores: Scores = {}
-    for what in ("controls", "deletion", "placement"):
-        if what in measurements and not scores:
-            for trial in trials:
-                scores |= _trial_scores(trial, measurements[what], rankings.get((trial.name, trial.fold)))
-    return scores
+    for what in filter(measurements.__contains__, SCORED_BY):
+        scores: Scores = {}
+        for trial in trials:
+            scores |= _trial_scores(trial, measurements[what], rankings.get((trial.name, trial.fold)))
+        if scores:
+            return SCORED_BY[what], scores
+    return "", {}
 
 
 def _trial_scores(trial: Trial, measurement: Plan, ranking: Job | None) -> Scores:
@@ -179,6 +186,7 @@ def _picks(scores: dict[str, Scores], trials: dict[str, list[Trial]]) -> dict[st
         if order := worst_first.get(name):
             typical = min(order, key=lambda sample: (total_distance(sample), sample))
             picks[name] = {"typical": typical, "best": order[-1], "worst": order[0]}
+            picks[name] |= dict(zip(NEXT_WORST, order[1 : len(order) // 2], strict=False))
         else:
             samples = np.concatenate([_explained(trial) for trial in its_trials]).tolist()
             picks[name] = dict(zip(("first", "second", "third"), samples, strict=False))

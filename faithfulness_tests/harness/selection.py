@@ -61,6 +61,9 @@ class Selection:
         # Naming a criterion's marker or its file asks for it too.
         self.markers = config.getoption("markexpr").replace("(", " ").replace(")", " ").split()
         self.files = [_module_name(argument) for argument in config.args]
+        self.is_narrowed = any(
+            config.getoption(f"faithfulness_{name}") for name in ("variant", "explainer", "criterion")
+        )
         self.keywords = config.getoption("keyword")
 
     def cases(self, test: pytest.Metafunc) -> list[Case]:
@@ -141,6 +144,17 @@ class Selection:
                 if lacks(spec, explanation):
                     continue
                 if self._is_asked(spec, explanation) or self._lists(self.study.criteria, spec, explanation):
+                    tests.update((name, case) for case in _cases(explanation))
+        return tests
+
+    def of_the_settings(self) -> set[tuple[str, Case]] | None:
+        """Return the tests that the study and an ini file ask for together. It is None if the command narrows those."""
+        if self.is_narrowed:
+            return None
+        tests: set[tuple[str, Case]] = set()
+        for name, spec in self.known.items():
+            for explanation in self._chosen_for(spec):
+                if self._is_asked(spec, explanation) and not lacks(spec, explanation):
                     tests.update((name, case) for case in _cases(explanation))
         return tests
 

@@ -43,7 +43,7 @@ def what_is_shown(trial: Trial) -> dict[str, Any]:
     return {"picture": task.picture, "wording": key_of({"wording": wording})} | trial.removing
 
 
-@measurement("examples", 5, cost=0.2, given=what_is_shown)
+@measurement("examples", 6, cost=0.2, given=what_is_shown)
 def examples(
     model: TrainedModel,
     indices: np.ndarray,
@@ -177,20 +177,21 @@ def _explained_class(model: TrainedModel, batch: Batch) -> str:
 def _of_map(
     model: TrainedModel, batch: Batch, known: dict[frozenset[int], Tensor], mask: Mask, title: str, about: str
 ) -> Panel:
-    """No map can be imposed, so each is shown with what removing its highest features does.
+    """No map can be imposed, so each is shown with what removing its highest features does, and its lowest.
 
     `known` has this sample's outputs by what was removed, since maps often agree on that.
     """
     panel = _panel(model, replace(batch, masks={ATTRIBUTION: mask}), title)
     [cut] = model.split.cut(batch.indices, batch.inputs)
     count, removed = _removed(cut)
-    highest = by_salience(cut.pooled(mask.values), model.split.draw_seed, cut.index)[:count]
+    order = by_salience(cut.pooled(mask.values), model.split.draw_seed, cut.index)
     with suppress(NotApplicable):
-        features = frozenset(highest.tolist())
-        if features not in known:
-            [[known[features]]] = model.engine.outputs([without(cut, highest)])
-        reduced = known[features]
-        panel["results"].append(_result(model, batch, f"without the top {removed}", reduced.to(batch.outputs)))
+        for end, gone in {"top": order[:count], "bottom": order[-count:]}.items():
+            features = frozenset(gone.tolist())
+            if features not in known:
+                [[known[features]]] = model.engine.outputs([without(cut, gone)])
+            reduced = known[features].to(batch.outputs)
+            panel["results"].append(_result(model, batch, f"without the {end} {removed}", reduced))
     return panel | {"about": about}
 
 

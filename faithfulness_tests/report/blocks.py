@@ -39,6 +39,7 @@ class Table:
     rows: Sequence[Sequence[Any]]
     folded: bool = False  # A long table is shown on request.
     source: str = ""  # It is set if the numbers don't come from this run.
+    in_numbers: "Table | None" = None  # for the CSV file, if a cell here holds more than a number or a text
 
     @property
     def cells(self) -> list[list[str]]:
@@ -50,13 +51,15 @@ class Table:
 
     def csv(self, source: str) -> str:
         """The caption and source fill the first two rows. Without a byte-order mark, Excel garbles other scripts."""
+        if self.in_numbers:
+            return self.in_numbers.csv(source)
         text = io.StringIO()
         rows = ([self.caption], [self.source or source], self.columns, *self.cells)
         csv.writer(text).writerows(map(escaping.spreadsheet, row) for row in rows)
         return "\ufeff" + text.getvalue()
 
     def latex(self, source: str) -> str:
-        return latex_table(self.columns, self.cells, self.numeric, self.caption, self.source or source)
+        return latex_table(self.name, self.columns, self.cells, self.numeric, self.caption, self.source or source)
 
 
 Block = Text | Figure | Table

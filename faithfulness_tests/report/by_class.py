@@ -1,12 +1,14 @@
 """Each explainer's scores and wins by class, and the classes that removal couldn't test."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from faithfulness_tests.findings.document import Document, Row, pooled
 from faithfulness_tests.problems import listing
 from faithfulness_tests.words import ATTRIBUTION, shown
 
 COLUMNS = ("saliency", "predicted class", "score", "works on", "of so many")
+IN_NUMBERS = ("Saliency", "Predicted class", "Score", "Works on", "Of so many", "Tested")
 MOST_CLASSES = 10
 
 
@@ -18,14 +20,23 @@ def about(document: Document) -> str:
     )
 
 
-def rows(document: Document) -> list[list[str]]:
+def numbers(document: Document) -> list[list[Any]]:
     table = []
     for name, classes in _by_explanation(document):
         for row in classes:
-            wins = "" if row["wins"] is None else f"{row['wins']:.0%}"
-            if not row["tested"]:
-                wins = f"{wins} (untested)".strip()
-            table.append([name, row["class"], shown(row["score"]), wins, f"{row['samples']:,}"])
+            table.append(
+                [name, row["class"], row["score"], row["wins"], row["samples"], "yes" if row["tested"] else "no"]
+            )
+    return table
+
+
+def rows(document: Document) -> list[list[str]]:
+    table = []
+    for name, class_name, score, share, samples, tested in numbers(document):
+        wins = "" if share is None else f"{share:.0%}"
+        if tested == "no":
+            wins = f"{wins} (untested)".strip()
+        table.append([name, class_name, shown(score), wins, f"{samples:,}"])
     return table
 
 

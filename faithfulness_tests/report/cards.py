@@ -79,6 +79,7 @@ def _card(context: Context, variant: str, criterion: str) -> Row:
         "by_removal": variant in document["study"]["by_removal"],
         "failures": [_failure(fold, rows, is_site) for fold, rows in failures],
         "comparisons": comparisons,
+        "doubts": [row for row in comparisons if row["decides"] and row["verdict"] == "inconclusive"],
         "unit": next((row["unit"].strip() for row in comparisons), ""),
         "other_scores": _other_scores(context, pooled),
         "details": pooled["details"] if pooled else {},

@@ -50,11 +50,13 @@ def _compared(document: Document, beside: bool) -> Iterator[Block]:
 def _pair_tables(grid: Grid, headings: dict[str, str], prefix: str, subject: str) -> Iterator[Table]:
     """Count how often each two criteria agree, and list where they don't."""
     tallies: dict[tuple[str, str], str] = {}
+    counts: list[list[object]] = []
     disagreements: list[list[str]] = []
     for first, second in combinations(headings, 2):
         agreeing, disagreeing = _decided(grid, first, second)
         decided = len(agreeing) + len(disagreeing)
         tallies[first, second] = f"{len(agreeing)} of {decided}" if decided else "–"
+        counts.append([headings[first], headings[second], len(agreeing), decided])
         if disagreeing:
             disagreements.append([headings[first], headings[second], ", ".join(disagreeing)])
 
@@ -65,7 +67,9 @@ def _pair_tables(grid: Grid, headings: dict[str, str], prefix: str, subject: str
         cells = [tallies.get((first, second), "") for first in earlier]
         rows.append([headings[second], *cells])
     caption = f"Of the {subject}s on which two criteria both gave a pass or a fail, how many got the same from both"
-    yield Table(f"{prefix}compared", caption, ["Criterion", *(headings[name] for name in earlier)], rows)
+    in_numbers = Table(f"{prefix}compared", caption, ["Criterion", "And", "The same", "Of"], counts)
+    columns = ["Criterion", *(headings[name] for name in earlier)]
+    yield Table(f"{prefix}compared", caption, columns, rows, in_numbers=in_numbers)
     if disagreements:
         caption = f"The {subject}s on which two criteria disagree"
         yield Table(f"{prefix}disagreements", caption, ["Criterion", "And", "Disagree on"], disagreements, folded=True)

@@ -96,9 +96,11 @@ def _against_marks(
     if not rows:
         return
     values = [row[key] for row in rows.values()]
+    bounds = [row.get("bounds") for row in rows.values()]
     measured = [finding for finding in context.findings(name, beside) if "samples" in finding["details"]]
     on = _on(context, list(map(_without_other_scales, measured)), beside)
-    yield context.figure(name, caption, on, "rows.against_marks", names=list(rows), values=values, **data)
+    drawn: Row = {"names": list(rows), "values": values, "bounds": bounds} | data
+    yield context.figure(name, caption, on, "rows.against_marks", **drawn)
 
 
 def _without_other_scales(finding: Row) -> Row:
@@ -140,9 +142,8 @@ def _deletion(context: Context, criterion: str) -> Iterator[Block]:
         marks["the reference, where it was needed"] = references
     data = {"value": "the saliency", "axis": context.with_unit("deletion score"), "marks": marks}
     yield from _against_marks(context, criterion, "Each score beside the best that needs no model", rows, "own", data)
-    if class_rows := by_class.rows(context.document):
-        columns = [column.capitalize() for column in by_class.COLUMNS]
-        yield Table("deletion-by-class", by_class.about(context.document), columns, class_rows)
+    if class_rows := by_class.numbers(context.document):
+        yield Table("deletion-by-class", by_class.about(context.document), by_class.IN_NUMBERS, class_rows)
     yield from gain_figures(context, criterion)
 
 

@@ -1,9 +1,18 @@
 """The page's first screen is for a reader who knows neither the papers nor this suite."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
-from faithfulness_tests.criteria.standings import FAITHFUL, NOT_OF_CLASS, STANDINGS, UNDECIDED, Standing, weaker
+from faithfulness_tests.criteria.standings import (
+    FAITHFUL,
+    NOT_OF_CLASS,
+    OF_EXPLAINERS,
+    STANDINGS,
+    UNDECIDED,
+    Standing,
+    weaker,
+)
 from faithfulness_tests.findings.document import Document, Row, pooled, sources, why_not_recommended
 from faithfulness_tests.findings.grid import (
     called,
@@ -16,6 +25,9 @@ from faithfulness_tests.findings.grid import (
 )
 from faithfulness_tests.problems import listing
 from faithfulness_tests.report import overview
+from faithfulness_tests.report.recommendation import matched_baselines
+
+NAMING = ("wp1", "placement", *OF_EXPLAINERS)  # the criteria that earn the word "faithful"
 
 
 def findings_in_words(document: Document) -> list[Row]:
@@ -83,18 +95,33 @@ def judged(document: Document) -> str:
     return f"For {models}: {', and '.join(saliencies)}." if saliencies else f"{models}."
 
 
-def to_use(document: Document) -> str:
-    """Advise which saliency to use, for a run that has no ranking to say so."""
+def to_use(document: Document, varying: Collection[tuple[str, str]] = ()) -> str:
+    """Advise which saliency to use, for a run that has no ranking to say so.
+
+    `varying` are the pairs of explanation and criterion whose verdict varies with the seed.
+    """
     faithful = [row for row in findings_in_words(document) if row["standing"].called == FAITHFUL]
     best = [name for row in faithful for name in row["names"]]
     best += [name for name in with_best_word(document) if called(document)[name] != FAITHFUL]
     doubts = {name: why_not_recommended(document, name) for name in best}
-    names = [short_name(document, name) for name, doubt in doubts.items() if not doubt]
-    if names:
-        return f"You can show the saliency of {listing(names, 12)} as what the model used."
+    doubts |= {
+        name: "its verdict varies with the seed" for name, criterion in varying if name in best and criterion in NAMING
+    }
+    sure = [name for name, doubt in doubts.items() if not doubt]
+    if sure:
+        names = listing([with_aliases(document, name) for name in sure], 12)
+        doubted = "".join(f" Not {with_aliases(document, name)}: {doubt}." for name, doubt in doubts.items() if doubt)
+        matched = "".join(matched_baselines(document, name) for name in sure)
+        return f"You can show the saliency of {names} as what the model used.{doubted}{matched}"
     if doubts:
         return f"None is recommended, since {next(iter(doubts.values()))}."
     return "None is shown to be faithful, so none is recommended."
+
+
+def with_aliases(document: Document, name: str) -> str:
+    """Join the names of one network with "="."""
+    aliases = [other for other, variant in document["study"]["variants"].items() if variant["same_as"] == name]
+    return " = ".join([short_name(document, name), *aliases])
 
 
 def short_name(document: Document, name: str) -> str:
@@ -147,7 +174,7 @@ def _with_its_reason(document: Document, name: str, kind: str) -> Standing:
         further = [overview.heading(document, criterion) for criterion in failed]
         return replace(standing, meaning=f"It fails further tests in the table: {listing(further)}.")
     if not standing.fails:
-        return standing
+        return replace(standing, meaning=standing.meaning + matched_baselines(document, name))
     [finding] = [row for row in pooled(document, standing.fails) if row["variant"] == name]
     failures = [row for _, rows in overview.failures(document, finding) for row in rows]
     if not failures or standing.fails == "placement" or finding["details"].get("paired"):

@@ -1,9 +1,9 @@
-"""These tables compile in a plain LaTeX document, with no package, and stay on its page."""
+"""Each table is one float, with its caption and label. Only a very wide or long one needs a standard package."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from faithfulness_tests.report.escaping import one_line
 
@@ -20,20 +20,27 @@ ACCENTS = dict(
 # pdfLaTeX has no glyph for other scripts, so it prints a character's number. XeLaTeX and LuaLaTeX take it as it is.
 PREAMBLE = r"\providecommand{\anychar}[2]{\ifdefined\Umathcode#1\else{[U+#2]}\allowbreak\fi}"
 # At each size, this many characters and lines fit a page of the article class.
-SIZES = {"footnotesize": (68, 40), "scriptsize": (78, 46)}
+SIZES = {"footnotesize": (68, 38), "scriptsize": (78, 44)}
 GAP = 1  # character between two columns
-LONGEST_WORD = 10
+LONGEST_WORD = 24  # a longer one may break anywhere
+SMALLEST_FONT = 5  # points
 
 
 def latex(text: object) -> str:
-    """Escape a text, and let its lines break after a slash or inside a long word."""
-    pieces = re.findall(rf"\s+|[^\s/]{{0,{LONGEST_WORD}}}/|[^\s/]{{1,{LONGEST_WORD}}}", one_line(text))
+    """Escape a text. Its lines may break after a slash, a hyphen or an underscore, but not inside a word."""
+    pieces = _pieces(one_line(text))
     escaped: list[str] = []
     for piece, following in zip(pieces, [*pieces[1:], " "], strict=False):
         escaped += map(_escaped, piece)
         if not piece.isspace() and not following.isspace():
             escaped.append(r"\allowbreak{}")
     return "".join(escaped)
+
+
+def _pieces(text: str) -> list[str]:
+    """Cut a text where its lines may break. A number's hyphen is a minus sign."""
+    text = re.sub(r"(?:(?<!\S)|(?<=\de))-(?=\d)", "−", text)
+    return re.findall(rf"\s+|[^\s/_-]{{0,{LONGEST_WORD}}}[/_-]|[^\s/_-]{{1,{LONGEST_WORD}}}", text)
 
 
 def _escaped(character: str) -> str:
@@ -46,38 +53,18 @@ def _escaped(character: str) -> str:
 
 
 def latex_table(
-    columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool], caption: str, source: str
+    name: str, columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool], caption: str, source: str
 ) -> str:
-    lines = [PREAMBLE, rf"\noindent\begin{{minipage}}{{\linewidth}}\raggedright {latex(caption)}\end{{minipage}}"]
-    lines.append(r"\par\nopagebreak\medskip")
-    for part in _parts(_widths(columns, rows, 0)):
-        part_columns = [columns[k] for k in part]
-        part_rows = [[row[k] for k in part] for row in rows]
-        part_numeric = [numeric[k] for k in part]
-        lines += _tabulars(part_columns, part_rows, part_numeric)
-    return "\n".join([*lines, rf"{{\footnotesize\raggedright\noindent {latex(source)}\par}}", ""])
-
-
-def _parts(least: Sequence[int]) -> list[list[int]]:
-    """Return the columns of each part. A table that is too wide goes on below, with its first column again."""
-    room, _ = SIZES["scriptsize"]
-    parts = [[0]]
-    for column in range(1, len(least)):
-        width = sum(least[k] + GAP for k in (*parts[-1], column))
-        if len(parts[-1]) > 1 and width > room:
-            parts.append([0])
-        parts[-1].append(column)
-    return parts
-
-
-def _tabulars(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[str]:
-    """A long table becomes several tabulars, since one can't break across pages."""
     unbroken = sum(_widths(columns, rows, 10**6)) + GAP * len(columns)
     size = "footnotesize" if unbroken <= SIZES["footnotesize"][0] else "scriptsize"
     room, height = SIZES[size]
     widths = _widths(columns, rows, room)
     total = max(sum(widths) + GAP * len(widths), room)
-    form = "".join(rf"p{{\dimexpr{(width + GAP) / total - 0.0005:.4f}\linewidth-2\tabcolsep}}" for width in widths)
+    is_long = _height(rows, widths) * room / total > height
+
+    def form(of_so_many: int) -> str:
+        shares = [(width + GAP) / of_so_many - 0.0005 for width in widths]
+        return "".join(rf"p{{\dimexpr{share:.4f}\linewidth-2\tabcolsep}}" for share in shares)
 
     def line(cells: Sequence[str]) -> str:
         aligned = (
@@ -86,11 +73,24 @@ def _tabulars(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: Se
         )
         return " & ".join(aligned) + r" \tabularnewline"
 
-    lines = [rf"\begingroup\{size}\setlength{{\tabcolsep}}{{2pt}}"]
-    for page in _pages(rows, [width * room / total for width in widths], height):
-        lines += [rf"\noindent\begin{{tabular}}{{{form}}}", r"\hline", line(columns), r"\hline", *map(line, page)]
-        lines += [r"\hline", r"\end{tabular}\par\medskip"]
-    return [*lines, r"\endgroup"]
+    title = rf"\caption{{{latex(caption.rstrip('.'))}.}}\label{{tab:{name}}}"
+    header = [r"\hline", line(columns), r"\hline"]
+    body = [*map(line, rows), r"\hline"]
+    credit = rf"\par\smallskip{{\scriptsize\raggedright\noindent {latex(source)}\par}}"
+    if is_long:
+        font = (
+            rf"\{size}" if total == room else rf"\fontsize{{{max(7 * room // total, SMALLEST_FONT)}}}{{7}}\selectfont"
+        )
+        lines = [r"% This table runs over pages, so it needs \usepackage{longtable}.", PREAMBLE]
+        lines += [rf"\begingroup{font}\setlength{{\tabcolsep}}{{1pt}}", rf"\begin{{longtable}}{{{form(total)}}}"]
+        lines += [rf"{title}\\", *header, r"\endfirsthead", *header, r"\endhead", *body, r"\end{longtable}"]
+        return "\n".join([*lines, credit, r"\endgroup", ""])
+    lines = [PREAMBLE, r"\begin{table}[htbp]", title, rf"\centering\smallskip\{size}\setlength{{\tabcolsep}}{{2pt}}"]
+    tabular = [rf"\begin{{tabular}}{{{form(room)}}}", *header, *body, r"\end{tabular}"]
+    if total > room:
+        lines.insert(0, r"% This table is scaled to the line's width, so it needs \usepackage{graphicx}.")
+        tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
+    return "\n".join([*lines, *tabular, credit, r"\end{table}", ""])
 
 
 def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[int]:
@@ -98,9 +98,8 @@ def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) ->
     least = []
     widths = []
     for heading, *cells in zip(columns, *rows, strict=True):
-        words = " ".join([heading, *cells]).split()
-        longest_word = max(map(len, words), default=0)
-        floor = min(longest_word, LONGEST_WORD) + 1
+        words = _pieces(" ".join([heading, *cells]))
+        floor = max(map(len, words), default=0) + 1
         least.append(floor)
         widths.append(max([floor, *map(len, cells)]))
     while sum(widths) + GAP * len(widths) > room and widths != least:
@@ -109,19 +108,13 @@ def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) ->
     return widths
 
 
-def _pages(rows: Sequence[Sequence[str]], widths: Sequence[float], most: int) -> Iterator[list[Sequence[str]]]:
-    page: list[Sequence[str]] = []
+def _height(rows: Sequence[Sequence[str]], widths: Sequence[float]) -> int:
+    """Estimate the lines that the rows take."""
     height = 0
     for row in rows:
         pairs = zip(map(_printed_length, row), widths, strict=True)
-        lines = max(math.ceil(1.15 * length / width) if length > width else 1 for length, width in pairs)
-        if page and height + lines > most:
-            yield page
-            page = []
-            height = 0
-        page.append(row)
-        height += lines
-    yield page
+        height += max(math.ceil(1.15 * length / width) if length > width else 1 for length, width in pairs)
+    return height
 
 
 def _printed_length(text: str) -> int:

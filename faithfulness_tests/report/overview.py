@@ -177,7 +177,7 @@ def _caveats_of_the_run(document: Document) -> list[tuple[str, str]]:
         text = "Every selected test was skipped or only informs, so the run is not green."
         notes.append(("Nothing was judged", text))
     notes += [("Error", reason) for reason in _first_errors(missing)]
-    if document["selection"]["partial"]:
+    if document["selection"]["partial"] and not document["selection"]["as_configured"]:
         notes.append(("Partial selection", "This shows a part of the study: only some tests were selected."))
     return notes
 

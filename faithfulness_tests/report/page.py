@@ -19,13 +19,13 @@ from faithfulness_tests.findings.grid import SYMBOLS, model_grid, ordered, verdi
 from faithfulness_tests.findings.measurements import Measurements
 from faithfulness_tests.findings.score_changes import in_words, kind_of
 from faithfulness_tests.report import (
+    bars,
     cards,
     citations,
     introduction,
     leads,
     overview,
     reasons,
-    recommendation,
     verdict_tables,
 )
 from faithfulness_tests.report.blocks import Block, Context, Table, Text, data_uri
@@ -33,6 +33,7 @@ from faithfulness_tests.report.criteria_compared import agreement_blocks
 from faithfulness_tests.report.error_tables import error_blocks, loss_blocks
 from faithfulness_tests.report.figures import FIGURES, gain_figures
 from faithfulness_tests.report.references import references
+from faithfulness_tests.report.terms import with_terms
 from faithfulness_tests.report.viewer import viewer
 from faithfulness_tests.words import shown
 
@@ -57,9 +58,10 @@ def render(document: Document, measurements: Measurements, template: str = "page
         section = cards.section(context, name, cells, varying)
         draw = figures.get(name, gain_figures)
         criteria[name] = section | {"blocks": list(draw(context, name))}
-    rankings = recommendation.tables(document)
+    rankings = bars.rankings(document)
     scores = [list(row.values()) for row in sample_rows(document)]
     settings = [[name, str(context.settings[name])] for name in study["applied"]]
+    to_use = introduction.to_use(document, varying)
 
     page = _environment(document).get_template(template)
     return page.render(
@@ -72,12 +74,13 @@ def render(document: Document, measurements: Measurements, template: str = "page
         headline=introduction.headline(document),
         judged=introduction.judged(document),
         findings=introduction.findings_in_words(document),
-        advice=" ".join(advice for advice, *_ in rankings) or (introduction.to_use(document) if cells else ""),
+        advice=" ".join(ranking["advice"] for ranking in rankings) or (to_use if cells else ""),
         limits=introduction.limits(document),
         about_data=main_task.about_data(context) if main_task else "",
+        about_pictures=main_task.about_pictures(context) if main_task else "",
         explained=overview.explained(document),
         without_verdict=overview.without_verdict(document, but=grid_beside.rows if grid.rows else ()),
-        rankings=_ranking_tables(rankings),
+        rankings=rankings,
         sample_scores=Table("sample-scores", "Each sample's deletion score", SAMPLE_COLUMNS, scores),
         setting=overview.setting(document),
         caveats=overview.caveats(document),
@@ -118,15 +121,6 @@ def _chapters(context: Context, main_task: ModuleType | None) -> dict[str, tuple
     return chapters
 
 
-def _ranking_tables(rankings: list[recommendation.Ranking]) -> list[Table]:
-    tables = []
-    for number, (advice, about, columns, rows) in enumerate(rankings, 1):
-        caption = f"{advice} {about}" if len(rankings) > 1 else about
-        headings = [column.capitalize() for column in columns]
-        tables.append(Table(f"ranking-{number}", caption.strip(), headings, rows))
-    return tables
-
-
 def _environment(document: Document) -> Environment:
     loader = FileSystemLoader(Path(__file__).with_name("templates"))
     environment = Environment(
@@ -137,6 +131,7 @@ def _environment(document: Document) -> Environment:
     environment.filters.update(
         in_order=json.dumps, shown=shown, breakable=_breakable, short=partial(introduction.short_name, document)
     )
+    environment.filters.update(with_terms=with_terms, with_aliases=partial(introduction.with_aliases, document))
     environment.globals.update(
         document=document,
         source=f"Source: saliency-faithfulness {version}. {overview.setting(document)}",

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from faithfulness_tests.criteria.standings import NOT_OF_CLASS
-from faithfulness_tests.findings.document import Document, Row, is_opaque, why_not_recommended
+from faithfulness_tests.findings.document import Document, Row, is_opaque, pooled, why_not_recommended
 from faithfulness_tests.findings.explainer_scores import TO_BEAT
 from faithfulness_tests.findings.grid import with_best_word
+from faithfulness_tests.problems import listing
 from faithfulness_tests.words import shown
 
 REFERENCE = " The reference is the best score of removing each part alone, or of a map made without the model."
@@ -20,6 +21,7 @@ class Ranking(NamedTuple):
     about: str  # what the table holds
     columns: list[str]
     rows: list[list[str]]
+    ranked: list[Row]  # as findings.json has them
 
 
 def tables(document: Document) -> list[Ranking]:
@@ -29,7 +31,9 @@ def tables(document: Document) -> list[Ranking]:
         cells = list(map(_cells, rows))
         table = [list(row.values()) for row in cells]
         advice = _advice(rows, is_opaque(document, rows[0]["model"]))
-        rankings.append(Ranking(advice, _about(rows, noun), list(cells[0]), table))
+        best = recommended(rows)
+        advice += matched_baselines(document, best["variant"]) if best else ""
+        rankings.append(Ranking(advice, _about(rows, noun), list(cells[0]), table, rows))
     return rankings
 
 
@@ -46,6 +50,15 @@ def recommended_names(document: Document) -> list[str]:
     others = [name for name in with_best_word(document) if name not in ranked]
     doubtless = [name for name in others if not why_not_recommended(document, name)]
     return [row["variant"] for row in firsts if row] + doubtless
+
+
+def matched_baselines(document: Document, name: str) -> str:
+    """Write a sentence, with a space before it, if a map does no better than one that needs no model."""
+    matched = []
+    for finding in pooled(document, "deletion"):
+        if finding["variant"] == name and finding["verdict"] == "pass":
+            matched += finding["details"].get("only_matches", [])
+    return f" Here {name} does no better than a baseline that costs nothing: {listing(matched)}." if matched else ""
 
 
 def _groups(document: Document) -> list[list[Row]]:

@@ -27,7 +27,7 @@ def terminal_lines(document: Document, command: Sequence[str], accepted_file: st
     lines += [one_line(text) for text in opening if text]
     for rows in _tables(document, _starred, one_line):
         lines += ["", *aligned(rows)]
-    for advice, about, columns, rows in recommendation.tables(document):
+    for advice, about, columns, rows, _ in recommendation.tables(document):
         escaped = [list(map(one_line, row)) for row in rows]
         lines += ["", one_line(f"{advice} {about}")]
         lines += aligned([columns, *escaped])
@@ -69,7 +69,7 @@ def markdown_summary(document: Document) -> str:
     blocks += [f"> **{heading}:** {markdown(text)}" for heading, text in overview.caveats(document)]
     for header, *rows in _tables(document, lambda cell: f"{cell.symbol} {cell}", markdown):
         blocks.append(_markdown_table(header, rows))
-    for advice, about, columns, rows in recommendation.tables(document):
+    for advice, about, columns, rows, _ in recommendation.tables(document):
         escaped = [list(map(markdown, row)) for row in rows]
         blocks.append(markdown(f"{advice} {about}"))
         blocks.append(_markdown_table(columns, escaped))

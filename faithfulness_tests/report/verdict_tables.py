@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from faithfulness_tests.findings.document import Document, Row, pooled
 from faithfulness_tests.findings.grid import Cell, verdict_grid
@@ -9,6 +10,7 @@ from faithfulness_tests.report import overview
 from faithfulness_tests.report.blocks import Table
 from faithfulness_tests.words import WINS
 
+NUMBERS = ("Verdict", "Against", "Gain", "Low", "High", "Unit", "Folds that failed", "Varies with the seed")
 Pair = tuple[str, str]  # an explanation and a criterion
 
 
@@ -18,9 +20,18 @@ class Entry:
     cell: Cell
     gain: str
     remark: str
+    comparison: Row | None = None  # that the gain is of
+    varies: bool = False
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.cell.status, self.gain, self.remark]))
+        return " ".join(filter(None, [self.cell.status, self.gain, self.remark and f"({self.remark})"]))
+
+    @property
+    def numbers(self) -> list[Any]:
+        row = self.comparison or {}
+        gain = [row.get(key) for key in ("control", "gain", "low", "high")]
+        unit = row.get("scale") or row.get("unit", "").strip()
+        return [self.cell.status, *gain, unit, self.cell.failed_folds, "yes" if self.varies else ""]
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class Verdicts:
     columns: dict[str, str]  # a heading for each
     rows: dict[str, str]
     entries: dict[Pair, Entry]  # by row and column
+    across: str = "Criterion"  # what the columns are
 
     @property
     def table(self) -> Table:
@@ -38,12 +50,21 @@ class Verdicts:
         for row, text in self.rows.items():
             cells = [str(self.entries.get((row, column), "")) for column in self.columns]
             rows.append([text, *cells])
-        return Table(self.name, self.caption, [self.corner, *self.columns.values()], rows)
+        in_numbers = [
+            [self.rows[row], self.columns[column], *entry.numbers]
+            for (row, column), entry in self.entries.items()
+            if row in self.rows and column in self.columns
+        ]
+        caption = "Verdicts, each with the weakest gain that it rests on. Low and High bound the gain"
+        download = Table(self.name, caption, [self.corner, self.across, *NUMBERS], in_numbers)
+        return Table(self.name, self.caption, [self.corner, *self.columns.values()], rows, in_numbers=download)
 
 
 def of_the_study(document: Document, varying: Mapping[Pair, str]) -> list[Verdicts]:
     level = 100 * (1 - document["study"]["settings"]["alpha"])
     caption = f"Verdicts, each with the weakest gain that it rests on, ± half of that gain's {level:g}% interval"
+    if document["study"]["folds"] > 1:
+        caption += ". Where one training decides a fail, the gain is that training's"
     weakest = _weakest(document)
     tables = []
     for number, part in enumerate(verdict_grid(document).parts(), 1):
@@ -77,7 +98,7 @@ def beside_it(document: Document, small: tuple[str, ...]) -> dict[str, Verdicts]
         columns = {network: f"small {network}" if network in small else network for network in grid.columns}
         rows = {method: method for method in grid.rows}
         caption = f"{overview.heading(document, criterion)}: verdicts by explainer and network"
-        tables[criterion] = Verdicts(f"{criterion}-verdicts", caption, "Explainer", columns, rows, entries)
+        tables[criterion] = Verdicts(f"{criterion}-verdicts", caption, "Explainer", columns, rows, entries, "Network")
     return tables
 
 
@@ -89,9 +110,10 @@ def _entry(pair: Pair, cell: Cell, row: Row | None, varying: Mapping[Pair, str])
         form = ".2f" if abs(row["gain"]) >= 0.05 else ".2g"
         half_interval = row["high"] - row["gain"]
         if row["scale"] == WINS:  # whose interval is lopsided
-            return Entry(pair, cell, f"works on {row['candidate_mean']:.0%}", remark)
-        gain = f"{row['gain']:+{form}}{row['unit']} ± {half_interval:{form}}"
-    return Entry(pair, cell, gain, remark)
+            gain = f"works on {row['candidate_mean']:.0%}"
+        else:
+            gain = f"{row['gain']:+{form}}{row['unit']} ± {half_interval:{form}}"
+    return Entry(pair, cell, gain, remark, row, pair in varying)
 
 
 def _weakest(document: Document) -> dict[Pair, Row]:
@@ -101,7 +123,12 @@ def _weakest(document: Document) -> dict[Pair, Row]:
         if finding["criterion"] == "divergence":
             continue
         deciding = [row for row in finding["comparisons"] if row["decides"] and row["low"] is not None]
+        if finding["explainer"] == "occlusion":  # whose gain over the reference is over itself
+            deciding = [row for row in deciding if not row["control"].endswith("of the reference")]
         agreeing = [row for row in deciding if row["verdict"] == finding["verdict"]]
+        if finding["verdict"] == "fail" and not agreeing:  # one training decides it
+            failed = [row for _, rows in overview.failures(document, finding) for row in rows]
+            agreeing = [row for row in failed if row["low"] is not None]
         agreeing = [row for row in agreeing if not row["scale"]] or agreeing  # gains on other scales don't compare
         if agreeing:
             weakest[finding["variant"], finding["criterion"]] = min(agreeing, key=lambda row: row["gain"])

@@ -11,6 +11,7 @@ from faithfulness_tests.findings.measurements import Arrays, remembered
 from faithfulness_tests.report.blocks import Context
 from faithfulness_tests.report.overview import failures
 from faithfulness_tests.report.pictures import backdrop, bands, encoded, overlaid, overlay, polylines, tint
+from faithfulness_tests.report.recommendation import recommended_names
 
 MOST_FRAMES = 6
 MOST_BARS = 128
@@ -34,8 +35,11 @@ def viewer(context: Context) -> Row:
     names = [name for name in names if measurements.illustrating(name, "examples")]
     deciding = {name: _deciding(document, name) for name in names}
     twins = one_attention(document)
-    inputs = [measurements.illustrations["picks"], keys, deciding, twins]
-    return remembered(measurements.store, inputs, lambda: _draw(context, names, deciding, twins))
+    opening = next((name for name in recommended_names(document) if name in names), next(iter(names), ""))
+    shown = [measurements.illustrations[key] for key in ("picks", "scores", "keys")]
+    drawn = remembered(measurements.store, [shown, deciding, twins], lambda: _draw(context, names, deciding, twins))
+    typical = sorted(drawn["typical"], key=lambda sample: sample["panels"][0]["name"] != opening)
+    return drawn | {"opening": names.index(opening) if names else 0, "typical": typical}
 
 
 def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]]], twins: dict[str, str]) -> Row:
@@ -44,6 +48,8 @@ def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]
     typical: list[Row] = []
     for number, name in enumerate(names):
         picks = context.measurements.illustrations["picks"][name]
+        scored = context.measurements.illustrations["scores"][name]
+        scores = dict(scored["samples"])
         examples = list(_described(context, name, "examples"))
         titles = _control_titles(examples)
         # A panel's role is "own" for the saliency itself, and a number for a control.
@@ -58,6 +64,8 @@ def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]
             first_seen = [role for role in panels if ranks and role in ("own", first_role)]
             for role, panel in panels.items():
                 place = {"explanation": number, "name": name, "role": role, "ranks": ranks, "seen": role in first_seen}
+                if role == "own" and row["index"] in scores:
+                    place["score"] = {"by": scored["by"], "value": scores[row["index"]]}
                 sample["panels"].append(place | drawn_panel(panel, row, arrays, whole=False))
             if row["index"] == next(iter(picks.values())):
                 whole = [{"name": name} | drawn_panel(panels[role], row, arrays, whole=True) for role in first_seen]
@@ -68,7 +76,12 @@ def _draw(context: Context, names: list[str], deciding: dict[str, list[list[str]
             "deciding": first_role,
             "beside": _shown_beside(name, names, twins),
         }
-        explanations.append({"name": name, "choices": choices})
+        worst = [
+            [samples[index]["name"], scores[index]]
+            for rank, index in picks.items()
+            if "worst" in rank and index in samples
+        ]
+        explanations.append({"name": name, "choices": choices, "scored_by": scored["by"], "worst": worst})
     marks = _marks(context, names)
     return {"explanations": explanations, "samples": list(samples.values()), "typical": typical, "marks": marks}
 

@@ -145,7 +145,9 @@ class Task:
         columns = source.data.columns
         fingerprint = key_of({"rows": samples.fingerprint, "columns": columns.described()})
         classes = self.classes or list(map(str, source.data.classes))
-        return replace(samples, title="the given table", fingerprint=fingerprint, classes=classes, columns=columns)
+        return replace(
+            samples, title="the study's own table", fingerprint=fingerprint, classes=classes, columns=columns
+        )
 
     def has_targets(self, data: Any) -> bool:
         """The first sample decides. If that can't be read, opening the data will say why."""

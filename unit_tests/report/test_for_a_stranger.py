@@ -37,12 +37,29 @@ def unfold(page):
 def test_the_first_screen_says_what_was_judged_on_what_data_what_to_trust_and_what_to_use(visit, reports, task):
     page, document = visit(reports[task], viewport={"width": 1280, "height": 800}), document_of(reports[task])
     answer = dict(zip(*(page.locator(f".answer > {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True))
-    assert list(answer) == ["Judged", "Data", "Saliency", "Use"]
+    assert list(answer) == ["Judged", "Data"] and "authors'" not in answer["Data"]
     assert all(name in answer["Judged"] for name in document["study"]["variants"])
     assert document["data"]["title"] in answer["Data"]
-    assert re.search(r"use \S+: it is|You can show|none is recommended", answer["Use"])
+    assert re.search(r"use \S+: it is|You can show|none is recommended", page.inner_text(".advice"))
     box = page.locator(".answer").bounding_box()
     assert box["y"] + box["height"] < 800
+    for first in (".advice", ".example", ".ranked" if document["ranking"] else ".findings"):
+        assert page.locator(first).first.bounding_box()["y"] < min(box["y"], 250)
+
+
+@pytest.mark.parametrize("task", ["photos", "text", "questions"])
+def test_the_rankings_bars_and_intervals_are_to_scale(visit, reports, task):
+    page, ranking = visit(reports[task]), document_of(reports[task])["ranking"]
+    zero = page.locator(".track .zero").first.bounding_box()["x"]
+    bars, whiskers = (
+        [each.bounding_box() for each in page.locator(f".track .{name}").all()] for name in ("bar", "interval")
+    )
+    scale = bars[0]["width"] / abs(ranking[0]["score"])
+    for row, bar, whisker in zip(ranking, bars, whiskers, strict=True):
+        assert (bar["x"], bar["width"]) == pytest.approx(
+            (zero + scale * min(row["score"], 0), scale * abs(row["score"])), abs=3
+        )
+        assert whisker["x"] == pytest.approx(zero + scale * row["low"], abs=3)
 
 
 def test_one_attention_gets_one_sentence(visit, reports):
@@ -73,11 +90,16 @@ def test_the_viewer_shows_where_a_map_is_best_and_worst(visit, reports, task):
         scores = dict(zip(row["indices"], row["scores"], strict=True))
         picked = {}
         for rank in ("worst", "typical", "best"):
-            page.get_by_role("button", name=rank).click()
+            page.get_by_role("button", name=rank, exact=True).click()
             picked[rank] = scores[int(page.locator("#viewer .sample:visible").get_attribute("data-sample"))]
+            shown = page.locator(f"#viewer [data-explanation='{page.input_value('#viewer-variant')}']:visible .score")
+            assert shown.inner_text().startswith("Its deletion score here")
+            assert float(shown.locator("b").inner_text()) == pytest.approx(picked[rank], abs=5e-4)
+        listed = list(map(float, page.locator("#viewer .worst:visible b").all_inner_texts()))
+        assert listed == pytest.approx(sorted(row["scores"])[:3], abs=5e-4)
         assert (picked["worst"], picked["best"]) == (min(row["scores"]), max(row["scores"]))
     if task == "colour":  # by how much worse the estimate gets under a shuffled mask, and not by its error
-        assert page.get_by_role("button").all_inner_texts() == ["typical", "best", "worst"]
+        assert page.get_by_role("button").all_inner_texts() == ["typical", "best", "worst", "2nd worst", "3rd worst"]
 
 
 @each_task
@@ -85,6 +107,8 @@ def test_the_viewer_opens_on_two_maps_and_the_deciding_control_and_has_every_oth
     page, document = visit(reports[task]), document_of(reports[task])
     chosen = [page.locator(f"#viewer-{name} option:checked").inner_text() for name in ("variant", "other")]
     assert (chosen[0] != chosen[1], "attention" in chosen and task == "text") == (True, False)
+    if recommended := re.search(r"use (\S+): it is", page.inner_text(".advice")):
+        assert chosen[0] == recommended[1] and f"saliency in {chosen[0]}." in page.inner_text(".example figcaption")
     for number, name in enumerate(document["study"]["explanations"]):
         page.locator("#viewer-variant").select_option(index=number)
         criteria = ("wp1", "deletion", "model_randomisation", "class_sensitivity")
@@ -107,6 +131,7 @@ def test_the_viewer_opens_on_two_maps_and_the_deciding_control_and_has_every_oth
 
 def test_the_viewer_names_the_class_that_the_colours_are_about(visit, reports):
     page = visit(reports["photos"])
+    page.locator("#viewer-variant").select_option(index=0)
     page.locator("#viewer-control").select_option(label="its map for another class")
     own, other = (
         page.locator(f"#viewer [data-explanation='0']:visible .about >> nth={k}").inner_text() for k in (0, 1)
@@ -116,14 +141,17 @@ def test_the_viewer_names_the_class_that_the_colours_are_about(visit, reports):
 
 
 def test_an_answer_is_shown_with_its_question_its_shaded_context_and_its_fall(visit, reports):
-    panel = visit(reports["questions"]).locator("#viewer [data-role=own][data-explanation='0']:visible")
+    page = visit(reports["questions"])
+    page.locator("#viewer-variant").select_option(index=0)
+    panel = page.locator("#viewer [data-role=own][data-explanation='0']:visible")
     said = dict(text.split(": ") for text in panel.locator(".said").all_inner_texts())
     shades = panel.locator(".text span").evaluate_all("all => all.map(e => [e.innerText, e.style.background])")
     darkest = max(shades, key=lambda pair: float(re.findall(r"[\d.]+", pair[1])[-1]))[0]
     assert (len(shades), darkest) == (8, f"{said['Question'].split()[1]} is {said['Answer']} .")
-    intact, without = panel.locator(".result").all_inner_texts()
+    intact, without, control = panel.locator(".result").all_inner_texts()
     assert re.search(r"probability of (99|100)%", intact)
     assert re.search(r"without the top sentence: .*probability of \d%", without)
+    assert re.search(r"without the bottom sentence: .*probability of (99|100)%", control)
 
 
 @each_task
@@ -157,8 +185,17 @@ def test_each_download_is_the_table_that_the_page_shows(visit, reports, task):
     for link in links:
         name = link.get_attribute("download").removesuffix(".tex")
         caption, source, header, *rows = csv.reader(io.StringIO(link_text(page, f"{name}.csv")))
+        tex = link_text(page, f"{name}.tex")
+        assert [cell for row in rows for cell in row if re.search(r"^'?[-+]?[\d.]+(%|°| ±| to | of )", cell)] == [], (
+            name
+        )
+        assert (len(re.findall(r"\\begin\{(?:tabular|longtable)", tex)), tex.count(r"\caption{")) == (1, 1), name
+        if re.search(
+            "^(verdicts|published$|compared$)", name
+        ):  # their cells hold several numbers, so the file has more rows
+            continue
         assert (caption[0] in page.locator("main").inner_text(), source[0][:8]) == (True, "Source: "), name
-        assert without_breaks(latex(caption[0])) in without_breaks(tex := link_text(page, f"{name}.tex"))
+        assert without_breaks(latex(caption[0].rstrip("."))) in without_breaks(tex)
         assert r"\tiny" not in tex
         assert all(latex(cell.removeprefix("'")) in tex for row in rows for cell in row), name
         if (table := page.locator(f"#table-{name}")).count():
@@ -195,10 +232,41 @@ def cells_of(table):
     return [[plain(cell) for cell in row] for row in table.evaluate(script)]
 
 
-def test_the_verdicts_download_has_the_gains_and_their_units(visit):
+def test_the_verdicts_download_has_each_number_in_a_cell_of_its_own(visit, run):
     page = visit()
-    *_, header, first, _ = csv.reader(io.StringIO(downloaded(page, page.locator("[download='verdicts.csv']"))))
-    assert re.fullmatch(r"pass \+[\d.]+° ± [\d.]+", first[header.index("WP1")])
+    rows = list(csv.DictReader(downloaded(page, page.locator("[download='verdicts.csv']")).splitlines()[2:]))
+    [row] = [row for row in rows if (row["Saliency of"], row["Criterion"]) == (NAMES[0], "WP1")]
+    weakest = min(run.finding(NAMES[0], "wp1")["comparisons"], key=lambda row: (not row["decides"], row["gain"]))
+    assert (row["Verdict"], row["Unit"], row["Against"]) == ("pass", "°", weakest["control"])
+    assert [float(row[key]) for key in ("Gain", "Low", "High")] == pytest.approx(
+        [weakest[key] for key in ("gain", "low", "high")], abs=5e-4
+    )
+
+
+@each_task
+def test_no_figure_cuts_off_a_text_and_those_of_scores_have_intervals_and_a_zero(visit, reports, task):
+    page = visit(reports[task])
+    cut_off = page.evaluate("""() => [...document.querySelectorAll("figure:not(.example) svg text")].filter(text => {
+        const [box, frame] = [text, text.closest("svg")].map(each => each.getBoundingClientRect());
+        return box.left < frame.left - 1 || box.right > frame.right + 1;
+    }).map(text => text.textContent)""")
+    assert cut_off == []
+    figures = page.locator(
+        "figure", has_text=re.compile("Each score|Each mask against|Learned against permuted|^Against")
+    ).all()
+    assert figures
+    for figure in figures:
+        texts = figure.locator("svg text").all_text_contents()
+        assert "interval" in texts and any(re.fullmatch(r"0(\.0+)?", text) for text in texts), texts
+
+
+@each_task
+def test_each_undecided_row_says_why(visit, reports, task):
+    page, document = visit(reports[task]), document_of(reports[task])
+    rows = [row for finding in document["findings"] if finding["fold"] is None for row in finding["comparisons"]]
+    reasons = [row["reason"] for row in rows if row["decides"] and row["verdict"] == "inconclusive"]
+    said = page.locator(".doubts li").all_inner_texts()
+    assert len(said) == len(reasons) and all(any(reason in line for line in said) for reason in reasons)
 
 
 @each_task
@@ -216,17 +284,28 @@ def test_reproduce_has_only_what_applied(visit, reports, task):
 
 
 @each_task
-def test_no_term_goes_undefined(visit, reports, task):
-    text = unfold(visit(reports[task])).locator("main").inner_text()
+def test_a_term_is_defined_where_it_is_used_folded_and_only_there(visit, reports, task):
+    page = visit(reports[task])
+    assert page.locator(".terms[open]").count() == 0
+    text = unfold(page).locator("main").inner_text()
     assert re.findall(r"(?i)candidate|case i+\b|paired rule|twin_\w+|permuted:\w+", text) == []
-    defined = {
-        "TCC": "TCC benchmark, which has",
-        "δ": "δ is the least",
-        "WP1": "WP1 and WP2 are",
-        "LDA": "LDA is linear",
+    assert "TCC" not in text or text.index("TCC") == text.index("TCC benchmark, which has")
+    terms = {
+        "δ": "δ",
+        "WP1": "WP1, WP2",
+        "LDA": "LDA",
+        "Called": "Called",
+        "edges": "Edges",
+        "a constant sp": "Constant",
     }
-    for term, definition in defined.items():
-        assert term not in text or text.index(term) == text.index(definition), term
+    for part in page.locator("header, section:has(.terms)").all():
+        used = part.evaluate(
+            "part => { const copy = part.cloneNode(true); copy.querySelector('.terms').remove(); return copy.textContent }"
+        )
+        defined = part.locator(".terms dt").all_inner_texts()
+        assert [term for word, term in terms.items() if word in used and term not in defined] == []
+        assert [term for term in ("δ", "LDA", "Called") if term in defined and term not in used] == []
+    assert ("Passes" in page.locator("header .terms dt").all_inner_texts()) == (task != "colour")
 
 
 def test_clusters_are_pictures_with_a_conclusion(visit, reports):

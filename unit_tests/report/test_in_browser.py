@@ -68,7 +68,7 @@ def test_the_viewer_compares_on_one_sample(visit, reports, task, width):
 
     page.locator("#viewer-variant").select_option(label=second)
     assert [title.rpartition(": ")[0] for title in panels(page)] == ["", second, second, first]
-    page.get_by_role("button", name="worst").press("Enter")
+    page.get_by_role("button", name="worst", exact=True).press("Enter")
     assert re.search(f"(worst|typical|best) for [^;]*{re.escape(second)}", scene(page))
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -82,7 +82,7 @@ def test_back_undoes_each_choice_and_restores_the_last_after_another_page(visit,
     page = visit(reports[task])
     states = [state()]
     for choose in (
-        lambda: page.locator("#viewer-variant").select_option(index=1),
+        lambda: page.locator("#viewer-variant").select_option(index=int(page.input_value("#viewer-variant") == "0")),
         lambda: page.locator("#viewer-control").select_option(index=1 + (page.input_value("#viewer-control") == "1")),
         lambda: page.get_by_role("button", name="best").click(),
     ):
@@ -114,9 +114,15 @@ def test_the_clusters_show_what_was_planted(visit, reports):
 
 def test_the_first_screen_explains_itself_without_the_words_of_ci(visit):
     page = visit(viewport={"width": 1280, "height": 800})
-    text = page.locator("header").inner_text()
+    text = page.locator("header").text_content()
     assert not re.search("accepted|gate\\b|quick scale", text, re.I)
-    for said in ("called the illuminant", "A mask is", "4 trainings of each model", "seed 0", "data.npz"):
+    for said in (
+        "called the illuminant",
+        "computed inside the model",
+        "4 trainings of each model",
+        "seed 0",
+        "data.npz",
+    ):
         assert said in text
     picture = page.locator(".example img.map").first.bounding_box()
     assert picture["y"] + picture["height"] < 800
@@ -124,6 +130,10 @@ def test_the_first_screen_explains_itself_without_the_words_of_ci(visit):
 
 def test_a_table_keeps_its_row_names_on_a_phone(visit):
     table = visit(viewport={"width": 390, "height": 800}).locator(".scroll:has(#table-errors)")
+    page = table.page
+    page.wait_for_selector(".clipped:has(#table-errors)")
+    assert "Scroll sideways" in table.evaluate("element => getComputedStyle(element, '::before').content")
+    assert page.locator(".clipped:has(.verdicts)").count() == 0
     assert table.evaluate("element => (element.scrollLeft = 999, element.scrollLeft)") > 100
     assert table.locator("tbody th").first.bounding_box()["x"] >= 0
 

@@ -60,14 +60,23 @@ def test_every_latex_download_compiles_and_fits_its_page(reports, tmp_path):
     pages = [report.read_text("utf-8") for report in (*reports.values(), ROOT / "reports/example/index.html")]
     tables = [text for page in pages for name, text in downloads_of(page).items() if name.endswith(".tex")]
     awkward = string.punctuation + " ✓ é ą ß Ж ρ — " + "unbroken" * 30
-    tables.append(latex_table(["Name", "δ"], [[awkward, "1.0"]] * 40, [False, True], awkward, awkward))
-    tables.append(latex_table(["A long heading"] * 14, [["-1234.567"] * 14], [True] * 14, "Wide", "Source"))
-    document = "\n\\clearpage\n".join([r"\documentclass{article}\begin{document}", *tables, r"\end{document}"])
+    tables.append(latex_table("awkward", ["Name", "δ"], [[awkward, "1.0"]] * 40, [False, True], awkward, awkward))
+    tables.append(latex_table("wide", ["A long heading"] * 14, [["-1234.567"] * 14], [True] * 14, "Wide", "Source"))
+    document = "\n\\clearpage\n".join(
+        [r"\documentclass{article}\usepackage{graphicx,longtable}\begin{document}", *tables, r"\end{document}"]
+    )
     (tmp_path / "all.tex").write_text(document, "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert (len(tables) > 40, done.returncode) == (True, 0), done.stdout[-2000:]
-    assert re.findall(r"Overfull .*", done.stdout) == []
+    assert re.findall(r"Overfull .*|Float too large.*", done.stdout) == []
+
+
+def test_a_latex_table_is_one_float_whose_names_break_only_between_words():
+    rows = [["distilbert/integrated-gradients", "-0.120"]]
+    text = latex_table("scores", ["Name", "Score"], rows, [False, True], "Scores", "Source")
+    assert r"distilbert/\allowbreak{}integrated-\allowbreak{}gradients & \raggedleft\hspace{0pt}$-$0.120" in text
+    assert r"\caption{Scores.}\label{tab:scores}" in text and "usepackage" not in text
 
 
 @pytest.mark.slow

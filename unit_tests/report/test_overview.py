@@ -1,15 +1,20 @@
 """The headline, the verdict tables and the agreement, on hand-made verdicts."""
 
+import re
+
 import pytest
 
+from faithfulness_tests.findings.explainer_scores import TO_BEAT
 from faithfulness_tests.findings.grid import called, verdict_grid
 from faithfulness_tests.harness.options import CRITERIA
 from faithfulness_tests.harness.selection import built_in
 from faithfulness_tests.report.blocks import Context, Table
 from faithfulness_tests.report.criteria_compared import agreement_blocks
 from faithfulness_tests.report.figures import FIGURES
-from faithfulness_tests.report.introduction import findings_in_words, headline
+from faithfulness_tests.report.introduction import findings_in_words, headline, to_use
+from faithfulness_tests.report.leads import leads
 from faithfulness_tests.report.overview import conclusion
+from faithfulness_tests.report.recommendation import tables
 
 VERDICTS = {"+": "pass", "-": "fail", "?": "inconclusive", "_": "skipped"}
 NOT_OF_CLASS = "faithful to where the model looks, but not shown to be about the class"
@@ -20,6 +25,7 @@ def document(criteria, **rows):
     findings = [
         {"variant": name, "criterion": criterion, "fold": None, "verdict": VERDICTS[mark], "reason": ""}
         | {"counts": criterion != "divergence", "explainer": name.partition("/")[2] or None}
+        | {"model": name.partition("/")[0], "accepted": None}
         | {"comparisons": [], "details": {"has_other_class": not name.endswith("one")}}
         for name, marks in rows.items()
         for criterion, mark in zip(criteria, marks, strict=True)
@@ -79,7 +85,7 @@ def test_divergence_is_in_no_count_of_passes():
 
 
 def test_many_criteria_are_shown_in_narrow_tables():
-    of_variants = [name for name in CRITERIA if name != "lda_digits"]
+    of_variants = [name for name in CRITERIA if name != "lda_digits" and not built_in()[name].of_model]
     parts = verdict_grid(document(of_variants, a="+" * len(of_variants))).parts()
     assert sorted(name for part in parts for name in part.columns) == of_variants
     assert max(len(part.columns) for part in parts) == 6
@@ -88,10 +94,10 @@ def test_many_criteria_are_shown_in_narrow_tables():
 
 def test_agreement_counts_only_decided_verdicts_on_faithfulness():
     made = document(["accuracy", "wp1", "deletion", "erasure"], a="-++?", b="++-?", c="+--?", d="+?+-")
-    text, *tables = agreement_blocks(Context(made, None))
-    rows = {table.name: table.rows for table in tables if isinstance(table, Table)}
+    text, *blocks = agreement_blocks(Context(made, None))
+    rows = {table.name: table.rows for table in blocks if isinstance(table, Table)}
     assert text.text.startswith("One criterion passes and another fails for b, d.")
-    assert rows["agreement"] == [["Deletion", "2 of 3", ""], ["Erasure", "–", "0 of 1"]]
+    assert rows["compared"] == [["Deletion", "2 of 3", ""], ["Erasure", "–", "0 of 1"]]
     assert rows["disagreements"] == [["WP1", "Deletion", "b"], ["Deletion", "Erasure", "d"]]
 
 
@@ -128,3 +134,45 @@ def test_no_curve_is_drawn_through_stages_that_were_not_measured(similarity, fig
     made["study"]["task"] = {"sample": "image"}
     monkeypatch.setattr(Context, "figure", lambda *given, **data: data)
     assert len(list(FIGURES["model_randomisation"](Context(made, None), "model_randomisation"))) == figures
+
+
+@pytest.mark.parametrize("criterion", ["right_reasons", "citations"])
+@pytest.mark.parametrize(
+    ("mark", "words"),
+    [("+", "is right for|uses the"), ("-", "relies on|doesn't use"), ("?", "is not shown"), ("_", "is not shown")],
+)
+def test_a_models_own_verdict_is_worded_by_its_outcome(criterion, mark, words):
+    made = document([criterion], a=mark)
+    made["study"]["task"] = {"sample": "image"}
+    [lead] = leads(made)
+    assert re.match(f"The model “a” ({words})", lead.heading) and lead.section == criterion
+
+
+def test_a_mask_whose_verdict_varies_with_the_seed_is_not_recommended():
+    made = document(["wp1", "placement"], **{"a": "++", "a'": "++", "b": "++"})
+    assert to_use(made, [("b", "wp1"), ("a", "wp2")]) == (
+        "You can show the saliency of a = a' as what the model used. Not b: its verdict varies with the seed."
+    )
+
+
+@pytest.mark.parametrize(
+    ("ranks", "matches", "words"),
+    [
+        ((2, 1), [], "But a baseline that costs nothing does better: free."),
+        ((1, 1), [], "But a baseline that costs nothing shares that rank: free."),
+        ((1, 2), ["edges"], "Here a/x does no better than a baseline that costs nothing: edges."),
+        ((1, 2), [], "faithful explainer of rank 1."),
+    ],
+)
+def test_the_recommendation_names_a_free_baseline_that_does_as_well(ranks, matches, words):
+    made = document(["deletion", "model_randomisation", "class_sensitivity"], **{"a/x": "+++"})
+    made["findings"][0]["details"]["only_matches"] = matches
+    made["study"]["task"] = {"sample": "image"}
+    shared = {"model": "a", "reading": "change", "score": 0.5, "samples": 50, "no_better_than_random": 0, "passes": 1}
+    shared |= dict.fromkeys(["low", "share_of_reference", "by_removal", "why_not_recommended"])
+    made["ranking"] = [
+        shared | {"variant": "a/x", "explainer": "x", "called": "faithful", "rank": ranks[0], "has_best_word": True},
+        shared | {"variant": "free", "explainer": "free", "called": TO_BEAT, "rank": ranks[1], "has_best_word": False},
+    ]
+    assert tables(made)[0].advice.endswith(words)
+    assert ("costs nothing" in findings_in_words(made)[0]["standing"].meaning) == bool(matches)

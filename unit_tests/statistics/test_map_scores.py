@@ -31,7 +31,7 @@ def measured(own, edges, reference):
 
 def test_a_map_near_the_reference_need_not_beat_a_blind_map_and_the_reason_says_so():
     found = judged(measured(around(0.75), around(0.82), around(0.82)))
-    assert (found.verdict, "A blind map does about as well here: edges." in found.reason) == ("pass", True)
+    assert (found.verdict, "edges, a baseline that costs nothing" in found.reason) == ("pass", True)
     deciding = {row.control: row.verdict for row in found.comparisons if row.decides}
     assert deciding == {"a random map": "pass", "80% of the reference": "pass"}
 

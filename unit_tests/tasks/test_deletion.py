@@ -108,7 +108,7 @@ def test_the_score_by_hand(tmp_path):
     found = judged(experiment, "m/place", "deletion")
     assert "reference/attribution" in arrays
     assert (found.verdict, found.details["scores"]["attribution"]["reference"]) == ("pass", pytest.approx(55 / 3))
-    assert "A blind map does about as well here: another sample's saliency." in found.reason
+    assert "only matches another sample's saliency, a baseline that costs nothing" in found.reason
 
 
 @pytest.mark.parametrize(("shift", "verdict"), [(0, "pass"), (1, "fail")])

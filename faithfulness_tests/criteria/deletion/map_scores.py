@@ -160,8 +160,10 @@ class MapScores:
     def described(self) -> dict[str, Any]:
         """Describe the scores for findings.json."""
         of_wins = self.trust.described() if self.trust else {}
+        over_random = self._lead(RANDOM)
         return of_wins | {
             "own": self.own,
+            "bounds": None if over_random.low is None else [over_random.low, over_random.high],
             "controls": {control: self._lead(control).control_mean for control in self.controls},
             "reference": self.reference,
             "no_better_than_random": self.share_no_better_than_random(),

@@ -19,7 +19,9 @@ LEGEND = (
 )
 SCENES = (
     "The scenes are drawn by a program, not filmed. Some frames show a grey card in a dark border. The card takes on "
-    "the light's colour, so a model that finds it has the answer. A decoy patch is just as bright."
+    "the light's colour, so a model that finds it has the answer. A decoy patch is just as bright. In some earlier "
+    "frames a second, brighter light of another colour falls on the scene. A card in those frames misleads, so a right "
+    "mask leaves it dark."
 )
 SEEDS = Path(__file__).with_name("seeds.csv")
 TESTS = {
@@ -37,6 +39,10 @@ def chapters(context: Context) -> dict[str, tuple[str, Iterable[Block]]]:
 
 def about_data(context: Context) -> str:
     return SCENES if _is_rendered(context) else ""
+
+
+def about_pictures(context: Context) -> str:
+    return "A card under the second light misleads, and is rightly left dark." if _is_rendered(context) else ""
 
 
 def on_other_seeds(context: Context) -> dict[tuple[str, str], list[str]]:
@@ -100,7 +106,13 @@ def _table_of_the_paper() -> Table:
         rows.append([name, *cells, *blanks, *verdicts])
     caption = "Published by Rizzo et al., on the TCC benchmark, and not measured here: mean error (°) ± SD of folds"
     columns = ["Variant", *map(condition_in_words, rizzo.CONDITIONS), "WP1", "WP2"]
-    return Table("published", caption, columns, rows, source=f"Source: {WORKS['Rizzo']}")
+    source = f"Source: {WORKS['Rizzo']}"
+    numbers = []
+    for name, errors in rizzo.ERRORS.items():
+        for condition, (mean, deviation) in zip(rizzo.CONDITIONS, errors, strict=False):
+            numbers.append([name, condition_in_words(condition), mean, deviation])
+    in_numbers = Table("published", caption, ["Variant", "Masks", "Mean", "SD of folds"], numbers, source=source)
+    return Table("published", caption, columns, rows, source=source, in_numbers=in_numbers)
 
 
 def _side_by_side(context: Context, analysis: Row) -> Iterator[Block]:

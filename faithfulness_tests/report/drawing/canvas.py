@@ -22,6 +22,7 @@ PURPLE = "#a46bd1"
 SERIES = [(BLUE, "o", "-"), (ORANGE, "s", "--"), (GREY, "^", ":"), (GREEN, "D", "-."), (PURPLE, "v", "-")]
 HEAT = "cividis"  # blue to yellow
 WIDTH = 4.3  # inches: legible on a phone
+LEGENDS_ROOM = 0.97  # of the figure's width
 STYLE: dict[Any, Any] = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
     **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), GREY),
@@ -98,11 +99,8 @@ def legend(figure: Figure, place: Any = "outside upper right") -> None:
         handles, names = axes.get_legend_handles_labels()
         for handle, name in zip(handles, names, strict=True):
             entries[label(name)] = handle
-    fits_in_a_row = sum(len(name) + 6 for name in entries) < 17 * figure.get_figwidth()
-    if fits_in_a_row:
-        columns = 4
-    elif len(entries) > 2:
-        columns = 2
-    else:
-        columns = 1
-    figure.legend(entries.values(), entries.keys(), loc=place, ncols=columns, borderaxespad=0.1)
+    for columns in (4, 3, 2, 1):
+        drawn = figure.legend(entries.values(), entries.keys(), loc=place, ncols=columns, borderaxespad=0.1)
+        if columns == 1 or drawn.get_window_extent().width <= LEGENDS_ROOM * figure.bbox.width:
+            return
+        drawn.remove()

@@ -39,12 +39,15 @@ def gains(figure: Figure, names: list[str], comparisons: list[dict[str, Any]], a
 
 
 def against_marks(
-    figure: Figure, names: list[str], values: list[float], marks: dict[str, list[float]], value: str, axis: str,
-    folds: list[list[float]] | None = None,
+    figure: Figure, names: list[str], values: list[float], bounds: list[list[float] | None],
+    marks: dict[str, list[float]], value: str, axis: str, folds: list[list[float]] | None = None,
 ) -> None:  # fmt: skip
     """Draw each row's value beside the marks that it is judged against."""
     axes = row_axes(figure, names)
     rows = np.arange(len(names))
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    low, high = np.array([ends or [np.nan, np.nan] for ends in bounds]).T
+    axes.hlines(rows, low, high, color=BLUE, linewidth=2, label="interval")
     for (name, positions), colour, style in zip(marks.items(), (ORANGE, GREY), ("-", ":"), strict=False):
         axes.vlines(positions, rows - 0.42, rows + 0.42, color=colour, linestyle=style, linewidth=1.8, label=name)
     if folds:
@@ -73,6 +76,7 @@ def bars(figure: Figure, names: list[str], series: dict[str, list[list[float]]],
 def boxes(figure: Figure, names: list[str], summaries: list[dict[str, float]], nulls: list[float], axis: str) -> None:
     axes = row_axes(figure, names, 0.32)
     rows = np.arange(len(names))
+    axes.axvline(0, color=GREY, linewidth=0.8)
     line = {"color": BLUE}
     means = {"marker": "^", "markerfacecolor": GREEN, "markeredgecolor": GREEN}
     looks = {

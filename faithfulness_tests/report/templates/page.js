@@ -30,6 +30,7 @@ if (form) {
       const hasOther = panels.some((panel) => panel.dataset.explanation === other.value);
       scene.querySelector(".absent").hidden = hasOther || !other.value;
     }
+    for (const list of document.querySelectorAll("#viewer .worst")) list.hidden = list.dataset.of !== explanation.value;
     buttons.forEach((button, place) => (button.ariaPressed = String(place) === rank.value));
   };
 
@@ -59,6 +60,13 @@ if (form) {
   form.hidden = false;
   restore();
 }
+
+// A table or a figure that is cut off says so.
+const widths = new ResizeObserver((entries) => {
+  const mark = ({ target }) => target.classList.toggle("clipped", target.scrollWidth > target.clientWidth + 1);
+  requestAnimationFrame(() => entries.forEach(mark));
+});
+for (const box of document.querySelectorAll(".scroll")) widths.observe(box);
 
 // A figure is in the page once, and its download is made from that.
 for (const link of document.querySelectorAll("figure a[download]")) {
