@@ -147,7 +147,7 @@ def test_a_healthy_scan_has_nothing_to_find_and_is_named_in_every_output(tmp_pat
     assert results.verdicts.verdict.tolist() == ["pass"]
     for text in (repr(results), results.report.read_text("utf-8")):
         assert "no pass covers class 0" in text
-        assert "(untested)" in text
+        assert "(untested)" in text or "<td>no</td>" in text.partition("table-deletion-by-class")[2]
     samples = results.samples
     assert samples.label.tolist() == samples.prediction.tolist() == [f"class {index % 2}" for index in samples["index"]]
 
@@ -225,7 +225,7 @@ def test_once_a_verdict_hangs_on_the_fill_no_method_that_uses_it_is_recommended(
         {"variant": "m/exact", "model": "m", "fold": None, "criterion": "c", "details": {"hangs_on_the_removal": True}},
         *({"variant": name, "model": name[0], "fold": None, "criterion": "c", "details": {}} for name in NAMES),
     ]
-    document = {"findings": findings, "study": {"by_removal": ["m/occlusion", "n/occlusion"]}}
+    document = {"findings": findings, "study": {"variants": {}, "by_removal": ["m/occlusion", "n/occlusion"]}}
     assert [bool(why_not_recommended(document, name)) for name in NAMES] == [True, False, False]
 
 

@@ -86,10 +86,10 @@ def test_images_stay_on_the_device(tmp_path, gpu):
 
 
 def test_prompts_go_up_as_one_batch(tmp_path, gpu):
-    """A batch has four tensors: the prompts, their mask, their sources and the answers."""
+    """A batch has five tensors: the prompts, their mask, their sources, the answers and their statements."""
     task = QuestionAnswering(test_answering.tokenizer())
     model = opened(tmp_path, task, questions(6), test_answering.network("llama"), device=DEVICE)
-    assert transfers_of(gpu, model, model.engine.taking([PADDED])) == (1, 4, 1)
+    assert transfers_of(gpu, model, model.engine.taking([PADDED])) == (1, 5, 1)
 
 
 def test_scrambling_uploads_its_noise_once(tmp_path, gpu):

@@ -22,7 +22,8 @@ def judged(folder, task, data, model, explainers, **options):
     return run(study, store=folder / "store", report=folder / "report", **options)
 
 
-def test_scoring_takes_the_intact_outputs_from_the_errors(tmp_path):
+def test_scoring_takes_the_intact_outputs_from_the_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr("faithfulness_tests.harness.reasons._searches", lambda *_: {})  # which runs its own pairs
     data = photos(24)
     model = classifier()
     seen = Counter()

@@ -16,6 +16,7 @@ from sklearn.linear_model import Ridge
 from torch import nn
 
 from faithfulness_tests import (
+    BlackBox,
     Columns,
     ImageClassification,
     Items,
@@ -71,15 +72,15 @@ def test_a_label_in_capitals_does_not_renumber_the_classes(labels):
     assert class_indices(labels, labels, ())[1] == ["neg", "pos"]
 
 
-@pytest.mark.parametrize("model", [Ridge(), lambda rows: rows.sum(1)])
+@pytest.mark.parametrize("model", [Ridge(1e-9).fit(np.eye(4, 3), [1, 2, 3, 0]), lambda rows: rows @ [1.0, 2, 3]])
 def test_a_model_that_is_no_module_gets_a_line_that_runs(tmp_path, model):
-    with pytest.raises(BadInput, match="judges only an") as refusal:
+    with pytest.raises(BadInput, match="no nn.Module") as refusal:
         Variant("m", model, explainers=["occlusion"], pretrained=True)
-    line = str(refusal.value).partition("write ")[2].removesuffix(".")
-    names = {"Variant": Variant, "torch": torch, "name": "m", "predict": lambda rows: rows.numpy() @ [1.0, 2, 3]}
+    line = str(refusal.value).partition("Write ")[2].removesuffix(".")
+    names = {"Variant": Variant, "BlackBox": BlackBox, "model": model, "function": model}
     data = unlabelled(torch.tensor([[5.0, 5, 5], [4, 4, 4], [0, 0, 0]]))
     study = Study(task=Task(target=Score(), features=Columns()), data=data, variants=[eval(line, names)])
-    assert by_feature(opened_in(study, tmp_path)).tolist() == [1, 2, 3]
+    assert by_feature(opened_in(study, tmp_path)).tolist() == pytest.approx([1, 2, 3], abs=1e-4)
 
 
 def opened_in(study, folder):

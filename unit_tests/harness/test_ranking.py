@@ -67,7 +67,7 @@ def test_a_fall_has_scipys_paired_interval():
 def test_the_cheapest_faithful_explainer_of_the_best_rank_that_has_any():
     rows = [(1, "unfaithful", 1), (2, "faithful", 50), (2, "faithful", None), (2, "faithful", 32), (3, "faithful", 1)]
     rows = [{"rank": rank, "called": called, "passes": passes, "score": 0} for rank, called, passes in rows]
-    rows = [row | {"why_not_recommended": None} for row in rows]
+    rows = [row | {"why_not_recommended": None, "has_best_word": row["called"] == "faithful"} for row in rows]
     assert (recommended(rows), recommended(rows[:1])) == (rows[3], None)
     rows[3]["why_not_recommended"] = "it may ignore the model"
     assert recommended(rows) == rows[1]

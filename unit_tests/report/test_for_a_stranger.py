@@ -299,9 +299,7 @@ def test_a_term_is_defined_where_it_is_used_folded_and_only_there(visit, reports
         "a constant sp": "Constant",
     }
     for part in page.locator("header, section:has(.terms)").all():
-        used = part.evaluate(
-            "part => { const copy = part.cloneNode(true); copy.querySelector('.terms').remove(); return copy.textContent }"
-        )
+        used = part.evaluate("part => part.textContent.replace(part.querySelector('.terms').textContent, '')")
         defined = part.locator(".terms dt").all_inner_texts()
         assert [term for word, term in terms.items() if word in used and term not in defined] == []
         assert [term for term in ("δ", "LDA", "Called") if term in defined and term not in used] == []

@@ -31,7 +31,9 @@ def document(criteria, **rows):
         for criterion, mark in zip(criteria, marks, strict=True)
     ]
     study = {"explanations": list(rows), "beside": {"explanations": []}}
-    study["variants"] = {name: {"same_as": name[:-1] if name.endswith("'") else None, "sites": {}} for name in rows}
+    study["variants"] = {
+        name.partition("/")[0]: {"same_as": name[:-1] if name.endswith("'") else None, "sites": {}} for name in rows
+    }
     study["claims"] = {name: built_in()[name].described() for name in criteria}
     return {"complete": True, "study": study, "findings": findings, "missing": []}
 

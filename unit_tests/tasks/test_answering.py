@@ -95,7 +95,8 @@ def require_own_losses(model, side):
     assert not batch["attention_mask"].all()
     with torch.no_grad():
         assert [float(model.engine.forward(own)) for own in alone] == pytest.approx(wanted, abs=1e-4)
-        assert model.engine.forward(batch)[:, 0].tolist() == pytest.approx(wanted, abs=1e-4)
+        batch["in_statement"] = batch["answer_ids"] >= 0
+    assert model.engine.forward(batch)[:, 0].tolist() == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "side"), [*((kind, "right") for kind in KINDS), ("gpt2", "left")])
@@ -234,7 +235,7 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, save):
         file.write_text("\r\n".join(map(json.dumps, rows)) + "\r\n", "utf-8-sig", newline="")
     found = open_questions(file, None)
     assert (found.rows, found.copies, found.groups.tolist()) == (open_questions(rows, None).rows, 1, [0, 0])
-    assert found.texts(0, [0, 1])["context"] == [rows[0]["context"]]
+    assert found.inputs(0, [0, 1])["context"] == [rows[0]["context"]]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def scored_text(words, prompt=None):
     prompter = Prompter(words, prompt)
     [row] = open_questions([{"context": "It is. So.", "question": "Who?"}], None).rows
     tokens = prompter.written_out(row, [0, 1]).inputs["input_ids"]
-    return words.decode(tokens), words.decode(prompter.continuation(row, "Oslo"))
+    return words.decode(tokens), words.decode(prompter.continuation(row, "Oslo")[0])
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_questions_from_pandas_read_like_the_clean_ones(tmp_path, way):
 )
 def test_hotpotqas_context_gives_its_passages(context):
     read = open_questions([{"context": context, "question": "Why?"}], None)
-    assert read.texts(0, [0, 1])["context"] == [["Oslo: It is cold. It snows.", "Rome: It is warm."]]
+    assert read.inputs(0, [0, 1])["context"] == [["Oslo: It is cold. It snows.", "Rome: It is warm."]]
 
 
 @pytest.mark.parametrize(
