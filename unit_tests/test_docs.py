@@ -43,7 +43,7 @@ def project(tmp_path_factory):
 def test_the_example_project_passes_the_gate(project):
     assert all((ROOT / "examples/gate" / name).read_text() == EXAMPLES[name] for name in ("study.py", "pytest.ini"))
     run = project.run("--faithfulness-accepted=accepted.toml")
-    assert (run.status, "20 passed, 5 informative" in run.output) == (0, True), run.output
+    assert (run.status, "25 passed, 5 informative" in run.output) == (0, True), run.output
     assert "now passing: mine wp2" in run.output
 
 

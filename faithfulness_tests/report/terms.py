@@ -11,7 +11,7 @@ TERMS = [  # a pattern that finds it, the term, and what it means
         "Saliency",
         "A weight for each part of an input. It claims that high weights show what the model used.",
     ),
-    (r"faithful", "Faithful", "The saliency does show what the model used, as far as the tests can tell."),
+    (r"faithful", "Being faithful", "The saliency does show what the model used, as far as the tests can tell."),
     (r"\bmasks?\b", "Mask", "Saliency that is computed inside the model, as attention is."),
     (
         r"\bmaps?\b|explainer",

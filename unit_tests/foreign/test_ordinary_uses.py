@@ -74,7 +74,7 @@ def test_a_label_in_capitals_does_not_renumber_the_classes(labels):
 
 @pytest.mark.parametrize("model", [Ridge(1e-9).fit(np.eye(4, 3), [1, 2, 3, 0]), lambda rows: rows @ [1.0, 2, 3]])
 def test_a_model_that_is_no_module_gets_a_line_that_runs(tmp_path, model):
-    with pytest.raises(BadInput, match="no nn.Module") as refusal:
+    with pytest.raises(BadInput, match="and no nn") as refusal:
         Variant("m", model, explainers=["occlusion"], pretrained=True)
     line = str(refusal.value).partition("Write ")[2].removesuffix(".")
     names = {"Variant": Variant, "BlackBox": BlackBox, "model": model, "function": model}

@@ -188,7 +188,7 @@ def test_a_pretrained_model_is_one_fold_of_all_the_data_and_is_left_as_it_was():
     assert (verdicts(results)["honest", "wp1"], verdicts(results)["idle", "wp1"]) == ("pass", "fail")
     assert results.findings["folds"] == [{"fold": 0, "indices": list(range(90)), "train": []}]
     assert (results.findings["run"]["trained"], honest.training, honest.value.weight.requires_grad) == (0, True, True)
-    with pytest.raises(Unfaithful, match=r"idle wp1: .* Advice: docs/advice.md#wp1"):
+    with pytest.raises(Unfaithful, match=r"idle wp1: .* Advice: \S*docs/advice.md#wp1"):
         results.require_pass()
     with pytest.raises(BadInput, match="can be trained"):
         run(study, criterion="adversarial")

@@ -44,7 +44,7 @@ def test_sequences_of_different_lengths_work_in_every_criterion(project, shared)
     project.study(["A-ST"], data="'tcc'", baseline="'B'", epochs=2, folds=2, search_steps=2)
     run = project.run("--faithfulness-criterion=all")
     assert run.document["complete"], run.output
-    of_sites = set(CRITERIA) - {"lda_digits", "class_sensitivity"}
+    of_sites = set(CRITERIA) - {"lda_digits", "class_sensitivity", "right_reasons", "agreement", "citations"}
     assert {finding["criterion"] for finding in run.document["findings"]} == of_sites
 
 

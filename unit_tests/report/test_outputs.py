@@ -36,7 +36,7 @@ def test_names_stay_text_in_every_format(run, page, downloads):
     assert "<img src=x" not in page
     rows = list(csv.reader(io.StringIO(downloads["errors.csv"])))
     assert [row[0] for row in rows[5:]] == [NAMES[0], f"'{NAMES[1]}"]
-    assert r"=1+\$a\_b\$ \anychar{模}{6A21}\anychar{型}{578B} $|$ {*}x{*} &" in downloads["errors.tex"]
+    assert r"=1+\$a\_\allowbreak{}b\$ \anychar{模}{6A21}\anychar{型}{578B} $|$ {*}x{*} &" in downloads["errors.tex"]
     [figure] = [own for own in re.findall(r"<svg .*?</svg>", page, re.S) if 'id="learned-random-' in own]
     labels = " ".join(ElementTree.fromstring(figure).itertext())
     assert NAMES[1] in labels

@@ -96,7 +96,7 @@ def require_own_losses(model, side):
     with torch.no_grad():
         assert [float(model.engine.forward(own)) for own in alone] == pytest.approx(wanted, abs=1e-4)
         batch["in_statement"] = batch["answer_ids"] >= 0
-    assert model.engine.forward(batch)[:, 0].tolist() == pytest.approx(wanted, abs=1e-4)
+        assert model.engine.forward(batch)[:, 0].tolist() == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "side"), [*((kind, "right") for kind in KINDS), ("gpt2", "left")])

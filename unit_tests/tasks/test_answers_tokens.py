@@ -140,7 +140,7 @@ def test_a_logged_answer_has_the_tokens_in_which_the_model_writes_it(tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     require_on_the_hub(name)
     row = {"context": "Ann lives in Rome. Bob lives in Oslo.", "question": "Where does Bob live?"}
-    study = published_study(name, [], tmp_path)
+    study = published_study(name, [], [row])
     given = {"task": study.task, "model": study.variants[0].build()}
     written = opened(tmp_path / "written", "", [row], **given).split.samples.answer(0)
     logged = opened(tmp_path / "logged", "", [row | {"response": written.text}], **given).split.samples.answer(0)

@@ -23,6 +23,7 @@ SERIES = [(BLUE, "o", "-"), (ORANGE, "s", "--"), (GREY, "^", ":"), (GREEN, "D", 
 HEAT = "cividis"  # blue to yellow
 WIDTH = 4.3  # inches: legible on a phone
 LEGENDS_ROOM = 0.97  # of the figure's width
+LEGENDS_ROW = 0.25  # inches, for which each figure has room
 STYLE: dict[Any, Any] = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
     **dict.fromkeys(("axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), GREY),
@@ -101,6 +102,8 @@ def legend(figure: Figure, place: Any = "outside upper right") -> None:
             entries[label(name)] = handle
     for columns in (4, 3, 2, 1):
         drawn = figure.legend(entries.values(), entries.keys(), loc=place, ncols=columns, borderaxespad=0.1)
-        if columns == 1 or drawn.get_window_extent().width <= LEGENDS_ROOM * figure.bbox.width:
+        box = drawn.get_window_extent()
+        if columns == 1 or box.width <= LEGENDS_ROOM * figure.bbox.width:
+            figure.set_figheight(figure.get_figheight() + max(box.height / figure.dpi - LEGENDS_ROW, 0))
             return
         drawn.remove()
