@@ -11,7 +11,6 @@ from faithfulness_tests.data.samples import Samples
 from faithfulness_tests.features.features import OVER_A_GRID, Cut, Features, has_tie, suggested
 from faithfulness_tests.features.items import Items
 from faithfulness_tests.features.patches import FramePatches
-from faithfulness_tests.problems import RECIPES
 
 FEWEST = 4  # features, in most samples
 
@@ -41,7 +40,7 @@ def doubt_about(cuts: Sequence[Cut], counts: np.ndarray) -> str | None:
         why = f"cutting {list(cuts[0].values.shape)} along its first axis gives only {cuts[0].count} feature(s)"
     else:
         return None
-    return f"The task names no features, and {why}. Name them, as in features={suggested(cuts[0].inputs)}: {RECIPES}."
+    return f"The task names no features, and {why}. Name them, as in features={suggested(cuts[0].inputs)}."
 
 
 def _position(values: Tensor, inputs: Any) -> int:

@@ -8,7 +8,7 @@ from faithfulness_tests.problems import listing
 from faithfulness_tests.words import ATTRIBUTION, shown
 
 COLUMNS = ("saliency", "predicted class", "score", "works on", "of so many")
-IN_NUMBERS = ("Saliency", "Predicted class", "Score", "Works on", "Of so many", "Tested")
+IN_NUMBERS = ("Saliency", "Predicted class", "Score", "Works on", "Of so many", "Enough to test")
 MOST_CLASSES = 10
 
 

@@ -136,10 +136,10 @@ def _removal(context: Context, criterion: str) -> list[Block]:
 
 def _deletion(context: Context, criterion: str) -> Iterator[Block]:
     rows = {name: row for name, *_, row in _by_mask(context, criterion, "scores")}
-    marks = {"the best blind or random map": [max(row["controls"].values()) for row in rows.values()]}
+    marks = {"best blind or random map": [max(row["controls"].values()) for row in rows.values()]}
     if any(row["reference"] is not None for row in rows.values()):
         references = [math.nan if row["reference"] is None else row["reference"] for row in rows.values()]
-        marks["the reference, where it was needed"] = references
+        marks["reference, if needed"] = references
     data = {"value": "the saliency", "axis": context.with_unit("deletion score"), "marks": marks}
     yield from _against_marks(context, criterion, "Each score beside the best that needs no model", rows, "own", data)
     if class_rows := by_class.numbers(context.document):

@@ -10,7 +10,8 @@ from statsmodels.stats.proportion import proportion_confint
 from torch.nn.modules.module import register_module_forward_hook
 
 from benchmarks.known_truth.citing import FAMOUS, PLACES, SURE, WORDS, WORLDS, Recaller, log_of, study_of
-from faithfulness_tests import Unfaithful
+from faithfulness_tests import QuestionAnswering, Study, Unfaithful, Variant
+from unit_tests.tasks import test_answering
 
 pytestmark = pytest.mark.slow
 
@@ -125,3 +126,10 @@ class Misled(Recaller):
 def test_a_known_fact_is_no_use_even_if_other_passages_would_mislead_the_model(judge):
     cited = judge(study_of(Misled(), log_of("added to a known fact", 4))).citations.query("cited")
     assert (cited.fall > math.log(1000)).all() and not cited.used.any()
+
+
+def test_an_extractive_model_is_skipped_with_its_reason(judge):
+    task = QuestionAnswering(test_answering.tokenizer())
+    variants = [Variant("lm", test_answering.network("bert"), pretrained=True)]
+    finding = finding_of(judge(Study(task=task, data=log_of("true", 2), variants=variants)))
+    assert (finding["verdict"], "writes no statements" in finding["reason"]) == ("skipped", True)

@@ -176,3 +176,20 @@ def test_a_server_that_shifts_its_scores_gives_no_verdict(judge, server):
     server.reply = shifted
     results = judge(served(server))
     assert not results.findings["complete"] and "shifts its scores" in repr(results)
+
+
+def test_the_markers_that_it_writes_itself_are_judged(judge, server):
+    written = {"choices": [{"text": "S2 is p30 [2]. S1 is p20 [2].", "finish_reason": "stop"}]}
+    server.mishap = lambda request: None if request.get("echo") else (200, written)
+    task = QuestionAnswering(tokenizer(), "facts {context} {question}", passage="({number}) {text}")
+    log = [{"context": ["S1 is p20.", "S2 is p30."], "question": "where S2 S1 ?"}]
+    table = judge(
+        Study(task=task, data=log, variants=[Variant("lm", Endpoint(server.url, "lm"), pretrained=True)])
+    ).citations
+    assert table[["statement", "source", "cited", "used"]].to_numpy().tolist() == [
+        [1, 1, False, False],
+        [1, 2, True, True],
+        [2, 1, False, True],
+        [2, 2, True, False],
+    ]
+    assert "facts (2) S2 is p30. where S2 S1 ? S2 is p30. S1 is p20." in server.paid

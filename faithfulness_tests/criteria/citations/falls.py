@@ -72,7 +72,7 @@ def joined_falls(pieces: list[dict[str, Any]], identity: dict[str, Any]) -> dict
     described = []
     for piece in pieces:
         if "skipped" in piece:
-            raise NotApplicable(str(piece["skipped"]))
+            return identity | {"skipped": piece["skipped"]}
         described += json.loads(str(piece["described"]))
     return identity | {"answers": json.dumps(sorted(described, key=lambda row: row["index"]))}
 
