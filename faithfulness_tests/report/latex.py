@@ -98,7 +98,7 @@ def _widths(columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) ->
     least = []
     widths = []
     for heading, *cells in zip(columns, *rows, strict=True):
-        words = _pieces(" ".join([heading, *cells]))
+        words = [piece.strip() for piece in _pieces(" ".join([heading, *cells]))]
         floor = max(map(len, words), default=0) + 1
         least.append(floor)
         widths.append(max([floor, *map(len, cells)]))
