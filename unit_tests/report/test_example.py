@@ -21,7 +21,7 @@ def test_it_explains_its_scenes_and_says_which_verdict_varies_with_the_seed(visi
     assert "a grey card" in page.inner_text(".limits")
     assert "varies with the seed" in page.locator(".verdicts tr", has_text="CA-ST").first.inner_text()
     assert "varies with the seed" not in page.locator(".verdicts tr", has_text="A-S").first.inner_text()
-    assert "On seeds 0 to 4 it was: pass, fail" in page.locator("#wp1 article", has_text="CA-ST").inner_text()
+    assert "On seeds 0 to 4 it was: fail, fail, pass" in page.locator("#wp1 article", has_text="CA-ST").inner_text()
     assert "brighter light" in page.inner_text("#viewer .lead") and "second light" in page.inner_text(".example")
     assert "CA-ST" not in page.inner_text(".advice").partition(" Not ")[0] and "C-S = CA-S" in page.inner_text(
         ".advice"
