@@ -38,9 +38,8 @@ class Standing:
     @property
     def counted_as(self) -> str:
         """A headline counts it under these words."""
-        return {FAITHFUL: FAITHFUL, NOT_OF_CLASS: LOOKS, NOT_OF_MODEL: ON_WHAT_MATTERS, UNFAITHFUL: "not faithful"}.get(
-            self.called, UNDECIDED
-        )
+        headings = {FAITHFUL: FAITHFUL, NOT_OF_CLASS: LOOKS, NOT_OF_MODEL: ON_WHAT_MATTERS, UNFAITHFUL: "not faithful"}
+        return headings.get(self.called, UNDECIDED)
 
 
 STANDINGS = {

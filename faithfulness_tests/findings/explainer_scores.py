@@ -61,6 +61,7 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
         interval = Interval(scores[name], alpha, units)
         delta = findings.get(name, first_finding)["comparisons"][0]["delta"]
         passes = np.mean([fold["passes"] for fold in group[name]]) if is_explainer else 0
+        words = _called(document, name) if is_explainer else CALLED.get(name, TO_BEAT)
         row = {
             "variant": name,
             "model": first_finding["model"],
@@ -75,10 +76,8 @@ def _ranked(document: Document, findings: dict[str, Row], reading: str, group: d
             "passes": None if np.isnan(passes) else float(passes),
             "by_removal": name in document["study"]["by_removal"],
             "samples": sum(len(stratum.values) for stratum in interval.strata),
-            "called": _called(document, name) if is_explainer else CALLED.get(name, TO_BEAT),
-            "has_best_word": is_explainer
-            and name in best_named
-            and _called(document, name) in (FAITHFUL, NOT_OF_MODEL),
+            "called": words,
+            "has_best_word": name in best_named and words in (FAITHFUL, NOT_OF_MODEL),
             "why_not_recommended": why_not_recommended(document, name),
         }
         rows.append(row)

@@ -102,7 +102,8 @@ def to_use(document: Document, varying: Collection[tuple[str, str]] = ()) -> str
     """
     faithful = [row for row in findings_in_words(document) if row["standing"].called == FAITHFUL]
     best = [name for row in faithful for name in row["names"]]
-    best += [name for name in with_best_word(document) if called(document)[name] != FAITHFUL]
+    words = called(document)
+    best += [name for name in with_best_word(document) if words[name] != FAITHFUL]
     doubts = {name: why_not_recommended(document, name) for name in best}
     doubts |= {
         name: "its verdict varies with the seed" for name, criterion in varying if name in best and criterion in NAMING
