@@ -125,6 +125,14 @@ def as_array(values: Tensor) -> np.ndarray:
     return values.detach().cpu().double().numpy()
 
 
+def are_alike(known: np.ndarray, values: np.ndarray, tolerance: float) -> bool:
+    """Tell whether they differ only by rounding. The `tolerance` is a share of the largest finite `known` value."""
+    if known.shape != values.shape:
+        return False
+    largest = np.abs(known[np.isfinite(known)]).max(initial=0)
+    return np.allclose(values, known, rtol=0, atol=tolerance * largest, equal_nan=True)
+
+
 def resized(maps: Tensor, size: Sequence[int], smoothly: bool = False) -> Tensor:
     """Resizes the last one to three axes, as many as `size` has."""
     size = tuple(size)

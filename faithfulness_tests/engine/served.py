@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from faithfulness_tests.data.inputs import are_alike
 from faithfulness_tests.data.questions import Question
 from faithfulness_tests.engine.answerers import CUT_SHORT, IGNORED, Answer, Causal
 from faithfulness_tests.engine.endpoint import Busy, Endpoint, Refused
@@ -143,7 +144,7 @@ class Served(Causal):
 
     def _require_same_model(self, paid: list[str]) -> None:
         now = np.array(probed(self.endpoint, ATTEMPTS))
-        if now.shape == self.probe.shape and np.abs(now - self.probe).max() <= SAME_MODEL * np.abs(self.probe).max():
+        if are_alike(self.probe, now, SAME_MODEL):
             return
         for key in paid:
             self.store.path(KIND, key).unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from faithfulness_tests.data.inputs import as_array
+from faithfulness_tests.data.inputs import are_alike, as_array
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.store.recipes import Recipe, key_of
@@ -81,7 +81,7 @@ def _name_of(
     with store.locks.holding(key, "a spot check"):
         earlier = dict(store.read_arrays(key, KIND) or {})
         for name, stored in earlier.items():
-            if _are_alike(stored, values, tolerance):
+            if are_alike(stored, values, tolerance):
                 return name
         if earlier:
             store.locks.say(
@@ -92,10 +92,3 @@ def _name_of(
         remembered = list(earlier.items())[1 - MOST_REMEMBERED :]
         store.write_arrays(key, dict(remembered) | {name: values}, {"what": "spot check"}, KIND)
     return name
-
-
-def _are_alike(stored: np.ndarray, values: np.ndarray, tolerance: float) -> bool:
-    if stored.shape != values.shape:
-        return False
-    largest = np.abs(stored[np.isfinite(stored)]).max(initial=0)
-    return np.allclose(values, stored, rtol=0, atol=tolerance * largest, equal_nan=True)

@@ -16,7 +16,7 @@ from faithfulness_tests.criteria.deletion.intact import classes_of
 from faithfulness_tests.data.datasets import DatasetSamples
 from faithfulness_tests.data.frames import FrameRows, is_frame
 from faithfulness_tests.data.image_files import open_image
-from faithfulness_tests.data.inputs import as_array, describe
+from faithfulness_tests.data.inputs import are_alike, as_array, describe
 from faithfulness_tests.data.sample_files import stem_to_write
 from faithfulness_tests.data.samples import Samples, Source
 from faithfulness_tests.experiments.experiment import Experiment
@@ -93,7 +93,7 @@ def _require_unchanged(model: TrainedModel, errors: Any) -> None:
         return
     stored = errors["outputs"][0]
     [now] = as_array(model.engine.intact_outputs(model.split.load(errors["outputs_of"][:1])[0]))
-    if now.shape != stored.shape or np.abs(now - stored).max() > SAME_OUTPUTS * np.abs(stored).max():
+    if not are_alike(stored, now, SAME_OUTPUTS):
         raise BadInput("The model or its data has changed since the run, so the verdicts aren't about it. Run again.")
 
 

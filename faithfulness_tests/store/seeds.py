@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faithfulness_tests.data.inputs import are_alike, as_array
 from faithfulness_tests.problems import BadInput
 
 ROUNDING = 1e-4  # of the largest output: a GPU may sum in another order each time
@@ -55,7 +56,7 @@ def default_modes() -> Iterator[None]:
 def require_repeatable(run: Callable[[], Tensor]) -> None:
     first = run()
     second = run()
-    if (first - second).abs().max() > ROUNDING * first.abs().max():
+    if not are_alike(as_array(first), as_array(second), ROUNDING):
         raise BadInput(
             "The model gives other outputs each time it runs in eval mode, even from one seed, so no two passes can "
             "be compared. Draw from torch's global generator, and keep no state between calls."

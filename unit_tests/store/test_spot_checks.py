@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from faithfulness_tests import Columns, GivenMaps, Score, Study, Task, Variant, run
+from faithfulness_tests.problems import BadInput
+from faithfulness_tests.store.seeds import require_repeatable
 
 ROWS = torch.randn(30, 8, generator=torch.Generator().manual_seed(0))
 WEIGHTS = torch.linspace(-2.0, 3.0, 8)
@@ -65,3 +67,11 @@ def test_a_model_that_the_suite_trains_is_retrained_and_told_why(tmp_path, monke
         trainings.append(judge(tmp_path, variant, folds=2, epochs=1).findings["run"]["trained"])
     assert trainings == [2, 0, 2]
     assert "retraining m: its outputs changed, though its code didn't" in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("odd", [float("nan"), -float("inf")])
+def test_an_output_that_is_not_finite_hides_no_change_in_the_others(odd):
+    require_repeatable(lambda: torch.tensor([odd, 1.0]))
+    passes = iter(torch.tensor([[odd, 1.0], [odd, 2.0]]))
+    with pytest.raises(BadInput, match="other outputs each time"):
+        require_repeatable(lambda: next(passes))
