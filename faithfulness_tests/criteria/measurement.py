@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from torch import Tensor
 from faithfulness_tests.criteria.needs import Need
 from faithfulness_tests.data.inputs import as_array, describe
 from faithfulness_tests.engine.cache import REVISION, Cache, stored_cache
+from faithfulness_tests.engine.products import fast_products
 from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import Plan, Trial, jobs_among, resolved
@@ -115,11 +116,12 @@ class Measurement:
             given["generator"] = given["model"].generator()
         arguments = {name: value for name, value in given.items() if self.takes(name)}
         function = partial(self.function, **arguments)
+        model: Any = given.get("model")
         try:
-            if not self.takes("batch"):
-                return function()
-            model = given["model"]
-            return joined(function(batch=batch) for batch in model.batches()) | model.layer_read()
+            with fast_products(model.model) if model else nullcontext():
+                if not self.takes("batch"):
+                    return function()
+                return joined(function(batch=batch) for batch in model.batches()) | model.layer_read()
         except NotApplicable as reason:
             return {"skipped": str(reason)}
 

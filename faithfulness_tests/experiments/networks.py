@@ -19,6 +19,7 @@ from faithfulness_tests.engine.answered import answered_by
 from faithfulness_tests.engine.answerers import Answerer, answerer_for
 from faithfulness_tests.engine.endpoint import Endpoint
 from faithfulness_tests.engine.engine import Engine, Memory
+from faithfulness_tests.engine.products import fast_products
 from faithfulness_tests.engine.served import SAME_MODEL, Served, probed
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check
@@ -181,7 +182,9 @@ class Network:
             recipe = model.recipe | self.trial.task_recipe(training=False) | {"completed": plain(indices)}
 
             def compute(_: object) -> Any:
-                return self.view(self.untrained(), self.split).split.samples.completed(indices)
+                network = self.untrained()
+                with fast_products(network):
+                    return self.view(network, self.split).split.samples.completed(indices)
 
             cost = len(indices) / len(drawn)
             return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute, cost=cost)

@@ -13,7 +13,7 @@ from faithfulness_tests.data.inputs import Forward, call, each_tensor
 from faithfulness_tests.engine.endpoint import Endpoint
 from faithfulness_tests.engine.last_attention import last_attention
 from faithfulness_tests.explainers.explainer import Explainer, built_in
-from faithfulness_tests.explainers.methods.attributions import integrated_gradients
+from faithfulness_tests.explainers.methods.integration import integrated_gradients
 from faithfulness_tests.models.hub import model_folder
 from faithfulness_tests.models.loaders import MakeTask, from_timm, from_transformers, tokenizer_of
 from faithfulness_tests.models.pretrained import weights_digest

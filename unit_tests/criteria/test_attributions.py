@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from faithfulness_tests import ImageClassification, Variant
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.explainers import explainer as explainers
-from faithfulness_tests.explainers.methods import attributions
+from faithfulness_tests.explainers.methods import attributions, integration
 from faithfulness_tests.explainers.methods.by_removal import LIME_SAMPLES
 from faithfulness_tests.features.patches import PATCHES, Patches
 from faithfulness_tests.papers.digits.networks import build_classifier
@@ -112,8 +112,45 @@ def test_gradients_match_finite_differences(model):
 
 def test_integrated_gradients_sum_to_the_change_in_output(model):
     change = logits(model) - logits(model, 0 * IMAGES)
-    found = attributions.integrated_gradients(model, IMAGES, LABELS, steps=400)
+    found = integration.integrated_gradients(model, IMAGES, LABELS, steps=400)
     torch.testing.assert_close(found.sum((1, 2, 3)), change, rtol=0.02, atol=2e-3 * found.abs().sum().item())
+
+
+def test_integrated_gradients_that_add_up_at_once_are_captums():
+    from captum.attr import IntegratedGradients
+
+    torch.manual_seed(0)
+    smooth = nn.Sequential(nn.Flatten(), nn.Linear(IMAGES[0].numel(), 16), nn.Tanh(), nn.Linear(16, 10))
+    expected = IntegratedGradients(smooth).attribute(IMAGES, target=LABELS, n_steps=32)
+    torch.testing.assert_close(integration.integrated_gradients(smooth, IMAGES, LABELS), expected.float())
+
+
+class Gate(nn.Module):
+    """Its score is a sum, so each column's exact attribution is the change in its own term."""
+
+    def __init__(self, steepness, at):
+        super().__init__()
+        self.steepness = steepness
+        self.at = at
+        self.rows = []
+
+    def terms(self, rows):
+        return torch.stack([3 * torch.sigmoid(self.steepness * (rows[:, 0] - self.at)), rows[:, 1] ** 2], 1)
+
+    def forward(self, rows):
+        self.rows.append(len(rows))
+        return self.terms(rows).sum(1, keepdim=True)
+
+
+@pytest.mark.parametrize(("steepness", "at"), [(300, 0.4), (10_000, 0.4), (100_000, 0.0003)])
+def test_integrated_gradients_spend_their_further_steps_where_the_score_leaps(steepness, at):
+    """Even steps would need thousands for the last two. The second row never opens the gate, and needs no more."""
+    gate = Gate(steepness, at)
+    rows = torch.tensor([[1.0, 2.0], [-1.0, 0.5]])
+    found = integration.integrated_gradients(gate, rows, torch.zeros(2, dtype=torch.long))
+    exact = gate.terms(rows) - gate.terms(0 * rows)
+    torch.testing.assert_close(found, exact, rtol=0.12, atol=1e-4)  # 5% of both terms' change may be missed in one
+    assert 0 < sum(gate.rows[2:]) <= 80
 
 
 def test_shapley_values_sum_to_the_change_in_output(model):

@@ -19,7 +19,7 @@ from faithfulness_tests.criteria.deletion.second_removal import under_other_remo
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
 from faithfulness_tests.criteria.needs import Computed, OfTheModel
 from faithfulness_tests.experiments.trials import Trial
-from faithfulness_tests.explainers.methods.attributions import COMPLETE
+from faithfulness_tests.explainers.methods.integration import COMPLETE
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.words import ANOTHER_SAMPLE, OTHER_CLASS, RANDOM
 

@@ -16,11 +16,6 @@ from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.problems import BadInput, NotApplicable
 from faithfulness_tests.sites.lending import prepared
 
-INTEGRATION_STEPS = 32  # at first
-MOST_STEPS = 256
-NEARLY_BLACK = 0.5 / MOST_STEPS  # stands in for the path's start, where a network may have no gradient
-COMPLETE = 0.05  # of the change in the score: what Integrated Gradients may miss, as Sundararajan et al. advise
-ROUNDING = 1e-4  # of the attributions' sizes
 NOISY_COPIES = 25
 NOISE = 0.15  # of the values' range, as the standard deviation
 MOST_ROWS = 160  # in one backward pass
@@ -76,7 +71,7 @@ def smoothgrad(model: nn.Module, images: Tensor, labels: Tensor, cut: Any = None
         ranges = (flat.amax(1) - flat.amin(1)).view(-1, *[1] * (images.ndim - 1))
     draws = torch.randn(NOISY_COPIES, 1, *images.shape[1:], generator=torch.Generator().manual_seed(0))
     total = torch.zeros_like(images)
-    for chunk in draws.to(images).split(max(_fitting_rows(images) // len(images), 1)):
+    for chunk in draws.to(images).split(max(fitting_rows(images) // len(images), 1)):
         noisy = (images + NOISE * ranges * chunk).flatten(0, 1)
         total += gradients(model, noisy, labels.repeat(len(chunk))).view(-1, *images.shape).sum(0)
     return total / NOISY_COPIES
@@ -87,54 +82,8 @@ def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor
     return gradients(model, images, labels) * images
 
 
-@explainer(
-    "integrated-gradients", 4, library="captum", from_a_baseline=True, adds_up=True, passes=3 * INTEGRATION_STEPS
-)
-def integrated_gradients(model: nn.Module, images: Tensor, labels: Tensor, steps: int = INTEGRATION_STEPS) -> Tensor:
-    """The path starts from zero, the baseline. A sample whose attributions don't add up gets more steps."""
-    from captum.attr import IntegratedGradients
-
-    batch = max(_fitting_rows(images), len(images))
-    with prepared(model):
-        maps = IntegratedGradients(model).attribute(images, target=labels, n_steps=steps, internal_batch_size=batch)
-        with torch.no_grad():
-            intact, blank = model(torch.cat([images, images * 0])).chunk(2)
-    changes = (intact - blank).gather(1, labels[:, None])[:, 0]
-    is_off = _miss(maps, changes)
-    if is_off.any() and steps < MOST_STEPS:
-        maps[is_off] = _by_doubling(model, images[is_off], labels[is_off], changes[is_off], 2 * steps).to(maps)
-    return maps
-
-
-def _by_doubling(model: nn.Module, images: Tensor, labels: Tensor, changes: Tensor, steps: int) -> Tensor:
-    """Integrate by the trapezoid rule, with which each doubling reuses the steps before it."""
-    ends = _mean_gradients(model, images, labels, torch.tensor([NEARLY_BLACK, 1.0]))
-    inner = _mean_gradients(model, images, labels, torch.arange(1, steps) / steps)
-    maps = images * (ends + (steps - 1) * inner) / steps
-    while steps < MOST_STEPS and (is_off := _miss(maps, changes)).any():
-        midpoints = (torch.arange(steps) + 0.5) / steps
-        between = images[is_off] * _mean_gradients(model, images[is_off], labels[is_off], midpoints)
-        maps[is_off] = (maps[is_off] + between) / 2
-        steps *= 2
-    return maps
-
-
-def _miss(maps: Tensor, changes: Tensor) -> Tensor:
-    """Mark the maps that don't add up to the change in their score."""
-    allowed = COMPLETE * changes.abs() + ROUNDING * maps.abs().flatten(1).sum(1)
-    return (maps.flatten(1).sum(1) - changes).abs() > allowed
-
-
-def _mean_gradients(model: nn.Module, images: Tensor, labels: Tensor, scales: Tensor) -> Tensor:
-    """Average each image's gradient over these points of its path."""
-    total = torch.zeros_like(images)
-    for chunk in scales.split(max(_fitting_rows(images) // len(images), 1)):
-        path = torch.cat([float(scale) * images for scale in chunk])
-        total += gradients(model, path, labels.repeat(len(chunk))).view(-1, *images.shape).sum(0)
-    return total / len(scales)
-
-
-def _fitting_rows(images: Tensor) -> int:
+def fitting_rows(images: Tensor) -> int:
+    """Count the rows like these that one backward pass takes."""
     return room_on(images.device, min(MOST_ROWS, MOST_VALUES // images[0].numel())).rows
 
 
