@@ -203,12 +203,8 @@ def as_mask(maps: list[Tensor], cuts: list[Cut], device: torch.device, accounts:
 @torch.no_grad()
 def _sums(network: nn.Module, values: Tensor, classes: Tensor, maps: Tensor) -> Tensor:
     """Return [N, 2]: what each map adds up to, and the change in the score that it should add up to."""
-
-    def score(inputs: Tensor) -> Tensor:
-        return precise(network(inputs).gather(1, classes[:, None])[:, 0])
-
-    blank = score(values * 0)
-    intact = score(values)
+    scores = network(torch.cat([values * 0, values])).gather(1, classes.repeat(2)[:, None])
+    blank, intact = precise(scores[:, 0]).chunk(2)
     return torch.stack([precise(maps).flatten(1).sum(1), intact - blank], 1)
 
 

@@ -110,7 +110,8 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
     for name, value in vars(nn.modules.module).items():
         if name.startswith("_global_") and isinstance(value, dict):
             holders.append(value)
-    contents = [(holder, dict(holder)) for holder in holders]
+    # Most are empty, and copies of those would only keep the garbage collector busy.
+    contents = [(holder, dict(holder)) for holder in holders if holder]
     tensors = []
     for tensor in (*model.parameters(), *model.buffers()):
         if tensor.is_leaf:
@@ -123,8 +124,9 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
     finally:
         for module, kind in classes:
             module.__class__ = kind
-        for holder, before in contents:
+        for holder in holders:
             holder.clear()
+        for holder, before in contents:
             holder.update(before)
         for tensor, values, requires_grad, gradient in tensors:
             tensor.data = values
