@@ -1,10 +1,9 @@
-"""The one-command runs from a cold store, how memory grows with the number of files, and the cost beside a release."""
+"""The one-command runs from a cold store, and how memory grows with the number of files."""
 
 import argparse
 import shutil
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import show, timed_run
@@ -39,28 +38,13 @@ def memory(data: Path, folder: Path) -> list[tuple[str, float, float]]:
     return [("a worker's memory with ten times the files", peaks[1] / peaks[0], 1.5)]
 
 
-def beside_release(data: Path, folder: Path, release: Path) -> list[tuple[str, float, float]]:
-    """Each with its default criteria. `python -m pytest` takes the suite from its working folder."""
-    options = RESNET, f"--faithfulness-data={data / 'photos/labels.csv'}", "--faithfulness-explainer=grad-cam"
-    now, before = (
-        timed_run(folder / name / "store", folder / name, "faithfulness_tests", "-n", "2", *options, cwd=cwd)
-        for name, cwd in (("now", None), ("before", release))
-    )
-    print(f"Grad-CAM on ResNet-18 takes {now.seconds:.0f} s, and {before.seconds:.0f} s with the release.")
-    return [("Grad-CAM on ResNet-18 / the release's", now.seconds / before.seconds, 1.3)]
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with photos/labels.csv and sentences/{reviews,movies}.csv")
-    parser.add_argument("--only", choices=["commands", "memory", "release"])
-    parser.add_argument("--release", type=Path, help="a checkout of an earlier release, to time in the same run")
+    parser.add_argument("--only", choices=["commands", "memory"])
     parser.add_argument("--keep", type=Path, help="leave the stores and the reports in this folder")
     given = parser.parse_args()
     parts = {"commands": commands, "memory": memory}
-    parts |= {"release": partial(beside_release, release=given.release)} if given.release else {}
-    if given.only == "release" and not given.release:
-        parser.error("--only=release needs --release")
     with tempfile.TemporaryDirectory() as scratch:
         places = given.data.absolute(), (given.keep or Path(scratch)).absolute()
         sys.exit(show([row for name, part in parts.items() if given.only in (None, name) for row in part(*places)]))

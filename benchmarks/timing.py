@@ -1,7 +1,6 @@
 """Running pytest as a user would, while watching its time and memory."""
 
 import json
-import math
 import os
 import subprocess
 import sys
@@ -40,17 +39,13 @@ def _findings(report: Path) -> dict[str, Any]:
     return document
 
 
-def cpu_seconds(store: Path, report: Path, *arguments: str, cwd: Path | None = None, most: float = math.inf) -> float:
-    """Of all of a run's processes. It is stopped once they have taken more than `most`."""
+def cpu_seconds(store: Path, report: Path, *arguments: str, cwd: Path | None = None) -> float:
+    """Add up the CPU time of all of a run's processes."""
     process, spent = _started(store, report, arguments, cwd), dict[int, float]()
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = process, *process.children()
             spent |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
-            if sum(spent.values()) > most:
-                for each in family:
-                    each.kill()
-                return sum(spent.values())
         time.sleep(0.5)
     _findings(report)
     return sum(spent.values())
