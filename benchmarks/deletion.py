@@ -40,7 +40,7 @@ def against_bare(network: torch.nn.Module, run: object) -> tuple[float, int]:
 
 def ours(model: TrainedModel) -> float:
     measured = model.split.drawn[:SAMPLES]
-    intact = intact_outputs.function(model, measured)
+    intact = intact_outputs.function(model, measured, known={})
     maps = explainer_maps.function(model, measured, intact)
     scored = [Scored(maps["axis/attribution"], "attribution", stored=0)]
 

@@ -5,14 +5,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import captum.attr
-
 from faithfulness_tests import run
 from faithfulness_tests.harness.published import published_study
 
 THEIRS = {"lrp": 0.36, "smoothgrad": 0.33, "gradients": 0.29, "integrated-gradients": 0.18, "gradient-x-input": 0.02}
-# Captum's takes 50 steps. Ours would go on to 256 on this network, which takes five times as long.
-EXPLAINERS = [(name, captum.attr.IntegratedGradients) if name == "integrated-gradients" else name for name in THEIRS]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -21,7 +17,7 @@ if __name__ == "__main__":
     parser.add_argument("--keep", type=Path, help="leave the store and the report in this folder")
     given = parser.parse_args()
     study = published_study("timm/resnet50.a1_in1k", [], given.data)
-    study = replace(study, variants=[replace(study.variants[0], explainers=EXPLAINERS)], samples=given.samples)
+    study = replace(study, variants=[replace(study.variants[0], explainers=list(THEIRS))], samples=given.samples)
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.keep or Path(scratch)
         results = run(study, criterion="deletion", store=folder / "s", report=folder / "r", no_page=True)

@@ -41,8 +41,8 @@ def rows_of(name: str, network: torch.nn.Module, inputs: list, every: str, last:
     of_every, of_last = (result(experiment, trained, each) for each in sites)
     batch = next(of_last.batches())
     with torch.no_grad():
-        plain, read = fastest(lambda: of_every.forward(batch.inputs), lambda: of_every.predict(batch.inputs))
-        with encoder_replayed(of_last, batch):
+        plain, read = fastest(lambda: of_every.engine.forward(batch.inputs), lambda: of_every.predict(batch.inputs))
+        with encoder_replayed(of_last.engine, batch.inputs, batch.masks, batch.outputs):
             (imposed,) = fastest(lambda: of_last.predict(batch.inputs, batch.masks))
     return [
         (f"{name}: reading all 12 layers' attention / a plain pass", read / plain, 1.3),
