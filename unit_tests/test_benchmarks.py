@@ -1,9 +1,11 @@
 """The benchmarks that reach into the suite still run. Their figures are not judged here."""
 
+import pytest
 import timm
 import torch
 
 from benchmarks import deletion, sites
+from benchmarks.architectures import checks
 from faithfulness_tests import ImageClassification, Variant
 from faithfulness_tests.experiments.trainings import trained
 from unit_tests.experiments import make_experiment, result
@@ -26,3 +28,11 @@ def test_deletion(tmp_path):
     data = [(image, 0) for image in IMAGES]
     experiment = make_experiment(tmp_path, task=ImageClassification(), data=data, variants=[variant])
     assert deletion.ours(result(experiment, trained, "m/gradients")) > 0
+
+
+@pytest.mark.parametrize("family", ["transformers/vit", "transformers/siglip", "text/bert"])
+def test_architectures(family):
+    """SigLIP's classifier runs one more attention at its end, and ignores it."""
+    rows = checks.swept(family, "square")
+    assert {row["check"]: (row["outcome"], row["detail"]) for row in rows if row["outcome"] != checks.WORKS} == {}
+    assert len(rows) >= 4

@@ -135,7 +135,7 @@ def follows(maps: Tensor) -> Outcome:
 def _grad_cam(model: TrainedModel) -> Outcome:
     _, inputs = _explained(model)
     cut = model.split.cut(model.split.test, inputs)[0]
-    with prepared(bound := Bound(model, inputs, cut, own=torch.zeros(0))):
+    with prepared(bound := Bound(model.engine, inputs, cut, own=torch.zeros(0))):
         source = located(bound, inputs, None, cut).source
         maps, gradient, scores = feature_map(bound, inputs, torch.zeros(5, dtype=torch.long), None, cut)
     if not torch.allclose(scores, _plain(model, inputs), rtol=1e-3, atol=1e-4):
@@ -185,7 +185,10 @@ def _site(model: TrainedModel) -> Outcome:
 
 def _integrated_gradients(model: TrainedModel) -> Outcome:
     mask, inputs = _explained(model, 1)
-    blank = inputs * 0 if isinstance(inputs, Tensor) else inputs | {"input_ids": inputs["input_ids"].clamp(max=4)}
+    if isinstance(inputs, Tensor):
+        blank = inputs.mean((2, 3), keepdim=True).expand_as(inputs).contiguous()
+    else:
+        blank = inputs | {"input_ids": inputs["input_ids"].clamp(max=4)}
     total, change = float(mask.values.sum()), float((_plain(model, inputs) - _plain(model, blank))[0, 0])
     [noted] = mask.accounts.sums
     if not torch.allclose(torch.tensor(noted), torch.tensor([total, change]), rtol=1e-2, atol=1e-4):

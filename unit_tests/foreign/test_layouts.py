@@ -180,6 +180,20 @@ def test_a_sink_that_comes_last_keeps_its_weight(tmp_path):
     assert torch.equal(random(mask, torch.Generator()).values[..., -1], mask.values[..., -1])
 
 
+def test_an_attention_that_the_model_runs_and_ignores_is_not_its_last(tmp_path):
+    network = families.FAMILIES["transformers/siglip"]((224, 224)).eval()
+    assert "encoder.layers.1.self_attn" in _last_attention(network, ImageClassification(), call)
+    images = torch.randn(2, 3, 224, 224)
+    batch = next(opened(tmp_path, network, "attention", None, ImageClassification(), images).batches())
+    network.set_attn_implementation("eager")
+    seen = []
+    network.vision_model.encoder.layers[-1].self_attn.register_forward_hook(lambda *given: seen.append(given[2][1]))
+    network(batch.inputs)
+    by_patch = F.avg_pool2d(batch.masks["attribution"].values.view(2, 224, 224), 16).flatten(1).float()
+    expected = seen[0].mean((1, 2))  # the classifier reads the mean of all tokens
+    assert torch.allclose(F.normalize(by_patch, 1), F.normalize(expected, 1), atol=1e-6)
+
+
 def test_the_site_of_a_layer_that_runs_often_is_its_last_run(tmp_path):
     network = families.of_texts("albert").eval()
     site = _last_attention(network, TextClassification(families.tokenizer()), call)

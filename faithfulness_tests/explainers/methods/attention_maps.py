@@ -31,7 +31,7 @@ IN_WINDOWS = "The last attention has a matrix for each part of a sample, such as
 NO_PLACES = "The last attention's keys don't stand for places all over the input: they are channels, or lie in windows."
 
 
-@explainer("attention", 2, reads="values", takes_a_class=False)
+@explainer("attention", 3, reads="values", takes_a_class=False)
 def attention(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     with prepared(model):
         over_tokens = _of_a_long_text(model, inputs, labels)
@@ -67,7 +67,7 @@ def _ways_agree(model: Bound, tokens: Tensor, labels: Tensor, calls: int) -> boo
     return lean is not None and lean.shape == plain.shape and not difference(lean, plain, model)
 
 
-@explainer("rollout", 2, reads="values", takes_a_class=False)
+@explainer("rollout", 3, reads="values", takes_a_class=False)
 def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """It follows Abnar and Zuidema (2020). Each layer is averaged with the identity, for its residual connection."""
     with prepared(model):
@@ -80,7 +80,7 @@ def rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tenso
     return _over(cut, keys[max(keys)], product, gradients[-1])
 
 
-@explainer("gradient-rollout", 1, reads="values")
+@explainer("gradient-rollout", 2, reads="values")
 def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut) -> Tensor:
     """It follows Chefer, Gur and Wolf (2021). Each layer adds the positive part of its attention × the gradient."""
     with prepared(model):
@@ -96,7 +96,8 @@ def gradient_rollout(model: nn.Module, inputs: Tensor, labels: Tensor, cut: Cut)
 def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Keys:
     """Find where each attention's keys lie. The last one's must be places.
 
-    One that doesn't depend on the `inputs` is left out, as is that of CLIP's other tower.
+    One that doesn't depend on the `inputs` is left out, as is that of CLIP's other tower. So are the last ones if
+    the scores don't depend on them, as with the pooling head that SigLIP's classifier runs and then ignores.
     """
     if cut and isinstance(cut.features, Several):
         raise NotApplicable(f"Attention lies over one input, and `features` names several. {ONE_INPUT}")
@@ -115,6 +116,9 @@ def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Keys:
             _watched(model, trace.values, mark)
         if not counts:
             raise NotApplicable(why_hidden(model) or NO_ATTENTION)
+        unused = remembered(model, "unused attentions", lambda: _unused_at_the_end(model, inputs[:1], list(counts)))
+        for _ in range(unused):
+            counts.popitem()
         if counts[max(counts)] != len(inputs):
             raise NotApplicable(IN_WINDOWS)
         keys: Keys = {}
@@ -125,6 +129,16 @@ def keys_of(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Keys:
         return keys
 
     return remembered(model, ("keys", inputs.shape), traced)
+
+
+@torch.enable_grad()
+def _unused_at_the_end(model: nn.Module, inputs: Tensor, numbers: list[int]) -> int:
+    """Count the attentions after the last that the scores depend on. If they depend on none, reading says why."""
+    for unused, number in enumerate(reversed(numbers)):
+        scores = _watched(model, inputs, lambda _, weights: weights.detach().requires_grad_().clone(), [number])
+        if scores.requires_grad:
+            return unused
+    return 0
 
 
 def _keys_of_one_stack(model: nn.Module, inputs: Tensor, cut: Cut | None) -> Keys:
