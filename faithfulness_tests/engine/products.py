@@ -15,7 +15,7 @@ from faithfulness_tests.data.devices import has_bfloat16
 from faithfulness_tests.engine.shortcuts import is_large
 
 SIDE = 256  # of the matrices in the check
-FULL_PRECISION = 1e-5  # of the largest product: float32 errs by a tenth of this, and TF32 by thirty times it
+FULL_PRECISION = 1e-5  # of the largest product: float32 errs by far less, and any lower precision by far more
 
 
 @contextmanager
