@@ -15,12 +15,12 @@ from faithfulness_tests.data.inputs import precise
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.removals import without
+from faithfulness_tests.models.preflight import require_repeatable
 from faithfulness_tests.models.sigmoids import require_known_scale
 from faithfulness_tests.models.trained import Batch, TrainedModel, joined
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.sites.masks import permuted, random
 from faithfulness_tests.statistics.records import Limits, Outcome
-from faithfulness_tests.store.seeds import require_repeatable
 from faithfulness_tests.targets.target import Target
 
 SPREAD_SAMPLES = 128

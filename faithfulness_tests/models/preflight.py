@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from faithfulness_tests.data.datasets import DatasetSamples
-from faithfulness_tests.data.inputs import each_tensor, largest, tensors_in
+from faithfulness_tests.data.inputs import are_alike, as_array, each_tensor, largest, tensors_in
 from faithfulness_tests.data.texts import TextSamples
 from faithfulness_tests.explainers.own_outputs import difference
 from faithfulness_tests.models.fitting import Build
@@ -17,11 +17,12 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.sites.candidates import Candidate, nearest
 from faithfulness_tests.sites.masks import Mask
 from faithfulness_tests.sites.names import WrongSite
-from faithfulness_tests.store.seeds import require_repeatable, same_draws
+from faithfulness_tests.store.seeds import same_draws
 from faithfulness_tests.tasks.splits import Split
 
 SHORT = 4  # tokens
 TRIED_INCOMPLETE = 20  # samples
+ROUNDING = 1e-4  # of the largest output: a GPU may sum in another order each time
 
 
 def require_fresh(build: Build) -> None:
@@ -33,6 +34,16 @@ def require_fresh(build: Build) -> None:
     if any(id(parameter) in learned for parameter in second.parameters()):
         raise BadInput(
             "`build` returns the same parameters each time, so the folds would leak. Make a new model in it."
+        )
+
+
+def require_repeatable(run: Callable[[], Tensor]) -> None:
+    first = run()
+    second = run()
+    if not are_alike(as_array(first), as_array(second), ROUNDING):
+        raise BadInput(
+            "The model gives other outputs each time it runs in eval mode, even from one seed, so no two passes can "
+            "be compared. Draw from torch's global generator, and keep no state between calls."
         )
 
 

@@ -1,18 +1,12 @@
 """Seeding: what is stored can be made again, and a random model draws the same in every pass that is compared."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-
-from faithfulness_tests.data.inputs import are_alike, as_array
-from faithfulness_tests.problems import BadInput
-
-ROUNDING = 1e-4  # of the largest output: a GPU may sum in another order each time
 
 
 def seed_everything(*entropy: int) -> np.random.Generator:
@@ -51,13 +45,3 @@ def default_modes() -> Iterator[None]:
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             modes.enter_context(torch.autocast(device, enabled=False))
         yield
-
-
-def require_repeatable(run: Callable[[], Tensor]) -> None:
-    first = run()
-    second = run()
-    if not are_alike(as_array(first), as_array(second), ROUNDING):
-        raise BadInput(
-            "The model gives other outputs each time it runs in eval mode, even from one seed, so no two passes can "
-            "be compared. Draw from torch's global generator, and keep no state between calls."
-        )

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from faithfulness_tests import Columns, GivenMaps, Score, Study, Task, Variant, run
+from faithfulness_tests.models.preflight import require_repeatable
 from faithfulness_tests.problems import BadInput
-from faithfulness_tests.store.seeds import require_repeatable
 
 ROWS = torch.randn(30, 8, generator=torch.Generator().manual_seed(0))
 WEIGHTS = torch.linspace(-2.0, 3.0, 8)
