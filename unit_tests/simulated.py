@@ -10,6 +10,7 @@ from faithfulness_tests.criteria.deletion.looks import Depths
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.judgements import combine
 from faithfulness_tests.criteria.paired import compare
+from faithfulness_tests.data.folds import in_drawn_order
 from faithfulness_tests.settings import Thresholds
 from faithfulness_tests.statistics.looks import look_sizes
 from faithfulness_tests.statistics.records import Counted
@@ -139,6 +140,13 @@ def counted(evidence, bright, classes=None):
     )
 
 
+def as_drawn(samples, rng, count):
+    """As `samples` gives them, but in the order in which the suite would measure them."""
+    difficulty, noise, members = samples(rng, count)
+    order = in_drawn_order(members, seed=0) if len(set(members)) < count else np.arange(count)
+    return difficulty[order], lambda: noise()[order], members[order]
+
+
 def stopped(own, controls, reference, members, models=1, by_sample=None):
     """As `scored`, with each column measured only as far as the looks would go. `by_sample` is for `counted`."""
     task, sizes = ImageClassification(), look_sizes(members)
@@ -165,7 +173,7 @@ def stopped_for_a_reader(rng, samples=plain, wins=1.0, last_class_wins=None, bri
 
     With `last_class_wins` there are five classes, and the last has that share.
     """
-    difficulty, noise, members = samples(rng, count)
+    difficulty, noise, members = as_drawn(samples, rng, count)
     members = np.unique(members, return_inverse=True)[1]
     classes = None
     chances = np.full(members.max() + 1, wins)
@@ -184,7 +192,7 @@ def stopped_deletion(rng, models, samples=plain, gain=0.0, count=200, against="e
     """A map that is `gain` better than a blind map and well under the reference, or than 80% of the reference."""
     folds, groups = [], []
     for _ in range(models):
-        difficulty, noise, members = samples(rng, count)
+        difficulty, noise, members = as_drawn(samples, rng, count)
         rival, own = 3 - 0.5 * difficulty * noise(), 3 + gain - 0.5 * difficulty * noise()
         blind, reference = (rival, rival + 3) if against == "edges" else (rival / 0.8, rival / 0.8)
         folds.append(stopped(own, {"edges": blind}, reference, members, models))

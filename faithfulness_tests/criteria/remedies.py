@@ -68,9 +68,14 @@ def _more_data(units: Units, growth: float, samples: int, groups: int) -> str:
     measured = samples / units.share / folds
     wanted = _round_up(growth * measured)
     where = " in each fold" if folds > 1 else ""
-    if wanted <= units.available:
+    # Samples are drawn from as many groups as they can be, so further ones may bring no further group.
+    wanted_groups = _round_up(growth * max(len(np.unique(of_model)) for of_model in units.groups))
+    lacks_groups = units.available_groups < min(wanted_groups, units.available)
+    if wanted <= units.available and not lacks_groups:
         return f"{_setting(units.cap, wanted)}, with that many held-out samples{where},"
     more = f"more data, with about {wanted:,} held-out samples{where} and not {units.available:,.0f},"
+    if lacks_groups:
+        more = f"more data, with about {wanted_groups:,} held-out groups{where} and not {units.available_groups:,.0f},"
     if max(map(len, units.samples)) >= units.available:
         return more
     return f"first measure all with {_setting(units.cap, int(units.available))}; if that isn't enough, {more}"

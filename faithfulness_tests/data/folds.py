@@ -30,11 +30,25 @@ def cut_folds(groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
     return fold_of_group[groups]
 
 
-def in_drawn_order(groups: np.ndarray, seed: int) -> np.ndarray:
-    """Returns the positions in `groups`, shuffled so that any beginning holds whole groups."""
+def turns_of(groups: np.ndarray, seed: int) -> np.ndarray:
+    """Puts the groups in a random order, and gives each sample its group's place in that."""
     names, members = np.unique(groups, return_inverse=True)
-    turn_of_group = np.random.default_rng([seed, 1]).permutation(len(names))
-    return np.argsort(turn_of_group[members], kind="stable")
+    return np.random.default_rng([seed, 1]).permutation(len(names))[members]
+
+
+def in_drawn_order(groups: np.ndarray, seed: int) -> np.ndarray:
+    """Returns the positions in `groups`, shuffled so that any beginning takes an equal share of every group.
+
+    So a few samples come from as many groups as they can, and yet every sample is as likely to be among them.
+    """
+    turns = turns_of(groups, seed)
+    sizes = np.bincount(turns)
+    shuffled = np.random.default_rng([seed, 2]).permutation(len(turns))
+    by_group = shuffled[np.argsort(turns[shuffled], kind="stable")]
+    starts = np.cumsum(sizes) - sizes
+    places_in_group = np.argsort(by_group) - starts[turns]
+    offsets = (turns + 0.5) / len(sizes)
+    return np.argsort((places_in_group + offsets) / sizes[turns], kind="stable")
 
 
 def linked(labels: Sequence[Iterable[Hashable]], pairs: Iterable[tuple[int, int]] = ()) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order
+from faithfulness_tests.data.folds import cut_folds, equal_size_batches, in_drawn_order, turns_of
 from faithfulness_tests.data.frames import FrameColumns
 from faithfulness_tests.data.inputs import call, each_tensor
 from faithfulness_tests.settings import Settings
@@ -137,8 +137,17 @@ class Fold:
 
     @property
     def drawn(self) -> np.ndarray:
-        """These are the samples of `test` in the seed's order, group by group."""
-        return self.test[in_drawn_order(self.samples.groups[self.test], self.seed)]
+        """These are the samples of `test` in the seed's order. Those of one row share passes, and stay together."""
+        rows = [self.samples.row_of(index) for index in self.test.tolist()]
+        _, firsts, members = np.unique(rows, return_index=True, return_inverse=True)
+        drawn_rows = in_drawn_order(self.samples.groups[self.test[firsts]], self.seed)
+        place_of_row = np.argsort(drawn_rows)
+        return self.test[np.argsort(place_of_row[members], kind="stable")]
+
+    @property
+    def group_by_group(self) -> np.ndarray:
+        """These are the samples of `test`, with the groups in the seed's order."""
+        return self.test[np.argsort(turns_of(self.samples.groups[self.test], self.seed), kind="stable")]
 
     @property
     def known(self) -> np.ndarray:
@@ -146,11 +155,12 @@ class Fold:
         return self.train if len(self.train) else self.test
 
     @property
-    def available(self) -> int:
-        """Counts the held-out samples, whether or not they are measured."""
-        if not len(self.train):
-            return len(self.samples.groups)
-        return len(self.test if self.held_out is None else self.held_out)
+    def available(self) -> dict[str, np.ndarray]:
+        """Counts the held-out samples and their groups, whether or not they are measured."""
+        groups = self.samples.groups
+        if len(self.train):
+            groups = groups[self.test if self.held_out is None else self.held_out]
+        return {"available": np.array(len(groups)), "available_groups": np.array(len(np.unique(groups)))}
 
     def few(self) -> Self:
         """Makes a fold for trying things out: a few samples of a typical size, the smallest, and the largest."""

@@ -5,6 +5,7 @@ So each run recomputes a few numbers, and their name goes into the key. It stays
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ def some_maps(model: TrainedModel) -> np.ndarray:
 def _checked_samples(model: TrainedModel) -> np.ndarray:
     """They don't depend on how many are measured. Each is a batch of its own."""
     split = model.split
-    samples = split.train if len(split.train) else split.drawn
+    whole = split if split.held_out is None else replace(split, test=split.held_out)
+    samples = split.train if len(split.train) else whole.group_by_group
     return samples[:SAMPLES, None]
 
 

@@ -147,10 +147,7 @@ class Evidence:
         experiment = self.experiments.of(case.variant)
         trainings = experiment.trainings(case.variant, case.fold)
         splits = [Trial(experiment, case.variant, fold, repeat).split for fold, repeat in trainings]
-        return [
-            self._merged(jobs) | {"available": np.array(split.available)}
-            for jobs, split in zip(by_training, splits, strict=True)
-        ]
+        return [self._merged(jobs) | split.available for jobs, split in zip(by_training, splits, strict=True)]
 
     def _merged(self, jobs: list[Job]) -> dict[str, np.ndarray]:
         """A later measurement's limit is the tighter. Any other array must not hide another of its name."""

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from faithfulness_tests.experiments.experiment import Experiment, Experiments
+from faithfulness_tests.harness import process
 from faithfulness_tests.harness.options import PACKAGE, Options
 from faithfulness_tests.papers.digits.settings import Digits
 from faithfulness_tests.problems import BadInput, require_known
@@ -40,7 +40,7 @@ def open_experiments(
 
         if options.study != Options.study:
             raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
-        _limit_threads(Study.threads)
+        process.set_up(Study.threads)
         study = published_study(options.model, options.explainer, options.data, options.label, options.endpoint)
         files = []
     elif options.study == "text":
@@ -51,7 +51,7 @@ def open_experiments(
     else:
         study, files = _find_study(options.study)
     study = _with_options(study, options)
-    _limit_threads(study.threads)
+    process.set_up(study.threads)
     device = choose_device(options.device, worker)
     if device.type == "cuda":
         torch.cuda.set_device(device)  # for a model that says .cuda()
@@ -128,10 +128,3 @@ def _with_options(study: Study, options: Options) -> Study:
     if "lda_digits" in (options.criterion or study.criteria or ()) and not study.digits:
         changes["digits"] = Digits()
     return replace(study, **{name: value for name, value in changes.items() if value is not None})
-
-
-def _limit_threads(threads: int) -> None:
-    """Workers that each take every core run many times slower, and results depend on the thread count."""
-    os.environ.update(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads))  # for libraries yet to load
-    threadpool_limits(threads)
-    torch.set_num_threads(threads)

@@ -9,12 +9,12 @@ FEWEST_GROUPS = 15
 
 
 def look_sizes(groups: np.ndarray) -> list[int]:
-    """Return each look's size, given the samples' groups in their drawn order. A look ends with a whole group."""
+    """Return each look's size, given the samples' groups in their drawn order. A look parts no run of one group."""
     ends = np.append(np.flatnonzero(np.diff(groups)) + 1, len(groups))
     sizes = [len(groups)]
     for wanted in reversed(LOOKS):
-        last = int(np.abs(ends - wanted).argmin())
-        is_enough = last + 1 >= FEWEST_GROUPS or min(ends[last], wanted) >= FEWEST_SAMPLES
-        if is_enough and ends[last] * WORTH_A_LOOK <= sizes[-1]:
-            sizes.append(int(ends[last]))
+        size = int(ends[np.abs(ends - wanted).argmin()])
+        is_enough = len(np.unique(groups[:size])) >= FEWEST_GROUPS or min(size, wanted) >= FEWEST_SAMPLES
+        if is_enough and size * WORTH_A_LOOK <= sizes[-1]:
+            sizes.append(size)
     return sizes[::-1]

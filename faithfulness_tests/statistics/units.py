@@ -11,7 +11,17 @@ import numpy as np
 
 Folds = Sequence[Mapping[str, np.ndarray]]  # each training's measurements, by name; `repeats` gives a fold several
 Values = Sequence[np.ndarray]  # for each training, one number per sample; a masked one is left out
-IDENTIFYING = ("fold", "repeat", "checkpoint", "samples", "groups", "limit", "left_out", "available")
+IDENTIFYING = (
+    "fold",
+    "repeat",
+    "checkpoint",
+    "samples",
+    "groups",
+    "limit",
+    "left_out",
+    "available",
+    "available_groups",
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ class Units:
     share: float = 1.0  # of those, that the target applies to
     left_out: Sequence[np.ndarray] = ()  # the samples on which it has no value
     available: float = math.inf  # held-out samples in a fold, if no setting limited them
+    available_groups: float = math.inf  # that those form
 
     @classmethod
     def of(cls, folds: Folds, *, of_recipe: bool = False) -> Units:
@@ -77,7 +88,8 @@ class Units:
         share = sum(float(fold.get("share", 1.0)) for fold in folds) / len(folds)
         left_out = [fold["left_out"] for fold in folds if "left_out" in fold]
         available = max(float(fold.get("available", math.inf)) for fold in folds)
-        return cls(numbers, samples, groups, checkpoints, of_recipe, cap, share, left_out, available)
+        available_groups = max(float(fold.get("available_groups", math.inf)) for fold in folds)
+        return cls(numbers, samples, groups, checkpoints, of_recipe, cap, share, left_out, available, available_groups)
 
     def strata(self, values: Values) -> list[Stratum]:
         """A checkpoint's folds are joined, unless the claim is about the recipe. Repeats are averaged per sample."""

@@ -6,9 +6,10 @@ import pytest
 import torch
 from torch import nn
 
-from faithfulness_tests import Columns, GivenMaps, Score, Study, Task, Variant, run
+from faithfulness_tests import Columns, GivenMaps, QuestionAnswering, Score, Study, Task, Variant, run
 from faithfulness_tests.models.preflight import require_repeatable
 from faithfulness_tests.problems import BadInput
+from unit_tests.tasks.test_answering import network, tokenizer
 
 ROWS = torch.randn(30, 8, generator=torch.Generator().manual_seed(0))
 WEIGHTS = torch.linspace(-2.0, 3.0, 8)
@@ -75,3 +76,12 @@ def test_an_output_that_is_not_finite_hides_no_change_in_the_others(odd):
     passes = iter(torch.tensor([[odd, 1.0], [odd, 2.0]]))
     with pytest.raises(BadInput, match="other outputs each time"):
         require_repeatable(lambda: next(passes))
+
+
+def test_measuring_fewer_samples_is_not_taken_for_another_model(tmp_path, capfd):
+    rows = [{"context": f"It is {n}. So.", "question": "What?", "response": str(n)} for n in range(8)]
+    variant = Variant("lm", network("llama"), explainers=["occlusion"], pretrained=True)
+    for samples in (8, 3):
+        study = Study(task=QuestionAnswering(tokenizer()), data=rows, variants=[variant], samples=samples)
+        run(study, store=tmp_path / "store", report=tmp_path / "report", criterion="deletion", no_page=True)
+    assert "changed since the last run" not in "".join(capfd.readouterr())

@@ -63,6 +63,7 @@ class FromTable(Measurement):
         keyed: dict[str, Any] = {
             "errors": trial.job(errors),
             "identity": trial.split.identity(),
+            "drawn": trial.split.drawn,
             "alpha": study.alpha,
             "margin": repr(study.deletion_margin),
             "margin is set": study.is_set("deletion_margin"),

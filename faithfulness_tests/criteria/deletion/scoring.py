@@ -60,8 +60,7 @@ def deletion_scores(
     scores = np.full((len(scored), len(measured), len(READINGS)), np.nan)
     position = {index: place for place, index in enumerate(measured.tolist())}
     maps = [Maps(arrays) for arrays in stored]
-    # Drawn samples lie group by group, so those half a piece apart belong to different groups.
-    another = dict(zip(measured.tolist(), np.roll(measured, len(measured) // 2).tolist(), strict=True))
+    another = partners_in(measured, model.split.samples.groups[measured])
 
     for axis in dict.fromkeys(entry.axis for entry in scored):
         along_axis = {number: entry for number, entry in enumerate(scored) if entry.axis == axis}
@@ -89,6 +88,13 @@ def deletion_scores(
             for (number, row), effects in zip(asked, all_effects, strict=True):
                 scores[number, position[cuts[row].index]] = asked[number, row].score(effects)
     return {"scores": scores}
+
+
+def partners_in(measured: np.ndarray, groups: np.ndarray) -> dict[int, int]:
+    """Give each sample another. Laid out group by group, those half a piece apart belong to different groups."""
+    _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
+    piece = measured[np.argsort(firsts[members], kind="stable")]
+    return dict(zip(piece.tolist(), np.roll(piece, len(piece) // 2).tolist(), strict=True))
 
 
 def _several_at_once(model: TrainedModel, measured: np.ndarray, intact: Arrays, axis: int) -> Iterator[list[Cut]]:

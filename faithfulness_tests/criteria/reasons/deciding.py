@@ -38,9 +38,9 @@ Carried = tuple[list[int], float, float]  # a pair's samples, what changes sides
 
 @measurement("deciding places", 1, of_model=True, given=lambda trial: trial.removing)
 def deciding_places(model: TrainedModel, maps: Sequence[Arrays], owners: Sequence[str], alpha: float) -> dict[str, Any]:
-    """`owners` names the explainer of each of the `maps`. The samples that choose the candidates don't test them."""
+    """`owners` names the explainer of each of the `maps`. The groups that choose the candidates don't test them."""
     split = model.split
-    choosing = split.drawn[: len(split.drawn) // 2].tolist()
+    choosing = split.group_by_group[: len(split.test) // 2].tolist()
     by_explainer = []
     for owner in dict.fromkeys(owners):
         sizes = Maps(*(piece for piece, name in zip(maps, owners, strict=True) if name == owner)).values[SIZE]
@@ -51,7 +51,8 @@ def deciding_places(model: TrainedModel, maps: Sequence[Arrays], owners: Sequenc
 
     example = Counter(cut.count for cut in cuts.values()).most_common(1)[0][0]
     typical = next(cut for cut in cuts.values() if cut.count == example)
-    rest = np.array([index for index in split.drawn.tolist() if index not in cuts])
+    groups = split.samples.groups
+    rest = split.drawn[~np.isin(groups[split.drawn], groups[list(cuts)])]
     if typical.features.are_alike:  # a place is the same only in samples of one size
         rest = rest[split.samples.sizes[rest] == split.samples.sizes[typical.index]]
     candidates = _most_salient(by_explainer, cuts, typical)

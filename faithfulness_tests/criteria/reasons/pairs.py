@@ -60,10 +60,10 @@ class Pair(NamedTuple):
         return first - second
 
 
-def blocks_of(drawn: np.ndarray) -> list[np.ndarray]:
-    """Samples are drawn group by group, so every n-th is taken, and each block has many groups."""
-    count = -(-len(drawn) // AT_ONCE)
-    return [drawn[start::count] for start in range(count)]
+def blocks_of(group_by_group: np.ndarray) -> list[np.ndarray]:
+    """Every n-th sample is taken, so that each block has many groups."""
+    count = -(-len(group_by_group) // AT_ONCE)
+    return [group_by_group[start::count] for start in range(count)]
 
 
 def with_outputs(engine: Engine, samples: Sequence[Marked]) -> list[Marked]:

@@ -47,7 +47,7 @@ def reliance(
             continue
         rng = np.random.default_rng([split.draw_seed, 4])
         columns: dict[str, list[Any]] = defaultdict(list)
-        for block in blocks_of(split.drawn):
+        for block in blocks_of(split.group_by_group):
             samples = with_outputs(engine, [annotation.marked(split, index) for index in block.tolist()])
             for row in measure(engine, samples, rng):
                 for name, value in row.items():
