@@ -29,12 +29,12 @@ class Run(NamedTuple):
     verdicts: dict[tuple[str, str], str]  # by explanation and criterion
 
 
-def timed(name: str, data: Path, folder: Path, checkout: Path | None) -> Run:
+def timed(name: str, data: Path, folder: Path, checkout: Path | None, *plugins: str) -> Run:
     """`python -m pytest` takes the suite from its working folder."""
     hub_name, file = COMMANDS[name]
     model = model_folder(hub_name)
     options = f"--faithfulness-model={model}", f"--faithfulness-data={data / file}", f"--faithfulness-samples={SAMPLES}"
-    seconds = cpu_seconds(folder / "store", folder / "report", "faithfulness_tests", *options, cwd=checkout)
+    seconds = cpu_seconds(folder / "store", folder / "report", "faithfulness_tests", *options, *plugins, cwd=checkout)
     document: dict[str, Any] = json.loads((folder / "report/findings.json").read_bytes())
     return Run(seconds, {(row["variant"], row["criterion"]): row["verdict"] for row in document["findings"]})
 
@@ -44,14 +44,16 @@ def compared(name: str, data: Path, folder: Path, before: Path, release: Path | 
     with ThreadPoolExecutor() as threads:
         running = threads.submit(timed, name, data, folder / name / "before", before)
         releasing = release and threads.submit(timed, name, data, folder / name / "release", release)
+        plainly = threads.submit(timed, name, data, folder / name / "plain", None, "-pbenchmarks.plain_way")
         now = timed(name, data, folder / name / "now", None)
     earlier = running.result()
     print(f"The command on {name} takes {now.seconds:.0f} s, and took {earlier.seconds:.0f} s.", flush=True)
     target = 1 / 3 if has_bfloat16(torch.device("cpu")) else 1 / 2
-    changed = [key for key, verdict in earlier.verdicts.items() if now.verdicts.get(key) != verdict]
+    plain = plainly.result()
+    changed = [key for key, verdict in plain.verdicts.items() if now.verdicts.get(key) != verdict]
     rows = [
         (f"{name}: CPU time / the earlier checkout's", now.seconds / earlier.seconds, target),
-        (f"{name}: verdicts that differ, of {len(earlier.verdicts)}", len(changed), 0),
+        (f"{name}: verdicts that aren't the plain way's, of {len(plain.verdicts)}", len(changed), 0),
     ]
     if releasing:
         rows.append(

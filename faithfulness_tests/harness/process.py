@@ -12,14 +12,21 @@ M_TRIM_THRESHOLD = -1
 M_MMAP_THRESHOLD = -3
 LARGEST_REUSED = 2**25  # bytes in one block, which is the most that glibc allows
 MOST_KEPT = 2**29  # bytes that are free
-KERNELS = 256  # of oneDNN, which would keep 1,024. Each length of text has its own, of about 1 MB each
+FEW_KERNELS = 32  # are enough for a transformer's passes at one length, as its layers are alike
 
 
 def set_up(threads: int) -> None:
     _limit_threads(threads)
     _reuse_freed_memory()
+
+
+def keep_few_kernels() -> None:
+    """oneDNN compiles kernels for each length of text, and would keep over 1 GB of them. Call it before any pass.
+
+    A small network would lose much of its speed, since it needs more kernels for less work.
+    """
     for cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):  # torch's, and the library's own
-        os.environ.setdefault(cache, str(KERNELS))
+        os.environ.setdefault(cache, str(FEW_KERNELS))
 
 
 def _limit_threads(threads: int) -> None:

@@ -14,6 +14,7 @@ from faithfulness_tests.engine.endpoint import Endpoint
 from faithfulness_tests.engine.last_attention import last_attention
 from faithfulness_tests.explainers.explainer import Explainer, built_in
 from faithfulness_tests.explainers.methods.integration import integrated_gradients
+from faithfulness_tests.harness.process import keep_few_kernels
 from faithfulness_tests.models.hub import model_folder
 from faithfulness_tests.models.loaders import MakeTask, from_timm, from_transformers, tokenizer_of
 from faithfulness_tests.models.pretrained import weights_digest
@@ -83,12 +84,13 @@ def published_study(
     build = Published(model.eval(), recipe, revision)
     if classes is None and label is not None:
         raise BadInput(f"The model {name} answers questions, so it has no labels. Leave out --faithfulness-label.")
+    task = make_task() if classes is None else _aimed(name, make_task, classes, config.get("problem_type"), label, data)
+    if not isinstance(task, ImageClassification):
+        keep_few_kernels()
     if classes is None:
-        task = make_task()
         site = None
         defaults = FOR_ANSWERS
     else:
-        task = _aimed(name, make_task, classes, config.get("problem_type"), label, data)
         site = _last_attention(model, task, forward or call)
         defaults = ("attention", "integrated-gradients") if site else ("grad-cam", "gradients")
     chosen = named or (() if task.cites(data) else defaults)
