@@ -40,12 +40,13 @@ def timed(name: str, data: Path, folder: Path, checkout: Path | None, *plugins: 
 
 
 def compared(name: str, data: Path, folder: Path, before: Path, release: Path | None) -> list[tuple[str, float, float]]:
-    """All run at once, so that a busy moment slows them alike."""
-    with ThreadPoolExecutor() as threads:
+    """Two run at once, so that a busy moment slows them alike. More would slow the shortest most, by sharing cores."""
+    with ThreadPoolExecutor(2) as threads:
+        current = threads.submit(timed, name, data, folder / name / "now", None)
         running = threads.submit(timed, name, data, folder / name / "before", before)
         releasing = release and threads.submit(timed, name, data, folder / name / "release", release)
         plainly = threads.submit(timed, name, data, folder / name / "plain", None, "-pbenchmarks.plain_way")
-        now = timed(name, data, folder / name / "now", None)
+    now = current.result()
     earlier = running.result()
     print(f"The command on {name} takes {now.seconds:.0f} s, and took {earlier.seconds:.0f} s.", flush=True)
     target = 1 / 3 if has_bfloat16(torch.device("cpu")) else 1 / 2
