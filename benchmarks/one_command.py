@@ -40,7 +40,7 @@ def timed(name: str, data: Path, folder: Path, checkout: Path | None, *plugins: 
 
 
 def compared(name: str, data: Path, folder: Path, before: Path, release: Path | None) -> list[tuple[str, float, float]]:
-    """Two run at once, so that a busy moment slows them alike. More would slow the shortest most, by sharing cores."""
+    """Two run at once, each with a core to itself, so that a busy moment slows them alike."""
     with ThreadPoolExecutor(2) as threads:
         current = threads.submit(timed, name, data, folder / name / "now", None)
         running = threads.submit(timed, name, data, folder / name / "before", before)
