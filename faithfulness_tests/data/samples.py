@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -135,7 +136,7 @@ class Fold:
     repeat: int = field(default=0, kw_only=True)
     held_out: np.ndarray | None = field(default=None, kw_only=True)  # if `test` is only a part of those
 
-    @property
+    @cached_property
     def drawn(self) -> np.ndarray:
         """These are the samples of `test` in the seed's order. Those of one row share passes, and stay together."""
         rows = [self.samples.row_of(index) for index in self.test.tolist()]
