@@ -14,7 +14,7 @@ from torch import Tensor
 from faithfulness_tests.criteria.needs import Need
 from faithfulness_tests.data.inputs import as_array, describe
 from faithfulness_tests.engine.cache import REVISION, Cache, stored_cache
-from faithfulness_tests.engine.products import fast_products
+from faithfulness_tests.engine.kernels import fast_kernels
 from faithfulness_tests.experiments.networks import Network
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import Plan, Trial, jobs_among, resolved
@@ -118,7 +118,7 @@ class Measurement:
         function = partial(self.function, **arguments)
         model: Any = given.get("model")
         try:
-            with fast_products(model.model) if model else nullcontext():
+            with fast_kernels(model.model) if model else nullcontext():
                 if not self.takes("batch"):
                     return function()
                 return joined(function(batch=batch) for batch in model.batches()) | model.layer_read()

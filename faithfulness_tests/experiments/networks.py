@@ -19,7 +19,7 @@ from faithfulness_tests.engine.answered import answered_by
 from faithfulness_tests.engine.answerers import Answerer, answerer_for
 from faithfulness_tests.engine.endpoint import Endpoint
 from faithfulness_tests.engine.engine import Engine, Memory
-from faithfulness_tests.engine.products import fast_products
+from faithfulness_tests.engine.kernels import fast_kernels
 from faithfulness_tests.engine.served import SAME_MODEL, Served, probed
 from faithfulness_tests.experiments.checkpoints import checkpoint_path, require_same_folds
 from faithfulness_tests.experiments.spot_checks import some_maps, some_outputs, spot_check
@@ -183,7 +183,7 @@ class Network:
 
             def compute(_: object) -> Any:
                 network = self.untrained()
-                with fast_products(network):
+                with fast_kernels(network):
                     return self.view(network, self.split).split.samples.completed(indices)
 
             cost = len(indices) / len(drawn)

@@ -1,13 +1,12 @@
 """Tokens have no gradient, so their saliency is taken at their embeddings."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from faithfulness_tests.explainers.classifiers import remembered
@@ -15,7 +14,6 @@ from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.sites.lending import why_hidden
 from faithfulness_tests.sites.tracing.trace import Trace
 
-SHORT = 64  # tokens, up to which a CPU's fused attention costs more to set up than it saves
 Table = Callable[[Tensor], Tensor]  # from tokens to their embeddings
 Change = Callable[[int, Table], Tensor | None]  # for the first, second, … table: the embeddings [N, L, D] to use
 
@@ -102,9 +100,7 @@ class OverEmbeddings(nn.Module):
     def forward(self, offsets: Tensor) -> Tensor:
         parts = dict(enumerate((offsets + self.origin).split(self.widths, -1)))
         rows = self.tokens.expand(len(offsets), *self.tokens.shape[1:])
-        is_short = rows.is_cpu and self.tokens.numel() <= SHORT
-        kernels = sdpa_kernel(SDPBackend.MATH) if is_short else nullcontext()
-        with kernels, embeddings_changed(rows, lambda number, _: parts.get(number)) as tokens:
+        with embeddings_changed(rows, lambda number, _: parts.get(number)) as tokens:
             return self.unbound(tokens)
 
     @torch.no_grad()

@@ -18,7 +18,7 @@ _MULTI_HEAD = inspect.signature(F.multi_head_attention_forward)
 
 
 def scaled_dot_product(
-    visit: Visit,
+    visit: Visit | None,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -41,17 +41,16 @@ def scaled_dot_product(
     if scale is None:
         scale = query.shape[-1] ** -0.5
     with torch.autocast(query.device.type, enabled=False):
-        scores = (query.to(exact) * scale) @ key.to(exact).mT
+        scores = (query.to(exact) * scale) @ key.to(exact).contiguous().mT
         if attn_mask is None:
             weights = scores.softmax(-1)
-            allowed = torch.ones((), dtype=torch.bool, device=scores.device)
         elif attn_mask.dtype == torch.bool:
-            weights = _softmax(scores.masked_fill(~attn_mask, -torch.inf))
-            allowed = attn_mask
+            weights = _softmax(scores.masked_fill_(~attn_mask, -torch.inf))
         else:
-            weights = _softmax(scores + attn_mask.to(exact))
-            allowed = (attn_mask > BLOCKING) | (weights > NO_WEIGHT)
-        output = F.dropout(visit(weights, allowed.expand_as(weights)), dropout_p) @ value.to(exact)
+            weights = _softmax(scores.add_(attn_mask))
+        if visit:
+            weights = visit(weights, _allowed(attn_mask, weights).expand_as(weights))
+        output = F.dropout(weights, dropout_p) @ value.to(exact)
         return output.to(value.dtype)
 
 
@@ -85,12 +84,19 @@ FUSED: dict[str, Callable[..., Any]] = {
 }
 
 
+def _allowed(mask: Tensor | None, weights: Tensor) -> Tensor:
+    if mask is None:
+        return torch.ones((), dtype=torch.bool, device=weights.device)
+    return mask if mask.dtype == torch.bool else (mask > BLOCKING) | (weights > NO_WEIGHT)
+
+
 def _softmax(scores: Tensor) -> Tensor:
     """A row that may see nothing has no weight, as in torch's own kernel."""
+    weights = scores.softmax(-1)
+    if not weights[..., 0].isnan().any():  # such a row would be NaN throughout
+        return weights
     blind = scores.amax(-1, keepdim=True) == -torch.inf
-    if blind.any():
-        return scores.masked_fill(blind, 0).softmax(-1) * ~blind
-    return scores.softmax(-1)
+    return scores.masked_fill(blind, 0).softmax(-1) * ~blind
 
 
 def _triangle(bias: Any, queries: int, keys: int) -> Tensor:
