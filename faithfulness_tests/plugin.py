@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Generator
 from contextlib import suppress
 from functools import partial
@@ -13,6 +12,7 @@ import pytest
 
 from faithfulness_tests.fixtures import WORKER, faithfulness_case, trained_model, trained_models, verdict
 from faithfulness_tests.harness import intent, options
+from faithfulness_tests.harness.garbage import lasting
 from faithfulness_tests.harness.run_state import RUN_STATE, RunState
 from faithfulness_tests.problems import BadInput
 
@@ -90,7 +90,8 @@ def pytest_collection(session: pytest.Session) -> Generator[None, Any, Any]:
     config = session.config
     collects = not config.pluginmanager.has_plugin("dsession")
     if collects and intent.names_the_suite(config):
-        _load_torch()
+        with lasting():
+            import_module("torch")
     collected = yield
     if collects and not hasattr(config, "workerinput"):
         _start_controller(session)
@@ -128,16 +129,6 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 def pytest_unconfigure(config: pytest.Config) -> None:
     if RUN_STATE in config.stash and not hasattr(config, "workerinput"):
         config.stash[RUN_STATE].remove()
-
-
-def _load_torch() -> None:
-    """Torch's objects live to the end. Collecting garbage among them, now and at exit, is a sixth of a warm run."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    import_module("torch")
-    gc.freeze()
-    if was_enabled:
-        gc.enable()
 
 
 def _worker(config: pytest.Config) -> Worker:

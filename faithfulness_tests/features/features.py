@@ -259,8 +259,9 @@ class Cut:
 
     def places(self, chosen: np.ndarray) -> Tensor:
         """Turns bool [rows, features] into bool [rows, *ids], on the device of the values."""
-        marks = torch.from_numpy(np.pad(chosen, ((0, 0), (0, 1))))  # KEPT reads the last
-        return marks.to(self.values.device)[:, self._ids_on_device]
+        marks = torch.from_numpy(np.pad(chosen, ((0, 0), (1, 0))))  # KEPT reads the first
+        ids = (self._ids_on_device.flatten() - KEPT).expand(len(marks), -1)
+        return marks.to(ids.device).gather(1, ids).view(len(marks), *self.ids.shape)  # far faster than indexing
 
     def all_places(self) -> Tensor:
         """Marks the places that are in any feature. The result is bool, and shaped like `ids` as a batch."""

@@ -13,6 +13,7 @@ import torch
 
 from faithfulness_tests.experiments.experiment import Experiment, Experiments
 from faithfulness_tests.harness import process
+from faithfulness_tests.harness.garbage import lasting
 from faithfulness_tests.harness.options import PACKAGE, Options
 from faithfulness_tests.papers.digits.settings import Digits
 from faithfulness_tests.problems import BadInput, require_known
@@ -41,7 +42,8 @@ def open_experiments(
         if options.study != Options.study:
             raise BadInput(f"Both a model and the study {options.study} are named. Leave one out.")
         process.set_up(Study.threads)
-        study = published_study(options.model, options.explainer, options.data, options.label, options.endpoint)
+        with lasting():
+            study = published_study(options.model, options.explainer, options.data, options.label, options.endpoint)
         files = []
     elif options.study == "text":
         from faithfulness_tests.papers.text import text_study

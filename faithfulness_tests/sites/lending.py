@@ -102,9 +102,10 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
 
     Many models can't be deep-copied. The suite's own code never writes to the weights, so it needs no copy of them.
     """
-    classes = [(module, type(module)) for module in model.modules()]
+    modules = list(model.modules())  # walking a large model takes as long as one of its layers
+    classes = [(module, type(module)) for module in modules]
     # A module keeps its attributes, hooks and children in dictionaries, and torch its global hooks.
-    holders = [vars(module) for module in model.modules()]
+    holders = [vars(module) for module in modules]
     for attributes in list(holders):
         holders += [value for value in attributes.values() if type(value) in (dict, OrderedDict)]
     for name, value in vars(nn.modules.module).items():
@@ -113,7 +114,7 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
     # Most are empty, and copies of those would only keep the garbage collector busy.
     contents = [(holder, dict(holder)) for holder in holders if holder]
     tensors = []
-    for tensor in (*model.parameters(), *model.buffers()):
+    for tensor in _tensors_of(modules):
         if tensor.is_leaf:
             needs_a_copy = with_weights or not isinstance(tensor, nn.Parameter)
             values = tensor.detach().clone() if needs_a_copy else tensor.data
@@ -132,6 +133,12 @@ def borrowed(model: nn.Module, with_weights: bool = True) -> Iterator[None]:
             tensor.data = values
             tensor.requires_grad = requires_grad
             tensor.grad = gradient
+
+
+def _tensors_of(modules: list[nn.Module]) -> list[Tensor]:
+    """List their parameters and buffers, each once."""
+    tensors = [tensor for module in modules for tensor in (*module._parameters.values(), *module._buffers.values())]
+    return [tensor for tensor in dict.fromkeys(tensors) if tensor is not None]
 
 
 @contextmanager

@@ -63,6 +63,8 @@ class Trace(TorchDispatchMode):
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
+        if self.tokens_only and type(result) is Tensor and result.is_floating_point():  # nearly every operation
+            return result
         results = [tensor for tensor in tensors_in(result) if _has_memory(tensor)]
         if not results or (self.tokens_only and results[0].is_floating_point()) or not hasattr(function, "_schema"):
             return result
