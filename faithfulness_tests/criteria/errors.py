@@ -54,7 +54,8 @@ def errors(model: TrainedModel, generator: torch.Generator, identity: dict[str, 
 
     def measure(batch: Batch) -> dict[str, Any]:
         if not model.sites and batch.outputs[0].numel() * len(split.test) <= KEPT_OUTPUTS:  # hooks round differently
-            kept.update(zip(batch.indices.tolist(), batch.outputs.float().cpu().numpy(), strict=True))
+            outputs = batch.outputs.to("cpu", torch.promote_types(batch.outputs.dtype, torch.float32))
+            kept.update(zip(batch.indices.tolist(), outputs.numpy(), strict=True))
         result = Outcome.stored("learned", error=batch.error(batch.outputs))
         if not model.task.is_unlabelled(batch.targets):
             result |= scorer.observations(split, batch.indices, batch.inputs, batch.targets, batch.outputs)

@@ -27,7 +27,7 @@ def unlearned(
     """Yield the `other` engine, or else one with scrambled weights, and whether it gives the true model's answer."""
     answer = None if explainer.built_in else Answer(engine, inputs)  # no built-in method reads how sure a model is
     with ExitStack() as changes:
-        stand_in = other or changes.enter_context(engine.scrambled(seed))
+        stand_in = other or changes.enter_context(engine.scrambled(seed, is_read_only=not explainer.is_users_function))
         agrees = answer is None or changes.enter_context(answer.given_by(stand_in))
         yield stand_in, agrees
 

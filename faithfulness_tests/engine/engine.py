@@ -1,6 +1,7 @@
 """The engine, which runs one model on one device."""
 
 import copy
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -20,10 +21,19 @@ from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, by_shared_prefix, full_batches, padded_batches
 from faithfulness_tests.engine.cache import Cache, readings, removal_ids
 from faithfulness_tests.engine.scrambling import Scrambler
-from faithfulness_tests.engine.shortcuts import BFLOAT16, PADDED, SHARED_PREFIX, keeping_casts, taken
+from faithfulness_tests.engine.shortcuts import (
+    BFLOAT16,
+    FEW_FEATURES,
+    PADDED,
+    SHARED_PREFIX,
+    keeping_casts,
+    laid_out,
+    precision_of,
+    stand_out,
+)
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import ZERO, Cut, inputs_of
-from faithfulness_tests.features.removals import Effects, Removals, without
+from faithfulness_tests.features.removals import Effects, Removals, without, without_each_feature
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.sites import locating, taps
 from faithfulness_tests.sites.candidates import Candidate, candidates
@@ -76,9 +86,10 @@ class Engine:
         self.cache: Cache | None = None  # only for work during which the weights can't change
         self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
         self.shortcuts: frozenset[str] = frozenset()  # that its removals take
+        self.rounding = math.inf  # how far bfloat16 moves the fall in this model's evidence, if that is known
         self.room: Room | None = None  # for a batch of removals, if the device isn't to set it
         self.scored_answers: dict[Any, Tensor] = {}  # by question, the sources that are kept, and the precision
-        self.spare_weights: list[Tensor] = []  # which every scrambling overwrites, since fresh memory is slow
+        self.scaled_noise: dict[int, Tensor] = {}  # as large as the model, so it lasts no longer than this engine
 
     def caching(self, cache: Cache) -> "Engine":
         """Return a copy of this engine that looks its removals up in `cache`, and adds those that it runs."""
@@ -110,6 +121,7 @@ class Engine:
 
     def forward(self, inputs: Any) -> Tensor:
         """Return the outputs alone, with gradients, and with no hook in the model."""
+        inputs = laid_out(self.shortcuts, inputs)
         outputs = [self.task.outputs(self.call(self.model, part), count) for _, part, count in self._calls(inputs)]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
@@ -175,7 +187,7 @@ class Engine:
         for request, chosen, cache in zip(requests, classes, caches, strict=True):
             keep = np.vstack([np.ones((1, request.cut.count), dtype=bool), request.keep])  # the intact input leads
             ids.append(self._ids(request._replace(keep=keep)))
-            self.asked.update(ids[-1])
+            self.asked.update(removal_ids(request.cut, keep, self._way(request)))
             new_rows = []
             for row, removal in enumerate(ids[-1]):
                 if (removal, chosen) not in cache and (id(cache), removal, chosen) not in planned:
@@ -192,6 +204,25 @@ class Engine:
                     ran = request._replace(keep=request.keep[rows])
                     self._keep_readings(caches[number], ran, outputs[places], classes[number])
         return list(map(_looked_up, caches, ids, classes))
+
+    def single_effects(self, cuts: Sequence[Cut], classes: Sequence[int]) -> list[Effects]:
+        """Measure what removing each feature alone does. The effects are exact enough for a map to be made of them.
+
+        Deletion also removes a few features one by one. Its rounded passes serve if rounding hardly shows in them.
+        """
+        requests = list(map(without_each_feature, cuts))
+
+        def run(engine: Engine, rows: list[int]) -> dict[int, Effects]:
+            effects = engine.effects([requests[row] for row in rows], [classes[row] for row in rows])
+            return dict(zip(rows, effects, strict=True))
+
+        kept: dict[int, Effects] = {}
+        if math.isfinite(self.rounding) and self.task.target.is_probability:  # whose maps' signs claim nothing
+            rounded = self.taking(self.shortcuts | {BFLOAT16}, self.room)
+            tried = run(rounded, [row for row, cut in enumerate(cuts) if cut.count <= FEW_FEATURES])
+            kept = {row: effects for row, effects in tried.items() if stand_out(effects, self.rounding)}
+        kept |= run(self.unrounded(), [row for row in range(len(cuts)) if row not in kept])
+        return [kept[row] for row in range(len(cuts))]
 
     def take_as_intact(self, cuts: Sequence[Cut], classes: Sequence[int]) -> None:
         """Say that these samples' `intact` outputs are this model's own, so that they needn't run again."""
@@ -273,8 +304,8 @@ class Engine:
         """One transfer brings a batch's outputs back. A batch that doesn't fit the device is halved."""
         device = self.split.device
         try:
-            with plainly(), same_draws(self.split.draw_seed, device), taken(self.shortcuts, inputs, device) as laid_out:
-                outputs = self.forward(laid_out).float().cpu()
+            with plainly(), same_draws(self.split.draw_seed, device), precision_of(self.shortcuts, device):
+                outputs = self.forward(inputs).float().cpu()
         except torch.OutOfMemoryError:
             largest = min(count_of(inputs), self.max_batch)
             if largest == 1:
@@ -334,7 +365,8 @@ class Engine:
         return explainer.layer_read(self, cut)
 
     def _maps(self, explainer: Explainer, cuts: list[Cut], classes: Tensor, is_control: bool) -> Mask:
-        engine = self.unrounded().caching({} if self.cache is None else self.cache)
+        engine = self.unrounded() if explainer.takes_shortcuts else self.taking([])
+        engine = engine.caching({} if self.cache is None else self.cache)
         own_outputs = None
         if not is_control:
             own_outputs = torch.cat([cut.intact for cut in cuts if cut.intact is not None]).to(self.split.device)
@@ -363,10 +395,11 @@ class Engine:
         return self.memory.scrambler
 
     @contextmanager
-    def scrambled(self, seed: Sequence[int]) -> Iterator["Engine"]:
+    def scrambled(self, seed: Sequence[int], is_read_only: bool = False) -> Iterator["Engine"]:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
-        with self.scrambler.scrambled(seed, self.spare_weights):
+        with self.scrambler.scrambled(seed, self.scaled_noise if is_read_only else None):
             engine = self.unrounded().caching({})  # rounding was checked on other weights
+            engine.rounding = math.inf
             engine.scored_answers = {}
             yield engine
 

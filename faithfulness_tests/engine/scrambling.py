@@ -58,16 +58,26 @@ class Scrambler:
             self.noise = self.noise.to(self.parameters[0].device)
 
     @contextmanager
-    def scrambled(self, seed: Sequence[int], spare: list[Tensor]) -> Iterator[None]:
-        """The new weights are written into `spare`, which is filled first if it is empty."""
-        if not spare:
-            spare += [parameter.new_empty(parameter.shape) for parameter in self.parameters]
+    def scrambled(self, seed: Sequence[int], scaled: dict[int, Tensor] | None = None) -> Iterator[None]:
+        """`scaled` keeps each large parameter's noise at its scale. Its new weights are then only a view of that."""
         offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(self.parameters))
         with borrowed(self.model, with_weights=False):
-            for parameter, weights, scale, offset in zip(self.parameters, spare, self.scales, offsets, strict=True):
-                noise = self.noise[offset : offset + parameter.numel()].view(parameter.shape)
-                parameter.data = torch.mul(noise.to(parameter.device), scale, out=weights)
+            for number, (parameter, offset) in enumerate(zip(self.parameters, offsets, strict=True)):
+                size = parameter.numel()
+                stretch = slice(offset, offset + size)
+                if scaled is not None and size > 2 * OFFSETS and parameter.is_cpu:  # a GPU wants aligned weights
+                    if number not in scaled:
+                        scaled[number] = self._at_scale(number, slice(size + OFFSETS))
+                    weights = scaled[number][stretch]
+                else:
+                    weights = self._at_scale(number, stretch)
+                parameter.data = weights.view(parameter.shape)
             yield
+
+    def _at_scale(self, number: int, stretch: slice) -> Tensor:
+        parameter = self.parameters[number]
+        weights = self.noise[stretch].to(parameter.device) * self.scales[number]
+        return weights.to(parameter.dtype)
 
 
 def _learned(module: nn.Module) -> list[nn.Parameter]:

@@ -1,7 +1,7 @@
 """Shortcuts are faster ways to run removals. Each is taken only once it has given the plain way's effects."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ FEWEST_PARAMETERS = 5_000_000  # a smaller model's passes are too cheap to gain 
 # Both are shares of the removals' mean effect, by which a shortcut's effects may differ from the plain ones.
 EXACT = 0.001
 ROUNDED = 0.05
+FEW_FEATURES = 14  # up to which a tenth of them, the least that deletion removes, is one
+IN_A_MAP = 0.03  # of its standard deviation: noise of that size leaves it "the same" to the randomisation checks
 
 
 def is_large(model: nn.Module) -> bool:
@@ -54,14 +56,24 @@ def agree(fast: Sequence[Effects], plain: Sequence[Effects], shortcut: str) -> b
     return True
 
 
-@contextmanager
-def taken(shortcuts: Collection[str], inputs: Any, device: torch.device) -> Iterator[Any]:
-    """Yield a batch's inputs as the shortcuts lay them out. A pass within it has their precision."""
-    if CHANNELS_LAST in shortcuts:
-        inputs = each_tensor(_channels_last, inputs)
+def rounding_in(fast: Sequence[Effects], plain: Sequence[Effects]) -> float:
+    """Return the root mean square of the errors in the falls."""
+    errors = np.concatenate([ours.fall - theirs.fall for ours, theirs in zip(fast, plain, strict=True)])
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def stand_out(effects: Effects, rounding: float) -> bool:
+    """Tell whether one sample's effects differ from each other by far more than rounding moves them."""
+    return bool(rounding < IN_A_MAP * effects.fall.std())
+
+
+def laid_out(shortcuts: Collection[str], inputs: Any) -> Any:
+    return each_tensor(_channels_last, inputs) if CHANNELS_LAST in shortcuts else inputs
+
+
+def precision_of(shortcuts: Collection[str], device: torch.device) -> AbstractContextManager[Any]:
     is_rounded = BFLOAT16 in shortcuts and has_bfloat16(device)  # the check may have run on another machine
-    with torch.autocast(device.type, torch.bfloat16) if is_rounded else nullcontext():
-        yield inputs
+    return torch.autocast(device.type, torch.bfloat16) if is_rounded else nullcontext()
 
 
 def keeping_casts(device: torch.device) -> torch.autocast:

@@ -79,6 +79,11 @@ class Explainer:
         return self.built_in and self.name == "occlusion"
 
     @property
+    def takes_shortcuts(self) -> bool:
+        """A method that may read the model's layers must find them laid out as the model has them."""
+        return self.traits.reads == "inputs" or (self.built_in and self.traits.reads == "embeddings")
+
+    @property
     def traits(self) -> Traits:
         return Traits() if self.is_users_function else self.function.traits
 

@@ -11,9 +11,12 @@ from faithfulness_tests import ImageClassification, Task, TextClassification, Va
 from faithfulness_tests.criteria.deletion.controls import other_classes
 from faithfulness_tests.criteria.deletion.intact import other_class
 from faithfulness_tests.criteria.randomisation import randomised_layers
+from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.scrambling import Scrambler
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
+from faithfulness_tests.explainers.explainer import Explainer
+from unit_tests.engine.test_removals import opened
 from unit_tests.experiments import DELETION, judged, make_experiment, result
 from unit_tests.tasks import shortcuts
 
@@ -141,13 +144,42 @@ def test_scrambling_draws_anew_at_each_scale_and_leaves_the_model_as_it_was():
     before, drawn = {name: values.clone() for name, values in model.state_dict().items()}, []
     scrambler = Scrambler(model, torch.Generator().manual_seed(0))
     for seed in ([0], [1], [0]):
-        with scrambler.scrambled(seed, []):
+        with scrambler.scrambled(seed):
             drawn.append(model[0].weight.detach().flatten())
             assert model[1].running_var.eq(1).all()
     correlations = torch.stack([before["0.weight"].flatten(), *drawn]).corrcoef()
     assert (correlations[0, 1].abs() < 0.02, correlations[1, 2].abs() < 0.02, drawn[0].equal(drawn[2])) == (1, 1, True)
     assert drawn[0].std().item() == pytest.approx(before["0.weight"].std().item(), rel=0.02)
     assert all(values.equal(before[name]) for name, values in model.state_dict().items())
+
+
+def test_kept_noise_gives_the_same_scrambled_weights_without_copying_them():
+    model = nn.Linear(400, 400)
+    scrambler = Scrambler(model, torch.Generator().manual_seed(0))
+    scaled = {}
+    for seed in ([0], [1]):
+        with scrambler.scrambled(seed):
+            fresh = [parameter.data for parameter in model.parameters()]
+        with scrambler.scrambled(seed, scaled):
+            torch.testing.assert_close(list(model.parameters()), fresh, rtol=0, atol=0)
+            assert model.weight.untyped_storage().data_ptr() == scaled[0].data_ptr()
+
+
+def test_a_function_that_overwrites_scrambled_weights_spoils_no_later_draw(tmp_path):
+    model = opened(tmp_path, ImageClassification(), [(torch.rand(3, 14, 14), 0)], wide_network())
+    inputs = model.split.load(model.split.test)[0]
+    explainer = Explainer.of(("mine", lambda model, inputs, classes: inputs))
+    drawn = []
+    for _ in range(2):
+        with unlearned(model.engine, explainer, inputs, [0]) as (engine, _):
+            drawn.append(engine.model[1].weight.detach().clone())
+            engine.model[1].weight.data.zero_()
+    assert drawn[0].any()
+    assert drawn[0].equal(drawn[1])
+
+
+def wide_network():
+    return nn.Sequential(nn.Flatten(), nn.Linear(3 * 14 * 14, 300))
 
 
 def test_an_explainer_that_ignores_its_model_is_told_so_even_if_its_map_needs_a_batch(tmp_path):

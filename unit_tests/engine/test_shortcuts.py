@@ -1,5 +1,7 @@
 """A shortcut is taken if it gives the plain way's effects, and only then."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch import nn
 from faithfulness_tests import (
     ImageClassification,
     Patches,
+    PredictedClass,
     QuestionAnswering,
     Score,
     Study,
@@ -16,11 +19,15 @@ from faithfulness_tests import (
     Variant,
     run,
 )
+from faithfulness_tests.criteria.deletion.intact import intact_outputs
+from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps
+from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.data.devices import Room
 from faithfulness_tests.engine import shortcuts
 from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.removals import without_each_feature
+from faithfulness_tests.words import ATTRIBUTION
 from unit_tests.engine.test_removals import opened, requests_for
 from unit_tests.tasks import shortcuts as texts
 from unit_tests.tasks import test_answering
@@ -166,11 +173,12 @@ def test_no_bfloat16_without_the_instructions(tmp_path, any_model_is_large, monk
 
 
 @pytest.mark.parametrize("name", ["occlusion", "shap"])
-def test_a_map_is_never_made_of_rounded_removals(tmp_path, any_model_is_large, name):
+def test_a_map_of_many_features_is_never_made_of_rounded_removals(tmp_path, any_model_is_large, name):
     network = nn.Sequential(nn.Conv2d(3, 2, 2, 2), nn.Flatten(), nn.Linear(98, 3))
     model = opened(tmp_path, ImageClassification(), [(torch.rand(3, 14, 14), 0)], network)
     [(cut, _, _)] = requests_for(model, 1)
     engine = model.engine.taking([BFLOAT16]).caching({})
+    engine.rounding = 0
     [rounded] = engine.effects([without_each_feature(cut)], [0])
     [plain] = model.engine.effects([without_each_feature(cut)], [0])
     assert rounded.fall != pytest.approx(plain.fall, abs=1e-5)
@@ -190,3 +198,107 @@ def test_scrambled_weights_are_never_rounded(tmp_path, any_model_is_large):
         [plain] = scrambled.effects(requests, [0])
     assert np.array_equal(fast.fall, plain.fall)
     assert np.array_equal(engine.effects(requests, [0])[0].fall, before.fall)
+
+
+class Weighing(nn.Module):
+    """Its first logit is 30, and a weighted sum of four patches. At that size bfloat16 moves in steps of an eighth."""
+
+    def __init__(self):
+        super().__init__()
+        self.patches = nn.Conv2d(1, 1, 2, 2)
+        self.head = nn.Linear(4, 2)
+        self.patches.load_state_dict({"weight": torch.full((1, 1, 2, 2), 0.25), "bias": torch.zeros(1)})
+        self.head.load_state_dict({"weight": torch.tensor([[1.0] * 4, [0] * 4]), "bias": torch.tensor([30.0, 0])})
+        self.passes = Counter()
+
+    def forward(self, images):
+        self.passes[BFLOAT16 if torch.is_autocast_enabled("cpu") else "exact"] += len(images)
+        return self.head(self.patches(images).flatten(1))
+
+
+BOLD = [10.01, -7.01, 1.0, -4.0]
+FAINT = [0.03, -0.02, 0.01, -0.02]
+
+
+def weighed(folder, samples, target=None):
+    """Each sample's patches average 0, so removing one takes its very value from the logit."""
+    data = [(torch.tensor(patches).view(1, 2, 2).kron(torch.ones(1, 2, 2)), None) for patches in samples]
+    task = Task(target=target or PredictedClass(probabilities=False), features=Patches(2, 2))
+    model = opened(folder, task, data, Weighing())
+    cuts = [request.cut for request in requests_for(model, len(samples))]
+    engine = model.engine.taking([BFLOAT16]).caching({})
+    engine.rounding = 0.05
+    engine.take_as_intact(cuts, [0] * len(cuts))
+    model.model.passes.clear()
+    return engine, cuts, model.model.passes
+
+
+def test_occlusion_of_few_features_is_rounded_only_where_rounding_hardly_shows(tmp_path, any_model_is_large):
+    engine, cuts, passes = weighed(tmp_path, [BOLD, FAINT])
+    mask = engine.maps(Explainer.of("occlusion"), cuts, torch.tensor([0, 0]))
+    bold, faint = (cut.pooled(weights) for cut, weights in zip(cuts, mask.values, strict=True))
+    assert passes == {BFLOAT16: 8, "exact": 4}
+    assert bold == pytest.approx(BOLD, abs=0.13)
+    assert faint == pytest.approx(FAINT, abs=1e-4)
+    assert mask.accounts.passes == 2 * (1 + 4)
+
+    engine.effects(list(map(without_each_feature, cuts)), [0, 0])
+    assert passes == {BFLOAT16: 8, "exact": 4}, "deletion should have reused them"
+
+
+def test_occlusion_of_a_plain_number_is_never_rounded(tmp_path, any_model_is_large):
+    """Rounding could make a value negative, and such a map is then read by its signs."""
+    engine, cuts, passes = weighed(tmp_path, [BOLD], Score(lambda outputs, _: outputs[:, 0]))
+    engine.single_effects(cuts, [0])
+    assert passes == {"exact": 4}
+
+
+def test_occlusion_under_scrambled_weights_is_never_rounded(tmp_path, any_model_is_large):
+    engine, cuts, passes = weighed(tmp_path, [BOLD])
+    engine.rounding = 0
+    with engine.scrambled([0]) as scrambled:
+        scrambled.single_effects(cuts, [0])
+    assert passes == {"exact": 1 + 4}
+
+
+def test_the_check_tells_how_far_rounding_errs(tmp_path, any_model_is_large):
+    """Rounding to an eighth errs by 0.036 on average. A fall is the difference of two such outputs."""
+    rng = np.random.default_rng(0)
+    data = [(torch.tensor(rng.normal(0, 9, (1, 4, 4)), dtype=torch.float32), None) for _ in range(12)]
+    task = Task(target=PredictedClass(probabilities=False), features=Patches(2, 2))
+    model = opened(tmp_path, task, data, Weighing())
+    model.model.head.bias.data[1] = 30
+    intact = intact_outputs.function(model, model.split.test, {})
+    checked = checked_shortcuts.function(model, model.split.test, intact)
+    assert BFLOAT16 in checked["taken"]
+    assert 0.02 < checked["rounding"] < 0.15
+
+
+def test_texts_of_several_lengths_are_occluded_in_one_batch(tmp_path):
+    model = opened(tmp_path, TextClassification(texts.tokenizer()), of_several_lengths(4), sensitive_bert())
+    model.explainer = Explainer.of("occlusion")
+    samples = model.split.test
+    intact = intact_outputs.function(model, samples, {})
+    plain = Maps(explainer_maps.function(model, samples, intact)).values[ATTRIBUTION]
+    calls = []
+    model.model.register_forward_hook(lambda *_: calls.append(1))
+    model.engine = model.engine.taking([PADDED]).caching({})
+    together = Maps(explainer_maps.function(model, samples, intact)).values[ATTRIBUTION]
+    assert len(calls) == 1
+    torch.testing.assert_close(together, plain, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_channels_last"), [("gradients", True), ("integrated-gradients", True), ("grad-cam", False)]
+)
+def test_a_method_that_reads_no_layer_gets_the_faster_layout(tmp_path, name, is_channels_last):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 2, 2, 2), nn.ReLU(), nn.Flatten(), nn.Linear(98, 3))
+    model = opened(tmp_path, ImageClassification(), [(torch.rand(3, 14, 14), 0)], network)
+    [(cut, _, _)] = requests_for(model, 1)
+    plain = model.engine.maps(Explainer.of(name), [cut], torch.tensor([0]))
+    layouts = set()
+    model.model.register_forward_pre_hook(lambda _, given: layouts.add(given[0].stride(1) == 1))
+    fast = model.engine.taking([CHANNELS_LAST, BFLOAT16]).maps(Explainer.of(name), [cut], torch.tensor([0]))
+    assert layouts == {is_channels_last}
+    torch.testing.assert_close(fast.values, plain.values, rtol=1e-4, atol=1e-7)

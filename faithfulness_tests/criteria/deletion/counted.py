@@ -3,15 +3,13 @@
 import numpy as np
 
 from faithfulness_tests.criteria.deletion.intact import count_of_scores, outputs_in
-from faithfulness_tests.criteria.deletion.scoring import ALONE, FIRST_SHARE, STAKE
+from faithfulness_tests.criteria.deletion.scoring import ALONE, ENOUGH, FIRST_SHARE, OF_THE_LARGEST, STAKE
 from faithfulness_tests.criteria.deletion.table import Cell, Column, Table
 from faithfulness_tests.settings import ROUNDING_SHARE
 from faithfulness_tests.statistics.records import Counted
 from faithfulness_tests.store.jobs import Job
 from faithfulness_tests.targets.logits import OfOneClass
 
-ENOUGH = 1.0  # log-odds: a sample with this stake counts
-OF_THE_LARGEST = 0.1  # a sample with this share of the largest stake counts too, as in a timid model
 MARGINS_IN_A_SPREAD = 20  # a target without log-odds has the outputs' spread in their place
 MOST_CLASSES = 10  # that are judged apart
 

@@ -1,6 +1,6 @@
 """The outputs for the intact inputs, from which a sample's class is chosen, and its other class."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +20,19 @@ from faithfulness_tests.tasks.splits import Split
 @measurement("outputs", 2, cost=0.2, of_model=True)
 def intact_outputs(model: TrainedModel, measured: np.ndarray, known: Arrays) -> dict[str, Any]:
     """Store each sample's outputs under its index. Those that are `known` from measuring the errors don't run again."""
-    known_outputs = dict(zip(known.get("outputs_of", ()), known.get("outputs", ()), strict=True))
-    if all(index in known_outputs for index in measured):
-        return {str(index): known_outputs[index] for index in measured}
+    by_sample = known_outputs(known)
+    if all(index in by_sample for index in measured):
+        return {str(index): by_sample[index].astype(np.float32) for index in measured}
     arrays: dict[str, Any] = {}
     for indices in model.engine.batches(measured):
         outputs = model.engine.intact_outputs(model.split.load(indices)[0])
         arrays |= {str(index): output.numpy() for index, output in zip(indices, outputs, strict=True)}
     return arrays
+
+
+def known_outputs(errors: Mapping[str, Any]) -> dict[int, np.ndarray]:
+    """Return the outputs that were kept when the errors were measured, by sample."""
+    return dict(zip(errors.get("outputs_of", ()), errors.get("outputs", ()), strict=True))
 
 
 @measurement("samples in words", 1, cost=0.1, of_model=True, given=lambda trial: {"classes": class_names_of(trial)})

@@ -1,7 +1,9 @@
 """The maps that deletion scores, with a number per feature: a site's, an explainer's, and that explainer's controls."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.criteria.reliance import rows_read
 from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.engine import Engine
+from faithfulness_tests.engine.shortcuts import PADDED
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import OVER_A_GRID, Cut, inputs_of
 from faithfulness_tests.models.trained import Batch, TrainedModel
@@ -98,10 +101,15 @@ def explainer_maps(
     sums: list[list[float]] = []
     passes = 0.0
     remarks: set[str] = set()
-    for indices in model.engine.batches(measured):
-        cuts = cuts_of(model.split, indices, intact)
-        if first_intact:
-            cuts = with_other_classes(model.split, cuts, first_intact)
+
+    def batches() -> Iterator[list[Cut]]:
+        for indices in model.engine.batches(measured):
+            cuts = cuts_of(model.split, indices, intact)
+            yield with_other_classes(model.split, cuts, first_intact) if first_intact else cuts
+
+    if explainer.is_occlusion and PADDED in model.engine.shortcuts:
+        _occlude_together(model.engine, list(chain.from_iterable(batches())))
+    for cuts in batches():
         classes = torch.tensor(classes_of(model.task.target, cuts), device=model.split.device)
         mask = model.engine.maps(explainer, cuts, classes)
         assert mask.accounts
@@ -118,6 +126,14 @@ def explainer_maps(
     if sums:
         accounts["sums"] = sums
     return maps.stored() | accounts | model.layer_read()
+
+
+def _occlude_together(engine: Engine, cuts: list[Cut]) -> None:
+    """Texts are explained one length at a time, which fills no batch. So their passes go into the cache beforehand."""
+    classes = classes_of(engine.task.target, cuts)
+    engine.take_as_intact(cuts, classes)
+    with suppress(Exception):  # explaining them meets the same fault, and names its sample
+        engine.single_effects(cuts, classes)
 
 
 @of_an_explainer

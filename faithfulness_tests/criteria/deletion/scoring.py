@@ -11,7 +11,7 @@ from faithfulness_tests.criteria.deletion.intact import classes_of, cuts_of, wit
 from faithfulness_tests.criteria.deletion.maps import Maps
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.features.features import Cut
-from faithfulness_tests.features.removals import Effects, Removals, without_each_feature
+from faithfulness_tests.features.removals import Effects, Removals
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.store.store import Arrays
 
@@ -22,7 +22,8 @@ READINGS = ("change", "signed", "size")
 SIGNED = READINGS.index("signed")
 OCCLUSION = {f"occlusion, by its {reading} effects": reading for reading in READINGS}  # the maps of the reference
 STAKE = "the stake"  # in place of a map's name: the most that removal can find in a sample
-PLAINLY_COUNTS = 10.0  # log-odds: no larger stake changes which samples count
+ENOUGH = 1.0  # log-odds: a sample with this stake counts
+OF_THE_LARGEST = 0.1  # a sample with this share of the largest stake counts too, as in a timid model
 BRIGHT = 0.5  # of the way from a map's median to its highest value
 BRIGHTEST = 0.9
 ALONE = "brightest alone"  # a tier, beside "bright" and "brightest"
@@ -47,7 +48,7 @@ class Asked(NamedTuple):
     score: Callable[[Effects], np.ndarray]
 
 
-@measurement("deletion scores", 6, cost=2, of_model=True, given=lambda trial: trial.removing)
+@measurement("deletion scores", 7, cost=2, of_model=True, given=lambda trial: trial.removing)
 def deletion_scores(
     model: TrainedModel,
     measured: np.ndarray,
@@ -123,7 +124,7 @@ def by_salience(values: np.ndarray, seed: int, index: int) -> np.ndarray:
 def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int]) -> list[np.ndarray]:
     """Make occlusion's maps, or those that need no pass."""
     if name in OCCLUSION:
-        singles = model.engine.unrounded().effects([without_each_feature(cut) for cut in cuts], classes)
+        singles = model.engine.single_effects(cuts, classes)
         column = READINGS.index(OCCLUSION[name])
         return [_read(effects)[:, column] for effects in singles]
     features = cuts[0].features
@@ -181,15 +182,17 @@ def _for_stakes(model: TrainedModel, cuts: list[Cut], classes: list[int], how: s
         emptied = [Removals(cut, np.zeros((1, cut.count), dtype=bool), how) for cut in cuts]
         with suppress(Exception):  # a model need not take an empty input, and the halves still tell
             stakes = np.array([_read(effects)[0] for effects in model.engine.effects(emptied, classes)])
+    stakes[[cut.count < 2 for cut in cuts]] = 0  # no map of one feature could be right or wrong
 
+    # Beside so large a stake, any that is ENOUGH counts, and its size changes nothing.
+    is_bar_known = model.task.target.is_probability and OF_THE_LARGEST * stakes[:, SIGNED].max() >= ENOUGH
     asked = []
     for cut, stake in zip(cuts, stakes, strict=True):
-        has_choice = cut.count > 1  # or no map could be right or wrong
-        is_settled = model.task.target.is_probability and stake[SIGNED] >= PLAINLY_COUNTS
+        is_settled = is_bar_known and stake[SIGNED] >= ENOUGH
         in_first = np.random.default_rng([model.split.draw_seed, cut.index, 2]).permutation(cut.count) < cut.count // 2
         halves = np.stack([in_first, ~in_first])
-        keep = halves if has_choice and not is_settled else halves[:0]
-        asked.append(Asked(Removals(cut, keep, how), partial(_largest, stake * has_choice)))
+        keep = halves if cut.count > 1 and not is_settled else halves[:0]
+        asked.append(Asked(Removals(cut, keep, how), partial(_largest, stake)))
     return asked
 
 

@@ -1,5 +1,6 @@
 """Choosing a trained model's shortcuts, by running a few removals both with them and plainly."""
 
+import math
 import sys
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,15 @@ from faithfulness_tests.criteria.deletion.scoring import counts_removed
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.data.devices import Room
 from faithfulness_tests.data.folds import spread_over
-from faithfulness_tests.engine.shortcuts import PADDED, SHARED_PREFIX, agree, is_large, worth_checking
+from faithfulness_tests.engine.shortcuts import (
+    BFLOAT16,
+    PADDED,
+    SHARED_PREFIX,
+    agree,
+    is_large,
+    rounding_in,
+    worth_checking,
+)
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Removals
 from faithfulness_tests.models.trained import TrainedModel
@@ -22,37 +31,45 @@ CHECKED_SAMPLES = 4
 ALL_AT_ONCE = Room(rows=64, tokens=sys.maxsize)  # so that the shortest text is padded to the longest
 
 
-@measurement("shortcuts", 2, cost=0.2, of_model=True, given=lambda trial: trial.removing)
+@measurement("shortcuts", 3, cost=0.2, of_model=True, given=lambda trial: trial.removing)
 def checked_shortcuts(model: TrainedModel, measured: np.ndarray, intact: Arrays) -> dict[str, Any]:
-    """`taken` names the shortcuts that give the plain way's effects, each together with those before it."""
+    """`taken` names the shortcuts that give the plain way's effects, each together with those before it.
+
+    `rounding` is the error that bfloat16 showed, if it is among them.
+    """
     split = model.split
     taken: list[str] = []
+    rounding = math.inf
     if len(split.test) >= FEWEST_SAMPLES and is_large(model.model):
         by_size = measured[np.argsort(split.samples.sizes[measured], kind="stable")]
         checked = spread_over(by_size, CHECKED_SAMPLES)
         with suppress(Exception):  # a fault of the plain way is for the measuring to report
             cuts = [cuts_of(split, index, intact)[0] for index in checked[:, None]]
-            taken = _those_that_agree(model, cuts)
-    return {"taken": np.array(taken, dtype=str)}
+            taken, rounding = _those_that_agree(model, cuts)
+    return {"taken": np.array(taken, dtype=str), "rounding": rounding}
 
 
-def _those_that_agree(model: TrainedModel, cuts: list[Cut]) -> list[str]:
+def _those_that_agree(model: TrainedModel, cuts: list[Cut]) -> tuple[list[str], float]:
     candidates = worth_checking(model.model, cuts, model.split.device)
     if not candidates:
-        return []
+        return [], math.inf
     requests = [_random_removals(cut, model.split.draw_seed) for cut in cuts]
     classes = classes_of(model.task.target, cuts)
     plain = model.engine.effects(requests, classes)
     taken: list[str] = []
+    rounding = math.inf
     for shortcut in candidates:
         if shortcut == PADDED and SHARED_PREFIX in taken:  # whose prompts run one at a time
             continue
         tried = [*taken, shortcut]
         engine = model.engine.taking(tried, ALL_AT_ONCE if PADDED in tried else None)
         with suppress(Exception):  # a model need not take another layout or precision
-            if agree(engine.effects(requests, classes), plain, shortcut):
+            fast = engine.effects(requests, classes)
+            if agree(fast, plain, shortcut):
                 taken = tried
-    return taken
+                if shortcut == BFLOAT16:
+                    rounding = rounding_in(fast, plain)
+    return taken, rounding
 
 
 def _random_removals(cut: Cut, seed: int) -> Removals:

@@ -328,7 +328,7 @@ class Table:
         if source.method:
             inputs |= {"method": source.method, "revision of method": explainer.traits.revision} | trial.removing
         asks_the_engine = explainer.traits.by_removal
-        if asks_the_engine:
+        if asks_the_engine or explainer.takes_shortcuts:
             inputs["shortcuts"] = self.shortcuts_job
         if source.control in (SCRAMBLED, SHUFFLED):
             inputs["true_maps"] = self._maps_job(source.learned, piece)
