@@ -99,7 +99,11 @@ def _from_measuring(
 ) -> dict[str, Any]:
     """Name what the pictures needn't compute again. A stored map serves if they show one number per feature."""
     table = table_of(trial)
-    inputs = {"first_intact": table.first_intact_jobs()} if OTHER_CLASS in dear else {}
+    inputs: dict[str, Any] = {"known": trial.job(errors)}
+    if is_stored(table.shortcuts_job):
+        inputs["shortcuts"] = table.shortcuts_job
+    if OTHER_CLASS in dear:
+        inputs["first_intact"] = table.first_intact_jobs()
     sources = {"own_maps": Source(trial)}
     if SCRAMBLED in dear:
         sources["scrambled_maps"] = unlearned_source(trial, SCRAMBLED)

@@ -1,16 +1,17 @@
 """A few samples for the report's viewer: each with its saliency and its controls, and what the model makes of them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from faithfulness_tests.criteria.deletion.intact import count_of_scores, with_other_classes
+from faithfulness_tests.criteria.deletion.intact import count_of_scores, known_outputs, with_other_classes
 from faithfulness_tests.criteria.deletion.maps import Maps, placed
 from faithfulness_tests.criteria.deletion.scoring import by_salience, counts_removed
 from faithfulness_tests.criteria.measurement import measurement
@@ -20,7 +21,7 @@ from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.explainer import as_mask
 from faithfulness_tests.features.features import FINEST_MAP, OVER_A_GRID, Cut, View
-from faithfulness_tests.features.removals import without
+from faithfulness_tests.features.removals import Removals, without
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.sites.masks import CONTROLS, Mask
@@ -32,6 +33,19 @@ from faithfulness_tests.words import ANOTHER_SAMPLE, ATTRIBUTION, OTHER_CLASS, R
 SHARE_REMOVED = 0.3
 BySample = dict[int, np.ndarray]  # a number per feature
 Panel = dict[str, Any]  # a control's has the `control` and `mask` that its comparisons have
+
+
+class Reduction(NamedTuple):
+    """It is a sample without some features. What the model makes of it belongs among one panel's `results`."""
+
+    batch: Batch
+    removal: Removals
+    condition: str
+    results: list[dict[str, Any]]
+
+    @property
+    def name(self) -> tuple[int, bytes]:
+        return self.removal.cut.index, self.removal.keep.tobytes()
 
 
 def what_is_shown(trial: Trial) -> dict[str, Any]:
@@ -53,10 +67,11 @@ def examples(
     own_maps: Sequence[Arrays] = (),
     scrambled_maps: Sequence[Arrays] = (),
     other_class_maps: Sequence[Arrays] = (),
+    known: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
     """`described` is JSON, in which a name stands for each array. `dear` are the controls that run an explainer.
 
-    The other inputs are what measuring has stored. A map that is among them isn't made again.
+    The other inputs are what measuring has stored. A map or an output that is among them isn't made again.
     """
     arrays: dict[str, Any] = {}
 
@@ -71,13 +86,14 @@ def examples(
     own = Maps(*own_maps).values[ATTRIBUTION]
     stored = {SCRAMBLED: scrambled_maps, OTHER_CLASS: other_class_maps}
     dear_maps = {control: Maps(*stored[control]).values[ATTRIBUTION] for control in dear}
-    batches = [_batch_of(model, index, own) for index in indices.tolist()]
+    batches = [_batch_of(model, index, own, known_outputs(known)) for index in indices.tolist()]
+    reductions: list[Reduction] = []
     for index, batch in zip(indices.tolist(), batches, strict=True):
         label = None if task.is_unlabelled(batch.targets) else of_samples(batch.targets, slice(1))
         if isinstance(label, Tensor):
             label = label[0]
         if model.explainer:
-            panel_of = partial(_of_map, model, batch, {})
+            panel_of = partial(_of_map, model, batch, reductions)
             own_panel = panel_of(batch.masks[ATTRIBUTION], "its map", _explained_class(model, batch))
             other_batches = [other for other in batches if other is not batch]
             control_maps = _of_explainer(model, batch, other_batches, dear_maps, first_intact)
@@ -99,16 +115,28 @@ def examples(
             "own": own_panel,
             "controls": list(controls) if index in with_controls else [],
         })  # fmt: skip
+    with suppress(NotApplicable):
+        _add_results(model, reductions)
     text = json.dumps(described, default=kept)
     return arrays | {"described": text}
 
 
-def _batch_of(model: TrainedModel, index: int, stored: BySample) -> Batch:
-    if index not in stored:
-        return next(model.batches(np.array([index])))
-    [batch] = TrainedModel(model.engine).batches(np.array([index]))
-    [cut] = model.split.cut(batch.indices, batch.inputs)
-    return replace(batch, masks={ATTRIBUTION: as_mask([cut.spread(stored[index])], [cut], model.split.device)})
+def _batch_of(model: TrainedModel, index: int, stored: BySample, outputs: Mapping[int, np.ndarray]) -> Batch:
+    split = model.split
+    indices = np.array([index])
+    if not model.explainer:
+        return next(model.batches(indices))
+    inputs, targets = split.load(indices)
+    if index in outputs:
+        intact = torch.from_numpy(outputs[index])[None].to(split.device)
+    else:
+        intact, _ = TrainedModel(model.engine).predict(inputs)
+    if index in stored:
+        [cut] = split.cut(indices, inputs)
+        masks = {ATTRIBUTION: as_mask([cut.spread(stored[index])], [cut], split.device)}
+    else:
+        masks = model.explain(inputs, model.task.target.chosen(intact, targets), intact, indices)
+    return Batch(split, indices, inputs, targets, intact, masks)
 
 
 def _of_sites(model: TrainedModel, batch: Batch) -> Iterator[Panel]:
@@ -175,24 +203,30 @@ def _explained_class(model: TrainedModel, batch: Batch) -> str:
 
 
 def _of_map(
-    model: TrainedModel, batch: Batch, known: dict[frozenset[int], Tensor], mask: Mask, title: str, about: str
+    model: TrainedModel, batch: Batch, reductions: list[Reduction], mask: Mask, title: str, about: str
 ) -> Panel:
     """No map can be imposed, so each is shown with what removing its highest features does, and its lowest.
 
-    `known` has this sample's outputs by what was removed, since maps often agree on that.
+    Those are added to `reductions`, which run together in the end.
     """
     panel = _panel(model, replace(batch, masks={ATTRIBUTION: mask}), title)
     [cut] = model.split.cut(batch.indices, batch.inputs)
     count, removed = _removed(cut)
     order = by_salience(cut.pooled(mask.values), model.split.draw_seed, cut.index)
-    with suppress(NotApplicable):
-        for end, gone in {"top": order[:count], "bottom": order[-count:]}.items():
-            features = frozenset(gone.tolist())
-            if features not in known:
-                [[known[features]]] = model.engine.outputs([without(cut, gone)])
-            reduced = known[features].to(batch.outputs)
-            panel["results"].append(_result(model, batch, f"without the {end} {removed}", reduced))
+    for end, gone in {"top": order[:count], "bottom": order[-count:]}.items():
+        reductions.append(Reduction(batch, without(cut, gone), f"without the {end} {removed}", panel["results"]))
     return panel | {"about": about}
+
+
+def _add_results(model: TrainedModel, reductions: list[Reduction]) -> None:
+    """Maps often agree on what to remove, and that runs once."""
+    distinct = {reduction.name: reduction.removal for reduction in reductions}
+    if not distinct:
+        return
+    outputs = dict(zip(distinct, model.engine.outputs(list(distinct.values())), strict=True))
+    for reduction in reductions:
+        [output] = outputs[reduction.name].to(reduction.batch.outputs)
+        reduction.results.append(_result(model, reduction.batch, reduction.condition, output))
 
 
 def _removed(cut: Cut) -> tuple[int, str]:
