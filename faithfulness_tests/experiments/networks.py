@@ -55,6 +55,7 @@ from faithfulness_tests.tasks.task import Task
 TRAINING_COST = 5.0
 REHEARSED_STEPS = 2
 COMPLETED_AT_ONCE = 10  # samples, on a CPU
+COST_OF_ANSWERS = 3  # writing one takes many steps
 
 
 class Network:
@@ -186,7 +187,7 @@ class Network:
                 with fast_kernels(network):
                     return self.view(network, self.split).split.samples.completed(indices)
 
-            cost = len(indices) / len(drawn)
+            cost = COST_OF_ANSWERS * len(indices) / len(drawn)
             return Job(model.variant, 0, "answers", MEASUREMENT, recipe, (), compute, cost=cost)
 
         drawn = cast(Questions, self.split.samples).first_of_each(self.split.drawn)

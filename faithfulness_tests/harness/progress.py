@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
@@ -52,7 +53,7 @@ class Progress:
 
     def advance_shared(self, work: SharedWork, job: Job) -> None:
         """Count the passes of a finished job towards the jobs that rest on the work."""
-        self.run_state.write(f"passes-{job.key}", [work.key, job.passes])
+        self.run_state.write(f"passes-{job.key}", [work.key, job.passes, min(work.most_passes, sys.maxsize)])
         if self._is_due():
             self._show_jobs()
 
@@ -75,24 +76,34 @@ class Progress:
             return
         shares = self.run_state.read_all("share-")
         trained = [shares.get(job.key) == 1 for job in jobs if job.kind == MODEL]
-        of_shared = self._shares_of_shared(jobs)
-        for job in jobs:
-            shares.setdefault(job.key, of_shared[job.shared.key] if job.shared else 0)
-        text = f"measured {_share_done([job for job in jobs if job.kind != MODEL], shares):.0%}"
+        costs = {job.key: job.cost for job in jobs}
+        for resting, share, needed in self._states_of_shared(jobs):
+            for job in resting:
+                costs[job.key] *= needed
+                shares.setdefault(job.key, share)
+        of_measuring = {job.key: costs[job.key] for job in jobs if job.kind != MODEL}
+        text = f"measured {_share_done(of_measuring, shares):.0%}"
         if trained:
             text = f"trained {sum(trained)} of {len(trained)}, {text}"
-        self._show(text, (1 - FOR_PICTURES) * _share_done(jobs, shares))
+        self._show(text, (1 - FOR_PICTURES) * _share_done(costs, shares))
 
-    def _shares_of_shared(self, jobs: list[Job]) -> dict[str, float]:
-        """Tell how far each shared work has come, by its passes. Stopping early can only shorten what is left."""
-        most: dict[str, float] = defaultdict(float)
+    def _states_of_shared(self, jobs: list[Job]) -> Iterator[tuple[list[Job], float, float]]:
+        """Yield the jobs that rest on each shared work, how far it has come, and the share of its plan that it needs.
+
+        Jobs plan for their passes alone. Sharing those, and stopping early, can only shorten what is left.
+        """
+        resting: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             if job.shared:
-                most[job.shared.key] += job.passes
+                resting[job.shared.key].append(job)
+        planned = {key: max(sum(job.passes for job in its_jobs), 1) for key, its_jobs in resting.items()}
+        most = dict(planned)
         done: dict[str, float] = defaultdict(float)
-        for key, passes in self.run_state.read_all("passes-").values():
+        for key, passes, most_then in self.run_state.read_all("passes-").values():
             done[key] += passes
-        return {key: min(done[key] / max(passes, 1), NEARLY_DONE) for key, passes in most.items()}
+            most[key] = min(most.get(key, most_then), max(most_then, 1))
+        for key, its_jobs in resting.items():
+            yield its_jobs, min(done[key] / most[key], NEARLY_DONE), most[key] / planned[key]
 
     def _is_due(self) -> bool:
         if self.is_quiet:
@@ -121,5 +132,5 @@ class Progress:
             print(f"\r{'':{WIDTH}}\r", end="", file=sys.stderr, flush=True)
 
 
-def _share_done(jobs: list[Job], shares: dict[str, float]) -> float:
-    return sum(job.cost * shares[job.key] for job in jobs) / (sum(job.cost for job in jobs) or 1)
+def _share_done(costs: dict[str, float], shares: dict[str, float]) -> float:
+    return sum(cost * shares.get(key, 0) for key, cost in costs.items()) / (sum(costs.values()) or 1)

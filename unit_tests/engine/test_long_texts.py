@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from faithfulness_tests import QuestionAnswering, TextClassification
+from faithfulness_tests import QuestionAnswering, Study, TextClassification, Variant, run
 from faithfulness_tests.data.inputs import tensors_in
 from faithfulness_tests.engine import answerers, prefixes
 from faithfulness_tests.engine.shortcuts import PADDED, SHARED_PREFIX
@@ -73,6 +73,22 @@ def test_only_a_model_that_can_reuse_its_keys_does(tmp_path, monkeypatch, any_mo
     model = kind(hf.LlamaConfig(rope_parameters=rotary, **SIZES))
     _, scores = deletion_of(tmp_path, task_for("llama"), questions(10), model)
     assert set(scores["shortcuts"]) & {SHARED_PREFIX, PADDED} == {taken}
+
+
+def test_citations_share_prefixes_and_are_never_rounded(tmp_path, request):
+    rows = [row | {"response": f"{row['response']} is in Oslo [1]."} for row in questions(10)]
+
+    def judged(folder):
+        study = Study(task=task_for("llama"), data=rows, variants=[Variant("m", causal("grouped"), pretrained=True)])
+        results = run(study, store=folder / "store", report=folder / "report", no_page=True)
+        [finding] = results.findings["findings"]
+        return finding["details"]["shortcuts"], results.citations.fall.tolist()
+
+    no_shortcuts, plain = judged(tmp_path / "plain")
+    request.getfixturevalue("any_model_is_large")
+    shortcuts, fast = judged(tmp_path / "fast")
+    assert (no_shortcuts, shortcuts) == ([], [SHARED_PREFIX])
+    assert fast == pytest.approx(plain, abs=1e-3)
 
 
 class Unmasked(hf.LlamaForCausalLM):

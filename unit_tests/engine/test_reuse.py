@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from faithfulness_tests import ImageClassification, Study, TextClassification, Variant, run
+from faithfulness_tests import ImageClassification, Patches, Score, Study, Task, TextClassification, Variant, run
 from faithfulness_tests.data import datasets, image_files
 from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.harness import progress
@@ -75,3 +75,22 @@ def test_the_progress_follows_the_passes_and_never_goes_back(tmp_path, monkeypat
     assert shares == sorted(shares)
     assert len({share for share in shares if share < 0.5}) > 10  # it moves with the passes, while no criterion ends
     assert shares[-1] == pytest.approx(1 - progress.FOR_PICTURES)
+
+
+def test_the_progress_expects_no_passes_that_are_shared_or_skipped(tmp_path, monkeypatch):
+    """The criteria and the ranking share one explainer's maps, and a single output has no other class."""
+    shown = []
+    monkeypatch.setattr(progress, "LOG_INTERVAL", 0)
+    monkeypatch.setattr(progress.Progress, "_show", lambda _, text, share: shown.append(share))
+    advance_shared = progress.Progress.advance_shared
+    by_passes = []
+
+    def noting(self, work, job):
+        advance_shared(self, work, job)
+        by_passes.append(shown[-1])
+
+    monkeypatch.setattr(progress.Progress, "advance_shared", noting)
+    task = Task(target=Score(), features=Patches(7, 7))
+    model = nn.Sequential(classifier(), nn.Linear(3, 1))
+    judged(tmp_path, task, photos(20), model, ["occlusion", "gradient-x-input"], no_page=True)
+    assert by_passes[-1] > 0.9

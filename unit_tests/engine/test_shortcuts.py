@@ -21,7 +21,7 @@ from faithfulness_tests import (
 )
 from faithfulness_tests.criteria.deletion.intact import intact_outputs
 from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps
-from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
+from faithfulness_tests.criteria.shortcuts import checked_shortcuts
 from faithfulness_tests.data.devices import Room
 from faithfulness_tests.engine import shortcuts
 from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED
@@ -268,8 +268,7 @@ def test_the_check_tells_how_far_rounding_errs(tmp_path, any_model_is_large):
     task = Task(target=PredictedClass(probabilities=False), features=Patches(2, 2))
     model = opened(tmp_path, task, data, Weighing())
     model.model.head.bias.data[1] = 30
-    intact = intact_outputs.function(model, model.split.test, {})
-    checked = checked_shortcuts.function(model, model.split.test, intact)
+    checked = checked_shortcuts.function(model, model.split.test)
     assert BFLOAT16 in checked["taken"]
     assert 0.02 < checked["rounding"] < 0.15
 

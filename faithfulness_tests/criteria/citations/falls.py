@@ -10,6 +10,7 @@ import numpy as np
 
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.criteria.needs import Citing
+from faithfulness_tests.criteria.shortcuts import FEWEST_SAMPLES, checked_shortcuts
 from faithfulness_tests.data.devices import room_on
 from faithfulness_tests.data.questions import Questions
 from faithfulness_tests.data.tokens import WORD
@@ -35,7 +36,7 @@ def asked_questions(trial: Trial) -> np.ndarray:
     return replace(split, test=firsts).drawn[: trial.study.samples or PRETRAINED_SAMPLES]
 
 
-@measurement("citation falls", 1, cost=0.5, of_model=True)
+@measurement("citation falls", 2, cost=0.5, of_model=True)
 def falls(model: TrainedModel, questions: np.ndarray) -> dict[str, Any]:
     """`questions` are the first samples of some questions."""
     split = model.split
@@ -52,29 +53,34 @@ def falls(model: TrainedModel, questions: np.ndarray) -> dict[str, Any]:
         alone = np.eye(cut.count, dtype=bool)
         keep = np.vstack([np.ones(cut.count, dtype=bool), ~alone, alone])
         requests.append(Removals(cut, keep[keep.any(1)]))  # the answer has brought its scores without any context
-    for request, scores in zip(requests, model.engine.token_scores(requests), strict=True):
+    engine = model.engine.unrounded()  # a fall is held against a bound, and no mean would even out its rounding
+    for request, scores in zip(requests, engine.token_scores(requests), strict=True):
         by_kept = {keep.tobytes(): row.double().numpy() for keep, row in zip(request.keep, scores, strict=True)}
         described.append(_of_question(samples, request.cut.index, by_kept))
-    return {"described": json.dumps(described)}
+    return {"described": json.dumps(described), "shortcuts": np.array(sorted(engine.shortcuts), dtype=str)}
 
 
 def _in_pieces(trial: Trial) -> dict[str, Any]:
     questions = asked_questions(trial)
     size = room_on(trial.split.device, QUESTIONS_AT_ONCE).rows
-    pieces = [falls(trial, questions=questions[start : start + size]) for start in range(0, len(questions), size)]
+    shortcuts = checked_shortcuts(trial, measured=questions[:FEWEST_SAMPLES])
+    pieces = []
+    for start in range(0, len(questions), size):
+        pieces.append(falls(trial, questions=questions[start : start + size], shortcuts=shortcuts))
     available = len(cast(Questions, trial.split.samples).question_names)
     measured = replace(trial.split, test=questions, held_out=questions if len(questions) < available else None)
     return {"pieces": pieces, "identity": measured.identity() | {"questions": available}}
 
 
-@measurement(CITATIONS, 1, cost=0.01, given=_in_pieces, needs=[Citing], of_model=True, says_whose=True)
+@measurement(CITATIONS, 2, cost=0.01, given=_in_pieces, needs=[Citing], of_model=True, says_whose=True)
 def joined_falls(pieces: list[dict[str, Any]], identity: dict[str, Any]) -> dict[str, Any]:
     described = []
     for piece in pieces:
         if "skipped" in piece:
             return identity | {"skipped": piece["skipped"]}
         described += json.loads(str(piece["described"]))
-    return identity | {"answers": json.dumps(sorted(described, key=lambda row: row["index"]))}
+    answers = json.dumps(sorted(described, key=lambda row: row["index"]))
+    return identity | {"answers": answers, "shortcuts": pieces[0]["shortcuts"]}
 
 
 def _about(samples: Answered, index: int) -> Row:

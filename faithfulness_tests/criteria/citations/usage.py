@@ -95,6 +95,7 @@ class Citations:
             "pointing_nowhere": [f"[{use.source}] in {row['name']}" for row, use in self.cited if use.fall is None],
             "left_out": left_out,
             "unlikely_tokens": self.unlikely_tokens,
+            "shortcuts": self.arrays["shortcuts"].tolist(),
         }
 
     def used_at_least(self, wanted: float, clearly_over: float, alpha: float) -> Comparison:

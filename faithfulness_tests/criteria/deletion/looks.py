@@ -18,7 +18,6 @@ from faithfulness_tests.criteria.deletion.intact import (
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.deletion.maps import SIZE, Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
-from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.criteria.deletion.table import (
     PASSES_PER_COLUMN,
     Cell,
@@ -32,6 +31,7 @@ from faithfulness_tests.criteria.deletion.table import (
 from faithfulness_tests.criteria.errors import errors, nothing_to_explain
 from faithfulness_tests.criteria.judgements import Comparison
 from faithfulness_tests.criteria.measurement import Measurement
+from faithfulness_tests.criteria.shortcuts import checked_shortcuts
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.records import Deletion

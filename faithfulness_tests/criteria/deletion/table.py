@@ -4,6 +4,7 @@ Its readers are the criteria and the ranking. Each says which cells it still wan
 want together, and asks them again, until none wants more.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Iterable
 from dataclasses import replace
@@ -16,8 +17,8 @@ import numpy as np
 from faithfulness_tests.criteria.deletion.intact import intact_outputs, samples_in_words
 from faithfulness_tests.criteria.deletion.maps import explainer_maps, other_class_maps, site_maps, unlearned_maps
 from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
-from faithfulness_tests.criteria.deletion.shortcuts import checked_shortcuts
 from faithfulness_tests.criteria.errors import errors
+from faithfulness_tests.criteria.shortcuts import checked_shortcuts
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.explainers.methods import Traits
@@ -89,6 +90,7 @@ class Table:
         self.trial = trial
         self.key = f"{key}.table"
         self.selects = is_trained and trial.study.task.target.is_selective
+        self.most_passes = math.inf
         self._readers: dict[str, Reader] = {}
         self._results: dict[str, dict[str, Any] | Exception] = {}
         self._cells: dict[Cell, np.ndarray | Exception] = {}
@@ -112,11 +114,21 @@ class Table:
                 maps_job = self._maps_job_of(column, piece)
                 if maps_job:
                     jobs.append(maps_job)
+            if cells:
+                self.most_passes = min(self.most_passes, self._passes_to_the_end(column for column, _ in cells))
             self._make(jobs, run)
             self._score(cells, run)
 
     def result(self, key: str) -> dict[str, Any]:
         return _or_raise(self._results[key])
+
+    def _passes_to_the_end(self, columns: Iterable[Column]) -> float:
+        """Count the passes so far, and those still to come if none of these columns stops early."""
+        cells = [cell for column in set(columns) for cell in self.cells(column, len(self.looks))]
+        open_cells = [cell for cell in cells if cell not in self._cells]
+        jobs = {*self._arrays, *(self._maps_job_of(*cell) for cell in open_cells)}
+        of_scores = PASSES_PER_COLUMN * sum(len(piece) for _, piece in open_cells)
+        return of_scores + sum(job.passes for job in jobs if job)
 
     def _ask_readers(self) -> list[Cell | Job]:
         """A reader's fault is its own. The others go on."""
@@ -261,8 +273,7 @@ class Table:
 
     @cached_property
     def shortcuts_job(self) -> Job:
-        first = self.pieces(1)[0]
-        return checked_shortcuts(self.trial, measured=np.array(first), intact=self._intact_job(first))
+        return checked_shortcuts(self.trial, measured=np.array(self.pieces(1)[0]))
 
     def words_jobs(self, looks: int) -> list[Job]:
         return list(map(self._words_job, self.pieces(looks)))

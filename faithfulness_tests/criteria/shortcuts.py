@@ -3,11 +3,12 @@
 import math
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.intact import classes_of, cuts_of
+from faithfulness_tests.criteria.deletion.intact import classes_of
 from faithfulness_tests.criteria.deletion.scoring import counts_removed
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.data.devices import Room
@@ -24,7 +25,6 @@ from faithfulness_tests.engine.shortcuts import (
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Removals
 from faithfulness_tests.models.trained import TrainedModel
-from faithfulness_tests.store.store import Arrays
 
 FEWEST_SAMPLES = 10  # on fewer, the check would cost about what it saves
 CHECKED_SAMPLES = 4
@@ -32,7 +32,7 @@ ALL_AT_ONCE = Room(rows=64, tokens=sys.maxsize)  # so that the shortest text is 
 
 
 @measurement("shortcuts", 3, cost=0.2, of_model=True, given=lambda trial: trial.removing)
-def checked_shortcuts(model: TrainedModel, measured: np.ndarray, intact: Arrays) -> dict[str, Any]:
+def checked_shortcuts(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
     """`taken` names the shortcuts that give the plain way's effects, each together with those before it.
 
     `rounding` is the error that bfloat16 showed, if it is among them.
@@ -44,9 +44,15 @@ def checked_shortcuts(model: TrainedModel, measured: np.ndarray, intact: Arrays)
         by_size = measured[np.argsort(split.samples.sizes[measured], kind="stable")]
         checked = spread_over(by_size, CHECKED_SAMPLES)
         with suppress(Exception):  # a fault of the plain way is for the measuring to report
-            cuts = [cuts_of(split, index, intact)[0] for index in checked[:, None]]
+            cuts = [_with_its_outputs(model, index) for index in checked[:, None]]
             taken, rounding = _those_that_agree(model, cuts)
     return {"taken": np.array(taken, dtype=str), "rounding": rounding}
+
+
+def _with_its_outputs(model: TrainedModel, batch_of_one: np.ndarray) -> Cut:
+    inputs, _ = model.split.load(batch_of_one)
+    [cut] = model.split.cut(batch_of_one, inputs)
+    return replace(cut, intact=model.engine.intact_outputs(inputs))
 
 
 def _those_that_agree(model: TrainedModel, cuts: list[Cut]) -> tuple[list[str], float]:
@@ -55,7 +61,9 @@ def _those_that_agree(model: TrainedModel, cuts: list[Cut]) -> tuple[list[str], 
         return [], math.inf
     requests = [_random_removals(cut, model.split.draw_seed) for cut in cuts]
     classes = classes_of(model.task.target, cuts)
-    plain = model.engine.effects(requests, classes)
+    plain_engine = model.engine.caching({})
+    plain_engine.take_as_intact(cuts, classes)
+    plain = plain_engine.effects(requests, classes)
     taken: list[str] = []
     rounding = math.inf
     for shortcut in candidates:
