@@ -39,17 +39,20 @@ def timed(name: str, data: Path, folder: Path, checkout: Path | None, *plugins: 
     return Run(seconds, {(row["variant"], row["criterion"]): row["verdict"] for row in document["findings"]})
 
 
-def compared(name: str, data: Path, folder: Path, before: Path, release: Path | None) -> list[tuple[str, float, float]]:
+def compared(
+    name: str, data: Path, folder: Path, before: Path, release: Path | None, rounds: bool
+) -> list[tuple[str, float, float]]:
     """Two run at once, each with a core to itself, so that a busy moment slows them alike."""
+    plugins = [] if rounds else ["-pbenchmarks.without_bfloat16"]
     with ThreadPoolExecutor(2) as threads:
-        current = threads.submit(timed, name, data, folder / name / "now", None)
+        current = threads.submit(timed, name, data, folder / name / "now", None, *plugins)
         running = threads.submit(timed, name, data, folder / name / "before", before)
         releasing = release and threads.submit(timed, name, data, folder / name / "release", release)
         plainly = threads.submit(timed, name, data, folder / name / "plain", None, "-pbenchmarks.plain_way")
     now = current.result()
     earlier = running.result()
     print(f"The command on {name} takes {now.seconds:.0f} s, and took {earlier.seconds:.0f} s.", flush=True)
-    target = 1 / 3 if has_bfloat16(torch.device("cpu")) else 1 / 2
+    target = 1 / 3 if rounds else 1 / 2
     plain = plainly.result()
     changed = [key for key, verdict in plain.verdicts.items() if now.verdicts.get(key) != verdict]
     rows = [
@@ -70,10 +73,12 @@ if __name__ == "__main__":
     parser.add_argument("--release", type=Path, help="a checkout of the latest release")
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     parser.add_argument("--keep", type=Path, help="leave the stores and the reports in this folder")
+    parser.add_argument("--without-bfloat16", action="store_true", help="run as on a CPU that lacks it")
     given = parser.parse_args()
+    rounds = has_bfloat16(torch.device("cpu")) and not given.without_bfloat16
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         for command in given.only:
             folder = (given.keep or Path(scratch)).absolute()
-            rows += compared(command, given.data.absolute(), folder, given.before, given.release)
+            rows += compared(command, given.data.absolute(), folder, given.before, given.release, rounds)
     sys.exit(show(rows))

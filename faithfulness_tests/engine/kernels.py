@@ -33,9 +33,9 @@ def fast_kernels(model: nn.Module) -> Iterator[None]:
     """oneDNN compiles a kernel for each new shape, which a small model would not earn back."""
     with ExitStack() as changes:
         if is_large(model):
-            activations = sys.modules.get("transformers.activations")
-            if activations:
-                changes.enter_context(patch.object(activations.NewGELUActivation, "forward", _in_one_step))
+            spelled_out = getattr(sys.modules.get("transformers.activations"), "NewGELUActivation", None)
+            if spelled_out:
+                changes.enter_context(patch.object(spelled_out, "forward", _in_one_step))
             if _is_torchs_default() and _rounds_nothing():
                 changes.enter_context(_allowing_less())
                 changes.enter_context(_Unfused())
