@@ -16,6 +16,7 @@ from benchmarks.architectures.families import FAMILIES, WORDS, as_if_trained, to
 from faithfulness_tests import ImageClassification, Study, TextClassification, Variant
 from faithfulness_tests.data.inputs import call, resized
 from faithfulness_tests.engine.engine import Engine
+from faithfulness_tests.engine.kernels import fast_kernels
 from faithfulness_tests.experiments.experiment import Experiment
 from faithfulness_tests.experiments.trainings import trained
 from faithfulness_tests.experiments.trials import job_of
@@ -97,7 +98,8 @@ def _texts(length: int) -> list[str]:
 
 def _attempt(check: Callable[[TrainedModel], Outcome], model: TrainedModel) -> Outcome:
     try:
-        return check(model)
+        with fast_kernels(model.model):
+            return check(model)
     except NotApplicable as reason:
         return (MISREAD if "would change the model" in str(reason) else SKIPPED), str(reason)
     except Exception:
