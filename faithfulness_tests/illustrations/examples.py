@@ -128,7 +128,7 @@ def _batch_of(model: TrainedModel, index: int, stored: BySample, outputs: Mappin
         return next(model.batches(indices))
     inputs, targets = split.load(indices)
     if index in outputs:
-        intact = torch.from_numpy(outputs[index])[None].to(split.device)
+        intact = torch.from_numpy(outputs[index][None]).to(split.device)
     else:
         intact, _ = TrainedModel(model.engine).predict(inputs)
     if index in stored:
