@@ -63,16 +63,18 @@ class Scrambler:
         offsets = np.random.default_rng(seed).integers(OFFSETS, size=len(self.parameters))
         with borrowed(self.model, with_weights=False):
             for number, (parameter, offset) in enumerate(zip(self.parameters, offsets, strict=True)):
-                size = parameter.numel()
-                stretch = slice(offset, offset + size)
-                if scaled is not None and size > 2 * OFFSETS and parameter.is_cpu:  # a GPU wants aligned weights
-                    if number not in scaled:
-                        scaled[number] = self._at_scale(number, slice(size + OFFSETS))
-                    weights = scaled[number][stretch]
-                else:
-                    weights = self._at_scale(number, stretch)
-                parameter.data = weights.view(parameter.shape)
+                parameter.data = self._weights(number, offset, scaled).view(parameter.shape)
             yield
+
+    def _weights(self, number: int, offset: int, scaled: dict[int, Tensor] | None) -> Tensor:
+        parameter = self.parameters[number]
+        size = parameter.numel()
+        stretch = slice(offset, offset + size)
+        if scaled is None or size <= 2 * OFFSETS or not parameter.is_cpu:  # a GPU wants aligned weights
+            return self._at_scale(number, stretch)
+        if number not in scaled:
+            scaled[number] = self._at_scale(number, slice(size + OFFSETS))
+        return scaled[number][stretch]
 
     def _at_scale(self, number: int, stretch: slice) -> Tensor:
         parameter = self.parameters[number]

@@ -86,7 +86,8 @@ def examples(
     own = Maps(*own_maps).values[ATTRIBUTION]
     stored = {SCRAMBLED: scrambled_maps, OTHER_CLASS: other_class_maps}
     dear_maps = {control: Maps(*stored[control]).values[ATTRIBUTION] for control in dear}
-    batches = [_batch_of(model, index, own, known_outputs(known)) for index in indices.tolist()]
+    outputs = known_outputs(known)
+    batches = [_batch_of(model, index, own, outputs) for index in indices.tolist()]
     reductions: list[Reduction] = []
     for index, batch in zip(indices.tolist(), batches, strict=True):
         label = None if task.is_unlabelled(batch.targets) else of_samples(batch.targets, slice(1))

@@ -31,7 +31,7 @@ class SharedWork(Protocol):
     """Several jobs rest on this work. It is done through further jobs, so any number of workers may do it at once."""
 
     key: str  # of the lock under which those jobs are stored
-    most_passes: float  # that its jobs are now expected to take in all. It never rises
+    most_passes: float  # that its jobs are now expected to take in all
 
     def do(self, run: RunJobs) -> None:
         """Once it is done, another call does nothing."""

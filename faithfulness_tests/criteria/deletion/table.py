@@ -115,7 +115,7 @@ class Table:
                 if maps_job:
                     jobs.append(maps_job)
             if cells:
-                self.most_passes = min(self.most_passes, self._passes_to_the_end(column for column, _ in cells))
+                self.most_passes = self._passes_to_the_end(column for column, _ in cells)
             self._make(jobs, run)
             self._score(cells, run)
 
