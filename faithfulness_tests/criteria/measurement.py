@@ -82,7 +82,6 @@ class Measurement:
             given = resolved(inputs, trial.experiment.load)
             if "shortcuts" in given:
                 given["model"].engine = given["model"].engine.taking(given["shortcuts"]["taken"])
-                given["model"].engine.rounding = float(given["shortcuts"]["rounding"])
             if not cached_with:
                 return self._measured(trial, given)
             with _cache_of(trial, cached_with, inputs["shortcuts"]) as removals:

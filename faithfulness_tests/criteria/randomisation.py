@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.looks import FromTable, Looks, try_own_scores
+from faithfulness_tests.criteria.deletion.looks import FromTable, Looks, leads, try_own_scores
 from faithfulness_tests.criteria.deletion.map_scores import MapScores
 from faithfulness_tests.criteria.deletion.maps import Maps
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
@@ -122,7 +122,8 @@ def _scores_against(table: Table, source: Source) -> Any:
         [scores] = looks.scores()
         true_maps = _maps(table, source.learned, depths[control])
         same = table.by_sample({index: sameness(true_maps[index], values) for index, values in control_maps.items()})
-        if scores.over(RANDOM).verdict == "fail" or are_mostly_the_same([same]) or not looks.deepen():
+        is_over = scores.over(RANDOM).verdict == "fail" or are_mostly_the_same([same]) or not looks.deepen()
+        if is_over and not looks.rescore(_verdicts_of_leads):
             break
 
     arrays = looks.arrays() | {"same": same}
@@ -133,6 +134,11 @@ def _scores_against(table: Table, source: Source) -> Any:
     if len(table.drawn[: source.most_samples]) < len(table.drawn):
         arrays["limit"] = trial.study.task.randomised(trial.split, trial.study).setting
     return arrays, scores
+
+
+def _verdicts_of_leads(looks: Looks) -> tuple[str, ...]:
+    [scores] = looks.scores()
+    return tuple(comparison.verdict for comparison in leads(scores))
 
 
 def _maps(table: Table, source: Source, looks: int) -> dict[int, np.ndarray]:
@@ -175,7 +181,7 @@ def _for_explainers(what: str, control: str) -> FromTable:
     return FromTable(against_unlearned, what, REVISION, given=keyed, try_out=try_out)
 
 
-REVISION = 7
+REVISION = 8
 randomised_layers = Measurement(
     ranks_by_layers,
     "randomised layers",

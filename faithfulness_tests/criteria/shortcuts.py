@@ -1,6 +1,5 @@
 """Choosing a trained model's shortcuts, by running a few removals both with them and plainly."""
 
-import math
 import sys
 from contextlib import suppress
 from dataclasses import replace
@@ -17,11 +16,13 @@ from faithfulness_tests.engine.shortcuts import (
     BFLOAT16,
     PADDED,
     SHARED_PREFIX,
+    Rounding,
     agree,
     is_large,
     rounding_in,
     worth_checking,
 )
+from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.removals import Removals
 from faithfulness_tests.models.trained import TrainedModel
@@ -31,21 +32,26 @@ CHECKED_SAMPLES = 4
 ALL_AT_ONCE = Room(rows=64, tokens=sys.maxsize)  # so that the shortest text is padded to the longest
 
 
-@measurement("shortcuts", 3, cost=0.2, of_model=True, given=lambda trial: trial.removing)
-def checked_shortcuts(model: TrainedModel, measured: np.ndarray) -> dict[str, Any]:
+def _given(trial: Trial) -> dict[str, Any]:
+    """A close call is scored again in full precision. But no one model's table can see that of a pooled verdict."""
+    return trial.removing | {"may_round": len(trial.study.trainings(trial.variant)) == 1}
+
+
+@measurement("shortcuts", 4, cost=0.2, of_model=True, given=_given)
+def checked_shortcuts(model: TrainedModel, measured: np.ndarray, may_round: bool) -> dict[str, Any]:
     """`taken` names the shortcuts that give the plain way's effects, each together with those before it.
 
-    `rounding` is the error that bfloat16 showed, if it is among them.
+    `rounding` has the errors that bfloat16 showed, if it is among them.
     """
     split = model.split
     taken: list[str] = []
-    rounding = math.inf
+    rounding = Rounding()
     if len(split.test) >= FEWEST_SAMPLES and is_large(model.model):
         by_size = measured[np.argsort(split.samples.sizes[measured], kind="stable")]
         checked = spread_over(by_size, CHECKED_SAMPLES)
         with suppress(Exception):  # a fault of the plain way is for the measuring to report
             cuts = [_with_its_outputs(model, index) for index in checked[:, None]]
-            taken, rounding = _those_that_agree(model, cuts)
+            taken, rounding = _those_that_agree(model, cuts, may_round)
     return {"taken": np.array(taken, dtype=str), "rounding": rounding}
 
 
@@ -55,17 +61,18 @@ def _with_its_outputs(model: TrainedModel, batch_of_one: np.ndarray) -> Cut:
     return replace(cut, intact=model.engine.intact_outputs(inputs))
 
 
-def _those_that_agree(model: TrainedModel, cuts: list[Cut]) -> tuple[list[str], float]:
+def _those_that_agree(model: TrainedModel, cuts: list[Cut], may_round: bool) -> tuple[list[str], Rounding]:
     candidates = worth_checking(model.model, cuts, model.split.device)
+    candidates = [shortcut for shortcut in candidates if may_round or shortcut != BFLOAT16]
     if not candidates:
-        return [], math.inf
+        return [], Rounding()
     requests = [_random_removals(cut, model.split.draw_seed) for cut in cuts]
     classes = classes_of(model.task.target, cuts)
     plain_engine = model.engine.caching({})
     plain_engine.take_as_intact(cuts, classes)
     plain = plain_engine.effects(requests, classes)
     taken: list[str] = []
-    rounding = math.inf
+    rounding = Rounding()
     for shortcut in candidates:
         if shortcut == PADDED and SHARED_PREFIX in taken:  # whose prompts run one at a time
             continue

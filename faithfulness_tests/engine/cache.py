@@ -14,7 +14,7 @@ from faithfulness_tests.problems import BadInput
 from faithfulness_tests.store.store import Record, Store
 from faithfulness_tests.targets.target import Target
 
-REVISION = 2  # raise it with that of the deletion scores, whenever what a removal does changes
+REVISION = 3  # raise it with that of the deletion scores, whenever what a removal does changes
 CHANGED_SHAPE = 'The outputs change their shape when parts of an input are removed. For texts, set removal="mask".'
 # From a removal and a class, to what `readings` gives. It holds for one model's weights.
 Cache = dict[tuple[int, int], list[float]]
@@ -27,6 +27,11 @@ def removal_ids(cut: Cut, keep: np.ndarray, how: str) -> list[int]:
     intact = sample.encode()
     names = [intact if row.all() else removed + row.tobytes() for row in keep]
     return [int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), signed=True) for name in names]
+
+
+def rounded_id(removal: int) -> int:
+    """Give a removal another number for when it is run in bfloat16."""
+    return ~removal
 
 
 def readings(target: Target, outputs: Tensor, intact: Tensor, component: int) -> list[list[float]]:

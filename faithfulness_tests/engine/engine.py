@@ -1,7 +1,6 @@
 """The engine, which runs one model on one device."""
 
 import copy
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -19,21 +18,12 @@ from faithfulness_tests.data.inputs import Forward, count_of, each_tensor, of_sa
 from faithfulness_tests.engine.answered import Answered
 from faithfulness_tests.engine.answerers import Answerer
 from faithfulness_tests.engine.batches import Pass, Rows, by_shared_prefix, full_batches, padded_batches
-from faithfulness_tests.engine.cache import Cache, readings, removal_ids
+from faithfulness_tests.engine.cache import Cache, readings, removal_ids, rounded_id
 from faithfulness_tests.engine.scrambling import Scrambler
-from faithfulness_tests.engine.shortcuts import (
-    BFLOAT16,
-    FEW_FEATURES,
-    PADDED,
-    SHARED_PREFIX,
-    keeping_casts,
-    laid_out,
-    precision_of,
-    stand_out,
-)
+from faithfulness_tests.engine.shortcuts import BFLOAT16, PADDED, SHARED_PREFIX, keeping_casts, laid_out, precision_of
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import ZERO, Cut, inputs_of
-from faithfulness_tests.features.removals import Effects, Removals, without, without_each_feature
+from faithfulness_tests.features.removals import Effects, Removals, without
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.sites import locating, taps
 from faithfulness_tests.sites.candidates import Candidate, candidates
@@ -86,7 +76,6 @@ class Engine:
         self.cache: Cache | None = None  # only for work during which the weights can't change
         self.asked: set[int] = set()  # the distinct removals, whether or not they had to run
         self.shortcuts: frozenset[str] = frozenset()  # that its removals take
-        self.rounding = math.inf  # how far bfloat16 moves the fall in this model's evidence, if that is known
         self.room: Room | None = None  # for a batch of removals, if the device isn't to set it
         self.scored_answers: dict[Any, Tensor] = {}  # by question, the sources that are kept, and the precision
         self.scaled_noise: dict[int, Tensor] = {}  # as large as the model, so it lasts no longer than this engine
@@ -183,69 +172,46 @@ class Engine:
         caches = [{} if request.cut.index is None else shared for request in requests]  # foreign inputs have no name
         ids: list[list[int]] = []
         missing: list[Removals] = []
+        missing_ids: list[list[int]] = []
         planned: set[tuple[int, int, int]] = set()
         for request, chosen, cache in zip(requests, classes, caches, strict=True):
             keep = np.vstack([np.ones((1, request.cut.count), dtype=bool), request.keep])  # the intact input leads
-            ids.append(self._ids(request._replace(keep=keep)))
-            self.asked.update(removal_ids(request.cut, keep, self._way(request)))
+            removals = removal_ids(request.cut, keep, self._way(request))
+            self.asked.update(removals)
+            if BFLOAT16 in self.shortcuts:  # an exact removal stands in for a rounded one, and never the reverse
+                removals = [removal if (removal, chosen) in cache else rounded_id(removal) for removal in removals]
             new_rows = []
-            for row, removal in enumerate(ids[-1]):
+            for row, removal in enumerate(removals):
                 if (removal, chosen) not in cache and (id(cache), removal, chosen) not in planned:
                     planned.add((id(cache), removal, chosen))
                     new_rows.append(row)
+            ids.append(removals)
             missing.append(request._replace(keep=keep[new_rows]))
+            missing_ids.append([removals[row] for row in new_rows])
 
         with keeping_casts(self.split.device):
             for passes, outputs in self._run(missing):
                 for number, members in groupby(range(len(passes)), key=lambda place: passes[place][0]):
                     places = list(members)
-                    request = missing[number]
-                    rows = [passes[place][1] for place in places]
-                    ran = request._replace(keep=request.keep[rows])
-                    self._keep_readings(caches[number], ran, outputs[places], classes[number])
+                    ran = [missing_ids[number][passes[place][1]] for place in places]
+                    self._keep_readings(caches[number], missing[number].cut, ran, outputs[places], classes[number])
         return list(map(_looked_up, caches, ids, classes))
-
-    def single_effects(self, cuts: Sequence[Cut], classes: Sequence[int]) -> list[Effects]:
-        """Measure what removing each feature alone does. The effects are exact enough for a map to be made of them.
-
-        Deletion also removes a few features one by one. Its rounded passes serve if rounding hardly shows in them.
-        """
-        requests = list(map(without_each_feature, cuts))
-
-        def run(engine: Engine, rows: list[int]) -> dict[int, Effects]:
-            effects = engine.effects([requests[row] for row in rows], [classes[row] for row in rows])
-            return dict(zip(rows, effects, strict=True))
-
-        kept: dict[int, Effects] = {}
-        if math.isfinite(self.rounding) and self.task.target.is_probability:  # whose maps' signs claim nothing
-            rounded = self.taking(self.shortcuts | {BFLOAT16}, self.room)
-            tried = run(rounded, [row for row, cut in enumerate(cuts) if cut.count <= FEW_FEATURES])
-            kept = {row: effects for row, effects in tried.items() if stand_out(effects, self.rounding)}
-        kept |= run(self.unrounded(), [row for row in range(len(cuts)) if row not in kept])
-        return [kept[row] for row in range(len(cuts))]
 
     def take_as_intact(self, cuts: Sequence[Cut], classes: Sequence[int]) -> None:
         """Say that these samples' `intact` outputs are this model's own, so that they needn't run again."""
         for cut, chosen in zip(cuts, classes, strict=True):
             if self.cache is not None and cut.index is not None and cut.intact is not None:
-                whole = Removals(cut, np.ones((1, cut.count), dtype=bool))
-                self._keep_readings(self.cache, whole, cut.intact.float().cpu(), chosen)
+                whole = removal_ids(cut, np.ones((1, cut.count), dtype=bool), self.split.removal)
+                self._keep_readings(self.cache, cut, whole, cut.intact.float().cpu(), chosen)
 
-    def _keep_readings(self, cache: Cache, ran: Removals, outputs: Tensor, chosen: int) -> None:
-        cut = ran.cut
+    def _keep_readings(self, cache: Cache, cut: Cut, removals: list[int], outputs: Tensor, chosen: int) -> None:
         assert cut.intact is not None
-        ids = self._ids(ran)
         components = {chosen}
         if cut.other_class is not None:
             components.add(cut.other_class)
         for component in components:
             rows = readings(self.task.target, outputs, cut.intact, component)
-            cache.update(((removal, component), row) for removal, row in zip(ids, rows, strict=True))
-
-    def _ids(self, request: Removals) -> list[int]:
-        """A rounded removal never stands in for the same one in full precision."""
-        rounding = f" in {BFLOAT16}" if BFLOAT16 in self.shortcuts else ""
-        return removal_ids(request.cut, request.keep, self._way(request) + rounding)
+            cache.update(((removal, component), row) for removal, row in zip(removals, rows, strict=True))
 
     def _way(self, request: Removals) -> str:
         return request.how or (BY_THE_TASK if self.task.remove else self.split.removal)
@@ -399,7 +365,6 @@ class Engine:
         """Yield an engine for the model with every parameter redrawn. The weights come back at the end."""
         with self.scrambler.scrambled(seed, self.scaled_noise if is_read_only else None):
             engine = self.unrounded().caching({})  # rounding was checked on other weights
-            engine.rounding = math.inf
             engine.scored_answers = {}
             yield engine
 

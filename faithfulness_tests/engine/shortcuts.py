@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,8 +21,13 @@ FEWEST_PARAMETERS = 5_000_000  # a smaller model's passes are too cheap to gain 
 # Both are shares of the removals' mean effect, by which a shortcut's effects may differ from the plain ones.
 EXACT = 0.001
 ROUNDED = 0.05
-FEW_FEATURES = 14  # up to which a tenth of them, the least that deletion removes, is one
-IN_A_MAP = 0.03  # of its standard deviation: noise of that size leaves it "the same" to the randomisation checks
+
+
+class Rounding(NamedTuple):
+    """It tells how far bfloat16 moves the effects of one removal, as root mean squares."""
+
+    change: float = 0.0
+    fall: float = 0.0
 
 
 def is_large(model: nn.Module) -> bool:
@@ -56,15 +61,12 @@ def agree(fast: Sequence[Effects], plain: Sequence[Effects], shortcut: str) -> b
     return True
 
 
-def rounding_in(fast: Sequence[Effects], plain: Sequence[Effects]) -> float:
-    """Return the root mean square of the errors in the falls."""
-    errors = np.concatenate([ours.fall - theirs.fall for ours, theirs in zip(fast, plain, strict=True)])
-    return float(np.sqrt(np.mean(errors**2)))
-
-
-def stand_out(effects: Effects, rounding: float) -> bool:
-    """Tell whether one sample's effects differ from each other by far more than rounding moves them."""
-    return bool(rounding < IN_A_MAP * effects.fall.std())
+def rounding_in(fast: Sequence[Effects], plain: Sequence[Effects]) -> Rounding:
+    errors = [
+        np.column_stack([ours.change - theirs.change, ours.fall - theirs.fall])
+        for ours, theirs in zip(fast, plain, strict=True)
+    ]
+    return Rounding(*np.sqrt(np.mean(np.concatenate(errors) ** 2, axis=0)))
 
 
 def laid_out(shortcuts: Collection[str], inputs: Any) -> Any:

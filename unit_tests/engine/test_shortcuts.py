@@ -173,12 +173,11 @@ def test_no_bfloat16_without_the_instructions(tmp_path, any_model_is_large, monk
 
 
 @pytest.mark.parametrize("name", ["occlusion", "shap"])
-def test_a_map_of_many_features_is_never_made_of_rounded_removals(tmp_path, any_model_is_large, name):
+def test_a_map_is_never_made_of_rounded_removals(tmp_path, any_model_is_large, name):
     network = nn.Sequential(nn.Conv2d(3, 2, 2, 2), nn.Flatten(), nn.Linear(98, 3))
     model = opened(tmp_path, ImageClassification(), [(torch.rand(3, 14, 14), 0)], network)
     [(cut, _, _)] = requests_for(model, 1)
     engine = model.engine.taking([BFLOAT16]).caching({})
-    engine.rounding = 0
     [rounded] = engine.effects([without_each_feature(cut)], [0])
     [plain] = model.engine.effects([without_each_feature(cut)], [0])
     assert rounded.fall != pytest.approx(plain.fall, abs=1e-5)
@@ -216,10 +215,6 @@ class Weighing(nn.Module):
         return self.head(self.patches(images).flatten(1))
 
 
-BOLD = [10.01, -7.01, 1.0, -4.0]
-FAINT = [0.03, -0.02, 0.01, -0.02]
-
-
 def weighed(folder, samples, target=None):
     """Each sample's patches average 0, so removing one takes its very value from the logit."""
     data = [(torch.tensor(patches).view(1, 2, 2).kron(torch.ones(1, 2, 2)), None) for patches in samples]
@@ -227,38 +222,23 @@ def weighed(folder, samples, target=None):
     model = opened(folder, task, data, Weighing())
     cuts = [request.cut for request in requests_for(model, len(samples))]
     engine = model.engine.taking([BFLOAT16]).caching({})
-    engine.rounding = 0.05
     engine.take_as_intact(cuts, [0] * len(cuts))
     model.model.passes.clear()
     return engine, cuts, model.model.passes
 
 
-def test_occlusion_of_few_features_is_rounded_only_where_rounding_hardly_shows(tmp_path, any_model_is_large):
-    engine, cuts, passes = weighed(tmp_path, [BOLD, FAINT])
-    mask = engine.maps(Explainer.of("occlusion"), cuts, torch.tensor([0, 0]))
-    bold, faint = (cut.pooled(weights) for cut, weights in zip(cuts, mask.values, strict=True))
-    assert passes == {BFLOAT16: 8, "exact": 4}
-    assert bold == pytest.approx(BOLD, abs=0.13)
-    assert faint == pytest.approx(FAINT, abs=1e-4)
-    assert mask.accounts.passes == 2 * (1 + 4)
-
-    engine.effects(list(map(without_each_feature, cuts)), [0, 0])
-    assert passes == {BFLOAT16: 8, "exact": 4}, "deletion should have reused them"
-
-
-def test_occlusion_of_a_plain_number_is_never_rounded(tmp_path, any_model_is_large):
-    """Rounding could make a value negative, and such a map is then read by its signs."""
-    engine, cuts, passes = weighed(tmp_path, [BOLD], Score(lambda outputs, _: outputs[:, 0]))
-    engine.single_effects(cuts, [0])
-    assert passes == {"exact": 4}
-
-
-def test_occlusion_under_scrambled_weights_is_never_rounded(tmp_path, any_model_is_large):
-    engine, cuts, passes = weighed(tmp_path, [BOLD])
-    engine.rounding = 0
-    with engine.scrambled([0]) as scrambled:
-        scrambled.single_effects(cuts, [0])
-    assert passes == {"exact": 1 + 4}
+def test_an_exact_removal_stands_in_for_a_rounded_one_and_never_the_reverse(tmp_path, any_model_is_large):
+    patches = [0.03, -0.02, 0.01, -0.02]
+    engine, [cut], passes = weighed(tmp_path, [patches])
+    request = without_each_feature(cut)
+    first_two = request._replace(keep=request.keep[:2])
+    [rounded] = engine.effects([first_two], [0])
+    [exact] = engine.unrounded().effects([request], [0])
+    [again] = engine.effects([request], [0])
+    assert passes == {BFLOAT16: 2, "exact": 4}
+    assert rounded.fall == pytest.approx([0, 0], abs=1e-4)
+    assert exact.fall == pytest.approx(patches, abs=1e-4)
+    assert np.array_equal(again.fall, exact.fall)
 
 
 def test_the_check_tells_how_far_rounding_errs(tmp_path, any_model_is_large):
@@ -268,9 +248,10 @@ def test_the_check_tells_how_far_rounding_errs(tmp_path, any_model_is_large):
     task = Task(target=PredictedClass(probabilities=False), features=Patches(2, 2))
     model = opened(tmp_path, task, data, Weighing())
     model.model.head.bias.data[1] = 30
-    checked = checked_shortcuts.function(model, model.split.test)
+    checked = checked_shortcuts.function(model, model.split.test, may_round=True)
     assert BFLOAT16 in checked["taken"]
-    assert 0.02 < checked["rounding"] < 0.15
+    assert 0.02 < checked["rounding"].fall < 0.15
+    assert 0 < checked["rounding"].change <= checked["rounding"].fall / 4, "the steepest slope of a sigmoid"
 
 
 def test_texts_of_several_lengths_are_occluded_in_one_batch(tmp_path):

@@ -40,11 +40,7 @@ def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
         return columns
 
     looks = Looks(table, Source(trial), blind_maps, counts_wins=bool(trial.explainer))
-    while True:
-        yield looks.wanted()
-        has_failed = any(comparison.verdict == "fail" for scores in looks.scores() for comparison in rule(scores))
-        if has_failed or not looks.deepen(rule):
-            break
+    yield from looks.until_decided(rule)
 
     arrays = looks.arrays()
     depth = max((depths[RANDOM] for depths in looks.depths.values()), default=0)
@@ -96,13 +92,10 @@ def against_another_class(table: Table, trial: Trial) -> Reader:
         return {"takes_no_class": True}
     for_another = Source(trial, OTHER_CLASS)
     looks = Looks(table, Source(trial), lambda mask, axis: {OTHER_CLASS: Column(axis, mask, for_another)})
-    while True:
-        yield looks.wanted()
-        [scores] = looks.scores()
-        if scores.over(OTHER_CLASS).verdict == "fail" or not looks.deepen():
-            return looks.arrays()
+    yield from looks.until_decided(lambda scores: [scores.over(OTHER_CLASS)])
+    return looks.arrays()
 
 
-deleted_input = FromTable(against_blind_maps, "deletion", 8, try_out=try_own_scores)
+deleted_input = FromTable(against_blind_maps, "deletion", 9, try_out=try_own_scores)
 # It isn't tried out: a fault here must not cost the explainer the verdicts that decide.
-other_classes = FromTable(against_another_class, "other classes", 3, needs=[Computed, OfTheModel])
+other_classes = FromTable(against_another_class, "other classes", 4, needs=[Computed, OfTheModel])

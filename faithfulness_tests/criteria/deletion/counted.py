@@ -12,6 +12,7 @@ from faithfulness_tests.targets.logits import OfOneClass
 
 MARGINS_IN_A_SPREAD = 20  # a target without log-odds has the outputs' spread in their place
 MOST_CLASSES = 10  # that are judged apart
+ERRORS_IN_A_SAMPLE = 3  # times the usual one: what decides one sample's win or count isn't averaged
 
 
 def counted_cells(table: Table, explanation: Column, looks: int, stake_looks: int, reading: str) -> list[Cell | Job]:
@@ -22,11 +23,18 @@ def counted_cells(table: Table, explanation: Column, looks: int, stake_looks: in
     return wanted
 
 
-def counted_arrays(table: Table, explanation: Column, looks: int, stake_looks: int, reading: str) -> dict:
+def counted_arrays(
+    table: Table, explanation: Column, looks: int, stake_looks: int, reading: str, tilt: np.ndarray
+) -> dict:
+    """Each sample's numbers are moved in the map's favour, by `tilt` times the error of rounding."""
     is_probability = table.trial.study.task.target.is_probability
     reading = "signed" if is_probability else reading
     sizes = np.nan_to_num(table.scores(_stake(explanation), stake_looks, "size"))
     stakes = np.nan_to_num(table.scores(_stake(explanation), stake_looks, "signed")) if is_probability else sizes
+    scores = {name: table.scores(column, looks, reading) for name, column in _columns(explanation, reading).items()}
+
+    error = tilt * table.rounding.fall
+    stakes = stakes + ERRORS_IN_A_SAMPLE * error * np.sign(np.nan_to_num(scores["evidence"]))
 
     margin = table.margins.deletion_margin
     rounding = 10 * ROUNDING_SHARE * margin
@@ -39,7 +47,9 @@ def counted_arrays(table: Table, explanation: Column, looks: int, stake_looks: i
         classes=table.of_samples("class", stake_looks, missing=-1),
         class_names=np.array(_class_names(table), dtype=str),
         is_idle=sizes.max() <= rounding,
-        **{name: table.scores(column, looks, reading) for name, column in _columns(explanation, reading).items()},
+        evidence=scores["evidence"] + ERRORS_IN_A_SAMPLE * error,
+        bright=scores["bright"] + error,
+        brightest=scores["brightest"] + error,
     )
 
 
@@ -52,7 +62,7 @@ def _columns(explanation: Column, reading: str) -> dict[str, Column]:
 
 
 def _stake(explanation: Column) -> Column:
-    return Column(explanation.axis, STAKE, how=explanation.how)
+    return Column(explanation.axis, STAKE, how=explanation.how, exact_in=explanation.exact_in)
 
 
 def _class_names(table: Table) -> list[str]:

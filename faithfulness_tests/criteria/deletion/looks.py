@@ -1,7 +1,7 @@
 """Stopping early: a map and its controls are scored look by look, and only while a comparison is undecided."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from faithfulness_tests.criteria.deletion.table import (
     PASSES_PER_COLUMN,
     Cell,
     Column,
+    Piece,
     Reader,
     Source,
     Table,
@@ -150,6 +151,8 @@ class Looks:
         self.counts_wins = counts_wins
         self.how: str | None = None  # the way to remove, if it isn't the study's
         self.is_by_size = False
+        self.exact_in: frozenset[Piece] = frozenset()  # the pieces that a close call has had scored in full precision
+        self.tilt = 0  # 1 reads every other score as if rounding had been against the map, and -1 as if for it
         self.axes = axes_of(table, source)
         self.reading = reading_of(table, source)
         self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
@@ -159,6 +162,7 @@ class Looks:
         """Return the same looks under another way to remove, without the reference."""
         other = copy.copy(self)
         other.how = how
+        other.exact_in = frozenset()
         other.depths = copy.deepcopy(self.depths)
         for depths in other.depths.values():
             depths[REFERENCE] = 0
@@ -179,7 +183,7 @@ class Looks:
             cells += self.table.cells(self._own(mask), depths[RANDOM])
             for name, column in self._controls(mask).items():
                 cells += self.table.cells(column, depths[name])
-            for column in reference_columns(self.trial, axis, self.reading):
+            for column in reference_columns(self.trial, axis, self.reading, self.exact_in):
                 cells += self.table.cells(column, depths[REFERENCE])
             if self.counts_wins:
                 cells += counted_cells(
@@ -187,11 +191,41 @@ class Looks:
                 )
         return cells
 
+    def until_decided(self, rule: Rule) -> Iterator[list[Cell | Job]]:
+        """Ask for look after look. One clear fail ends it, and no ending is left to rounding."""
+
+        def has_failed(looks: Looks) -> bool:
+            return any(row.verdict == "fail" for scores in looks.scores() for row in rule(scores))
+
+        def has_passed(looks: Looks) -> bool:
+            return all(row.verdict == "pass" for scores in looks.scores() for row in rule(scores) if row.decides)
+
+        while True:
+            yield self.wanted()
+            if self.rescore(has_failed):
+                continue
+            if has_failed(self):
+                return
+            if not self.deepen(rule) and not self.rescore(has_passed):
+                return
+
     def deepen(self, rule: Rule = leads) -> bool:
         """Add a look for each mask that needs one. Return False if no mask has anything left to measure."""
         is_pooled = len(self.trial.study.trainings(self.trial.variant)) > 1
         deepened = [self.depths[scores.mask].deepen(scores, rule, is_pooled) for scores in self.scores()]
         return any(deepened)
+
+    def rescore(self, outcome: Callable[["Looks"], Hashable]) -> bool:
+        """If rounding could change the outcome, want one more piece in full precision. Return False if it can't."""
+        depth = max((depths[RANDOM] for depths in self.depths.values()), default=0)
+        rounded = [piece for piece in self.table.pieces(depth) if piece not in self.exact_in]
+        if not rounded or not any(self.table.rounding):
+            return False
+        outcomes = {outcome(self._tilted(tilt)) for tilt in (-1, 0, 1)}
+        if len(outcomes) == 1:
+            return False
+        self.exact_in |= {rounded[0]}
+        return True
 
     def scores(self, more_arrays: Mapping[str, Any] = {}) -> list[MapScores]:
         """They are as strict as a pooled test is with one of its models, or one could stop short of failing that."""
@@ -211,27 +245,39 @@ class Looks:
             arrays["layer"] = first[0]["layer"]
         if table.applies is not None:
             arrays["share"] = table.applies.mean()
+        is_exact = np.isin(self.trial.split.test, [index for piece in self.exact_in for index in piece])
+        tilt = np.where(is_exact, 0, self.tilt)
+        error = tilt * (table.rounding.change if self.reading == "change" else table.rounding.fall)
         for mask, axis in self.axes.items():
             depths = self.depths[mask]
+            own = self._own(mask)
             controls = self._controls(mask)
             control_scores = [table.scores(column, depths[name], self.reading) for name, column in controls.items()]
             arrays |= Deletion.stored(
                 mask,
-                deletion=table.scores(self._own(mask), depths[RANDOM], self.reading),
+                deletion=table.scores(own, depths[RANDOM], self.reading) + error,
                 controls=list(controls),
                 control_scores=np.column_stack(control_scores),
             )
             if depths[REFERENCE]:
-                arrays |= Deletion.stored(mask, reference=reference(table, axis, depths[REFERENCE], self.reading))
+                its_scores = reference(table, axis, depths[REFERENCE], self.reading, self.exact_in)
+                arrays |= Deletion.stored(mask, reference=its_scores - error)
             if self.counts_wins:
-                arrays |= counted_arrays(table, self._own(mask), depths[RANDOM], self._stake_looks(mask), self.reading)
+                arrays |= counted_arrays(table, own, depths[RANDOM], self._stake_looks(mask), self.reading, tilt)
         return arrays
 
+    def _tilted(self, tilt: int) -> "Looks":
+        other = copy.copy(self)
+        other.tilt = tilt
+        return other
+
     def _own(self, mask: str) -> Column:
-        return Column(self.axes[mask], SIZE if self.is_by_size else mask, self.source, how=self.how)
+        name = SIZE if self.is_by_size else mask
+        return Column(self.axes[mask], name, self.source, how=self.how, exact_in=self.exact_in)
 
     def _controls(self, mask: str) -> dict[str, Column]:
-        return {name: column._replace(how=self.how) for name, column in self.controls[mask].items()}
+        columns = self.controls[mask].items()
+        return {name: column._replace(how=self.how, exact_in=self.exact_in) for name, column in columns}
 
     def _stake_looks(self, mask: str) -> int:
         """A second removal only repeats comparisons, so it needn't look ahead."""
@@ -267,18 +313,21 @@ def has_other_class(table: Table) -> bool:
     return any(count_of_scores(table.trial.study.task.target, output) > 1 for output in outputs)
 
 
-def reference_columns(trial: Trial, axis: int, reading: str) -> list[Column]:
+def reference_columns(trial: Trial, axis: int, reading: str, exact_in: frozenset[Piece] = frozenset()) -> list[Column]:
     """The reference's candidates are occlusion, ranked by what this reading scores, and the task's own blind maps."""
     task = trial.study.task
     ranked_by = "signed" if task.target.is_probability else reading
     [occlusion] = [name for name, its_reading in OCCLUSION.items() if its_reading == ranked_by]
     blind_maps = task.features.along(axis).blind_maps(trial.split.samples)
-    return [Column(axis, name) for name in (occlusion, *blind_maps)]
+    return [Column(axis, name, exact_in=exact_in) for name in (occlusion, *blind_maps)]
 
 
-def reference(table: Table, axis: int, looks: int, reading: str) -> np.ndarray:
+def reference(
+    table: Table, axis: int, looks: int, reading: str, exact_in: frozenset[Piece] = frozenset()
+) -> np.ndarray:
     """Return the scores of whichever of the `reference_columns` is the best on average."""
-    candidates = [table.scores(column, looks, reading) for column in reference_columns(table.trial, axis, reading)]
+    columns = reference_columns(table.trial, axis, reading, exact_in)
+    candidates = [table.scores(column, looks, reading) for column in columns]
     return max(candidates, key=np.nanmean)
 
 

@@ -18,6 +18,7 @@ from faithfulness_tests.engine.engine import Engine
 from faithfulness_tests.engine.shortcuts import PADDED
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import OVER_A_GRID, Cut, inputs_of
+from faithfulness_tests.features.removals import without_each_feature
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.sites.lending import hooked
 from faithfulness_tests.sites.places import Places, on_features, on_input
@@ -25,7 +26,7 @@ from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import ATTRIBUTION
 
 SIZE = "size"  # in place of a mask's name: an explainer's map without its signs
-of_an_explainer = measurement("explainer maps", 5)
+of_an_explainer = measurement("explainer maps", 6)
 
 
 class Maps:
@@ -133,7 +134,7 @@ def _occlude_together(engine: Engine, cuts: list[Cut]) -> None:
     classes = classes_of(engine.task.target, cuts)
     engine.take_as_intact(cuts, classes)
     with suppress(Exception):  # explaining them meets the same fault, and names its sample
-        engine.single_effects(cuts, classes)
+        engine.unrounded().effects(list(map(without_each_feature, cuts)), classes)
 
 
 @of_an_explainer

@@ -11,7 +11,7 @@ from faithfulness_tests.criteria.deletion.intact import classes_of, cuts_of, wit
 from faithfulness_tests.criteria.deletion.maps import Maps
 from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.features.features import Cut
-from faithfulness_tests.features.removals import Effects, Removals
+from faithfulness_tests.features.removals import Effects, Removals, without_each_feature
 from faithfulness_tests.models.trained import TrainedModel
 from faithfulness_tests.store.store import Arrays
 
@@ -39,6 +39,7 @@ class Scored(NamedTuple):
     of_another_sample: bool = False
     how: str | None = None  # the way to remove, if it isn't the study's
     tier: str | None = None  # in place of the score: the lead of its "bright" features over random ones
+    is_exact: bool = False  # its removals keep the model's own precision
 
 
 class Asked(NamedTuple):
@@ -48,7 +49,7 @@ class Asked(NamedTuple):
     score: Callable[[Effects], np.ndarray]
 
 
-@measurement("deletion scores", 7, cost=2, of_model=True, given=lambda trial: trial.removing)
+@measurement("deletion scores", 8, cost=2, of_model=True, given=lambda trial: trial.removing)
 def deletion_scores(
     model: TrainedModel,
     measured: np.ndarray,
@@ -63,14 +64,18 @@ def deletion_scores(
     maps = [Maps(arrays) for arrays in stored]
     another = partners_in(measured, model.split.samples.groups[measured])
 
-    for axis in dict.fromkeys(entry.axis for entry in scored):
-        along_axis = {number: entry for number, entry in enumerate(scored) if entry.axis == axis}
+    engine = model.engine
+    for axis, is_exact in dict.fromkeys((entry.axis, entry.is_exact) for entry in scored):
+        model.engine = engine.unrounded() if is_exact else engine
+        alike = {
+            number: entry for number, entry in enumerate(scored) if (entry.axis, entry.is_exact) == (axis, is_exact)
+        }
         for together in _several_at_once(model, measured, intact, axis):
             cuts = with_other_classes(model.split, together, first_intact)
             classes = classes_of(model.task.target, cuts)
             model.engine.take_as_intact(cuts, classes)
             asked: dict[tuple[int, int], Asked] = {}  # by the map's number and the cut's
-            for number, entry in along_axis.items():
+            for number, entry in alike.items():
                 if entry.name == STAKE:
                     for row, request in enumerate(_for_stakes(model, cuts, classes, entry.how)):
                         asked[number, row] = request
@@ -124,7 +129,7 @@ def by_salience(values: np.ndarray, seed: int, index: int) -> np.ndarray:
 def _made_now(model: TrainedModel, name: str, cuts: list[Cut], classes: list[int]) -> list[np.ndarray]:
     """Make occlusion's maps, or those that need no pass."""
     if name in OCCLUSION:
-        singles = model.engine.single_effects(cuts, classes)
+        singles = model.engine.unrounded().effects(list(map(without_each_feature, cuts)), classes)
         column = READINGS.index(OCCLUSION[name])
         return [_read(effects)[:, column] for effects in singles]
     features = cuts[0].features

@@ -26,16 +26,30 @@ def under_other_removal(first: Looks, rule: Rule) -> Reader:
     if not how or not (may_fail or may_be_favoured):
         return {}
 
+    def arrays_of(second: Looks) -> dict[str, Any]:
+        arrays: dict[str, Any] = {SECOND + name: values for name, values in second.arrays().items()}
+        return arrays | {"removal": trial.split.removal, f"{SECOND}removal": how, "by_removal": by_removal}
+
+    def repeated(second: Looks) -> list[Comparison]:
+        [both] = first.scores(arrays_of(second))
+        assert both.under_other_removal
+        return rule(both.under_other_removal)
+
     second = first.removing_by(how)
     while True:
         yield second.wanted()
-        arrays: dict[str, Any] = {SECOND + name: values for name, values in second.arrays().items()}
-        arrays |= {"removal": trial.split.removal, f"{SECOND}removal": how, "by_removal": by_removal}
-        [scores] = first.scores(arrays)
-        assert scores.under_other_removal
-        leaning = _leaning_the_other_way(comparisons, rule(scores.under_other_removal), scores)
-        if not second.depths[scores.mask].add(leaning):
-            return arrays
+        leaning = _leaning_the_other_way(comparisons, repeated(second), scores)
+        if second.depths[scores.mask].add(leaning):
+            continue
+        if not second.rescore(lambda looks: _what_may_reverse(comparisons, repeated(looks))):
+            return arrays_of(second)
+
+
+def _what_may_reverse(first: Sequence[Comparison], second: Sequence[Comparison]) -> tuple[bool, ...]:
+    """Tell whether anything fails under the second removal, and which of the first one's fails pass."""
+    passed = {comparison.control for comparison in second if comparison.verdict == "pass"}
+    has_failed = any(comparison.verdict == "fail" for comparison in second)
+    return has_failed, *(comparison.control in passed for comparison in first if comparison.verdict == "fail")
 
 
 def _leaning_the_other_way(first: Sequence[Comparison], second: Sequence[Comparison], scores: MapScores) -> list[str]:

@@ -19,6 +19,7 @@ from faithfulness_tests.criteria.deletion.maps import explainer_maps, other_clas
 from faithfulness_tests.criteria.deletion.scoring import READINGS, Scored, deletion_scores
 from faithfulness_tests.criteria.errors import errors
 from faithfulness_tests.criteria.shortcuts import checked_shortcuts
+from faithfulness_tests.engine.shortcuts import Rounding
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.explainers.methods import Traits
@@ -63,6 +64,11 @@ class Column(NamedTuple):
     of_another_sample: bool = False
     how: str | None = None  # the way to remove, if it isn't the study's
     tier: str | None = None  # in place of the score: the lead of its "bright" features over random ones
+    exact_in: frozenset[Piece] = frozenset()  # the pieces that are scored in full precision
+
+    def scored(self, stored: int | None) -> Scored:
+        """Describe it for the scoring of one piece, where its maps are those `stored` under that number."""
+        return Scored(self.axis, self.name, stored, self.of_another_sample, self.how, self.tier, bool(self.exact_in))
 
 
 Cell = tuple[Column, Piece]
@@ -198,7 +204,8 @@ class Table:
         return _or_raise(self._arrays[job])
 
     def cells(self, column: Column, looks: int) -> list[Cell]:
-        return [(column, piece) for piece in self.pieces(looks, column.source)]
+        pieces = self.pieces(looks, column.source)
+        return [(column._replace(exact_in=column.exact_in & {piece}), piece) for piece in pieces]
 
     def scores(self, column: Column, looks: int, reading: str) -> np.ndarray:
         """Return the scores in the first so many looks, with NaN for the other held-out samples."""
@@ -223,6 +230,10 @@ class Table:
         """These are the task's own margins, and not the study's."""
         measured_errors = self.trial.experiment.arrays(self.trial.job(errors))
         return margins_of(self.trial.study.task.margins, [measured_errors])
+
+    @property
+    def rounding(self) -> Rounding:
+        return Rounding(*self.read(self.shortcuts_job)["rounding"])
 
     @property
     def thresholds(self) -> Thresholds:
@@ -292,7 +303,7 @@ class Table:
         for column in columns:
             maps_job = self._maps_job_of(column, piece)
             number = stored.setdefault(maps_job, len(stored)) if maps_job else None
-            scored.append(Scored(column.axis, column.name, number, column.of_another_sample, column.how, column.tier))
+            scored.append(column.scored(number))
         job = deletion_scores(
             self.trial,
             measured=np.array(piece),

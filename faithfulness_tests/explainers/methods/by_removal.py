@@ -6,7 +6,7 @@ from torch import Tensor
 
 from faithfulness_tests.explainers.methods import Runner, explainer
 from faithfulness_tests.features.features import Cut
-from faithfulness_tests.features.removals import Removals
+from faithfulness_tests.features.removals import Removals, without_each_feature
 
 SHAP_ORDERS = 4
 LIME_SAMPLES = 160
@@ -16,7 +16,8 @@ DRAWS_SEED = 0  # fixed, so that a map doesn't depend on what else was explained
 @explainer("occlusion", 1, reads="inputs", by_removal=True, cost=4, passes=25)
 def occlusion(engine: Runner, cuts: list[Cut], classes: Tensor) -> list[np.ndarray]:
     """Measure how far the evidence for each sample's class falls without each feature."""
-    return [effects.fall for effects in engine.single_effects(cuts, classes.tolist())]
+    requests = list(map(without_each_feature, cuts))
+    return [effects.fall for effects in engine.effects(requests, classes.tolist())]
 
 
 @explainer("shap", 4, reads="inputs", by_removal=True, cost=4, passes=25 * SHAP_ORDERS)
