@@ -12,7 +12,7 @@ from faithfulness_tests.targets.logits import OfOneClass
 
 MARGINS_IN_A_SPREAD = 20  # a target without log-odds has the outputs' spread in their place
 MOST_CLASSES = 10  # that are judged apart
-ERRORS_IN_A_SAMPLE = 3  # times the usual one: what decides one sample's win or count isn't averaged
+ERRORS_IN_A_SAMPLE = 2  # times those in a mean: what decides one sample's win or count isn't averaged
 
 
 def counted_cells(table: Table, explanation: Column, looks: int, stake_looks: int, reading: str) -> list[Cell | Job]:

@@ -41,6 +41,7 @@ from faithfulness_tests.store.store import Arrays
 from faithfulness_tests.words import RANDOM
 
 EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
+CAUTION = 2  # times the error of rounding that the check showed: its few removals can show half of the true one
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
 COLUMNS_OF_A_READER = 3  # on average: criteria share most of theirs
 PASSES_PER_COST = 7  # for each held-out sample, so that a reader of a cheap map has the cost of 2
@@ -152,7 +153,7 @@ class Looks:
         self.how: str | None = None  # the way to remove, if it isn't the study's
         self.is_by_size = False
         self.exact_in: frozenset[Piece] = frozenset()  # the pieces that a close call has had scored in full precision
-        self.tilt = 0  # 1 reads every other score as if rounding had been against the map, and -1 as if for it
+        self.tilt = 0  # the other pieces' scores are moved in the map's favour, by so many errors of rounding
         self.axes = axes_of(table, source)
         self.reading = reading_of(table, source)
         self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
@@ -221,7 +222,7 @@ class Looks:
         rounded = [piece for piece in self.table.pieces(depth) if piece not in self.exact_in]
         if not rounded or not any(self.table.rounding):
             return False
-        outcomes = {outcome(self._tilted(tilt)) for tilt in (-1, 0, 1)}
+        outcomes = {outcome(self._tilted(tilt)) for tilt in (-CAUTION, 0, CAUTION)}
         if len(outcomes) == 1:
             return False
         self.exact_in |= {rounded[0]}
