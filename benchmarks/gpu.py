@@ -22,7 +22,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from benchmarks.timing import fastest, show
 from faithfulness_tests import ImageClassification, QuestionAnswering, Study, Variant, run
 from faithfulness_tests.data.devices import room_on
-from faithfulness_tests.data.inputs import largest
+from faithfulness_tests.data.inputs import PADDING, largest
 from faithfulness_tests.engine.answered import Answered
 from faithfulness_tests.engine.engine import Engine
 
@@ -76,7 +76,9 @@ def timed_ranking(study: Study, device: str, folder: Path) -> tuple[float, Count
 
     def counted(engine: Engine, inputs: Any) -> torch.Tensor:
         latest[:] = [largest(inputs).detach()]
-        values[torch.is_grad_enabled(), torch.is_autocast_enabled(latest[0].device.type)] += latest[0].numel()
+        is_text = not latest[0].is_floating_point()
+        count = int(inputs[PADDING].sum()) if is_text else latest[0].numel()  # padding is no part of the bare work
+        values[torch.is_grad_enabled(), torch.is_autocast_enabled(latest[0].device.type)] += count
         moments.append(time.perf_counter())
         return forward(engine, inputs)
 

@@ -42,7 +42,8 @@ def padded_batches(parts: Iterable[Rows], room: Room, fills: Mapping[str, int]) 
     """Join texts of similar lengths, so that little is padding. `fills` pad the inputs that 0 doesn't."""
     batch: list[Rows] = []
     for text in sorted(_singly(parts), key=_length):
-        is_full = len(batch) == room.rows or (len(batch) + 1) * _length(text) > room.tokens
+        padding = sum(_length(text) - _length(shorter) for shorter in batch)
+        is_full = len(batch) == room.rows or (len(batch) + 1) * _length(text) > room.tokens or padding > room.padding
         if batch and is_full:
             yield _padded(batch, fills)
             batch = []

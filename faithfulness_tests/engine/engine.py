@@ -22,7 +22,7 @@ from faithfulness_tests.engine.cache import Cache, readings, removal_ids, rounde
 from faithfulness_tests.engine.scrambling import Scrambler
 from faithfulness_tests.engine.shortcuts import BFLOAT16, PADDED, SHARED_PREFIX, keeping_casts, laid_out, precision_of
 from faithfulness_tests.explainers.explainer import Explainer
-from faithfulness_tests.features.features import ZERO, Cut, inputs_of
+from faithfulness_tests.features.features import ZERO, Cut
 from faithfulness_tests.features.removals import Effects, Removals, without
 from faithfulness_tests.problems import BadInput, NotApplicable, listing, require_known
 from faithfulness_tests.sites import locating, taps
@@ -38,6 +38,7 @@ from faithfulness_tests.tasks.splits import Split
 Prediction = tuple[Tensor, dict[str, Mask]]
 BY_THE_TASK = "the task's own `remove`"  # in place of a way to remove
 SERVED_AT_ONCE = Room(rows=128, tokens=sys.maxsize)  # calls, after which a probe follows
+KEPT_FOR_BACKWARD = 8  # a batch with gradients has so many times fewer tokens
 NAN_TARGET = (
     "The target is NaN once parts of an input are removed, though it isn't for the intact input. Choose what to "
     "explain from the intact outputs alone."
@@ -286,7 +287,10 @@ class Engine:
     # Explainers
 
     def maps(self, explainer: Explainer, cuts: list[Cut], classes: Tensor, *, is_control: bool = False) -> Mask:
-        """Make an explainer's maps of one batch. Unless it `is_control`, the cuts' `intact` are this model's own."""
+        """Make an explainer's maps of one batch. Unless it `is_control`, the cuts' `intact` are this model's own.
+
+        The samples have one shape, unless the engine `mixes_lengths` for this explainer.
+        """
         try:
             return self._maps(explainer, cuts, classes, is_control)
         except (BadInput, NotApplicable):
@@ -295,6 +299,20 @@ class Engine:
             if cuts[0].index is not None:
                 error.add_note(f"It was explaining {self._culprits(explainer, cuts, classes)}.")
             raise
+
+    def mixes_lengths(self, explainer: Explainer) -> bool:
+        """Tell whether texts of several lengths can be explained together. Those of one length seldom fill a batch."""
+        return PADDED in self.shortcuts and (explainer.is_occlusion or explainer.traits.keeps_rows)
+
+    def padded(self, cuts: Sequence[Cut]) -> Iterator[tuple[list[int], Any]]:
+        """Yield padded batches for a backward pass, each with its rows among the cuts, from the shortest text on."""
+        if PADDED not in self.shortcuts:
+            return
+        room = room_on(self.split.device, LARGEST_BATCH)
+        room = room._replace(tokens=room.tokens // KEPT_FOR_BACKWARD)
+        texts = [Rows([(row, 0)], cut.inputs) for row, cut in enumerate(cuts)]
+        for batch in padded_batches(texts, room, self.split.samples.fills or {}):
+            yield [row for row, _ in batch.passes], batch.inputs
 
     def blank(self, cut: Cut) -> Tensor | None:
         """Return a sample's values with every feature removed, as a batch. None stands for zeros.
@@ -338,9 +356,8 @@ class Engine:
             own_outputs = torch.cat([cut.intact for cut in cuts if cut.intact is not None]).to(self.split.device)
             if explainer.traits.by_removal:
                 engine.take_as_intact(cuts, classes.tolist())
-        inputs = inputs_of(cuts)
         with same_draws(self.split.draw_seed, self.split.device):  # or noise would pass as a change in the map
-            return explainer.explain(engine, inputs, classes, cuts, own_outputs)
+            return explainer.explain(engine, classes, cuts, own_outputs)
 
     def _culprits(self, explainer: Explainer, cuts: list[Cut], classes: Tensor) -> str:
         """Name the first sample of a batch on which the explainer also fails alone, or else the whole batch."""

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from faithfulness_tests.data.inputs import each_tensor, tensors_in
 from faithfulness_tests.explainers.methods import Runner
-from faithfulness_tests.features.features import Cut
+from faithfulness_tests.features.features import Cut, inputs_of
 from faithfulness_tests.sites.lending import hooked
 
 Found = TypeVar("Found")
@@ -118,21 +118,22 @@ class Scoring(nn.Module):
 
 
 def as_classifiers(
-    engine: Runner, inputs: Any, cuts: list[Cut], own: Tensor | None, alone: bool, singly: bool
+    engine: Runner, cuts: list[Cut], own: Tensor | None, alone: bool, singly: bool
 ) -> Iterator[tuple[Bound, slice]]:
     """Yield the classifiers for a batch, each with the samples that it serves. `own` are the model's outputs.
 
     A method may repeat and reorder a batch's rows. So a sample goes by itself if its scores depend on its intact
     outputs, or if the method gets one tensor `alone` and the sample has more to it. `singly` asks for that.
     """
-    is_one_float_tensor = isinstance(inputs, Tensor) and inputs.is_floating_point()
+    first = cuts[0].inputs
+    is_one_float_tensor = isinstance(first, Tensor) and first.is_floating_point()
     if singly or engine.task.target.reads_intact or (alone and not is_one_float_tensor):
         for row, cut in enumerate(cuts):
             rows = slice(row, row + 1)
             outputs = None if own is None else own[rows]
             yield Bound(engine, cut.inputs, cut, outputs), rows
     else:
-        yield Bound(engine, inputs, cuts[0], own), slice(None)
+        yield Bound(engine, inputs_of(cuts), cuts[0], own), slice(None)
 
 
 def scores_of(model: nn.Module) -> Callable[[Tensor], Tensor]:

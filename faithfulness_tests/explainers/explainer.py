@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from operator import itemgetter
 from typing import Any, cast
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.graph import saved_tensors_hooks
+from torch.nn.utils.rnn import pad_sequence
 
 from faithfulness_tests.data.inputs import describe, each_leaf, each_tensor, precise, tensors_in
 from faithfulness_tests.data.samples import KEPT
@@ -25,7 +26,7 @@ from faithfulness_tests.explainers.given_maps import GivenMaps
 from faithfulness_tests.explainers.libraries import as_method, is_of_a_library, require_unbound
 from faithfulness_tests.explainers.methods import Runner, Traits
 from faithfulness_tests.explainers.opaque import Opaque
-from faithfulness_tests.explainers.own_outputs import unchanged
+from faithfulness_tests.explainers.own_outputs import difference, unchanged
 from faithfulness_tests.features.features import Cut
 from faithfulness_tests.features.several import Several
 from faithfulness_tests.problems import BadInput, NotApplicable, require_known
@@ -33,6 +34,8 @@ from faithfulness_tests.sites.lending import borrowed, hooked, prepared, why_no_
 from faithfulness_tests.sites.masks import Accounts, Mask
 from faithfulness_tests.tasks.splits import Split
 from faithfulness_tests.tasks.task import Task
+
+FEWEST_PADDED = 4  # texts in a batch: with fewer, checking one of them would cost more than the batch saves
 
 
 @cache
@@ -87,7 +90,7 @@ class Explainer:
     def traits(self) -> Traits:
         return Traits() if self.is_users_function else self.function.traits
 
-    def explain(self, engine: Runner, inputs: Any, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
+    def explain(self, engine: Runner, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> Mask:
         """Make signed maps, with a weight per place. `own` are the model's outputs, unless it is a control."""
         accounts = Accounts()
         if self.traits.reads == "inputs":
@@ -96,10 +99,15 @@ class Explainer:
             raise NotApplicable(f"{engine.model.why_not('gradients or layers')} Use `occlusion`, `lime` or `shap`.")
         else:
             has_own_baseline = self.traits.from_a_baseline and not engine.task.follows_its_paper
-            parts = as_classifiers(engine, inputs, cuts, own, alone=not self.is_users_function, singly=has_own_baseline)
+            parts = as_classifiers(engine, cuts, own, alone=not self.is_users_function, singly=has_own_baseline)
+            padded = self._padded_maps(engine, classes, cuts, own)
+            accounts.passes += len(padded)
             maps = []
             for bound, rows in parts:
-                maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
+                if rows.start in padded:
+                    maps.append(padded[rows.start])
+                else:
+                    maps += self._maps(engine, bound, classes[rows], cuts[rows], accounts)
         accounts.passes += len(engine.asked)
         return as_mask(maps, cuts, classes.device, accounts)
 
@@ -115,6 +123,27 @@ class Explainer:
         bound = Bound(engine, cut.inputs, cut, own=torch.zeros(0))
         with prepared(bound):
             return located(bound, cut.values[None], self.layer, cut).source
+
+    def _padded_maps(self, engine: Runner, classes: Tensor, cuts: list[Cut], own: Tensor | None) -> dict[int, Tensor]:
+        """Return the maps that padded batches give, by row. A batch's most padded text must get its map alone too."""
+        if not self.traits.keeps_rows or engine.task.target.reads_intact:
+            return {}
+
+        def maps_of(rows: list[int], inputs: Any) -> list[Tensor]:
+            bound = Bound(engine, inputs, replace(cuts[rows[-1]], inputs=inputs), None if own is None else own[rows])
+            return self._maps(engine, bound, classes[rows], [cuts[row] for row in rows], Accounts())
+
+        by_row: dict[int, Tensor] = {}
+        for rows, inputs in engine.padded(cuts):
+            if len(rows) < FEWEST_PADDED:
+                continue
+            with suppress(Exception):  # a fault of the plain way shows when each is explained alone
+                together = maps_of(rows, inputs)
+                [alone] = maps_of(rows[:1], cuts[rows[0]].inputs)
+                largest = alone.abs().max()
+                if largest > 0 and not difference(together[0] / largest, alone / largest, engine.model):
+                    by_row.update(zip(rows, together, strict=True))
+        return by_row
 
     def _maps(self, engine: Runner, bound: Bound, classes: Tensor, cuts: list[Cut], accounts: Accounts) -> list[Tensor]:
         if self.is_users_function:
@@ -141,7 +170,8 @@ class Explainer:
             if self.traits.adds_up and bound.own is not None:
                 accounts.sums += _sums(network, values, classes, maps).tolist()
         if isinstance(network, OverEmbeddings) and maps.shape == values.shape:
-            return self._checked(maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1), cuts)
+            by_token = maps.sum(-1) if self.traits.is_signed else maps.norm(dim=-1)
+            return self._checked(_unpadded(by_token, cuts), cuts)
         if maps.shape == values.shape:
             maps = maps.where(~values.isnan(), 0)  # a missing value times its gradient
         return self._checked(maps if self.traits.is_signed else maps.abs(), cuts)
@@ -198,9 +228,9 @@ class Explainer:
 
 
 def as_mask(maps: list[Tensor], cuts: list[Cut], device: torch.device, accounts: Accounts | None = None) -> Mask:
-    """Join the samples' maps, which have a weight per place."""
-    weights = precise(torch.stack([sample_map.flatten() for sample_map in maps]), device)[:, None]
-    visible = torch.stack([cut.ids.flatten() != KEPT for cut in cuts])[:, None].to(device)
+    """Join the samples' maps, which have a weight per place. A shorter text's ends in places that aren't visible."""
+    weights = precise(pad_sequence([sample_map.flatten() for sample_map in maps], batch_first=True), device)[:, None]
+    visible = pad_sequence([cut.ids.flatten() != KEPT for cut in cuts], batch_first=True)[:, None].to(device)
     grid = (cuts[0].ids.shape[-2], cuts[0].ids.shape[-1]) if cuts[0].features.axes == 2 else None
     return Mask(weights * visible, visible[:1] if visible.all() else visible, grid, accounts=accounts)
 
@@ -211,6 +241,11 @@ def _sums(network: nn.Module, values: Tensor, classes: Tensor, maps: Tensor) -> 
     scores = network(torch.cat([values * 0, values])).gather(1, classes.repeat(2)[:, None])
     blank, intact = precise(scores[:, 0]).chunk(2)
     return torch.stack([precise(maps).flatten(1).sum(1), intact - blank], 1)
+
+
+def _unpadded(maps: Tensor, cuts: list[Cut]) -> Tensor | list[Tensor]:
+    lengths = [len(cut.values) for cut in cuts]
+    return maps if len(set(lengths)) == 1 else [row[:length] for row, length in zip(maps, lengths, strict=True)]
 
 
 def _as_weights(leaf: Any) -> Any:

@@ -40,8 +40,8 @@ def classifier():
 
 
 def test_the_room_grows_with_the_memory(gpu):
-    assert room_on(torch.device("cpu"), 6) == Room(6, 2048)
-    assert room_on(DEVICE, 6) == Room(240, 40 * 2048)
+    assert room_on(torch.device("cpu"), 6) == Room(6, 2048, 128)
+    assert room_on(DEVICE, 6) == Room(240, 40 * 2048, 40 * 128)
     assert room_on(DEVICE, 64).rows == 512
 
 

@@ -22,8 +22,10 @@ from faithfulness_tests import (
 from faithfulness_tests.criteria.deletion.intact import intact_outputs
 from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps
 from faithfulness_tests.criteria.shortcuts import checked_shortcuts
+from faithfulness_tests.data import devices
 from faithfulness_tests.data.devices import Room
 from faithfulness_tests.engine import shortcuts
+from faithfulness_tests.engine.batches import Rows, padded_batches
 from faithfulness_tests.engine.shortcuts import BFLOAT16, CHANNELS_LAST, PADDED
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.removals import without_each_feature
@@ -266,6 +268,56 @@ def test_texts_of_several_lengths_are_occluded_in_one_batch(tmp_path):
     together = Maps(explainer_maps.function(model, samples, intact)).values[ATTRIBUTION]
     assert len(calls) == 1
     torch.testing.assert_close(together, plain, rtol=1e-3, atol=1e-4)
+
+
+def explained_both_ways(model, name):
+    """The maps made plainly and in padded batches must agree. It gives the rows of each of the latter's passes."""
+    model.explainer = Explainer.of(name)
+    samples = model.split.test
+    intact = intact_outputs.function(model, samples, {})
+    plain = Maps(explainer_maps.function(model, samples, intact)).values[ATTRIBUTION]
+    rows = []
+    model.model.register_forward_hook(lambda _, __, named, ___: rows.append(len(named["input_ids"])), with_kwargs=True)
+    model.engine = model.engine.taking([PADDED]).caching({})
+    arrays = explainer_maps.function(model, samples, intact)
+    padded = Maps(arrays).values[ATTRIBUTION]
+    for index, values in plain.items():
+        assert np.ptp(values) > 0
+        assert padded[index] == pytest.approx(values, abs=1e-4 * np.abs(values).max())
+    assert arrays["passes"] == len(samples)
+    return rows
+
+
+@pytest.mark.parametrize("name", ["gradients", "gradient-x-input"])
+def test_texts_of_several_lengths_share_a_backward_pass(tmp_path, name):
+    model = opened(tmp_path, TextClassification(texts.tokenizer()), of_several_lengths(7), sensitive_bert())
+    assert explained_both_ways(model, name) == [7, 1]
+
+
+@pytest.mark.parametrize("kind", test_answering.KINDS)
+def test_questions_share_a_backward_pass_where_there_is_room(tmp_path, kind, monkeypatch):
+    monkeypatch.setattr(devices, "memory_of", lambda device: 80 * 2**30)
+    task = QuestionAnswering(test_answering.tokenizer(kind))
+    model = opened(tmp_path, task, questions(7), test_answering.network(kind))
+    assert explained_both_ways(model, "gradients")[-2:] == [7, 1]
+
+
+def test_a_gradient_that_padding_changes_is_taken_alone(tmp_path):
+    class Leaking(Pooling):
+        """Its outputs ignore the padding, and its gradients don't."""
+
+        def forward(self, input_ids, attention_mask, token_type_ids=None):
+            outputs = super().forward(input_ids, attention_mask)
+            return outputs + (outputs - outputs.detach()) * (attention_mask == 0).sum(1, keepdim=True)
+
+    model = opened(tmp_path, TextClassification(texts.tokenizer()), of_several_lengths(7), Leaking(True))
+    assert explained_both_ways(model, "gradient-x-input") == [7, 1] + [1] * 7
+
+
+def test_a_batch_ends_where_its_padding_would_cost_more_than_a_call():
+    parts = [Rows([(length, 0)], {"attention_mask": torch.ones(1, length)}) for length in (60, 10, 12, 14, 62)]
+    batches = padded_batches(parts, Room(rows=9, tokens=1000, padding=100), {})
+    assert [[length for length, _ in batch.passes] for batch in batches] == [[10, 12, 14], [60, 62]]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 """The maps that deletion scores, with a number per feature: a site's, an explainer's, and that explainer's controls."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,10 +14,8 @@ from faithfulness_tests.criteria.measurement import measurement
 from faithfulness_tests.criteria.reliance import rows_read
 from faithfulness_tests.engine.agreeing import unlearned
 from faithfulness_tests.engine.engine import Engine
-from faithfulness_tests.engine.shortcuts import PADDED
 from faithfulness_tests.explainers.explainer import Explainer
 from faithfulness_tests.features.features import OVER_A_GRID, Cut, inputs_of
-from faithfulness_tests.features.removals import without_each_feature
 from faithfulness_tests.models.trained import Batch, TrainedModel
 from faithfulness_tests.sites.lending import hooked
 from faithfulness_tests.sites.places import Places, on_features, on_input
@@ -103,14 +100,7 @@ def explainer_maps(
     passes = 0.0
     remarks: set[str] = set()
 
-    def batches() -> Iterator[list[Cut]]:
-        for indices in model.engine.batches(measured):
-            cuts = cuts_of(model.split, indices, intact)
-            yield with_other_classes(model.split, cuts, first_intact) if first_intact else cuts
-
-    if explainer.is_occlusion and PADDED in model.engine.shortcuts:
-        _occlude_together(model.engine, list(chain.from_iterable(batches())))
-    for cuts in batches():
+    for cuts in _batches(model.engine, explainer, measured, intact, first_intact):
         classes = torch.tensor(classes_of(model.task.target, cuts), device=model.split.device)
         mask = model.engine.maps(explainer, cuts, classes)
         assert mask.accounts
@@ -129,12 +119,15 @@ def explainer_maps(
     return maps.stored() | accounts | model.layer_read()
 
 
-def _occlude_together(engine: Engine, cuts: list[Cut]) -> None:
-    """Texts are explained one length at a time, which fills no batch. So their passes go into the cache beforehand."""
-    classes = classes_of(engine.task.target, cuts)
-    engine.take_as_intact(cuts, classes)
-    with suppress(Exception):  # explaining them meets the same fault, and names its sample
-        engine.unrounded().effects(list(map(without_each_feature, cuts)), classes)
+def _batches(
+    engine: Engine, explainer: Explainer, measured: np.ndarray, intact: Arrays, first_intact: Sequence[Arrays]
+) -> Iterator[list[Cut]]:
+    """Yield the samples that are explained together. With `first_intact`, each has its other class."""
+    batches: Iterable[list[Cut]] = (cuts_of(engine.split, indices, intact) for indices in engine.batches(measured))
+    if engine.mixes_lengths(explainer):
+        batches = [list(chain.from_iterable(batches))]
+    for cuts in batches:
+        yield with_other_classes(engine.split, cuts, first_intact) if first_intact else cuts
 
 
 @of_an_explainer
@@ -143,8 +136,7 @@ def other_class_maps(
 ) -> dict[str, Any]:
     assert model.explainer
     maps = Maps()
-    for indices in model.engine.batches(measured):
-        cuts = with_other_classes(model.split, cuts_of(model.split, indices, intact), first_intact)
+    for cuts in _batches(model.engine, model.explainer, measured, intact, first_intact):
         classes: list[Any] = [cut.other_class for cut in cuts]
         maps.values[ATTRIBUTION] |= _or_blank(model.engine, model.explainer, cuts, classes)
     return maps.stored()
@@ -219,4 +211,5 @@ def _or_blank(engine: Engine, explainer: Explainer, cuts: list[Cut], classes: li
 
 
 def _pooled(cuts: list[Cut], batch_weights: Tensor) -> dict[int, np.ndarray]:
-    return {cut.index: cut.pooled(weights) for cut, weights in zip(cuts, batch_weights, strict=True)}
+    pairs = zip(cuts, batch_weights, strict=True)
+    return {cut.index: cut.pooled(weights[..., : cut.ids.numel()]) for cut, weights in pairs}

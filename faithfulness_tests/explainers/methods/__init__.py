@@ -1,6 +1,6 @@
 """The built-in explainers. Any function in this folder that is marked with `explainer` is one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -27,6 +27,8 @@ class Runner(Protocol):
 
     def effects(self, requests: Sequence[Removals], classes: Sequence[int]) -> list[Effects]: ...
 
+    def padded(self, cuts: Sequence[Cut]) -> Iterator[tuple[list[int], Any]]: ...
+
     def blank(self, cut: Cut) -> Tensor | None: ...
 
     def blanking(self, cut: Cut, chosen: int) -> str | None: ...
@@ -49,6 +51,7 @@ class Traits:
     from_a_baseline: bool = False  # it gets the values less those with every feature removed, and starts from zero
     adds_up: bool = False  # to the change in the score from there
     is_signed: bool = True  # or only its size counts
+    keeps_rows: bool = False  # it runs its samples once, as they are, so several texts can share a pass
     by_removal: bool = False  # so the deletion score favours it
     ablates_a_layer: bool = False  # so the intact input may give other scores than the model's own
     asks_the_model: bool = True  # or its maps are the same for any weights and any class

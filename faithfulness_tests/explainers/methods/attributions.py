@@ -54,7 +54,7 @@ def _class_weights(model: nn.Module, head: nn.Linear, maps: Tensor, scores: Tens
     return []
 
 
-@explainer("gradients", 2, library="captum", is_signed=False)
+@explainer("gradients", 2, library="captum", is_signed=False, keeps_rows=True)
 def gradients(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     from captum.attr import Saliency
 
@@ -77,7 +77,7 @@ def smoothgrad(model: nn.Module, images: Tensor, labels: Tensor, cut: Any = None
     return total / NOISY_COPIES
 
 
-@explainer("gradient-x-input", 2, library="captum")
+@explainer("gradient-x-input", 2, library="captum", keeps_rows=True)
 def gradient_x_input(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
     return gradients(model, images, labels) * images
 
