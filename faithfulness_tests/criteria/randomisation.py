@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.looks import FromTable, Looks, leads, try_own_scores
+from faithfulness_tests.criteria.deletion.from_table import FromTable, try_own_scores
+from faithfulness_tests.criteria.deletion.looks import Looks, leads
 from faithfulness_tests.criteria.deletion.map_scores import MapScores
 from faithfulness_tests.criteria.deletion.maps import Maps
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table

@@ -84,22 +84,38 @@ def test_a_clear_verdict_scores_nothing_again(judged):
     assert gain_in(rounded) == gain_in(judged("unguarded", "deletion", occluded(0)))
 
 
-def test_rounding_turns_no_lost_sample_into_a_tie(judged):
-    """In three samples of ten the patches differ by less than a step of bfloat16, and the map has them backwards."""
-    rng = np.random.default_rng(0)
-    is_backwards = np.arange(200) % 10 < 3
-    patches = np.array([rng.permutation([3.03, 3.01, 2.99, 2.97] if flat else [8, 4, 0, 0]) for flat in is_backwards])
-    maps = np.where(is_backwards[:, None], 6 - patches, patches)
+BOLD = [8, 4, 0, 0]
+FLAT = [3.003, 3.001, 2.999, 2.997]  # they differ by less than a step of bfloat16
+
+
+def verdicts_of_given_maps(judged, patches, maps):
+    """The model adds up each sample's four patches."""
     images = torch.tensor(patches, dtype=torch.float32).view(-1, 1, 2, 2).kron(torch.ones(1, 1, 2, 2))
-    texture = 3 * torch.randn(200, 1, 2, 2, generator=torch.Generator().manual_seed(0))
+    texture = 3 * torch.randn(len(images), 1, 2, 2, generator=torch.Generator().manual_seed(0))
     images += texture.kron(torch.tensor([[1.0, -1], [-1, 1]]))  # which the model ignores, so that none is a copy
     model = Weighing()
     model.head.bias.data[1] = 38
     variant = Variant("m", model.eval(), explainers=[("given", GivenMaps(maps))], pretrained=True)
     study = study_of(variant, images, Patches(2, 2), remove=lambda images, gone: images * ~gone)
-    verdicts = {way: judged(way, "deletion", study)["verdict"] for way in WAYS}
+    return {way: judged(way, "deletion", study)["verdict"] for way in WAYS}
+
+
+def test_rounding_turns_no_lost_sample_into_a_tie(judged):
+    """Three samples in ten are flat, and the map has those backwards."""
+    rng = np.random.default_rng(0)
+    is_flat = np.arange(200) % 10 < 3
+    patches = np.array([rng.permutation(FLAT if flat else BOLD) for flat in is_flat])
+    verdicts = verdicts_of_given_maps(judged, patches, np.where(is_flat[:, None], 6 - patches, patches))
     assert verdicts["unguarded"] == "pass"
     assert verdicts["rounded"] == verdicts["plainly"] != "pass"
+
+
+def test_ties_from_rounding_deny_no_honest_map_its_reference(judged):
+    """Most samples are laid out alike, so another sample's map does nearly as well. Only the reference excuses that."""
+    patches = np.array([FLAT if number % 9 < 4 else BOLD for number in range(SAMPLES)], dtype=float)
+    patches[[4, 5]] = patches[[4, 5], ::-1]
+    verdicts = verdicts_of_given_maps(judged, patches, patches)
+    assert verdicts == {"plainly": "pass", "unguarded": "inconclusive", "rounded": "pass"}
 
 
 def test_models_that_are_judged_together_are_never_rounded(judged):

@@ -5,16 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from faithfulness_tests.criteria.deletion.looks import (
-    FromTable,
-    Looks,
-    Rule,
-    first_maps,
-    has_other_class,
-    has_signs,
-    leads,
-    try_own_scores,
-)
+from faithfulness_tests.criteria.deletion.from_table import FromTable, try_own_scores
+from faithfulness_tests.criteria.deletion.looks import Looks, Rule, first_maps, has_other_class, has_signs, leads
 from faithfulness_tests.criteria.deletion.second_removal import under_other_removal
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
 from faithfulness_tests.criteria.needs import Computed, OfTheModel

@@ -2,37 +2,26 @@
 
 import copy
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from faithfulness_tests.criteria.deletion.counted import counted_arrays, counted_cells
 from faithfulness_tests.criteria.deletion.intact import (
-    class_names_of,
     count_of_scores,
-    intact_outputs,
     outputs_in,
-    samples_in_words,
 )
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
-from faithfulness_tests.criteria.deletion.maps import SIZE, Maps, explainer_maps, site_maps
-from faithfulness_tests.criteria.deletion.scoring import OCCLUSION, deletion_scores
+from faithfulness_tests.criteria.deletion.maps import SIZE, Maps
+from faithfulness_tests.criteria.deletion.scoring import OCCLUSION
 from faithfulness_tests.criteria.deletion.table import (
-    PASSES_PER_COLUMN,
     Cell,
     Column,
     Piece,
-    Reader,
     Source,
     Table,
-    passes_per_map,
-    table_of,
 )
-from faithfulness_tests.criteria.errors import errors, nothing_to_explain
 from faithfulness_tests.criteria.judgements import Comparison
-from faithfulness_tests.criteria.measurement import Measurement
-from faithfulness_tests.criteria.shortcuts import checked_shortcuts
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.problems import NotApplicable
 from faithfulness_tests.statistics.records import Deletion
@@ -43,8 +32,6 @@ from faithfulness_tests.words import RANDOM
 EARLY_PASS = 50  # how many times smaller α is for stopping at a pass: a few samples can miss a map's rare, large losses
 CAUTION = 2  # times the error of rounding that the check showed: its few removals can show half of the true one
 NEGLIGIBLE = 0.01  # of a map's largest value: a smaller negative one claims no direction
-COLUMNS_OF_A_READER = 3  # on average: criteria share most of theirs
-PASSES_PER_COST = 7  # for each held-out sample, so that a reader of a cheap map has the cost of 2
 Rule = Callable[[MapScores], list[Comparison]]
 Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, to its controls by their names
 
@@ -52,58 +39,6 @@ Controls = Callable[[str, int], dict[str, Column]]  # from a mask and its axis, 
 def leads(scores: MapScores) -> list[Comparison]:
     """This is the plainest rule: the map leads a random one, and each of its controls."""
     return [scores.over(control) for control in scores.controls]
-
-
-@dataclass(frozen=True, eq=False)
-class FromTable(Measurement):
-    """Its function takes the model's table and the trial, and gives a reader of that table."""
-
-    try_out: Callable[[Table, Trial], object] = lambda table, trial: None
-
-    def __call__(self, trial: Trial, /, **inputs: Any) -> Job:
-        study = trial.study
-        keyed: dict[str, Any] = {
-            "errors": trial.job(errors),
-            "identity": trial.split.identity(),
-            "drawn": trial.split.drawn,
-            "alpha": study.alpha,
-            "margin": repr(study.deletion_margin),
-            "margin is set": study.is_set("deletion_margin"),
-            "models": len(study.trainings(trial.variant)),
-            "rule": self.rule,
-            "classes": class_names_of(trial),
-        }
-        for part in (intact_outputs, checked_shortcuts, samples_in_words, site_maps, explainer_maps, deletion_scores):
-            keyed |= part.recipe
-        job = super().__call__(trial, **keyed | trial.removing)
-        table = table_of(trial)
-        table.add_reader(job.key, self._reader(table, trial))
-        passes = passes_per_map(trial.explainer) + COLUMNS_OF_A_READER * PASSES_PER_COLUMN
-        return replace(
-            job,
-            passes=passes * len(trial.split.test[: study.task.most_deleted]),
-            cost=passes / PASSES_PER_COST,
-            shared=table,
-            compute=lambda _: table.result(job.key),
-            try_out=lambda: self.try_out(Table(table.trial, table.key, is_trained=False), trial),
-        )
-
-    def _reader(self, table: Table, trial: Trial) -> Reader:
-        if table.applies is not None and not table.applies.any():
-            return nothing_to_explain(trial.study.task.target, trial.experiment.arrays(trial.job(errors)))
-        yield [*table.first_intact_jobs(), table.shortcuts_job, *table.maps_jobs(Source(trial), 1)]
-        first_maps(table, Source(trial))  # the explainer may not apply at all
-        if self.takes("rule"):
-            return (yield from self.function(table, trial, rule=self.rule or leads))
-        return (yield from self.function(table, trial))
-
-
-def try_own_scores(table: Table, trial: Trial) -> None:
-    """Before any training, make a few maps of an untrained model, and score them."""
-    source = Source(trial)
-    axes = Maps(table.maps_jobs(source, 1)[0].try_out()).axes
-    columns = [Column(axis, mask, source) for mask, axis in axes.items()]
-    table.scores_job(columns, table.pieces(1)[0]).try_out()
 
 
 class Depths(dict[str, int]):
@@ -198,8 +133,10 @@ class Looks:
         def has_failed(looks: Looks) -> bool:
             return any(row.verdict == "fail" for scores in looks.scores() for row in rule(scores))
 
-        def has_passed(looks: Looks) -> bool:
-            return all(row.verdict == "pass" for scores in looks.scores() for row in rule(scores) if row.decides)
+        def ending(looks: Looks) -> tuple[bool, bool]:
+            """Tell whether the map has passed, and whether there would be more to measure, such as the reference."""
+            deciding = [row for scores in looks.scores() for row in rule(scores) if row.decides]
+            return all(row.verdict == "pass" for row in deciding), looks.deepen(rule)
 
         while True:
             yield self.wanted()
@@ -207,7 +144,7 @@ class Looks:
                 continue
             if has_failed(self):
                 return
-            if not self.deepen(rule) and not self.rescore(has_passed):
+            if not self.deepen(rule) and not self.rescore(ending):
                 return
 
     def deepen(self, rule: Rule = leads) -> bool:
@@ -269,6 +206,7 @@ class Looks:
 
     def _tilted(self, tilt: int) -> "Looks":
         other = copy.copy(self)
+        other.depths = copy.deepcopy(self.depths)
         other.tilt = tilt
         return other
 

@@ -1,6 +1,7 @@
 """An explainer's deletion scores on the samples that all of a model's explainers share."""
 
-from faithfulness_tests.criteria.deletion.looks import FromTable, axes_of, reading_of, reference, reference_columns
+from faithfulness_tests.criteria.deletion.from_table import FromTable
+from faithfulness_tests.criteria.deletion.looks import axes_of, reading_of, reference, reference_columns
 from faithfulness_tests.criteria.deletion.table import Column, Reader, Source, Table
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.words import ATTRIBUTION

@@ -64,36 +64,39 @@ def deletion_scores(
     maps = [Maps(arrays) for arrays in stored]
     another = partners_in(measured, model.split.samples.groups[measured])
 
-    engine = model.engine
     for axis, is_exact in dict.fromkeys((entry.axis, entry.is_exact) for entry in scored):
-        model.engine = engine.unrounded() if is_exact else engine
-        alike = {
-            number: entry for number, entry in enumerate(scored) if (entry.axis, entry.is_exact) == (axis, is_exact)
-        }
+        runner = TrainedModel(model.engine.unrounded()) if is_exact else model
+        numbers = [number for number, entry in enumerate(scored) if (entry.axis, entry.is_exact) == (axis, is_exact)]
         for together in _several_at_once(model, measured, intact, axis):
             cuts = with_other_classes(model.split, together, first_intact)
             classes = classes_of(model.task.target, cuts)
-            model.engine.take_as_intact(cuts, classes)
+            runner.engine.take_as_intact(cuts, classes)
             asked: dict[tuple[int, int], Asked] = {}  # by the map's number and the cut's
-            for number, entry in alike.items():
-                if entry.name == STAKE:
-                    for row, request in enumerate(_for_stakes(model, cuts, classes, entry.how)):
-                        asked[number, row] = request
-                    continue
-                if entry.stored is not None:
-                    by_sample = maps[entry.stored].values[entry.name]
-                    sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
-                    values = [by_sample.get(source) for source in sources]
-                else:
-                    values = list(_made_now(model, entry.name, cuts, classes))
-                for row, weights in enumerate(values):
-                    if weights is not None:
-                        asked[number, row] = _for_map(model, entry, cuts[row], weights)
+            for number in numbers:
+                by_row = _asked_by(scored[number], runner, cuts, classes, maps, another)
+                asked |= {(number, row): request for row, request in by_row.items()}
             requests = [request.removals for request in asked.values()]
-            all_effects = model.engine.effects(requests, [classes[row] for _, row in asked])
+            all_effects = runner.engine.effects(requests, [classes[row] for _, row in asked])
             for (number, row), effects in zip(asked, all_effects, strict=True):
                 scores[number, position[cuts[row].index]] = asked[number, row].score(effects)
     return {"scores": scores}
+
+
+def _asked_by(
+    entry: Scored, model: TrainedModel, cuts: list[Cut], classes: list[int], maps: list[Maps], another: dict[int, int]
+) -> dict[int, Asked]:
+    """Return what one map needs of each cut, by its row. A sample without such a map is left out."""
+    if entry.name == STAKE:
+        return dict(enumerate(_for_stakes(model, cuts, classes, entry.how)))
+    if entry.stored is not None:
+        by_sample = maps[entry.stored].values[entry.name]
+        sources = [another[cut.index] if entry.of_another_sample else cut.index for cut in cuts]
+        values = [by_sample.get(source) for source in sources]
+    else:
+        values = list(_made_now(model, entry.name, cuts, classes))
+    return {
+        row: _for_map(model, entry, cuts[row], weights) for row, weights in enumerate(values) if weights is not None
+    }
 
 
 def partners_in(measured: np.ndarray, groups: np.ndarray) -> dict[int, int]:

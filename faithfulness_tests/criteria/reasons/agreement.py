@@ -7,7 +7,7 @@ import torch
 
 from faithfulness_tests.annotations.annotation import Annotation
 from faithfulness_tests.annotations.marking import Marked
-from faithfulness_tests.criteria.deletion.looks import FromTable
+from faithfulness_tests.criteria.deletion.from_table import FromTable
 from faithfulness_tests.criteria.deletion.maps import Maps
 from faithfulness_tests.criteria.deletion.table import Reader, Source, Table
 from faithfulness_tests.criteria.needs import Located
