@@ -34,7 +34,7 @@ ALL_AT_ONCE = Room(rows=64, tokens=sys.maxsize)  # so that the shortest text is 
 
 def _given(trial: Trial) -> dict[str, Any]:
     """A close call is scored again in full precision. But no one model's table can see that of a pooled verdict."""
-    return trial.removing | {"may_round": len(trial.study.trainings(trial.variant)) == 1}
+    return trial.removing | {"may_round": not trial.is_pooled}
 
 
 @measurement("shortcuts", 4, cost=0.2, of_model=True, given=_given)

@@ -41,13 +41,17 @@ def full_batches(parts: Iterable[Rows], size: int) -> Iterator[Rows]:
 def padded_batches(parts: Iterable[Rows], room: Room, fills: Mapping[str, int]) -> Iterator[Rows]:
     """Join texts of similar lengths, so that little is padding. `fills` pad the inputs that 0 doesn't."""
     batch: list[Rows] = []
+    real_tokens = 0
     for text in sorted(_singly(parts), key=_length):
-        padding = sum(_length(text) - _length(shorter) for shorter in batch)
-        is_full = len(batch) == room.rows or (len(batch) + 1) * _length(text) > room.tokens or padding > room.padding
+        length = _length(text)
+        padding = len(batch) * length - real_tokens
+        is_full = len(batch) == room.rows or (len(batch) + 1) * length > room.tokens or padding > room.padding
         if batch and is_full:
             yield _padded(batch, fills)
             batch = []
+            real_tokens = 0
         batch.append(text)
+        real_tokens += length
     if batch:
         yield _padded(batch, fills)
 

@@ -56,6 +56,11 @@ class Trial:
         return self.study.explanations[self.name].explainer if self.name in self.study.explanations else None
 
     @property
+    def is_pooled(self) -> bool:
+        """Tell whether its variant has other trained models, with which this one is judged."""
+        return len(self.study.trainings(self.variant)) > 1
+
+    @property
     def of_model(self) -> Trial:
         return replace(self, name=self.variant.name)
 

@@ -35,7 +35,7 @@ def against_blind_maps(table: Table, trial: Trial, rule: Rule) -> Reader:
     yield from looks.until_decided(rule)
 
     arrays = looks.arrays()
-    depth = max((depths[RANDOM] for depths in looks.depths.values()), default=0)
+    depth = looks.depth
     if trial.explainer:
         missed = _missed(table, trial, depth)
         remarks = [str(piece["remark"]) for piece in first_maps(table, Source(trial)) if "remark" in piece][:1]

@@ -4,11 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from faithfulness_tests.criteria.deletion.intact import (
-    class_names_of,
-    intact_outputs,
-    samples_in_words,
-)
+from faithfulness_tests.criteria.deletion.intact import class_names_of, intact_outputs, samples_in_words
 from faithfulness_tests.criteria.deletion.looks import first_maps, leads
 from faithfulness_tests.criteria.deletion.maps import Maps, explainer_maps, site_maps
 from faithfulness_tests.criteria.deletion.scoring import deletion_scores

@@ -7,20 +7,11 @@ from typing import Any
 import numpy as np
 
 from faithfulness_tests.criteria.deletion.counted import counted_arrays, counted_cells
-from faithfulness_tests.criteria.deletion.intact import (
-    count_of_scores,
-    outputs_in,
-)
+from faithfulness_tests.criteria.deletion.intact import count_of_scores, outputs_in
 from faithfulness_tests.criteria.deletion.map_scores import REFERENCE, MapScores
 from faithfulness_tests.criteria.deletion.maps import SIZE, Maps
 from faithfulness_tests.criteria.deletion.scoring import OCCLUSION
-from faithfulness_tests.criteria.deletion.table import (
-    Cell,
-    Column,
-    Piece,
-    Source,
-    Table,
-)
+from faithfulness_tests.criteria.deletion.table import Cell, Column, Piece, Source, Table
 from faithfulness_tests.criteria.judgements import Comparison
 from faithfulness_tests.experiments.trials import Trial
 from faithfulness_tests.problems import NotApplicable
@@ -94,12 +85,16 @@ class Looks:
         self.controls = {mask: controls(mask, axis) for mask, axis in self.axes.items()}
         self.depths = {mask: Depths(list(self.controls[mask]), len(table.looks), most) for mask in self.axes}
 
+    @property
+    def depth(self) -> int:
+        """This is the most looks that any mask has had."""
+        return max((depths[RANDOM] for depths in self.depths.values()), default=0)
+
     def removing_by(self, how: str | None) -> "Looks":
         """Return the same looks under another way to remove, without the reference."""
-        other = copy.copy(self)
+        other = self._copy()
         other.how = how
         other.exact_in = frozenset()
-        other.depths = copy.deepcopy(self.depths)
         for depths in other.depths.values():
             depths[REFERENCE] = 0
         return other
@@ -149,14 +144,13 @@ class Looks:
 
     def deepen(self, rule: Rule = leads) -> bool:
         """Add a look for each mask that needs one. Return False if no mask has anything left to measure."""
-        is_pooled = len(self.trial.study.trainings(self.trial.variant)) > 1
+        is_pooled = self.trial.is_pooled
         deepened = [self.depths[scores.mask].deepen(scores, rule, is_pooled) for scores in self.scores()]
         return any(deepened)
 
     def rescore(self, outcome: Callable[["Looks"], Hashable]) -> bool:
         """If rounding could change the outcome, want one more piece in full precision. Return False if it can't."""
-        depth = max((depths[RANDOM] for depths in self.depths.values()), default=0)
-        rounded = [piece for piece in self.table.pieces(depth) if piece not in self.exact_in]
+        rounded = [piece for piece in self.table.pieces(self.depth) if piece not in self.exact_in]
         if not rounded or not any(self.table.rounding):
             return False
         outcomes = {outcome(self._tilted(tilt)) for tilt in (-CAUTION, 0, CAUTION)}
@@ -205,9 +199,14 @@ class Looks:
         return arrays
 
     def _tilted(self, tilt: int) -> "Looks":
+        other = self._copy()
+        other.tilt = tilt
+        return other
+
+    def _copy(self) -> "Looks":
+        """The copy can be deepened without changing these looks."""
         other = copy.copy(self)
         other.depths = copy.deepcopy(self.depths)
-        other.tilt = tilt
         return other
 
     def _own(self, mask: str) -> Column:

@@ -20,8 +20,8 @@ def under_other_removal(first: Looks, rule: Rule) -> Reader:
     comparisons = rule(scores)
     verdicts = {comparison.verdict for comparison in comparisons if comparison.decides}
     by_removal = trial.explainer.traits.by_removal
-    is_pooled = len(trial.study.trainings(trial.variant)) > 1  # then what is undecided here may fail with the others
-    may_fail = "fail" in verdicts or (is_pooled and verdicts != {"pass"})
+    may_fail_with_the_others = trial.is_pooled and verdicts != {"pass"}
+    may_fail = "fail" in verdicts or may_fail_with_the_others
     may_be_favoured = by_removal and verdicts == {"pass"}
     if not how or not (may_fail or may_be_favoured):
         return {}
